@@ -1,0 +1,6 @@
+"""`python -m mugdist`."""
+
+from mugdist.cli.app import main
+
+if __name__ == "__main__":
+    main()

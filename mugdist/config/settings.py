@@ -1,0 +1,154 @@
+"""The settings of one training. docs/settings.md explains each."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, Self, get_args
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
+
+from mugdist.errors import suggestion
+
+Graph = Literal["kg", "syntax"]
+Method = Literal["kge", "syg", "static", "altern"]
+Composition = Literal["add", "Rh", "Rt", "BiD"]
+
+GRAPHS: tuple[Graph, ...] = get_args(Graph)
+COMPOSITIONS: tuple[Composition, ...] = get_args(Composition)
+GRAPH_NAMES: dict[Graph, str] = {"kg": "knowledge graph", "syntax": "syntactic graph"}
+METHOD_GRAPHS: dict[Method, tuple[Graph, ...]] = {
+    "kge": ("kg",),
+    "syg": ("syntax",),
+    "static": GRAPHS,
+    "altern": GRAPHS,
+}
+
+# These change how a training runs, and its result only by rounding, so a resume may change them.
+EXECUTION_KEYS = frozenset({"backend", "device", "threads", "checkpoint_seconds"})
+
+MAX_SCORES_PER_BATCH = 2**28
+_LARGEST_RATE = 1e30  # fits float32
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class GraphSettings(Section):
+    """What may differ between the two graphs."""
+
+    epochs: int = Field(default=2, ge=1, le=10**6)
+    batch_size: int = Field(default=1024, ge=1, le=2**22)
+    lr: float = Field(default=0.2, gt=0, le=_LARGEST_RATE)
+    negatives: int = Field(default=35, ge=1, le=2**16)
+    distribution: Literal["uniform", "degree"] = "uniform"
+    degree_power: float = Field(default=0.75, ge=0, le=4)
+    sampler: Literal["shared", "independent"] = "shared"
+    pool: int = Field(default=32, ge=1, le=2**16)
+    chunk: int = Field(default=64, ge=1, le=2**16)
+
+    @model_validator(mode="after")
+    def _batch_fits(self) -> Self:
+        key = "pool" if self.sampler == "shared" else "negatives"
+        if self.batch_size * getattr(self, key) > MAX_SCORES_PER_BATCH:
+            raise ValueError(f"batch_size times {key} must not exceed {MAX_SCORES_PER_BATCH:,}")
+        return self
+
+
+class KnowledgeSettings(GraphSettings):
+    epochs: int = Field(default=50, ge=1, le=10**6)
+
+
+class Settings(Section):
+    architecture: str = "AttE"
+    method: Method = "altern"
+    dim: int = Field(default=128, ge=2, le=8192)
+    seed: int = Field(default=0, ge=0, lt=2**63)
+    every: int = Field(default=5, ge=1)
+    every_unit: Literal["steps", "epochs"] = "steps"
+    kg: KnowledgeSettings = KnowledgeSettings()
+    syntax: GraphSettings = GraphSettings()
+
+    bias_lr: float = Field(default=0.3, ge=0, le=_LARGEST_RATE)
+    relation_lr: float = Field(default=0.01, ge=0, le=_LARGEST_RATE)
+    relation_every: int = Field(default=8, ge=1, le=1024)
+    relation_clip: float = Field(default=0.0, ge=0)
+    relation_schedule: Literal["constant", "linear"] = "constant"
+
+    backend: Literal["auto", "torch", "numba"] = "auto"
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    threads: int | None = Field(default=None, ge=1, le=1024)
+    checkpoint_seconds: float = Field(default=600.0, ge=0)
+
+    @field_validator("architecture")
+    @classmethod
+    def _architecture_exists(cls, name: str, info: ValidationInfo) -> str:
+        # The names belong to the geometry, a later layer, so the caller passes them in.
+        known = (info.context or {}).get("architectures")
+        if known is not None and name not in known:
+            raise ValueError(f"unknown architecture; {suggestion(name, known)}")
+        return name
+
+    @field_validator("dim")
+    @classmethod
+    def _dim_is_even(cls, dim: int) -> int:
+        if dim % 2:
+            raise ValueError("must be even, because coordinates rotate and reflect in pairs")
+        return dim
+
+    @property
+    def graphs(self) -> tuple[Graph, ...]:
+        """The graphs that the method trains on."""
+        return METHOD_GRAPHS[self.method]
+
+    def of(self, graph: Graph) -> GraphSettings:
+        return self.kg if graph == "kg" else self.syntax
+
+    def flat(self) -> dict[str, Any]:
+        """Every setting under its dotted key."""
+        values = self.model_dump()
+        for graph in GRAPHS:
+            values |= {f"{graph}.{key}": value for key, value in values.pop(graph).items()}
+        return values
+
+    def affecting_results(self) -> dict[str, Any]:
+        return {key: value for key, value in self.flat().items() if key not in EXECUTION_KEYS}
+
+    def replace(self, values: Mapping[str, Any]) -> "Settings":
+        """A copy with other values, under keys as the user writes them."""
+        return Settings.model_validate(nest(self.flat() | spread(values)))
+
+
+SETTING_KEYS = (*GraphSettings.model_fields, *Settings().flat())
+
+
+def targets(key: str) -> list[str]:
+    """The dotted keys that `key` sets: `lr` sets `kg.lr` and `syntax.lr`."""
+    return [f"{graph}.{key}" for graph in GRAPHS] if key in GraphSettings.model_fields else [key]
+
+
+def spread(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Give each top-level, per-graph value to the graphs that have none of their own."""
+    return {
+        target: values.get(target, value)
+        for key, value in values.items()
+        for target in targets(key)
+    }
+
+
+def nest(values: Mapping[str, Any]) -> dict[str, Any]:
+    nested: dict[str, Any] = {}
+    for key, value in values.items():
+        section, dot, name = key.partition(".")
+        if dot:
+            nested.setdefault(section, {})[name] = value
+        else:
+            nested[key] = value
+    return nested
+
+
+def describe_changes(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> str:
+    """Names each key whose value differs; empty if none does."""
+    return ", ".join(
+        f"{key} (was {stored.get(key, 'unset')}, now {wanted.get(key, 'unset')})"
+        for key in {**stored, **wanted}
+        if stored.get(key) != wanted.get(key)
+    )

@@ -1,0 +1,131 @@
+"""YAML files and KEY=VALUE arguments, as dotted keys that remember where they were written.
+
+Values stay text until a setting's own type parses them, so YAML's guesses (`1e-3` as a string,
+`no` as false) play no part.
+"""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from mugdist.config.settings import SETTING_KEYS, Settings, nest, spread
+from mugdist.errors import MugdistError, bad_line, describe_os_error, quoted, suggestion
+
+MAX_FILE_BYTES = 2**18
+_MAX_DEPTH = 4  # space.kg.lr.low; also ends the descent into a YAML alias that contains itself
+
+_Model = TypeVar("_Model", bound=BaseModel)
+
+
+class Entry(NamedTuple):
+    key: str  # as written, which may be the short form of the key it is filed under
+    value: Any  # text, None, or a list of those
+    origin: str
+
+    def error(self, cause: str) -> MugdistError:
+        return MugdistError(f"{self.origin}: {self.key}: {cause}")
+
+
+Layer = dict[str, Entry]
+
+
+def load_settings(
+    file: Path | None, arguments: Sequence[str], architectures: Collection[str]
+) -> Settings:
+    """Defaults, then the file, then the arguments."""
+    entries: Layer = {}
+    for layer in read_layers(file, arguments):
+        require_known(layer, SETTING_KEYS)
+        entries |= spread(layer)
+    return validate(Settings, entries, architectures=architectures)
+
+
+def read_layers(file: Path | None, arguments: Sequence[str]) -> list[Layer]:
+    return [_file_layer(file) if file else {}, _argument_layer(arguments)]
+
+
+def require_known(layer: Layer, valid: Collection[str]) -> None:
+    for key, entry in layer.items():
+        if key not in valid:
+            raise MugdistError(
+                f"{entry.origin}: unknown key {quoted(key)}; {suggestion(key, valid)}"
+            )
+
+
+def validate(model: type[_Model], entries: Mapping[str, Entry], **context: object) -> _Model:
+    """Build `model`, or blame the first entry that is at fault."""
+    values = nest({key: entry.value for key, entry in entries.items()})
+    try:
+        return model.model_validate(values, context=context)
+    except ValidationError as error:
+        first = error.errors()[0]
+    cause = first["msg"].removeprefix("Value error, ").replace("Input should", "must")
+    location = ".".join(part for part in first["loc"] if isinstance(part, str))
+    if location in entries:
+        raise entries[location].error(f"{cause} (got {quoted(str(first['input']))})")
+    involved = [entry for key, entry in entries.items() if key.startswith(location)]
+    raise MugdistError(f"{involved[-1].origin}: {cause}")
+
+
+def _file_layer(path: Path) -> Layer:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+        if len(content) > MAX_FILE_BYTES:
+            raise MugdistError(f"{path}: a settings file holds at most {MAX_FILE_BYTES:,} bytes")
+        root = yaml.compose(content, yaml.SafeLoader)
+    except OSError as error:
+        raise MugdistError(describe_os_error(error)) from None
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise bad_line(path, line, f"not valid YAML ({error.problem})") from None
+    except (yaml.YAMLError, RecursionError):
+        raise MugdistError(f"{path}: not a YAML text in UTF-8 or UTF-16") from None
+    if root is None:
+        raise MugdistError(f"{path}: the file is empty")
+    if not isinstance(root, yaml.MappingNode):
+        raise bad_line(path, root.start_mark.line + 1, "expected lines like 'key: value'")
+    layer: Layer = {}
+    for entry in _flatten(root, "", "", path):
+        if entry.key in layer:
+            raise entry.error(f"already set at {layer[entry.key].origin}")
+        layer[entry.key] = entry
+    return layer
+
+
+def _argument_layer(arguments: Sequence[str]) -> Layer:
+    layer: Layer = {}
+    for argument in arguments:
+        origin = f"argument {quoted(argument)}"
+        key, equals, text = argument.partition("=")
+        if not (key and equals and text.strip()):
+            raise MugdistError(f"{origin}: expected KEY=VALUE")
+        try:
+            node = yaml.compose(text, yaml.SafeLoader)
+        except (yaml.YAMLError, RecursionError):
+            node = None
+        if node is None:
+            raise MugdistError(f"{origin}: the value is not valid YAML")
+        layer |= {entry.key: entry for entry in _flatten(node, key, origin, None)}
+    return layer
+
+
+def _flatten(node: yaml.Node, key: str, origin: str, file: Path | None) -> Iterator[Entry]:
+    if isinstance(node, yaml.MappingNode) and key.count(".") < _MAX_DEPTH - 1:
+        for name, child in node.value:
+            where = f"{file}:{name.start_mark.line + 1}" if file else origin
+            child_key = f"{key}.{_scalar(name, key, where)}".removeprefix(".")
+            yield from _flatten(child, child_key, where, file)
+    elif isinstance(node, yaml.SequenceNode):
+        yield Entry(key, [_scalar(item, key, origin) for item in node.value], origin)
+    else:
+        yield Entry(key, _scalar(node, key, origin), origin)
+
+
+def _scalar(node: yaml.Node, key: str, origin: str) -> str | None:
+    if not isinstance(node, yaml.ScalarNode):
+        raise MugdistError(f"{origin}: {quoted(key)} is nested too deeply")
+    return None if node.tag.endswith(":null") else str(node.value)

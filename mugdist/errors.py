@@ -1,0 +1,52 @@
+"""Failures that the user can act on. The command line prints them without a traceback."""
+
+import difflib
+import traceback
+from collections.abc import Iterable
+from pathlib import Path
+
+
+class MugdistError(Exception):
+    """One complete message: where, what, and if possible what to do."""
+
+
+class DivergedError(MugdistError):
+    """Training produced a number that is not finite."""
+
+
+class StoppedError(MugdistError):
+    """A signal ended the work early. The same command resumes it."""
+
+
+def bad_line(path: Path, line: int, cause: str) -> MugdistError:
+    return MugdistError(f"{path}:{line}: {cause}")
+
+
+def describe_os_error(error: OSError) -> str:
+    cause = error.strerror or str(error)
+    return f"{error.filename}: {cause}" if error.filename else cause
+
+
+def portable(error: Exception, rank: int) -> Exception:
+    """`error` in a form that another process can raise. A bug keeps its traceback."""
+    if isinstance(error, MugdistError):
+        return error
+    if isinstance(error, OSError):
+        return MugdistError(describe_os_error(error))
+    if isinstance(error, MemoryError):
+        return MugdistError(f"rank {rank} ran out of memory ({error})")
+    return RuntimeError(f"rank {rank} failed:\n{''.join(traceback.format_exception(error))}")
+
+
+def quoted(text: str, limit: int = 60) -> str:
+    """The user's text, short and with control characters escaped, for use in a message."""
+    return repr(text if len(text) <= limit else text[:limit] + "...")
+
+
+def suggestion(name: str, valid: Iterable[str]) -> str:
+    """The nearest valid name as a question, or all of them if none is near."""
+    by_lower_case = {candidate.lower(): candidate for candidate in valid}
+    nearest = difflib.get_close_matches(name.lower(), by_lower_case, n=1)
+    if nearest:
+        return f"did you mean '{by_lower_case[nearest[0]]}'?"
+    return f"choose from {', '.join(by_lower_case.values())}"

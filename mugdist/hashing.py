@@ -1,0 +1,69 @@
+"""The counter-based hash behind every random choice in preparing and training.
+
+A draw is a pure function of (seed, purpose, counters), so it is the same on any rank and back end,
+and a checkpoint needs no generator state. The mixer is SplitMix64's, a bijection on 64 bits.
+"""
+
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mugdist.jit import Ints, compiled, inlined
+
+
+class Purpose(IntEnum):
+    """Keeps the streams of one seed apart. Changing a value changes every result."""
+
+    SHARDING = 1
+    SHARD_ORDER = 2
+    EXAMPLE_ORDER = 3
+    WORDS = 4
+    RELATIONS = 5
+    NEGATIVES = 6
+
+
+@inlined
+def draw(key: np.uint64, counter: int) -> np.uint64:
+    """64 random bits. Under one key, distinct counters give distinct draws."""
+    bits = key + (np.uint64(counter) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
+
+
+@inlined
+def below(bits: np.uint64, bound: int) -> np.int64:
+    """An integer in [0, bound) from the high half of `bits`; bound is at most 2**32."""
+    return np.int64(((bits >> np.uint64(32)) * np.uint64(bound)) >> np.uint64(32))
+
+
+@compiled
+def draws(key: np.uint64, counters: Ints) -> NDArray[np.uint64]:
+    bits = np.empty(len(counters), np.uint64)
+    for i in range(len(counters)):
+        bits[i] = draw(key, counters[i])
+    return bits
+
+
+@compiled
+def shuffle_rows(rows: NDArray[np.int32], key: np.uint64) -> None:
+    """Fisher-Yates, in place, over the first axis of int32[n, columns]."""
+    for i in range(len(rows) - 1, 0, -1):
+        j = below(draw(key, i), i + 1)
+        for column in range(rows.shape[1]):
+            rows[i, column], rows[j, column] = rows[j, column], rows[i, column]
+
+
+def stream_key(seed: int, purpose: Purpose, *counters: int) -> np.uint64:
+    key = np.uint64(seed)
+    for counter in (purpose, *counters):
+        key = draws(key, np.array([counter]))[0]
+    return key
+
+
+def uniform(key: np.uint64, rows: Ints, width: int) -> NDArray[np.float64]:
+    """float64[len(rows), width] in (0, 1). A row's values depend on its id alone."""
+    counters = rows[:, None] * width + np.arange(width)
+    bits = draws(key, counters.ravel()).reshape(counters.shape)
+    return ((bits >> np.uint64(12)) + 0.5) / 2.0**52

@@ -1,0 +1,55 @@
+"""The one way this package compiles with Numba: without the GIL, and cached on disk."""
+
+import functools
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+Ints = NDArray[np.int64]
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+# Lets sums vectorise. Full fast-math would also assume away the NaNs that reveal divergence.
+_FAST_MATH = {"contract", "reassoc", "nsz", "arcp"}
+
+
+def compiled(function: _Function) -> _Function:
+    return _compile(function)
+
+
+def inlined(function: _Function) -> _Function:
+    """For a short inner loop that allocates nothing, and so needs no reference counts."""
+    return _compile(function, forceinline=True, _nrt=False)
+
+
+def accessor(function: _Function) -> _Function:
+    """For a one-liner that returns a view, which an `inlined` function may not do."""
+    return _compile(function, inline="always")
+
+
+def threaded(function: _Function) -> _Function:
+    """For a function whose `numba.prange` loop runs on several threads."""
+    return _compile(function, parallel=True)
+
+
+def _compile(function: _Function, **options: bool | str) -> _Function:
+    # Numba checks only the function's own file, and would keep stale code for a callee that
+    # changed in another. It names cache files after `__qualname__`, so the digest goes there.
+    function.__qualname__ += f"_{_compiled_sources_digest()}"
+    decorate = numba.njit(
+        cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy", **options
+    )
+    return cast(_Function, decorate(function))
+
+
+@functools.cache
+def _compiled_sources_digest() -> str:
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    users = [source for source in sources if b"mugdist.jit" in source]
+    return hashlib.sha256(b"".join(users)).hexdigest()[:8]

@@ -1,0 +1,162 @@
+"""What every stored format shares: a versioned manifest, checksums, and atomic appearance."""
+
+import hashlib
+import json
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import ClassVar, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from mugdist import __version__
+from mugdist.errors import MugdistError, bad_line
+
+_STAGING_MARK = ".partial-"
+
+
+class Record(BaseModel):
+    """A frozen, validated piece of stored JSON."""
+
+    model_config = ConfigDict(frozen=True)
+
+
+class Manifest(Record):
+    """The file `KIND.json`, which says what its folder holds."""
+
+    KIND: ClassVar[str]
+    FORMAT_VERSION: ClassVar[int]
+
+    mugdist_version: str = __version__
+    files: dict[str, str] = {}  # name -> SHA-256
+
+    @classmethod
+    def path(cls, folder: Path) -> Path:
+        return folder / f"{cls.KIND}.json"
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        path = cls.path(folder)
+        if not folder.exists():
+            raise MugdistError(f"{folder}: no such {cls.KIND}")
+        if not path.is_file():
+            raise MugdistError(f"{folder}: not a {cls.KIND} (it has no {path.name})")
+        try:
+            content = json.loads(path.read_text(encoding="utf-8", errors="replace"))
+        except json.JSONDecodeError as error:
+            raise bad_line(path, error.lineno, f"damaged JSON ({error.msg})") from None
+        if not isinstance(content, dict) or content.get("format") != f"mugdist-{cls.KIND}":
+            raise MugdistError(f"{path}: not the manifest of a mugdist {cls.KIND}")
+        if content.get("format_version") != cls.FORMAT_VERSION:
+            raise MugdistError(
+                f"{path}: format version {content.get('format_version')!r}, but mugdist "
+                f"{__version__} reads version {cls.FORMAT_VERSION}; upgrade mugdist"
+            )
+        try:
+            return cls.model_validate(content)
+        except ValidationError as error:
+            first = error.errors()[0]
+            field = ".".join(map(str, first["loc"]))
+            raise MugdistError(f"{path}: damaged manifest ({field}: {first['msg']})") from None
+
+    def write(self, folder: Path) -> None:
+        """Replace the manifest in one step, so that a reader sees the old one or the new."""
+        header = {"format": f"mugdist-{self.KIND}", "format_version": self.FORMAT_VERSION}
+        text = json.dumps(header | self.model_dump(mode="json"), indent=1) + "\n"
+        staging = staging_path(self.path(folder))
+        try:
+            staging.write_text(text, encoding="utf-8")
+            _sync(staging)
+            staging.replace(self.path(folder))
+        finally:
+            staging.unlink(missing_ok=True)
+
+    def read_bytes(self, folder: Path, name: str) -> bytes:
+        """A listed file's content, checked."""
+        content = _existing(folder / name).read_bytes()
+        self._check(folder, name, hashlib.sha256(content).hexdigest())
+        return content
+
+    def verify(self, folder: Path) -> None:
+        for name in self.files:
+            self._check(folder, name, checksum(_existing(folder / name)))
+
+    def _check(self, folder: Path, name: str, found: str) -> None:
+        if found != self.files.get(name):
+            raise MugdistError(
+                f"{folder / name}: corrupt (its checksum is not the one in {self.KIND}.json); "
+                f"restore the file, or make the {self.KIND} again"
+            )
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def seal(*paths: Path) -> dict[str, str]:
+    """Flush finished files to disk, and return their entries for a manifest."""
+    for path in paths:
+        _sync(path)
+    return {path.name: checksum(path) for path in paths}
+
+
+def require_vacant(target: Path) -> None:
+    if target.exists() and (not target.is_dir() or any(target.iterdir())):
+        raise MugdistError(f"{target}: already exists; remove it or choose another --out")
+
+
+def staging_path(target: Path) -> Path:
+    """A hidden, unused name beside `target`, so that the final rename stays on one file system."""
+    target = target.resolve()
+    return target.with_name(f".{target.name}{_STAGING_MARK}{secrets.token_hex(4)}")
+
+
+def publish(staging: Path, target: Path) -> None:
+    target = target.resolve()
+    _sync(staging)
+    staging.rename(target)
+    _sync(target.parent)
+
+
+@contextmanager
+def staged_folder(target: Path) -> Iterator[Path]:
+    """A folder to fill, which becomes `target` on success and vanishes otherwise."""
+    require_vacant(target)
+    staging = staging_path(target)
+    staging.mkdir(parents=True)
+    try:
+        yield staging
+        publish(staging, target)
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+
+
+def remove_folder(folder: Path) -> None:
+    """Rename first, so that a half-deleted folder never stands under its own name."""
+    doomed = staging_path(folder)
+    folder.rename(doomed)
+    shutil.rmtree(doomed, ignore_errors=True)
+
+
+def remove_leftovers(folder: Path) -> None:
+    """Delete the staging folders that a killed writer left in `folder`."""
+    for leftover in folder.glob(f".*{_STAGING_MARK}*"):
+        shutil.rmtree(leftover, ignore_errors=True)
+
+
+def _existing(path: Path) -> Path:
+    if not path.is_file():
+        raise MugdistError(f"{path}: missing, though its folder's manifest lists it")
+    return path
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
