@@ -1,0 +1,118 @@
+"""CoNLL-U to dependency triples, governor first: `dog amod brown`."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mugdist.data.text import Block, read_blocks
+from mugdist.errors import MugdistError, bad_line, quoted
+
+MAX_SENTENCE_LINES = 100_000
+
+_COLUMNS = 10
+_NOT_WORDS = frozenset({"PUNCT", "SYM", "SPACE"})
+_RANGE_OR_EMPTY_NODE = re.compile(r"\d+[-.]\d+")
+
+_Token = tuple[int, str | None, int, str]  # line, form (None if not a word), head, relation
+
+
+@dataclass
+class Parsed:
+    """What a block of sentences holds. Forms are spelt as in the file."""
+
+    sentences: int = 0
+    tokens: int = 0
+    punctuation_arcs: int = 0
+    forms: list[str] = field(default_factory=list)  # one for each token that is a word
+    governors: list[str] = field(default_factory=list)
+    relations: list[str] = field(default_factory=list)
+    dependents: list[str] = field(default_factory=list)
+
+
+def sentence_blocks(path: Path) -> Iterator[Block]:
+    """The file in blocks of whole sentences, which can be parsed independently."""
+    first_line = 1
+    pending: list[str] = []
+    is_empty = True
+    for block in read_blocks(path):
+        is_empty = is_empty and all(line[:1] == "#" or not line.strip() for line in block.lines)
+        pending += block.lines
+        end = next((i for i in range(len(pending), 0, -1) if not pending[i - 1].strip()), 0)
+        if end:
+            yield Block(first_line, pending[:end])
+            first_line, pending = first_line + end, pending[end:]
+        if len(pending) > MAX_SENTENCE_LINES:
+            cause = f"no blank line ends this sentence within {MAX_SENTENCE_LINES:,} lines"
+            raise bad_line(path, first_line, cause)
+        if len(pending) > len(block.lines):
+            _parse_lines(path, Block(first_line, pending), Parsed())  # refuse other text early
+    if is_empty:
+        raise MugdistError(f"{path}: the file is empty")
+    if pending:
+        yield Block(first_line, pending)
+
+
+def parse_block(path: Path, block: Block) -> Parsed:
+    parsed = Parsed()
+    if last_sentence := _parse_lines(path, block, parsed):
+        _add_sentence(path, last_sentence, parsed)
+    return parsed
+
+
+def _parse_lines(path: Path, block: Block, parsed: Parsed) -> list[_Token]:
+    """Add each sentence that a blank line ends to `parsed`; return the tokens after the last."""
+    sentence: list[_Token] = []
+    for line, text in enumerate(block.lines, block.first_line):
+        fields = text.split("\t")
+        if len(fields) > _COLUMNS:
+            fields = text.rstrip().split("\t")
+        if len(fields) == _COLUMNS and fields[0] == str(len(sentence) + 1):
+            form, head, relation = fields[1], fields[6], fields[7].strip()
+            if not (head.isdecimal() and len(head) < 10 and relation not in ("", "_")):
+                raise bad_line(path, line, _explain_arc(head, relation))
+            is_word = fields[3] not in _NOT_WORDS and form.strip()
+            sentence.append((line, form if is_word else None, int(head), relation))
+        elif not text.strip():
+            if sentence:
+                _add_sentence(path, sentence, parsed)
+                sentence = []
+        elif not (text.startswith("#") or _RANGE_OR_EMPTY_NODE.fullmatch(fields[0])):
+            raise bad_line(path, line, _explain_token(fields, len(sentence) + 1))
+    return sentence
+
+
+def _add_sentence(path: Path, sentence: list[_Token], parsed: Parsed) -> None:
+    parsed.sentences += 1
+    parsed.tokens += len(sentence)
+    for line, form, head, relation in sentence:
+        if form is not None:
+            parsed.forms.append(form)
+        if head == 0:
+            continue
+        if head > len(sentence):
+            raise bad_line(path, line, f"HEAD is {head}, but the sentence ends at {len(sentence)}")
+        governor_line, governor, _, _ = sentence[head - 1]
+        if governor_line == line:
+            if relation.lower() == "root":  # spaCy's own way to mark a root
+                continue
+            raise bad_line(path, line, f"HEAD is {head}, the token itself")
+        if form is None or governor is None or relation == "punct":
+            parsed.punctuation_arcs += 1
+        else:
+            parsed.governors.append(governor)
+            parsed.relations.append(relation)
+            parsed.dependents.append(form)
+
+
+def _explain_arc(head: str, relation: str) -> str:
+    if head == "_" or relation in ("", "_"):
+        return "HEAD or DEPREL is missing; the corpus must be dependency-parsed"
+    return f"HEAD must be a token's number, found {quoted(head)}"
+
+
+def _explain_token(fields: list[str], expected: int) -> str:
+    if len(fields) != _COLUMNS:
+        return f"expected the {_COLUMNS} tab-separated fields of CoNLL-U, found {len(fields)}"
+    hint = "; is a blank line missing before it?" if fields[0] == "1" else ""
+    return f"expected token ID {expected}, found {quoted(fields[0])}{hint}"

@@ -1,0 +1,110 @@
+"""The dataset format: a vocabulary, and the triples of both graphs in HDF5 shards."""
+
+import hashlib
+import io
+from functools import cached_property
+from pathlib import Path
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from mugdist.config.settings import GRAPH_NAMES, METHOD_GRAPHS, Graph, Method
+from mugdist.data.triples import Split
+from mugdist.data.vocabulary import Vocabulary
+from mugdist.errors import MugdistError
+from mugdist.storage import Manifest, Record
+
+Triples = NDArray[np.int32]  # [n, 3]: head id, relation id within its graph, tail id
+
+
+class Shard(Record):
+    file: str
+    triples: int
+    digest: str  # of the triples themselves, whichever HDF5 version packed them
+
+
+class GraphEntry(Record):
+    sources: list[str]
+    words: int
+    relations: int
+    shards: list[Shard]
+    held_out: dict[Split, Shard] = {}
+    read: dict[str, int] = {}
+    dropped: dict[str, int] = {}
+
+    @property
+    def triples(self) -> int:
+        return sum(shard.triples for shard in self.shards)
+
+
+class PrepareSettings(Record):
+    min_count: int = 5
+    seed: int = 0
+    shard_triples: int = 2**20
+
+
+class DatasetManifest(Manifest):
+    KIND = "dataset"
+    FORMAT_VERSION = 1
+
+    fingerprint: str
+    settings: PrepareSettings
+    words: int
+    shared_words: int
+    graphs: dict[Graph, GraphEntry]
+
+
+class Dataset:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.manifest = DatasetManifest.read(folder)
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary.read(self.folder, self.manifest)
+
+    def verify(self) -> None:
+        self.manifest.verify(self.folder)
+
+    def require_graphs(self, method: Method) -> None:
+        for graph in METHOD_GRAPHS[method]:
+            if graph not in self.manifest.graphs:
+                option, alone = ("--kg", "syg") if graph == "kg" else ("--corpus", "kge")
+                raise MugdistError(
+                    f"{self.folder}: method {method} needs a {GRAPH_NAMES[graph]}, and this "
+                    f"dataset has none; prepare it with {option}, or set method={alone}"
+                )
+
+    def read(self, shard: Shard) -> Triples:
+        # From checked bytes: HDF5 never sees a damaged file, and takes no lock on a network drive.
+        content = self.manifest.read_bytes(self.folder, shard.file)
+        with h5py.File(io.BytesIO(content), "r") as file:
+            triples: Triples = file["triples"][()]
+        if len(triples) != shard.triples:
+            raise MugdistError(
+                f"{self.folder / shard.file}: holds {len(triples)} triples, "
+                f"but dataset.json says {shard.triples}"
+            )
+        return triples
+
+
+def write_shard(path: Path, triples: Triples) -> Shard:
+    triples = np.ascontiguousarray(triples, "<i4")
+    content = io.BytesIO()
+    with h5py.File(content, "w") as file:
+        file.create_dataset("triples", data=triples, track_times=False)
+    path.write_bytes(content.getbuffer())
+    digest = hashlib.sha256(triples.tobytes()).hexdigest()
+    return Shard(file=path.name, triples=len(triples), digest=digest)
+
+
+def directed(triples: Triples, first_relation: int = 0) -> Triples:
+    """int32[2n, 3]: the triples as examples, then each reversed under its reciprocal relation.
+
+    Relation r of the graph becomes 2 * (first_relation + r), and its reciprocal the next number.
+    """
+    examples = np.concatenate([triples, triples[:, ::-1]])
+    examples[:, 1] = 2 * (examples[:, 1] + first_relation)
+    examples[len(triples) :, 1] += 1
+    return np.ascontiguousarray(examples)

@@ -1,0 +1,247 @@
+"""`prepare`: a knowledge graph and a corpus become one dataset.
+
+Three passes, each shared among the team: parse and count; renumber and deal into buckets; sort
+each bucket into a shard. Memory follows the vocabulary and the size of one shard.
+"""
+
+import hashlib
+import itertools
+import shutil
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from mugdist import hashing
+from mugdist.config.settings import GRAPHS, Graph
+from mugdist.data.dataset import (
+    DatasetManifest,
+    GraphEntry,
+    PrepareSettings,
+    Shard,
+    Triples,
+    write_shard,
+)
+from mugdist.data.scan import Piece, Scanner, Tally
+from mugdist.data.shuffle import Shuffle
+from mugdist.data.text import normalise_word, require_file
+from mugdist.data.triples import Split, find_splits
+from mugdist.data.vocabulary import RELATIONS_FILE, WORDS_FILE, Vocabulary
+from mugdist.errors import MugdistError
+from mugdist.storage import seal, staged_folder
+from mugdist.team import Team
+
+
+def prepare(
+    kg: Path | None, corpus: Sequence[Path], out: Path, settings: PrepareSettings, team: Team
+) -> DatasetManifest:
+    splits = team.leader(lambda: _find_inputs(kg, corpus))
+    with ExitStack() as leader_only:
+        folder = team.leader(lambda: leader_only.enter_context(staged_folder(out)))
+        job = _Preparation(splits, corpus, folder, settings, team)
+        tallies = team.each(job.scan)
+        team.each(lambda: job.deal(tallies))
+        written = team.each(job.write_shards)
+        manifest = team.leader(lambda: job.finish(written))
+        team.leader(leader_only.close)
+    return manifest
+
+
+def _find_inputs(kg: Path | None, corpus: Sequence[Path]) -> dict[Split, Path]:
+    if kg is None and not corpus:
+        raise MugdistError("nothing to prepare; give --kg, --corpus or both")
+    for path in corpus:
+        require_file(path)
+    for path, times in Counter(path.resolve() for path in corpus).items():
+        if times > 1:
+            raise MugdistError(f"{path}: given {times} times, so its text would count as often")
+    return find_splits(kg) if kg else {}
+
+
+@dataclass
+class _Written:
+    """One process's output for one graph."""
+
+    degree: np.ndarray  # int64[n_words]
+    shards: list[Shard] = field(default_factory=list)
+    held_out: dict[Split, Shard] = field(default_factory=dict)
+    files: dict[str, str] = field(default_factory=dict)
+
+
+class _Preparation:
+    def __init__(
+        self,
+        splits: dict[Split, Path],
+        corpus: Sequence[Path],
+        folder: Path,
+        settings: PrepareSettings,
+        team: Team,
+    ) -> None:
+        self._splits = splits
+        self._corpus = corpus
+        self._sources: dict[Graph, Sequence[Path]] = {"kg": [*splits.values()], "syntax": corpus}
+        self._folder = folder
+        self._scratch = folder / "scratch"
+        self._settings = settings
+        self._team = team
+        self._scanner = Scanner(self._scratch / f"parsed-{team.rank}")
+        self._total = Tally()
+        self._words: list[str] = []
+        self._shuffles: dict[Graph, Shuffle] = {}
+        self._held_out: dict[Split, list[Triples]] = {}
+
+    def scan(self) -> Tally:
+        self._scratch.mkdir(exist_ok=True)
+        if self._team.rank == self._team.size - 1:  # no rank has fewer corpus files
+            self._scanner.scan_graph(self._splits)
+        if self._corpus:
+            self._scanner.scan_corpus(self._corpus, self._team.rank, self._team.size)
+        return self._scanner.tally
+
+    def deal(self, tallies: list[Tally]) -> None:
+        for tally in tallies:
+            self._total.add(tally)
+        self._words = self._choose_words()
+        self._shuffles = {graph: self._shuffle(graph) for graph in GRAPHS if self._sources[graph]}
+        tables = self._renumbering()
+        starts = self._starts()
+        for piece, triples in self._scanner.replay():
+            words, relations = tables[piece.graph]
+            heads, labels, tails = triples.T
+            triples = np.stack([words[heads], relations[labels], words[tails]], axis=1)
+            if piece.split == "train":
+                kept = np.flatnonzero((triples >= 0).all(axis=1))
+                self._shuffles[piece.graph].add(triples[kept], starts[piece] + kept)
+            else:
+                self._held_out.setdefault(piece.split, []).append(triples)
+        for shuffle in self._shuffles.values():
+            shuffle.flush()
+
+    def write_shards(self) -> dict[Graph, _Written]:
+        written = {graph: _Written(np.zeros(len(self._words), np.int64)) for graph in GRAPHS}
+
+        def write(graph: Graph, name: str, triples: Triples) -> Shard:
+            path = self._folder / f"{graph}-{name}.h5"
+            shard = write_shard(path, triples)
+            written[graph].files |= seal(path)
+            return shard
+
+        for graph, shuffle in self._shuffles.items():
+            for bucket in range(self._team.rank, shuffle.buckets, self._team.size):
+                if len(triples := shuffle.take(bucket, self._team.size)):
+                    written[graph].shards.append(write(graph, f"{bucket:05d}", triples))
+                    np.add.at(written[graph].degree, triples[:, ::2].ravel(), 1)
+        for split, parts in self._held_out.items():
+            written["kg"].held_out[split] = write("kg", split, np.concatenate(parts))
+        return written
+
+    def finish(self, written: list[dict[Graph, _Written]]) -> DatasetManifest:
+        shutil.rmtree(self._scratch)
+        vocabulary = self._vocabulary(written)
+        files = vocabulary.write(self._folder)
+        graphs = {}
+        for graph in self._shuffles:
+            parts = [by_graph[graph] for by_graph in written]
+            graphs[graph] = self._graph_entry(graph, vocabulary, parts)
+            files |= {name: digest for part in parts for name, digest in part.files.items()}
+        manifest = DatasetManifest(
+            files=dict(sorted(files.items())),
+            fingerprint=_fingerprint(files, graphs),
+            settings=self._settings,
+            words=len(vocabulary),
+            shared_words=int((vocabulary.member["kg"] & vocabulary.member["syntax"]).sum()),
+            graphs=graphs,
+        )
+        manifest.write(self._folder)
+        return manifest
+
+    def _is_frequent(self, word: str) -> bool:
+        return self._total.corpus_count[word] >= self._settings.min_count
+
+    def _choose_words(self) -> list[str]:
+        in_corpus, in_kg = self._total.corpus_count, self._total.kg_count
+        words = {*filter(self._is_frequent, in_corpus), *in_kg}
+        return sorted(words, key=lambda word: (-in_corpus[word] - in_kg[word], word))
+
+    def _renumbering(self) -> dict[Graph, tuple[Triples, Triples]]:
+        """Per graph, provisional to final ids for (words, relations); -1 drops a triple."""
+        final = {word: index for index, word in enumerate(self._words)}
+        words = [normalise_word(spelling) for spelling in self._scanner.spellings]
+        in_kg = np.array([final.get(word, -1) for word in words], np.int32)
+        in_syntax = np.where([self._is_frequent(word) for word in words], in_kg, -1)
+        tables = {}
+        for graph, ids in zip(GRAPHS, (in_kg, in_syntax), strict=True):
+            numbers = {name: i for i, name in enumerate(sorted(self._total.relations[graph]))}
+            relations = [numbers.get(name, -1) for name in self._scanner.relations]
+            tables[graph] = (ids, np.array(relations, np.int32))
+        return tables
+
+    def _starts(self) -> dict[Piece, int]:
+        """Each piece's position in the whole input, which is the same for any team."""
+        pieces = sorted(self._total.pieces)
+        starts = itertools.accumulate((piece.triples for piece in pieces), initial=0)
+        return dict(zip(pieces, starts, strict=False))
+
+    def _triples_read(self, graph: Graph) -> int:
+        pieces = self._total.pieces
+        return sum(p.triples for p in pieces if p.graph == graph and p.split == "train")
+
+    def _shuffle(self, graph: Graph) -> Shuffle:
+        buckets = max(1, -(-self._triples_read(graph) // self._settings.shard_triples))
+        key = hashing.stream_key(self._settings.seed, hashing.Purpose.SHARDING, GRAPHS.index(graph))
+        # A repeated dependency is evidence; a repeated fact is an artefact of stripping senses.
+        return Shuffle(self._scratch / graph, self._team.rank, buckets, key, distinct=graph == "kg")
+
+    def _vocabulary(self, written: list[dict[Graph, _Written]]) -> Vocabulary:
+        degree = {g: np.sum([by_graph[g].degree for by_graph in written], axis=0) for g in GRAPHS}
+        if self._corpus and not degree["syntax"].any():
+            raise MugdistError(
+                f"{self._corpus[0]}: no dependency joins two words that each occur "
+                f"{self._settings.min_count} times or more; give more text, or lower --min-count"
+            )
+        return Vocabulary(
+            words=self._words,
+            corpus_count=np.array([self._total.corpus_count[word] for word in self._words]),
+            member={
+                "kg": np.array([word in self._total.kg_count for word in self._words]),
+                "syntax": degree["syntax"] > 0,
+            },
+            degree=degree,
+            relations={graph: sorted(self._total.relations[graph]) for graph in GRAPHS},
+        )
+
+    def _graph_entry(
+        self, graph: Graph, vocabulary: Vocabulary, parts: list[_Written]
+    ) -> GraphEntry:
+        shards = sorted((shard for part in parts for shard in part.shards), key=lambda s: s.file)
+        lost = self._triples_read(graph) - sum(shard.triples for shard in shards)
+        if graph == "kg":
+            read, dropped = {"triples": self._triples_read(graph)}, {"repeated_triples": lost}
+        else:
+            corpus = self._total.corpus
+            read = {"sentences": corpus["sentences"], "tokens": corpus["tokens"]}
+            dropped = {
+                "punctuation_arcs": corpus["punctuation_arcs"],
+                "rare_words": sum(not self._is_frequent(word) for word in self._total.corpus_count),
+                "rare_word_arcs": lost,
+            }
+        return GraphEntry(
+            sources=[path.name for path in self._sources[graph]],
+            words=int(vocabulary.member[graph].sum()),
+            relations=len(vocabulary.relations[graph]),
+            shards=shards,
+            held_out={split: shard for part in parts for split, shard in part.held_out.items()},
+            read=read,
+            dropped=dropped,
+        )
+
+
+def _fingerprint(files: dict[str, str], graphs: dict[Graph, GraphEntry]) -> str:
+    """Identifies the content, whatever its source files were called."""
+    digests = [files[WORDS_FILE], files[RELATIONS_FILE]]
+    for entry in graphs.values():
+        digests += [shard.digest for shard in (*entry.shards, *entry.held_out.values())]
+    return hashlib.sha256("".join(digests).encode()).hexdigest()

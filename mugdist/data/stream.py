@@ -1,0 +1,71 @@
+"""One graph's examples in training order, read ahead from its shards.
+
+An epoch visits the shards in a hashed order. A window is one shard's triples in both directions,
+shuffled. Two windows are in memory: the one in use and the next.
+"""
+
+import bisect
+import itertools
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import numpy as np
+
+from mugdist import hashing
+from mugdist.config.settings import GRAPHS, Graph
+from mugdist.data.dataset import Dataset, Triples, directed
+from mugdist.hashing import Purpose
+
+_Place = tuple[int, int]  # epoch, and the window's position in it
+
+
+class ExampleStream:
+    def __init__(self, dataset: Dataset, graph: Graph, seed: int, first_relation: int = 0) -> None:
+        self._dataset = dataset
+        self._shards = dataset.manifest.graphs[graph].shards
+        self._graph_number = GRAPHS.index(graph)
+        self._seed = seed
+        self._first_relation = first_relation
+        self._reader = ThreadPoolExecutor(1, f"read-{graph}")
+        self._ahead: tuple[_Place, Future[Triples]] | None = None
+        self._epoch = -1
+        self._start = 0  # of the current window, within its epoch
+        self._window: Triples = np.empty((0, 3), np.int32)
+
+    def read(self, epoch: int, start: int, stop: int) -> Triples:
+        """int32[stop - start, 3]: these examples of the epoch. Fastest in ascending order."""
+        parts = []
+        while start < stop:
+            if epoch != self._epoch or not 0 <= start - self._start < len(self._window):
+                self._move_to(epoch, start)
+            parts.append(self._window[start - self._start : stop - self._start])
+            start += len(parts[-1])
+        return parts[0] if len(parts) == 1 else np.concatenate([self._window[:0], *parts])
+
+    def close(self) -> None:
+        self._reader.shutdown(cancel_futures=True)
+
+    def _move_to(self, epoch: int, example: int) -> None:
+        sizes = (2 * self._shards[shard].triples for shard in self._shard_order(epoch))
+        starts = list(itertools.accumulate(sizes, initial=0))
+        position = bisect.bisect_right(starts, example) - 1
+        if self._ahead and self._ahead[0] == (epoch, position):
+            self._window = self._ahead[1].result()
+        else:
+            self._window = self._load(epoch, position)
+        self._epoch, self._start = epoch, starts[position]
+        following = divmod(epoch * len(self._shards) + position + 1, len(self._shards))
+        self._ahead = following, self._reader.submit(self._load, *following)
+
+    def _shard_order(self, epoch: int) -> list[int]:
+        key = hashing.stream_key(self._seed, Purpose.SHARD_ORDER, self._graph_number, epoch)
+        order: list[int] = np.argsort(hashing.draws(key, np.arange(len(self._shards)))).tolist()
+        return order
+
+    def _load(self, epoch: int, position: int) -> Triples:
+        shard = self._shard_order(epoch)[position]
+        window = directed(self._dataset.read(self._shards[shard]), self._first_relation)
+        key = hashing.stream_key(
+            self._seed, Purpose.EXAMPLE_ORDER, self._graph_number, epoch, shard
+        )
+        hashing.shuffle_rows(window, key)
+        return window

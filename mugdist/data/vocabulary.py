@@ -1,0 +1,81 @@
+"""The words and relations of a dataset. A word's position is its id, the most frequent first."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mugdist.config.settings import GRAPHS, Graph
+from mugdist.storage import Manifest, seal
+
+WORDS_FILE = "vocabulary.tsv"
+RELATIONS_FILE = "relations.tsv"
+
+_WORD_COLUMNS = ("word", "corpus_count", "in_kg", "in_syntax", "kg_degree", "syntax_degree")
+
+Relation = tuple[Graph, str]
+
+
+@dataclass(frozen=True, eq=False)
+class Vocabulary:
+    words: list[str]
+    corpus_count: NDArray[np.int64]  # [n_words]
+    member: dict[Graph, NDArray[np.bool_]]  # [n_words]; held-out triples count too
+    degree: dict[Graph, NDArray[np.int64]]  # [n_words]; training triples only
+    relations: dict[Graph, list[str]]
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    @cached_property
+    def ids(self) -> dict[str, int]:
+        return {word: index for index, word in enumerate(self.words)}
+
+    def words_of(self, graphs: Iterable[Graph]) -> NDArray[np.bool_]:
+        """bool[n_words]: the words that occur in any of `graphs`."""
+        return np.stack([self.member[graph] for graph in graphs]).any(axis=0)
+
+    def relations_of(self, graphs: Iterable[Graph]) -> list[Relation]:
+        return [(graph, name) for graph in graphs for name in self.relations[graph]]
+
+    def write(self, folder: Path) -> dict[str, str]:
+        """Write both files, and return their checksums."""
+        columns = [self.corpus_count]
+        columns += [self.member[graph].astype(np.int64) for graph in GRAPHS]
+        columns += [self.degree[graph] for graph in GRAPHS]
+        words = zip(self.words, *columns, strict=True)
+        _write_table(folder / WORDS_FILE, _WORD_COLUMNS, words)
+        _write_table(folder / RELATIONS_FILE, ("graph", "relation"), self.relations_of(GRAPHS))
+        return seal(folder / WORDS_FILE, folder / RELATIONS_FILE)
+
+    @classmethod
+    def read(cls, folder: Path, manifest: Manifest) -> "Vocabulary":
+        lines = _table_lines(manifest.read_bytes(folder, WORDS_FILE))
+        count, in_kg, in_syntax, kg_degree, syntax_degree = np.loadtxt(
+            (line.partition("\t")[2] for line in lines), np.int64, ndmin=2, unpack=True
+        )
+        relations: dict[Graph, list[str]] = {graph: [] for graph in GRAPHS}
+        for line in _table_lines(manifest.read_bytes(folder, RELATIONS_FILE)):
+            graph, name = line.split("\t")
+            relations["kg" if graph == "kg" else "syntax"].append(name)
+        return cls(
+            words=[line.partition("\t")[0] for line in lines],
+            corpus_count=count,
+            member={"kg": in_kg > 0, "syntax": in_syntax > 0},
+            degree={"kg": kg_degree, "syntax": syntax_degree},
+            relations=relations,
+        )
+
+
+def _write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    with path.open("w", encoding="utf-8", newline="\n") as file:
+        file.write("\t".join(header) + "\n")
+        file.writelines("\t".join(map(str, row)) + "\n" for row in rows)
+
+
+def _table_lines(content: bytes) -> list[str]:
+    # Not `splitlines`, which also cuts at characters that a word may hold.
+    return content.decode().split("\n")[1:-1]
