@@ -1,0 +1,1 @@
+"""The back ends. Each computes the gradients of a batch and updates rows."""

@@ -1,0 +1,30 @@
+"""The paper's four ways to make one row of a two-word phrase."""
+
+import torch
+from torch import Tensor
+
+from mugdist.config.settings import Composition
+from mugdist.model.geometry import BIASES, VECTOR, Architecture
+
+
+def compose(
+    composition: Composition,
+    architecture: Architecture,
+    roots: Tensor,
+    relation: Tensor | None,
+    dependents: Tensor,
+) -> Tensor:
+    """Rows [n, dim + 2] of roots and dependents, and [n_parts, dim], to rows of phrases.
+
+    Only `add` does without the relation.
+    """
+    mean = (roots + dependents) / 2
+    if composition == "add":
+        return mean
+    if relation is None:
+        raise ValueError(f"{composition} needs a syntactic relation")
+    root, dependent = roots[:, VECTOR], dependents[:, VECTOR]
+    root_as_head = (architecture.query(root, relation) + dependent) / 2
+    root_as_tail = (root + architecture.query(dependent, relation)) / 2
+    vectors = {"Rh": root_as_head, "Rt": root_as_tail, "BiD": root_as_head + root_as_tail}
+    return torch.cat([vectors[composition], mean[:, -BIASES:]], dim=1)

@@ -1,0 +1,37 @@
+"""Initial values. Each row depends on the seed and its own id, never on who holds it."""
+
+import numpy as np
+import torch
+from scipy.special import ndtri
+from torch import Tensor
+
+from mugdist import hashing
+from mugdist.hashing import Purpose
+from mugdist.jit import Ints
+from mugdist.model.geometry import BIASES, VECTOR, Architecture, Initial
+
+_SMALL_DEVIATION = 1e-3
+
+
+def initial_rows(seed: int, ids: Ints, dim: int) -> Tensor:
+    """float32[len(ids), dim + 2], with biases of zero."""
+    rows = torch.zeros(len(ids), dim + BIASES)
+    rows[:, VECTOR] = _sample(Initial.SMALL, hashing.stream_key(seed, Purpose.WORDS), ids, dim)
+    return rows
+
+
+def initial_relations(seed: int, architecture: Architecture, count: int, dim: int) -> Tensor:
+    """float32[count, n_parts, dim]."""
+    parts = [
+        _sample(initial, hashing.stream_key(seed, Purpose.RELATIONS, part), np.arange(count), dim)
+        for part, initial in enumerate(architecture.parts.values())
+    ]
+    return torch.stack(parts, dim=1)
+
+
+def _sample(initial: Initial, key: np.uint64, ids: Ints, dim: int) -> Tensor:
+    uniform = hashing.uniform(key, ids, dim)
+    if initial is Initial.UNIFORM:
+        return torch.from_numpy(2 * uniform - 1).float()
+    deviation = _SMALL_DEVIATION if initial is Initial.SMALL else 1.0
+    return torch.from_numpy(deviation * ndtri(uniform)).float()

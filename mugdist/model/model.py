@@ -1,0 +1,68 @@
+"""A trained model in memory, addressed by word and relation name."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from mugdist.config.settings import COMPOSITIONS, Composition
+from mugdist.data.vocabulary import Relation
+from mugdist.model.composition import compose
+from mugdist.model.geometry import Architecture
+
+HYPERNYM: Relation = ("kg", "_hypernym")
+ADJECTIVE_MODIFIER: Relation = ("syntax", "amod")
+
+Phrase = tuple[str, ...]  # a noun, or an adjective and a noun
+
+
+def usable_compositions(relations: Sequence[Relation]) -> tuple[Composition, ...]:
+    """Those under which a model with these relations can judge entailment."""
+    if HYPERNYM not in relations:
+        return ()
+    return COMPOSITIONS if ADJECTIVE_MODIFIER in relations else ("add",)
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    architecture: Architecture
+    words: list[str]
+    rows: Tensor  # float32[n_words, dim + 2]
+    relation_names: list[Relation]
+    relations: Tensor  # float32[2 * n_names, n_parts, dim]: each one, then its reciprocal
+
+    @cached_property
+    def ids(self) -> dict[str, int]:
+        return {word: index for index, word in enumerate(self.words)}
+
+    def knows(self, words: Sequence[str]) -> bool:
+        return all(word in self.ids for word in words)
+
+    def word_rows(self, words: Sequence[str]) -> Tensor:
+        """float64[n, dim + 2], so that no answer hangs on the order of a float32 sum."""
+        return self.rows[[self.ids[word] for word in words]].double()
+
+    def relation(self, name: Relation) -> Tensor:
+        """float64[n_parts, dim]."""
+        return self.relations[2 * self.relation_names.index(name)].double()
+
+    def phrase_rows(self, phrases: Sequence[Phrase], composition: Composition) -> Tensor:
+        """float64[n, dim + 2]. A single word stands for itself."""
+        roots = self.word_rows([phrase[-1] for phrase in phrases])
+        dependents = self.word_rows([phrase[0] for phrase in phrases])
+        relation = None if composition == "add" else self.relation(ADJECTIVE_MODIFIER)
+        composed = compose(composition, self.architecture, roots, relation, dependents)
+        is_phrase = torch.tensor([len(phrase) > 1 for phrase in phrases], dtype=torch.bool)
+        return torch.where(is_phrase[:, None], composed, roots)
+
+    def entailment_scores(
+        self, premises: Sequence[Phrase], conclusions: Sequence[Phrase], composition: Composition
+    ) -> Tensor:
+        """float64[n]. A premise entails its conclusion where sigmoid(score) >= 0.5."""
+        return self.architecture.score(
+            self.phrase_rows(premises, composition),
+            self.relation(HYPERNYM),
+            self.phrase_rows(conclusions, composition),
+        )
