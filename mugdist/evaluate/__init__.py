@@ -1,0 +1,1 @@
+"""PLANE, graph completion and word similarity."""

@@ -1,0 +1,160 @@
+"""Reading a folder of benchmarks: whichever PLANE splits and similarity sets it holds."""
+
+import math
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from mugdist.data.tables import Row, read_rows
+from mugdist.data.text import normalise_word
+from mugdist.errors import MugdistError, bad_line, quoted
+from mugdist.model.model import Phrase
+
+Part = Literal["validation", "test"]
+PARTS: tuple[Part, ...] = ("validation", "test")
+
+SIMILARITY_FILES = {
+    "simlex": "SimLex-999.txt",
+    "men": "MEN_dataset_natural_form_full",
+    "ws353_sim": "wordsim_similarity_goldstandard.txt",
+    "ws353_rel": "wordsim_relatedness_goldstandard.txt",
+}
+
+_PLANE_COLUMNS = ("hypo", "hyper", "label", "adj_class", "it")
+_LABELS = {"0": False, "1": True, "false": False, "true": True}
+# The published splits write N for subsective, where the paper writes S.
+_ADJECTIVE_CLASSES = {"i": "intersective", "n": "subsective", "s": "subsective", "o": "intensional"}
+_INFERENCE_TYPES = {"1": 1, "2": 2, "3": 3}
+_WORD_COLUMN = re.compile(r"w(ord)?[ _]?[12]")
+_RATING_COLUMNS = {"simlex999", "similarity", "score", "rating", "human (mean)"}
+
+
+class Item(NamedTuple):
+    premise: Phrase
+    conclusion: Phrase
+    entails: bool
+    adjective_class: str
+    inference_type: int
+
+
+class Pair(NamedTuple):
+    first: str
+    second: str
+    rating: float
+
+
+Splits = dict[int, list[Item]]  # by the number in the file's name
+
+
+@dataclass(frozen=True)
+class Benchmarks:
+    plane: dict[Part, Splits]
+    similarity: dict[str, list[Pair]]
+
+
+def read_benchmarks(folder: Path) -> Benchmarks:
+    plane = read_plane(folder)
+    paths = {name: folder / file for name, file in SIMILARITY_FILES.items()}
+    similarity = {name: read_pairs(path) for name, path in paths.items() if path.exists()}
+    if not plane and not similarity:
+        raise MugdistError(
+            f"{folder}: no benchmark here; expected plane/validation/, plane/test/, "
+            + ", ".join(SIMILARITY_FILES.values())
+        )
+    return Benchmarks(plane, similarity)
+
+
+def read_plane(folder: Path) -> dict[Part, Splits]:
+    if not folder.is_dir():
+        raise MugdistError(f"{folder}: no such folder")
+    found = {part: _read_splits(folder / "plane" / part) for part in PARTS}
+    return {part: splits for part, splits in found.items() if splits}
+
+
+def read_items(path: Path) -> list[Item]:
+    header, *rows = read_rows(path, min_fields=3)
+    names = [name.lower() for name in header.fields]
+    if missing := [name for name in _PLANE_COLUMNS if name not in names]:
+        raise bad_line(path, header.line, f"the header lacks the columns {', '.join(missing)}")
+    if not rows:
+        raise MugdistError(f"{path}: the file holds a header but no items")
+    columns = [names.index(name) for name in _PLANE_COLUMNS]
+    return [_item(path, row.line, [row.fields[column] for column in columns]) for row in rows]
+
+
+def read_pairs(path: Path) -> list[Pair]:
+    rows = list(read_rows(path, min_fields=3))
+    columns = _named_pair_columns(path, rows[0])
+    if columns:
+        rows = rows[1:]
+    elif len(rows[0].fields) != 3:
+        raise bad_line(path, rows[0].line, "expected word, word, rating, or a header to name them")
+    if not rows:
+        raise MugdistError(f"{path}: the file holds a header but no pairs")
+    return [_pair(path, row.line, [row.fields[c] for c in columns or range(3)]) for row in rows]
+
+
+def _read_splits(folder: Path) -> Splits:
+    """The number pairs a validation split with its test split. A lone file needs none."""
+    paths = sorted(path for path in folder.glob("*") if not path.name.startswith((".", "~")))
+    numbered: dict[int, Path] = {}
+    for path in paths:
+        digits = re.findall(r"\d+", path.name.split(".")[0])
+        if not digits and len(paths) > 1:
+            raise MugdistError(f"{path}: a split's name must hold its number, like split_0.csv")
+        number = int(digits[-1]) if digits else 0
+        if number in numbered:
+            raise MugdistError(f"{path}: split {number} is also {numbered[number].name}; keep one")
+        numbered[number] = path
+    return {number: read_items(numbered[number]) for number in sorted(numbered)}
+
+
+def _item(path: Path, line: int, fields: list[str]) -> Item:
+    premise, conclusion, label, adjective_class, inference_type = map(normalise_word, fields)
+    for text in (premise, conclusion):
+        if len(text.split()) not in (1, 2):
+            raise bad_line(
+                path, line, f"expected a noun or adjective and noun, found {quoted(text)}"
+            )
+    for name, text, valid in (
+        ("label", label, _LABELS),
+        ("Adj_Class", adjective_class, _ADJECTIVE_CLASSES),
+        ("IT", inference_type, _INFERENCE_TYPES),
+    ):
+        if text not in valid:
+            choices = ", ".join(valid).upper()
+            raise bad_line(path, line, f"{name} must be one of {choices}, found {quoted(text)}")
+    return Item(
+        tuple(premise.split()),
+        tuple(conclusion.split()),
+        _LABELS[label],
+        _ADJECTIVE_CLASSES[adjective_class],
+        _INFERENCE_TYPES[inference_type],
+    )
+
+
+def _named_pair_columns(path: Path, row: Row) -> list[int]:
+    """The columns of both words and the rating, or none if `row` is not a header."""
+    names = [name.lower() for name in row.fields]
+    words = [i for i, name in enumerate(names) if _WORD_COLUMN.fullmatch(name)]
+    if len(words) != 2:
+        return []
+    others = [i for i, name in enumerate(names) if name and i not in words]
+    ratings = [i for i in others if names[i] in _RATING_COLUMNS or len(others) == 1]
+    if len(ratings) != 1:
+        raise bad_line(path, row.line, "cannot tell which column is the rating; name it 'score'")
+    return words + ratings
+
+
+def _pair(path: Path, line: int, fields: list[str]) -> Pair:
+    first, second, text = map(normalise_word, fields)
+    if not (first and second):
+        raise bad_line(path, line, "a word is empty")
+    try:
+        rating = float(text.replace(",", "."))  # ratings are small, so a comma is a decimal one
+    except ValueError:
+        rating = math.nan
+    if not math.isfinite(rating):
+        raise bad_line(path, line, f"the rating must be a number, found {quoted(text)}")
+    return Pair(first, second, rating)

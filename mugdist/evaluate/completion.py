@@ -1,0 +1,130 @@
+"""Filtered graph completion, in both directions, among the knowledge graph's words.
+
+Ranks hold their own candidates and exchange only queries and counts, so a sharded table is never
+gathered.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from mugdist.data.dataset import Dataset, Triples, directed
+from mugdist.data.triples import Split
+from mugdist.jit import Ints
+from mugdist.model.geometry import HEAD_BIAS, VECTOR, Architecture, score_all
+
+_SCORES_PER_BLOCK = 2**22
+
+
+@dataclass(frozen=True)
+class Task:
+    """One held-out set, in the dataset's ids."""
+
+    examples: Ints  # [n, 3]
+    is_clean: NDArray[np.bool_]  # [n]: not in the training set, and no self-loop
+    true_tails: list[Ints]  # for each example, in any split; its own tail is among them
+    n_candidates: int
+
+
+class Candidates(NamedTuple):
+    """The knowledge graph's words that this rank holds."""
+
+    ids: Ints  # ascending
+    rows: Tensor  # float32[len(ids), dim + 2]
+    ranks: int = 1
+    sum_over_ranks: Callable[[Tensor], Tensor] = lambda counts: counts
+
+
+def load_task(dataset: Dataset, split: Split) -> Task:
+    entry = dataset.manifest.graphs["kg"]
+    examples = directed(dataset.read(entry.held_out[split])).astype(np.int64)
+    queries = _query_keys(examples)
+
+    def answers(triples: Triples) -> Ints:
+        """Only what a query asks about, so that the training set is never held whole."""
+        both_ways = directed(triples).astype(np.int64)
+        return both_ways[np.isin(_query_keys(both_ways), queries)]
+
+    trained = np.concatenate([answers(dataset.read(shard)) for shard in entry.shards])
+    held_out = [answers(dataset.read(shard)) for shard in entry.held_out.values()]
+    true = np.unique(np.concatenate([trained, *held_out]), axis=0)
+    starts, stops = (
+        np.searchsorted(_query_keys(true), queries, side) for side in ("left", "right")
+    )
+    seen = set(map(tuple, trained.tolist()))
+    return Task(
+        examples=examples,
+        is_clean=np.array([h != t and (h, r, t) not in seen for h, r, t in examples.tolist()]),
+        true_tails=[true[start:stop, 2] for start, stop in zip(starts, stops, strict=True)],
+        n_candidates=entry.words,
+    )
+
+
+def rank_tails(
+    task: Task,
+    architecture: Architecture,
+    relations: Tensor,
+    lookup: Callable[[Ints], Tensor],
+    candidates: Candidates,
+) -> NDArray[np.float64]:
+    """Each true tail's rank. Ties get their mean rank, and a NaN counts against the model.
+
+    `relations` are the knowledge graph's, and `lookup` gives the rows of word ids.
+    """
+    size = max(16, _SCORES_PER_BLOCK * candidates.ranks // task.n_candidates)
+    ranks = []
+    for start in range(0, len(task.examples), size):
+        head_ids, relation_ids, tail_ids = task.examples[start : start + size].T.copy()
+        true_tails = task.true_tails[start : start + size]
+        heads = lookup(head_ids)
+        queries = architecture.query(heads[:, VECTOR], relations[relation_ids])
+        scores = score_all(queries, heads[:, HEAD_BIAS], candidates.rows)  # [size, n_held]
+        beaten = _count_beaten(scores, tail_ids, true_tails, candidates)
+        rivals = task.n_candidates - np.array([len(tails) for tails in true_tails])
+        ranks.append(1 + rivals - beaten)
+    return np.concatenate(ranks)
+
+
+def summarise(task: Task, ranks: NDArray[np.float64]) -> dict[str, Any]:
+    clean = {"clean": _metrics(ranks[task.is_clean])} if task.is_clean.any() else {}
+    return _metrics(ranks) | clean
+
+
+def _count_beaten(
+    scores: Tensor, tail_ids: Ints, true_tails: list[Ints], candidates: Candidates
+) -> NDArray[np.float64]:
+    """How many rivals score below the true tail, with a tie counting half."""
+    examples = np.arange(len(scores))
+    # Read from the same matrix as its rivals: other arithmetic would break ties by rounding.
+    target = scores.new_zeros(len(scores))
+    cells = _held_cells(examples, tail_ids, candidates)
+    target[cells[0]] = scores[cells]
+    target = candidates.sum_over_ranks(target)
+    target = torch.where(target.isfinite(), target, torch.nan)
+    owners = np.repeat(examples, [len(tails) for tails in true_tails])
+    scores[_held_cells(owners, np.concatenate(true_tails), candidates)] = torch.nan
+    # In place and in floats, which is several times faster than counting comparisons.
+    margins = scores.sub_(target[:, None]).nan_to_num_(nan=1.0).sign_()
+    beaten = (scores.shape[1] - margins.sum(dim=1).double()) / 2
+    return candidates.sum_over_ranks(beaten).cpu().numpy()
+
+
+def _held_cells(examples: Ints, words: Ints, candidates: Candidates) -> tuple[Ints, Ints]:
+    """The (example, word) pairs whose word this rank holds, as cells of the score matrix."""
+    columns = np.searchsorted(candidates.ids, words)
+    is_held = columns < np.searchsorted(candidates.ids, words, "right")
+    return examples[is_held], columns[is_held]
+
+
+def _query_keys(examples: Ints) -> Ints:
+    return examples[:, 0] << 32 | examples[:, 1]
+
+
+def _metrics(ranks: NDArray[np.float64]) -> dict[str, Any]:
+    hits = {f"hits_at_{k}": float((ranks <= k).mean()) for k in (1, 3, 10)}
+    return {"mrr": float((1 / ranks).mean()), **hits, "triples": len(ranks) // 2}

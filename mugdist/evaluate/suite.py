@@ -1,0 +1,93 @@
+"""`evaluate`: every measure that a saved model and the given data allow."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mugdist.data.dataset import Dataset
+from mugdist.data.triples import Split
+from mugdist.errors import MugdistError, quoted
+from mugdist.evaluate import completion
+from mugdist.evaluate.benchmarks import Benchmarks, read_benchmarks
+from mugdist.evaluate.plane import evaluate_plane
+from mugdist.evaluate.similarity import evaluate_similarity
+from mugdist.model.model import HYPERNYM, Model, usable_compositions
+from mugdist.model.saved import load_model
+
+_HELD_OUT: dict[str, Split] = {"validation": "valid", "test": "test"}
+_log = logging.getLogger(__name__)
+
+
+def evaluate(model_folder: Path, dataset: Path | None, benchmarks: Path | None) -> dict[str, Any]:
+    """The JSON of docs/evaluation.md. A measure that does not apply is left out, with a notice."""
+    if dataset is None and benchmarks is None:
+        raise MugdistError("nothing to evaluate on; give --dataset, --benchmarks or both")
+    model, manifest = load_model(model_folder)
+    sets = read_benchmarks(benchmarks) if benchmarks else Benchmarks({}, {})
+    measures = {
+        "plane": _plane(model, sets),
+        "completion": _completion(model, Dataset(dataset)) if dataset else {},
+        "similarity": evaluate_similarity(model, sets.similarity),
+    }
+    if not any(measures.values()):
+        raise MugdistError(f"{model_folder}: none of the given data can evaluate this model")
+    about = {
+        "architecture": manifest.settings.architecture,
+        "method": manifest.settings.method,
+        "dim": manifest.settings.dim,
+        "words": len(model.words),
+        "composition": manifest.selection.composition if manifest.selection else None,
+    }
+    return {"model": about} | {name: figures for name, figures in measures.items() if figures}
+
+
+def _plane(model: Model, sets: Benchmarks) -> dict[str, Any]:
+    compositions = usable_compositions(model.relation_names)
+    if sets.plane and not compositions:
+        _log.info("PLANE is left out: the model has not learnt the relation %s", HYPERNYM[1])
+        return {}
+    return {
+        part: {name: evaluate_plane(model, splits, name) for name in compositions}
+        for part, splits in sets.plane.items()
+    }
+
+
+def _completion(model: Model, dataset: Dataset) -> dict[str, Any]:
+    entry = dataset.manifest.graphs.get("kg")
+    if entry is None or not entry.held_out:
+        _log.info("graph completion is left out: %s has no valid or test triples", dataset.folder)
+        return {}
+    if all(graph != "kg" for graph, _ in model.relation_names):
+        _log.info("graph completion is left out: the model has not seen a knowledge graph")
+        return {}
+
+    # Matched by name, so the same graph prepared beside another corpus serves too.
+    vocabulary = dataset.vocabulary
+    ids = np.flatnonzero(vocabulary.member["kg"])
+    words, names = [vocabulary.words[index] for index in ids], vocabulary.relations_of(["kg"])
+    unknown = [word for word in words if word not in model.ids]
+    unknown += [name[1] for name in names if name not in model.relation_names]
+    if unknown:
+        raise MugdistError(
+            f"{dataset.folder}: does not match the model, which lacks {len(unknown):,} of its "
+            f"knowledge graph's words and relations, such as {quoted(unknown[0])}"
+        )
+    rows = model.rows[[model.ids[word] for word in words]]
+    relations = model.relations[
+        [2 * model.relation_names.index(name) + reverse for name in names for reverse in (0, 1)]
+    ]
+    figures = {}
+    for part, split in _HELD_OUT.items():
+        if split in entry.held_out:
+            task = completion.load_task(dataset, split)
+            ranks = completion.rank_tails(
+                task,
+                model.architecture,
+                relations,
+                lambda wanted: rows[np.searchsorted(ids, wanted)],
+                completion.Candidates(ids, rows),
+            )
+            figures[part] = completion.summarise(task, ranks)
+    return figures

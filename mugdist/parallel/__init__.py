@@ -1,0 +1,1 @@
+"""Ranks, their collectives, the row-sharded table and the replicated relations."""

@@ -1,0 +1,140 @@
+"""Running one function on several local ranks, so that they end together."""
+
+import logging
+import logging.handlers
+import multiprocessing
+import os
+import signal
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+from typing import Any, cast
+
+from mugdist.errors import MugdistError, portable
+from mugdist.parallel.devices import DeviceType
+from mugdist.parallel.world import Seat, World, join_world
+
+Report = Callable[[Any], None]
+# Called on every rank with its world, a way to report to the caller, and "was I asked to stop?".
+RankWork = Callable[[World, Report, Callable[[], bool]], None]
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_SECONDS_TO_FIND_CAUSE = 1.0
+
+
+def run_ranks(work: RankWork, size: int, device: DeviceType, report: Report) -> None:
+    """One rank runs in this process. Only rank 0 reports. `work` must pickle.
+
+    SIGINT or SIGTERM asks the ranks to stop, and a second one ends them at once.
+    """
+    stop = multiprocessing.get_context("spawn").RawValue("b", False)
+    with _asking_to_stop(stop), tempfile.TemporaryDirectory(prefix="mugdist-") as scratch:
+        rendezvous = Path(scratch, "rendezvous") if size > 1 else None
+        seats = [
+            Seat(rank, size, f"cuda:{rank}" if device == "cuda" else "cpu", rendezvous)
+            for rank in range(size)
+        ]
+        if size == 1:
+            work(join_world(seats[0]), report, lambda: bool(stop.value))
+        else:
+            _run_processes(work, seats, stop, report)
+
+
+@contextmanager
+def _asking_to_stop(stop: Any) -> Iterator[None]:
+    def ask(_signal: int, _frame: object) -> None:
+        if stop.value:
+            raise KeyboardInterrupt
+        stop.value = True
+
+    previous = {number: signal.signal(number, ask) for number in _STOP_SIGNALS}
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+def _run_processes(work: RankWork, seats: list[Seat], stop: Any, report: Report) -> None:
+    context = multiprocessing.get_context("spawn")
+    processes: dict[Connection, BaseProcess] = {}
+    level = logging.getLogger("mugdist").getEffectiveLevel()
+    try:
+        for seat in seats:
+            receiver, sender = context.Pipe(duplex=False)
+            process = context.Process(
+                target=_rank_main, args=(work, seat, stop, sender, level), name=f"rank {seat.rank}"
+            )
+            process.start()
+            processes[receiver] = process
+            sender.close()
+        _supervise(processes, report)
+    finally:
+        for started in processes.values():
+            started.kill()
+            started.join()
+
+
+def _supervise(processes: dict[Connection, BaseProcess], report: Report) -> None:
+    """Relay messages until all ranks are done, or raise the cause of the first failure."""
+    running = dict(processes)
+    crash: Exception | None = None
+    # A crash may only be the echo of another rank's end, so listen a little longer for that.
+    while running and (ready := wait(running, _SECONDS_TO_FIND_CAUSE if crash else None)):
+        for connection in cast(list[Connection], ready):
+            try:
+                message = connection.recv()
+            except EOFError:
+                raise _sudden_end(running[connection]) from None
+            if isinstance(message, logging.LogRecord):
+                logging.getLogger(message.name).handle(message)
+            elif isinstance(message, MugdistError):
+                raise message
+            elif message is None or isinstance(message, Exception):
+                crash = crash or message
+                del running[connection]
+            else:
+                report(message)
+    if crash:
+        raise crash
+
+
+def _sudden_end(process: BaseProcess) -> MugdistError:
+    process.join()
+    status = process.exitcode or 0
+    how = f"was killed by {signal.Signals(-status).name}" if status < 0 else f"exited with {status}"
+    hint = " (out of memory?)" if status == -signal.SIGKILL else ""
+    return MugdistError(f"{process.name} {how}{hint}; the same command resumes the run")
+
+
+class _LogRelay(logging.handlers.QueueHandler):
+    def enqueue(self, record: logging.LogRecord) -> None:
+        cast(Connection, self.queue).send(record)
+
+
+def _rank_main(work: RankWork, seat: Seat, stop: Any, parent: Connection, log_level: int) -> None:
+    for number in _STOP_SIGNALS:  # a terminal or Slurm signals all; the parent decides
+        signal.signal(number, signal.SIG_IGN)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    log = logging.getLogger("mugdist")
+    log.setLevel(log_level)
+    log.addHandler(_LogRelay(cast(Any, parent)) if seat.rank == 0 else logging.NullHandler())
+    outcome: Exception | None = None
+    try:
+        report = parent.send if seat.rank == 0 else lambda _: None
+        work(join_world(seat), report, lambda: bool(stop.value))
+    except Exception as error:
+        outcome = portable(error, seat.rank)
+    parent.send(outcome)
+    # Stay until the parent ends us: leaving would break the collectives of ranks still at work.
+    threading.Event().wait()
+
+
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

@@ -1,0 +1,112 @@
+"""The word table, sharded by row: row i lives on rank i mod N, at position i div N."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mugdist.jit import Ints
+from mugdist.kernels.distinct import distinct
+from mugdist.kernels.interface import ACCUMULATORS, Rows
+from mugdist.model.geometry import BIASES
+from mugdist.model.initial import initial_rows
+from mugdist.parallel.world import World
+
+_NUMBERS_PER_BLOCK = 2**20
+
+
+class Sharding(NamedTuple):
+    """Which rows one rank owns. Ids are sorted by frequency, so striding balances the load."""
+
+    n_rows: int
+    rank: int
+    ranks: int
+
+    def count_below(self, row: int) -> int:
+        """How many owned rows have a smaller id: the position of the first that does not."""
+        return len(range(self.rank, min(row, self.n_rows), self.ranks))
+
+    def ids(self, start: int = 0, stop: int | None = None) -> Ints:
+        """The ids at these positions."""
+        owned = range(self.rank, self.n_rows, self.ranks)[start:stop]
+        return np.arange(owned.start, owned.stop, owned.step)
+
+
+class _Route(NamedTuple):
+    order: Tensor  # int64[n_slots]: the slots, grouped by owner
+    asked: list[int]  # how many rows this rank asked of each
+    served: list[int]  # how many each asked of this one
+    positions: Tensor  # int64[sum(served)]: of the rows served
+
+
+class Fetched(NamedTuple):
+    rows: Rows
+    slots: Tensor  # int64[n_ids]: each requested id's slot in `rows`
+    route: _Route | None  # None with one rank
+
+
+class ShardedTable:
+    """Plain tensors, not Parameters, which DeepSpeed would overwrite with rank 0's."""
+
+    def __init__(self, world: World, n_rows: int, dim: int) -> None:
+        self.world = world
+        self.sharding = Sharding(n_rows, world.rank, world.size)
+        self.dim = dim
+        owned = self.sharding.count_below(n_rows)
+        self.values = _zeros(owned, dim + BIASES, world.device)
+        self.accumulators = _zeros(owned, ACCUMULATORS, world.device)
+
+    def initialise(self, seed: int) -> None:
+        for start, stop in blocks(len(self.values), self.dim):
+            self.values[start:stop] = initial_rows(seed, self.sharding.ids(start, stop), self.dim)
+
+    def is_finite(self) -> bool:
+        """On this rank."""
+        parts = blocks(len(self.values), self.dim)
+        return all(self.values[start:stop].isfinite().all() for start, stop in parts)
+
+    def fetch(self, ids: Tensor) -> Fetched:
+        """Collective. Each distinct row travels once."""
+        unique, slots = distinct(ids)
+        world = self.world
+        if world.size == 1:
+            return Fetched(Rows(self.values, unique), slots, None)
+        owners = unique % world.size
+        order = torch.argsort(owners, stable=True)
+        counts = torch.bincount(owners, minlength=world.size)
+        one_each = [1] * world.size
+        asked, served = counts.tolist(), world.exchange(counts, one_each, one_each).tolist()
+        positions = world.exchange(unique[order] // world.size, asked, served)
+        values = world.exchange(self.values.index_select(0, positions), served, asked)
+        index = torch.empty_like(order)
+        index[order] = torch.arange(len(order), device=order.device)
+        return Fetched(Rows(values, index), slots, _Route(order, asked, served, positions))
+
+    def return_gradient(self, fetched: Fetched, gradient: Tensor) -> tuple[Rows, Tensor]:
+        """Collective. [n_slots, dim + 2] to the owned rows that any rank used, and their sums."""
+        if (route := fetched.route) is None:
+            return fetched.rows, gradient
+        outgoing = gradient.index_select(0, route.order)
+        incoming = self.world.exchange(outgoing, route.asked, route.served)
+        positions, slots = distinct(route.positions)
+        summed = incoming.new_zeros(len(positions), incoming.shape[1])
+        return Rows(self.values, positions), summed.index_add_(0, slots, incoming)
+
+    def lookup(self, ids: Ints) -> Tensor:
+        """Collective. float32[len(ids), dim + 2]."""
+        rows, slots, _ = self.fetch(torch.from_numpy(ids).to(self.world.device))
+        return rows.values[rows.index[slots]]
+
+
+def blocks(n_rows: int, dim: int, numbers: int = _NUMBERS_PER_BLOCK) -> Iterator[tuple[int, int]]:
+    """(start, stop) of runs of rows that are small enough to copy."""
+    size = max(1, numbers // dim)
+    return ((start, min(start + size, n_rows)) for start in range(0, n_rows, size))
+
+
+def _zeros(n_rows: int, width: int, device: torch.device) -> Tensor:
+    if device.type == "cpu":  # NumPy asks for huge pages, which speeds up scattered access
+        return torch.from_numpy(np.zeros((n_rows, width), np.float32))
+    return torch.zeros(n_rows, width, device=device)

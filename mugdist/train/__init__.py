@@ -1,0 +1,1 @@
+"""Negatives, the schedule, the trainer, and checkpoints."""

@@ -1,0 +1,160 @@
+"""The checkpoint format: each rank's rows in its own file, readable on any number of ranks."""
+
+import logging
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from mugdist.config.settings import Settings
+from mugdist.data.vocabulary import Vocabulary
+from mugdist.errors import MugdistError
+from mugdist.model.saved import ModelManifest, Selection, save_model, save_tensors
+from mugdist.parallel.relations import VALUES
+from mugdist.parallel.table import ShardedTable, Sharding, blocks
+from mugdist.storage import Manifest, remove_folder, seal, staged_folder
+
+_KEPT = 2  # the older one stands in if the newer is damaged
+_RELATIONS_FILE = "relations.safetensors"
+_NUMBERS_PER_MODEL_FILE = 2**25
+_log = logging.getLogger(__name__)
+
+
+class CheckpointManifest(Manifest):
+    KIND = "checkpoint"
+    FORMAT_VERSION = 1
+
+    settings: Settings
+    dataset_fingerprint: str
+    step: int
+    words: int
+    ranks: int
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    folder: Path
+    manifest: CheckpointManifest
+
+    @classmethod
+    def open(cls, folder: Path) -> "Checkpoint":
+        manifest = CheckpointManifest.read(folder)
+        manifest.verify(folder)
+        return cls(folder, manifest)
+
+    def relation_state(self) -> dict[str, Tensor]:
+        return safetensors.torch.load(self.manifest.read_bytes(self.folder, _RELATIONS_FILE))
+
+    def restore(self, table: ShardedTable) -> None:
+        sharding = table.sharding
+        for start, stop in blocks(sharding.n_rows, table.dim):
+            first, last = sharding.count_below(start), sharding.count_below(stop)
+            owned = sharding.ids(first, last) - start
+            table.values[first:last] = self._read("rows", start, stop)[owned]
+            table.accumulators[first:last] = self._read("accumulators", start, stop)[owned]
+
+    def export(self, vocabulary: Vocabulary, out: Path, selection: Selection | None = None) -> None:
+        """Write the model: the words and relations of the graphs it trained on."""
+        settings = self.manifest.settings
+        trained = vocabulary.words_of(settings.graphs)
+        manifest = ModelManifest(
+            settings=settings,
+            dataset_fingerprint=self.manifest.dataset_fingerprint,
+            step=self.manifest.step,
+            relations=vocabulary.relations_of(settings.graphs),
+            selection=selection,
+        )
+        words = [vocabulary.words[index] for index in np.flatnonzero(trained)]
+        rows: Iterator[Tensor] = (
+            self._read("rows", start, stop)[trained[start:stop]]
+            for start, stop in blocks(len(vocabulary), settings.dim, _NUMBERS_PER_MODEL_FILE)
+        )
+        save_model(out, manifest, words, rows, self.relation_state()[VALUES])
+
+    def _read(self, tensor: str, start: int, stop: int) -> Tensor:
+        """The rows [start, stop) of the whole table, collected from every rank's file."""
+        ids, parts = [], []
+        for rank in range(self.manifest.ranks):
+            sharding = Sharding(self.manifest.words, rank, self.manifest.ranks)
+            first, last = sharding.count_below(start), sharding.count_below(stop)
+            if first < last:
+                with safetensors.safe_open(self.folder / _rows_file(rank), "pt") as file:
+                    parts.append(file.get_slice(tensor)[first:last])
+                ids.append(sharding.ids(first, last))
+        return torch.cat(parts)[np.argsort(np.concatenate(ids))]
+
+
+class CheckpointStore:
+    """The checkpoints of one training."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def path(self, step: int) -> Path:
+        return self.folder / f"step-{step:09d}"
+
+    def newest(self) -> Checkpoint | None:
+        """The newest that is intact. Raises if there are some, but none is."""
+        failures: list[MugdistError] = []
+        for step in reversed(self._steps()):
+            try:
+                checkpoint = Checkpoint.open(self.path(step))
+            except MugdistError as error:
+                failures.append(error)
+                continue
+            for failure in failures:
+                _log.warning("%s; falling back to %s", failure, checkpoint.folder.name)
+            return checkpoint
+        if failures:
+            raise failures[0]
+        return None
+
+    def save(
+        self, manifest: CheckpointManifest, table: ShardedTable, relations: Mapping[str, Tensor]
+    ) -> None:
+        """Collective."""
+        world, target = table.world, self.path(manifest.step)
+
+        def stage() -> Path:
+            # Training came here from an earlier step, so these were found damaged.
+            for step in self._steps():
+                if step >= manifest.step:
+                    remove_folder(self.path(step))
+            return leader_only.enter_context(staged_folder(target))
+
+        def write_rows() -> dict[str, str]:
+            path = staging / _rows_file(world.rank)
+            save_tensors(path, {"rows": table.values, "accumulators": table.accumulators})
+            return seal(path)
+
+        def publish() -> None:
+            save_tensors(staging / _RELATIONS_FILE, relations)
+            files = seal(staging / _RELATIONS_FILE)
+            files |= {name: digest for part in row_files for name, digest in part.items()}
+            manifest.model_copy(update={"files": files}).write(staging)
+            leader_only.close()
+            self.prune(_KEPT)
+
+        with ExitStack() as leader_only:
+            staging = world.leader(stage)
+            row_files = world.each(write_rows)
+            world.leader(publish)
+
+    def prune(self, keep: int) -> None:
+        for step in self._steps()[::-1][keep:]:
+            remove_folder(self.path(step))
+
+    def _steps(self) -> list[int]:
+        matches = (re.fullmatch(r"step-(\d{9,})", path.name) for path in self.folder.glob("step-*"))
+        return sorted(int(match[1]) for match in matches if match)
+
+
+def _rows_file(rank: int) -> str:
+    return f"rows-{rank:05d}.safetensors"
