@@ -8,43 +8,47 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
 Ints = NDArray[np.int64]
+Real = float | np.float32
+Index = int | np.int64
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-# Lets sums vectorise. Full fast-math would also assume away the NaNs that reveal divergence.
-_FAST_MATH = {"contract", "reassoc", "nsz", "arcp"}
+_OPTIONS: dict[str, Any] = {
+    # Lets sums vectorise. Full fast-math would also assume away the NaNs that reveal divergence.
+    "fastmath": {"contract", "reassoc", "nsz", "arcp"},
+    "error_model": "numpy",
+}
 
 
 def compiled(function: _Function) -> _Function:
-    return _compile(function)
-
-
-def inlined(function: _Function) -> _Function:
-    """For a short inner loop that allocates nothing, and so needs no reference counts."""
-    return _compile(function, forceinline=True, _nrt=False)
-
-
-def accessor(function: _Function) -> _Function:
-    """For a one-liner that returns a view, which an `inlined` function may not do."""
-    return _compile(function, inline="always")
+    return _cached(function, parallel=False)
 
 
 def threaded(function: _Function) -> _Function:
     """For a function whose `numba.prange` loop runs on several threads."""
-    return _compile(function, parallel=True)
+    return _cached(function, parallel=True)
 
 
-def _compile(function: _Function, **options: bool | str) -> _Function:
+def inlined(function: _Function) -> _Function:
+    """For part of a compiled function. It may not allocate, and so counts no references."""
+    return cast(_Function, register_jitable(forceinline=True, _nrt=False, **_OPTIONS)(function))
+
+
+def accessor(function: _Function) -> _Function:
+    """For a one-liner that returns a view, which an `inlined` function may not do."""
+    return cast(_Function, numba.njit(inline="always")(function))
+
+
+def _cached(function: _Function, parallel: bool) -> _Function:
     # Numba checks only the function's own file, and would keep stale code for a callee that
     # changed in another. It names cache files after `__qualname__`, so the digest goes there.
     function.__qualname__ += f"_{_compiled_sources_digest()}"
-    decorate = numba.njit(
-        cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy", **options
-    )
+    decorate = numba.njit(cache=True, nogil=True, parallel=parallel, **_OPTIONS)
     return cast(_Function, decorate(function))
 
 

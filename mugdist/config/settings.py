@@ -68,7 +68,7 @@ class Settings(Section):
     syntax: GraphSettings = GraphSettings()
 
     bias_lr: float = Field(default=0.3, ge=0, le=_LARGEST_RATE)
-    relation_lr: float = Field(default=0.01, ge=0, le=_LARGEST_RATE)
+    relation_lr: float = Field(default=0.03, ge=0, le=_LARGEST_RATE)
     relation_every: int = Field(default=8, ge=1, le=1024)
     relation_clip: float = Field(default=0.0, ge=0)
     relation_schedule: Literal["constant", "linear"] = "constant"

@@ -36,7 +36,7 @@ class Vocabulary:
 
     def words_of(self, graphs: Iterable[Graph]) -> NDArray[np.bool_]:
         """bool[n_words]: the words that occur in any of `graphs`."""
-        return np.stack([self.member[graph] for graph in graphs]).any(axis=0)
+        return np.asarray(np.any([self.member[graph] for graph in graphs], axis=0))
 
     def relations_of(self, graphs: Iterable[Graph]) -> list[Relation]:
         return [(graph, name) for graph in graphs for name in self.relations[graph]]

@@ -9,10 +9,10 @@ ACCUMULATORS = 3  # per row: vector, head bias, tail bias
 
 
 class Rows(NamedTuple):
-    """The distinct rows that a step touches. A row's position among them is its slot."""
+    """The distinct rows that a step touches. A row's number among them is its slot."""
 
     values: Tensor  # float32[any, dim + 2]; may be the whole table, to save a copy
-    index: Tensor  # int64[n_slots]: where each slot's row is in `values`
+    positions: Tensor  # int64[n_slots]: where each slot's row is in `values`
 
 
 class Batch(NamedTuple):

@@ -18,7 +18,7 @@ class TorchBackend:
     def gradients(
         self, batch: Batch, rows: Rows, relations: Tensor, relation_gradient: Tensor
     ) -> tuple[Tensor, Tensor]:
-        touched = rows.values.index_select(0, rows.index).requires_grad_()
+        touched = rows.values.index_select(0, rows.positions).requires_grad_()
         relations = relations.detach().requires_grad_()
         loss = self._loss(batch, touched, relations)
         row_gradient, gradient = torch.autograd.grad(loss, (touched, relations))
@@ -29,14 +29,14 @@ class TorchBackend:
         self, rows: Rows, accumulators: Tensor, gradient: Tensor, lr: float, bias_lr: float
     ) -> None:
         squares = gradient.square()
-        sums = accumulators.index_select(0, rows.index)  # [n_slots, 3]
+        sums = accumulators.index_select(0, rows.positions)  # [n_slots, 3]
         sums[:, 0] += squares[:, VECTOR].mean(dim=1)
         sums[:, 1:] += squares[:, -BIASES:]
-        accumulators.index_copy_(0, rows.index, sums)
+        accumulators.index_copy_(0, rows.positions, sums)
         scale = (sums + ADAGRAD_EPSILON).rsqrt()
         step = gradient * (lr * scale[:, :1])
         step[:, -BIASES:] = gradient[:, -BIASES:] * (bias_lr * scale[:, 1:])
-        rows.values.index_add_(0, rows.index, step, alpha=-1)
+        rows.values.index_add_(0, rows.positions, step, alpha=-1)
 
     def _loss(self, batch: Batch, touched: Tensor, relations: Tensor) -> Tensor:
         n, row_width = len(batch.relations), touched.shape[1]

@@ -50,7 +50,7 @@ class ModelManifest(Manifest):
 def save_model(
     out: Path, manifest: ModelManifest, words: list[str], rows: Iterable[Tensor], relations: Tensor
 ) -> None:
-    """`rows` are consecutive blocks [n, dim + 2]; each becomes a file, so none need fit together."""
+    """`rows` are consecutive blocks [n, dim + 2]; each becomes a file, so memory stays small."""
     with staged_folder(out) as folder:
         row_files = []
         for number, block in enumerate(rows):

@@ -32,6 +32,5 @@ def choose_device(settings: Settings, ranks: int) -> DeviceType:
     return "cuda"
 
 
-def choose_threads(settings: Settings, ranks_on_machine: int) -> int:
-    share = usable_cores() // ranks_on_machine
-    return settings.threads or max(1, min(share, _MOST_THREADS_BY_DEFAULT))
+def choose_threads(settings: Settings, cores_per_rank: int) -> int:
+    return settings.threads or max(1, min(cores_per_rank, _MOST_THREADS_BY_DEFAULT))

@@ -7,8 +7,7 @@ import os
 import signal
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
@@ -16,13 +15,13 @@ from typing import Any, cast
 
 from mugdist.errors import MugdistError, portable
 from mugdist.parallel.devices import DeviceType
+from mugdist.parallel.signals import STOP_SIGNALS, stopping_gently
 from mugdist.parallel.world import Seat, World, join_world
 
 Report = Callable[[Any], None]
 # Called on every rank with its world, a way to report to the caller, and "was I asked to stop?".
 RankWork = Callable[[World, Report, Callable[[], bool]], None]
 
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _SECONDS_TO_FIND_CAUSE = 1.0
 
 
@@ -32,7 +31,11 @@ def run_ranks(work: RankWork, size: int, device: DeviceType, report: Report) -> 
     SIGINT or SIGTERM asks the ranks to stop, and a second one ends them at once.
     """
     stop = multiprocessing.get_context("spawn").RawValue("b", False)
-    with _asking_to_stop(stop), tempfile.TemporaryDirectory(prefix="mugdist-") as scratch:
+
+    def ask_to_stop() -> None:
+        stop.value = True
+
+    with stopping_gently(ask_to_stop), tempfile.TemporaryDirectory(prefix="mugdist-") as scratch:
         rendezvous = Path(scratch, "rendezvous") if size > 1 else None
         seats = [
             Seat(rank, size, f"cuda:{rank}" if device == "cuda" else "cpu", rendezvous)
@@ -42,21 +45,6 @@ def run_ranks(work: RankWork, size: int, device: DeviceType, report: Report) -> 
             work(join_world(seats[0]), report, lambda: bool(stop.value))
         else:
             _run_processes(work, seats, stop, report)
-
-
-@contextmanager
-def _asking_to_stop(stop: Any) -> Iterator[None]:
-    def ask(_signal: int, _frame: object) -> None:
-        if stop.value:
-            raise KeyboardInterrupt
-        stop.value = True
-
-    previous = {number: signal.signal(number, ask) for number in _STOP_SIGNALS}
-    try:
-        yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
 
 
 def _run_processes(work: RankWork, seats: list[Seat], stop: Any, report: Report) -> None:
@@ -117,7 +105,7 @@ class _LogRelay(logging.handlers.QueueHandler):
 
 
 def _rank_main(work: RankWork, seat: Seat, stop: Any, parent: Connection, log_level: int) -> None:
-    for number in _STOP_SIGNALS:  # a terminal or Slurm signals all; the parent decides
+    for number in STOP_SIGNALS:  # a terminal or Slurm signals all; the parent decides
         signal.signal(number, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     log = logging.getLogger("mugdist")

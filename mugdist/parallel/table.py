@@ -97,7 +97,7 @@ class ShardedTable:
     def lookup(self, ids: Ints) -> Tensor:
         """Collective. float32[len(ids), dim + 2]."""
         rows, slots, _ = self.fetch(torch.from_numpy(ids).to(self.world.device))
-        return rows.values[rows.index[slots]]
+        return rows.values[rows.positions[slots]]
 
 
 def blocks(n_rows: int, dim: int, numbers: int = _NUMBERS_PER_BLOCK) -> Iterator[tuple[int, int]]:

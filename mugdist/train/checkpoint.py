@@ -73,7 +73,7 @@ class Checkpoint:
         )
         words = [vocabulary.words[index] for index in np.flatnonzero(trained)]
         rows: Iterator[Tensor] = (
-            self._read("rows", start, stop)[trained[start:stop]]
+            self._read("rows", start, stop)[np.flatnonzero(trained[start:stop])]
             for start, stop in blocks(len(vocabulary), settings.dim, _NUMBERS_PER_MODEL_FILE)
         )
         save_model(out, manifest, words, rows, self.relation_state()[VALUES])

@@ -11,7 +11,7 @@ from mugdist.config.settings import Settings, describe_changes
 from mugdist.data.dataset import Dataset
 from mugdist.errors import MugdistError, StoppedError
 from mugdist.model.saved import CHECKPOINTS_IN_RUN, MODEL_IN_RUN, ModelManifest
-from mugdist.parallel.devices import choose_device, choose_threads
+from mugdist.parallel.devices import choose_device, choose_threads, usable_cores
 from mugdist.parallel.launch import Report, run_ranks
 from mugdist.parallel.world import World
 from mugdist.storage import Manifest, remove_leftovers
@@ -41,7 +41,7 @@ def train(
     for folder in (out, checkpoints.folder):
         remove_leftovers(folder)
 
-    threads = choose_threads(settings, ranks)
+    threads = choose_threads(settings, usable_cores() // ranks)
     work = functools.partial(_train_rank, dataset_folder, settings, threads, checkpoints, resume)
     run_ranks(work, ranks, device, report)
     final = checkpoints.newest()

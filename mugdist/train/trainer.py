@@ -30,6 +30,7 @@ class Round(NamedTuple):
 
     step: int
     total_steps: int
+    steps: int  # this and the rest are of the round alone
     examples: int
     loss: float  # summed
     seconds: float
@@ -88,7 +89,8 @@ class Trainer:
                 raise self._diverged("the loss is")
             if checkpoint or self.step == self.schedule.total:
                 self.save()
-            yield Round(self.step, self.schedule.total, examples, loss, time.monotonic() - began)
+            seconds = time.monotonic() - began
+            yield Round(self.step, self.schedule.total, steps, examples, loss, seconds)
             if stop:
                 return
 

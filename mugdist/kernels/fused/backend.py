@@ -40,7 +40,7 @@ class FusedBackend:
         step = Step(
             kind=self._kind,
             rows=values,
-            used=rows.index.numpy()[slots],
+            used=rows.positions.numpy()[slots],
             relation_ids=batch.relations.numpy(),
             relations=normalised,
             shared=batch.shared,
@@ -55,7 +55,7 @@ class FusedBackend:
             d_relations=self._buffer("d_relations", (self._lanes, *raw.shape)),
             touched=self._buffer("touched", (self._lanes, len(raw)), np.bool_),
         )
-        d_rows = self._buffer("d_rows", (len(rows.index), row_width))
+        d_rows = self._buffer("d_rows", (len(rows.positions), row_width))
         losses = use_gradients(step, work)
         merge_rows(step, work, slots, d_rows)
         merge_relations(work, raw, relation_gradient.numpy())
@@ -64,7 +64,7 @@ class FusedBackend:
     def update(
         self, rows: Rows, accumulators: Tensor, gradient: Tensor, lr: float, bias_lr: float
     ) -> None:
-        values, index = rows.values.numpy(), rows.index.numpy()
+        values, index = rows.values.numpy(), rows.positions.numpy()
         adagrad(values, accumulators.numpy(), index, gradient.numpy(), float(lr), float(bias_lr))
 
     def _buffer(self, name: str, shape: tuple[int, ...], dtype: type = np.float32) -> np.ndarray:

@@ -11,7 +11,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from mugdist.jit import Floats, Ints, accessor, compiled, inlined, threaded
+from mugdist.jit import Floats, Index, Ints, Real, accessor, compiled, inlined, threaded
 from mugdist.kernels.fused import transform, vectors
 from mugdist.kernels.fused.logistic import softplus_to_slopes
 
@@ -50,13 +50,13 @@ def use_gradients(step: Step, work: Workspace) -> NDArray[np.float64]:
 
 
 @compiled
-def _lane(step: Step, work: Workspace, lane: int) -> float:
+def _lane(step: Step, work: Workspace, lane: Index) -> Real:
     n, dim = work.queries.shape
     chunks, lanes = -(-n // step.chunk), len(work.touched)
     differences = np.empty((step.chunk, dim), np.float32)
     d_queries = np.empty((step.chunk, dim), np.float32)
     weights = np.empty(step.chunk, np.float32)
-    loss = 0.0
+    loss: Real = 0.0
     for chunk in range(lane * chunks // lanes, (lane + 1) * chunks // lanes):
         start = chunk * step.chunk
         size = min(step.chunk, n - start)
@@ -84,7 +84,7 @@ def _queries(step: Step, work: Workspace, start: int, differences: Floats, weigh
 
 
 @compiled
-def _shared_negatives(step: Step, work: Workspace, chunk: int, d_queries: Floats) -> float:
+def _shared_negatives(step: Step, work: Workspace, chunk: int, d_queries: Floats) -> Real:
     """Score a chunk against its pool with three matrix products. Writes `d_queries`."""
     (n, dim), size = work.queries.shape, len(d_queries)
     start, first_use = chunk * step.chunk, 2 * n + chunk * step.width
@@ -148,10 +148,10 @@ def _finish_shared(
 
 
 @inlined
-def _independent_negatives(step: Step, work: Workspace, start: int, d_queries: Floats) -> float:
+def _independent_negatives(step: Step, work: Workspace, start: int, d_queries: Floats) -> Real:
     """Score each example against its own negatives. Writes `d_queries`."""
     n, dim = work.queries.shape
-    loss = 0.0
+    loss: Real = 0.0
     for i in range(len(d_queries)):
         example = start + i
         query, slopes = work.queries[example], work.slopes[example]
@@ -170,7 +170,7 @@ def _independent_negatives(step: Step, work: Workspace, start: int, d_queries: F
 
 
 @compiled
-def _positives(step: Step, work: Workspace, start: int, d_queries: Floats) -> float:
+def _positives(step: Step, work: Workspace, start: int, d_queries: Floats) -> Real:
     """Score each example's true tail. Adds to `d_queries`."""
     n, dim = work.queries.shape
     slopes = np.empty(len(d_queries), np.float32)
@@ -193,7 +193,7 @@ def _positives(step: Step, work: Workspace, start: int, d_queries: Floats) -> fl
 def _heads(
     step: Step,
     work: Workspace,
-    lane: int,
+    lane: Index,
     start: int,
     differences: Floats,
     weights: Floats,

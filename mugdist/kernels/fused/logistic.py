@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mugdist.jit import Floats, inlined
+from mugdist.jit import Floats, Real, inlined
 
 _F = np.float32
 # Beyond this, exp(-|x|) < 2e-11 counts for nothing, and its products would turn denormal and slow.
@@ -14,7 +14,7 @@ _ATANH_SERIES = tuple(_F(1 / n) for n in (13, 11, 9, 7, 5, 3, 1))
 
 
 @inlined
-def softplus_to_slopes(scores: Floats, weight: float) -> float:
+def softplus_to_slopes(scores: Floats, weight: Real) -> Real:
     """Return weight * sum(softplus(scores)), and replace each score by that sum's derivative.
 
     A NaN among the scores makes the result NaN.
@@ -25,7 +25,7 @@ def softplus_to_slopes(scores: Floats, weight: float) -> float:
         tail = _exp_of_minus(abs(score))
         loss += (_F(0) if score < 0 else score) + _log1p(tail)
         scores[i] = _F(weight) * (tail if score < 0 else _F(1)) / (_F(1) + tail)
-    return _F(weight) * loss  # type: ignore[return-value]
+    return _F(weight) * loss
 
 
 @inlined

@@ -3,7 +3,7 @@
 import numba
 import numpy as np
 
-from mugdist.jit import Floats, Ints, compiled, inlined, threaded
+from mugdist.jit import Floats, Index, Ints, compiled, inlined, threaded
 from mugdist.kernels.fused import transform, vectors
 from mugdist.kernels.fused.gradients import Step, Workspace
 
@@ -48,7 +48,7 @@ def _uses_by_slot(slots: Ints, n_slots: int) -> tuple[Ints, Ints]:
 
 @inlined
 def _merge_lane(
-    step: Step, work: Workspace, starts: Ints, uses: Ints, d_rows: Floats, lane: int
+    step: Step, work: Workspace, starts: Ints, uses: Ints, d_rows: Floats, lane: Index
 ) -> None:
     (n, dim), lanes = work.queries.shape, len(work.touched)
     for slot in range(lane * len(d_rows) // lanes, (lane + 1) * len(d_rows) // lanes):

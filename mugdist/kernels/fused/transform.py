@@ -6,7 +6,7 @@ serves both Givens maps: `sign` is +1 for a rotation and -1 for a reflection.
 
 import numpy as np
 
-from mugdist.jit import Floats, inlined
+from mugdist.jit import Floats, Real, inlined
 from mugdist.kernels.fused import vectors
 from mugdist.kernels.fused.logistic import sigmoid
 from mugdist.model.geometry import PAIR_EPSILON
@@ -18,20 +18,20 @@ _ROTATE, _REFLECT = np.float32(1), np.float32(-1)
 
 
 @inlined
-def forward(kind: int, x: Floats, relation: Floats, query: Floats, difference: Floats) -> float:
+def forward(kind: int, x: Floats, relation: Floats, query: Floats, difference: Floats) -> Real:
     """Write q. AttE also keeps Rot(x) - Ref(x) in `difference`, and returns its weight."""
-    weight = np.float32(0)
+    weight: Real = np.float32(0)
     if kind == ATTE:
         _givens(difference, x, relation[_PAIRS], _ROTATE)
         _givens(query, x, relation[_REFLECTION], _REFLECT)
         vectors.add(difference, -1, query)
         logit = vectors.dot(difference, relation[_ATTENTION]) / np.sqrt(np.float32(len(x)))
         weight = sigmoid(logit)
-        vectors.add(query, weight, difference)  # type: ignore[arg-type]
+        vectors.add(query, weight, difference)
     else:
         _givens(query, x, relation[_PAIRS], _ROTATE if kind == ROTE else _REFLECT)
     vectors.add(query, 1, relation[_TRANSLATION])
-    return weight  # type: ignore[return-value]
+    return weight
 
 
 @inlined
@@ -40,7 +40,7 @@ def backward(
     x: Floats,
     relation: Floats,
     difference: Floats,
-    weight: float,
+    weight: Real,
     d_query: Floats,
     d_x: Floats,
     d_relation: Floats,

@@ -3,7 +3,7 @@
 import numba
 import numpy as np
 
-from mugdist.jit import Floats, Ints, inlined, threaded
+from mugdist.jit import Floats, Index, Ints, Real, inlined, threaded
 from mugdist.kernels.fused import vectors
 from mugdist.kernels.interface import ADAGRAD_EPSILON
 
@@ -12,7 +12,7 @@ _PREFETCH_DISTANCE = 2
 
 @threaded
 def adagrad(
-    rows: Floats, accumulators: Floats, index: Ints, gradient: Floats, lr: float, bias_lr: float
+    rows: Floats, accumulators: Floats, index: Ints, gradient: Floats, lr: Real, bias_lr: Real
 ) -> None:
     for slot in numba.prange(len(index)):
         _update_row(rows, accumulators, index, gradient, np.int64(slot), lr, bias_lr)
@@ -24,9 +24,9 @@ def _update_row(
     accumulators: Floats,
     index: Ints,
     gradient: Floats,
-    slot: int,
-    lr: float,
-    bias_lr: float,
+    slot: Index,
+    lr: Real,
+    bias_lr: Real,
 ) -> None:
     ahead = index[min(slot + _PREFETCH_DISTANCE, len(index) - 1)]
     vectors.prefetch(rows[ahead])
@@ -41,6 +41,6 @@ def _update_row(
 
 
 @inlined
-def _step_size(rate: float, accumulated: np.float32) -> float:
-    size: float = np.float32(rate) / np.sqrt(accumulated + np.float32(ADAGRAD_EPSILON))
+def _step_size(rate: Real, accumulated: np.float32) -> Real:
+    size: Real = np.float32(rate) / np.sqrt(accumulated + np.float32(ADAGRAD_EPSILON))
     return size

@@ -8,7 +8,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from mugdist.jit import Floats, inlined
+from mugdist.jit import Floats, Real, inlined
 
 _FLOATS_PER_CACHE_LINE = 16
 
@@ -26,48 +26,48 @@ def clear(out: Floats) -> None:
 
 
 @inlined
-def add(out: Floats, scale: float, x: Floats) -> None:
+def add(out: Floats, scale: Real, x: Floats) -> None:
     """out += scale * x"""
     for i in range(len(out)):
         out[i] += np.float32(scale) * x[i]
 
 
 @inlined
-def combine(out: Floats, a: float, x: Floats, b: float, y: Floats) -> None:
+def combine(out: Floats, a: Real, x: Floats, b: Real, y: Floats) -> None:
     """out = a * x + b * y"""
     for i in range(len(out)):
         out[i] = np.float32(a) * x[i] + np.float32(b) * y[i]
 
 
 @inlined
-def add_difference(out: Floats, scale: float, x: Floats, y: Floats) -> None:
+def add_difference(out: Floats, scale: Real, x: Floats, y: Floats) -> None:
     """out += scale * (x - y)"""
     for i in range(len(out)):
         out[i] += np.float32(scale) * (x[i] - y[i])
 
 
 @inlined
-def total(x: Floats) -> float:
+def total(x: Floats) -> Real:
     result = np.float32(0)
     for i in range(len(x)):
         result += x[i]
-    return result  # type: ignore[return-value]
+    return result
 
 
 @inlined
-def dot(x: Floats, y: Floats) -> float:
+def dot(x: Floats, y: Floats) -> Real:
     result = np.float32(0)
     for i in range(len(x)):
         result += x[i] * y[i]
-    return result  # type: ignore[return-value]
+    return result
 
 
 @inlined
-def squared_distance(x: Floats, y: Floats) -> float:
+def squared_distance(x: Floats, y: Floats) -> Real:
     result = np.float32(0)
     for i in range(len(x)):
         result += (x[i] - y[i]) * (x[i] - y[i])
-    return result  # type: ignore[return-value]
+    return result
 
 
 @inlined

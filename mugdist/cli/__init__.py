@@ -1,0 +1,1 @@
+"""The command line. Commands are thin, and import heavy modules only when they run."""

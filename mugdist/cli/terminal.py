@@ -1,0 +1,57 @@
+"""Where output goes: results to standard output, everything else to standard error."""
+
+import json
+import logging
+import sys
+from collections.abc import Iterable, Sequence
+from typing import NoReturn
+
+
+class _NoticeHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        notice(prefix + record.getMessage())
+
+
+def start_logging() -> None:
+    log = logging.getLogger("mugdist")
+    log.handlers = [_NoticeHandler()]
+    log.setLevel(logging.INFO)
+    log.propagate = False
+
+
+def notice(text: str) -> None:
+    # Looked up at each call: a progress bar swaps the stream to keep lines above itself.
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def fail(text: str, status: int = 1) -> NoReturn:
+    notice(text)
+    sys.exit(status)
+
+
+def say(text: str = "") -> None:
+    print(printable(text), flush=True)
+
+
+def say_json(value: object) -> None:
+    print(json.dumps(value, indent=2, allow_nan=False))
+
+
+def say_table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> None:
+    """Plain and never cut to the terminal's width, so that it survives a log or a paste."""
+    table = [[printable(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    table.insert(1, ["-" * width for width in widths])
+    for row in table:
+        cells = (
+            cell.ljust(width) if column < text_columns else cell.rjust(width)
+            for column, (cell, width) in enumerate(zip(row, widths, strict=True))
+        )
+        print("  ".join(cells).rstrip())
+    say()
+
+
+def printable(text: str) -> str:
+    """Users' text must not drive the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)

@@ -1,0 +1,110 @@
+"""A sweep's search space: for each searched setting, a list of values or a range."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import Field
+
+from mugdist.config.settings import EXECUTION_KEYS, SETTING_KEYS, Section, Settings, spread, targets
+from mugdist.config.sources import Entry, Layer, validate
+from mugdist.errors import MugdistError
+
+PREFIX = "space."
+MAX_GRID_POINTS = 100_000
+
+Value = int | float | str
+Point = dict[str, Value]
+
+
+class Range(Section):
+    """Whole numbers if the setting takes them."""
+
+    low: int | float
+    high: int | float
+    log: bool = False
+
+
+class _WrittenRange(Section):
+    low: float
+    high: float
+    log: bool = False
+    step: float | None = Field(default=None, gt=0)
+
+
+Dimension = list[Value] | Range
+
+_SEARCHABLE = [k for k in SETTING_KEYS if k not in {"architecture", "method", *EXECUTION_KEYS}]
+SPACE_KEYS = [
+    f"{PREFIX}{key}{field}"
+    for key in _SEARCHABLE
+    for field in ("", *(f".{name}" for name in _WrittenRange.model_fields))
+]
+
+Written = dict[str, Entry]  # a dimension's entries by field; a list has the one field ""
+
+
+def written_dimensions(layer: Layer) -> dict[str, Written]:
+    dimensions: dict[str, Written] = {}
+    for full_key, entry in layer.items():
+        if full_key.startswith(PREFIX):
+            key = full_key.removeprefix(PREFIX)
+            stem, _, field = key.rpartition(".")
+            key, field = (stem, field) if field in _WrittenRange.model_fields else (key, "")
+            dimensions.setdefault(key, {})[field] = entry
+    return dimensions
+
+
+def parse_dimension(key: str, written: Written, fixed: Mapping[str, Entry]) -> Dimension:
+    """Every value is checked as the setting it will become."""
+    first = next(iter(written.values()))
+    entry = first._replace(key=PREFIX + key)
+
+    def typed(value: Any) -> Any:
+        settings = validate(Settings, {**fixed, **spread({key: entry._replace(value=value)})})
+        return settings.flat()[targets(key)[0]]
+
+    if "" in written:
+        if len(written) > 1 or not isinstance(first.value, list) or not first.value:
+            raise entry.error(
+                "expected either a list like [1, 2] or a range like {low: 1, high: 2}"
+            )
+        return list(dict.fromkeys(map(typed, first.value)))
+    if not {"low", "high"} <= written.keys():
+        raise entry.error("a range needs both low and high")
+    bounds = validate(_WrittenRange, written)
+    low, high = typed(written["low"].value), typed(written["high"].value)
+    if not low < high:
+        raise entry.error("low must be below high")
+    if bounds.log and (low <= 0 or bounds.step):
+        raise entry.error("a log range must be positive, and takes no step")
+    if bounds.step:
+        steps = (high - low) / bounds.step
+        if steps > 1000:
+            raise entry.error("a range with a step holds at most 1,000 steps")
+        return [typed(f"{low + i * bounds.step:.12g}") for i in range(int(steps + 1e-9) + 1)]
+    if key == "dim":
+        raise entry.error("dim must be even, so list its values or give an even step")
+    return Range(low=low, high=high, log=bounds.log)
+
+
+def grid_size(space: Mapping[str, Dimension]) -> int | None:
+    """The number of points, or None if a range makes them countless."""
+    lists = [values for values in space.values() if isinstance(values, list)]
+    return math.prod(map(len, lists)) if len(lists) == len(space) else None
+
+
+def require_small_grid(space: Mapping[str, Dimension], origin: str) -> None:
+    size = grid_size(space)
+    if size is None or size > MAX_GRID_POINTS:
+        raise MugdistError(
+            f"{origin}: a grid needs lists or stepped ranges, with at most {MAX_GRID_POINTS:,} "
+            "points in all; or set search to random or optuna"
+        )
+
+
+def describe_point(point: Point) -> str:
+    return " ".join(
+        f"{key}={value:.4g}" if isinstance(value, float) else f"{key}={value}"
+        for key, value in point.items()
+    )

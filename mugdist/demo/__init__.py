@@ -1,0 +1,1 @@
+"""A small made-up language, for trying the whole pipeline offline."""

@@ -1,0 +1,122 @@
+"""Generating the language: a taxonomy of nouns, three classes of adjectives, and sentences.
+
+Each family of nouns has its own verbs and adjectives. In the PLANE splits, an intersective or
+subsective adjective modifies a noun of its own family, like "ripe apple", and an intensional one a
+noun of another, like "stone lion". So, unlike English, the text alone can reveal the label.
+"""
+
+import csv
+import itertools
+import random
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+_FAMILIES = 6
+_KINDS_PER_FAMILY = 5
+_NOUNS_PER_KIND = 8
+_VERBS_PER_FAMILY = 4
+_ADJECTIVES_PER_FAMILY = {"I": 4, "N": 4, "O": 8}  # by PLANE class
+_SPLITS = 5
+_NOUNS_PER_ADJECTIVE = 4  # in a PLANE split
+_HELD_OUT_TRIPLES = 40
+
+_Token = tuple[str, str, int, str]  # form, part of speech, head, relation
+
+
+class Language:
+    def __init__(self, seed: int = 0) -> None:
+        self._random = random.Random(seed)
+        syllables = ["".join(pair) for pair in itertools.product("bdfgklmnprstvz", "aeiou")]
+        spellings = ["".join(pair) for pair in itertools.product(syllables, repeat=2)]
+        self._unused = self._random.sample(spellings, len(spellings))
+
+        self._families = self._coin(_FAMILIES)
+        self._hypernym: dict[str, str] = {}
+        self._nouns: dict[str, list[str]] = {family: [] for family in self._families}
+        for family in self._families:
+            for kind in self._coin(_KINDS_PER_FAMILY):
+                nouns = self._coin(_NOUNS_PER_KIND)
+                self._hypernym |= {kind: family} | dict.fromkeys(nouns, kind)
+                self._nouns[family] += nouns
+        self._verbs = {family: self._coin(_VERBS_PER_FAMILY) for family in self._families}
+        self._adjectives = {
+            adjective: (adjective_class, family)
+            for adjective_class, count in _ADJECTIVES_PER_FAMILY.items()
+            for family in self._families
+            for adjective in self._coin(count)
+        }
+
+    def write_graph(self, folder: Path) -> None:
+        """WordNet-style triples. Held-out ones follow by symmetry from one that is trained."""
+        similar = [
+            pair
+            for nouns in self._nouns.values()
+            for pair in itertools.combinations(nouns, 2)
+            if self._hypernym[pair[0]] == self._hypernym[pair[1]] and self._random.random() < 0.4
+        ]
+        self._random.shuffle(similar)
+        mirrored = [(second, "_similar_to", first) for first, second in similar]
+        train = [(noun, "_hypernym", parent) for noun, parent in self._hypernym.items()]
+        train += [(first, "_similar_to", second) for first, second in similar]
+        splits = {
+            "valid": mirrored[:_HELD_OUT_TRIPLES],
+            "test": mirrored[_HELD_OUT_TRIPLES : 2 * _HELD_OUT_TRIPLES],
+            "train": train + mirrored[2 * _HELD_OUT_TRIPLES :],
+        }
+        for name, triples in splits.items():
+            rows = ((f"{head}.n.01", relation, f"{tail}.n.01") for head, relation, tail in triples)
+            _write_rows(folder / f"{name}.txt", rows, "\t")
+
+    def write_corpus(self, path: Path, sentences: int) -> None:
+        with path.open("w", encoding="utf-8") as file:
+            for _ in range(sentences):
+                for number, (form, tag, head, relation) in enumerate(self._sentence(), 1):
+                    file.write(f"{number}\t{form}\t{form}\t{tag}\t_\t_\t{head}\t{relation}\t_\t_\n")
+                file.write("\n")
+
+    def write_plane(self, folder: Path) -> None:
+        """Balanced splits. Validation split i and test split i share no adjective."""
+        header = ("hypo", "hyper", "label", "Adj_Class", "IT")
+        for split in range(_SPLITS):
+            halves: tuple[list[str], list[str]] = ([], [])
+            for wanted in _ADJECTIVES_PER_FAMILY:
+                adjectives = [a for a, (found, _) in self._adjectives.items() if found == wanted]
+                self._random.shuffle(adjectives)
+                halves[0].extend(adjectives[::2])
+                halves[1].extend(adjectives[1::2])
+            for part, adjectives in zip(("validation", "test"), halves, strict=True):
+                rows = [header, *self._items(adjectives)]
+                _write_rows(folder / part / f"split_{split}.csv", rows, ",")
+
+    def _items(self, adjectives: list[str]) -> Iterator[Sequence[object]]:
+        for adjective in adjectives:
+            adjective_class, own = self._adjectives[adjective]
+            label = int(adjective_class != "O")
+            families = [own] if label else [other for other in self._families if other != own]
+            nouns = [noun for family in families for noun in self._nouns[family]]
+            for noun in self._random.sample(nouns, _NOUNS_PER_ADJECTIVE):
+                yield f"{adjective} {noun}", noun, label, adjective_class, 1
+                yield f"{adjective} {noun}", self._hypernym[noun], label, adjective_class, 2
+
+    def _sentence(self) -> list[_Token]:
+        """ADJECTIVE NOUN VERB NOUN ."""
+        choose = self._random.choice
+        adjective = choose(list(self._adjectives))
+        _, family = self._adjectives[adjective]
+        subject, thing = choose(self._nouns[family]), choose(self._nouns[family])
+        return [
+            (adjective, "ADJ", 2, "amod"),
+            (subject, "NOUN", 3, "nsubj"),
+            (choose(self._verbs[family]), "VERB", 0, "root"),
+            (choose((thing, self._hypernym[thing])), "NOUN", 3, "obj"),
+            (".", "PUNCT", 3, "punct"),
+        ]
+
+    def _coin(self, count: int) -> list[str]:
+        return [self._unused.pop() for _ in range(count)]
+
+
+def _write_rows(path: Path, rows: Iterable[Sequence[object]], separator: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, delimiter=separator, lineterminator="\n").writerows(rows)

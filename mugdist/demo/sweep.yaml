@@ -1,0 +1,13 @@
+# The demo's sweep: 9 configurations from 3 searches of 4 trials.
+architecture: AttE
+method: [kge, static, altern]
+space:
+  negatives: [2, 10]
+  lr: [0.05, 0.2]
+
+dim: 32
+batch_size: 256
+kg:
+  epochs: 100
+syntax:
+  epochs: 3

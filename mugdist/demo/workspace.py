@@ -1,0 +1,44 @@
+"""The demo's folder."""
+
+from importlib import resources
+from pathlib import Path
+from typing import NamedTuple
+
+from mugdist.demo.language import Language
+from mugdist.errors import MugdistError
+from mugdist.storage import staged_folder
+
+SWEEP_FILE = "sweep.yaml"
+
+_NOTE_FILE = "SYNTHETIC.txt"
+_NOTE = "Made by `mugdist demo`. Every word, sentence and label here is synthetic.\n"
+
+
+class Workspace(NamedTuple):
+    kg: Path
+    corpus: Path
+    benchmarks: Path
+    dataset: Path
+    sweep: Path
+    model: Path
+
+    @classmethod
+    def under(cls, folder: Path) -> "Workspace":
+        names = ("kg", "corpus.conllu", "benchmarks", "dataset", "sweep", "model")
+        return cls(*(folder / name for name in names))
+
+
+def open_workspace(folder: Path, sentences: int = 20_000) -> Workspace:
+    """Generate the inputs, unless an earlier demo already did."""
+    if not (folder / _NOTE_FILE).exists():
+        if folder.is_file() or any(folder.glob("*")):
+            raise MugdistError(f"{folder}: holds other files; give the demo a folder of its own")
+        with staged_folder(folder) as staging:
+            paths, language = Workspace.under(staging), Language()
+            language.write_graph(paths.kg)
+            language.write_plane(paths.benchmarks / "plane")
+            language.write_corpus(paths.corpus, sentences)
+            definition = resources.files("mugdist.demo").joinpath(SWEEP_FILE).read_bytes()
+            (staging / SWEEP_FILE).write_bytes(definition)
+            (staging / _NOTE_FILE).write_text(_NOTE)
+    return Workspace.under(folder)

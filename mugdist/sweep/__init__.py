@@ -1,0 +1,1 @@
+"""Searching settings with Ray Tune. Reading a sweep's results needs no Ray."""

@@ -1,0 +1,106 @@
+"""Choosing a search's next point, and whether a trial is worth continuing.
+
+Both are functions of the trial records, so a resumed sweep needs no other state.
+"""
+
+import math
+from collections.abc import Sequence
+from statistics import median
+
+import numpy as np
+import optuna
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
+
+from mugdist.config.space import MAX_GRID_POINTS, Dimension, Point, Value, grid_size
+from mugdist.config.sweep import SweepDefinition
+from mugdist.sweep.folder import SETTLED, TrialRecord
+
+_RANDOM_TRIALS_BEFORE_OPTUNA = 4
+_PEERS_BEFORE_STOPPING = 3
+
+
+def propose(definition: SweepDefinition, number: int, others: Sequence[TrialRecord]) -> Point:
+    """The point of trial `number`, given the other trials of its search."""
+    if definition.search != "optuna":
+        return _blind_point(definition, number)
+    tried = [trial.point for trial in others]
+    point = _optuna_point(definition, number, others)
+    # In a space of lists Optuna repeats itself, and a repeated training teaches nothing.
+    for fallback in range(definition.trials_per_search):
+        if point not in tried:
+            break
+        point = _blind_point(definition, fallback)
+    return point
+
+
+def is_out_of_the_running(trial: TrialRecord, others: Sequence[TrialRecord]) -> bool:
+    """Below the median of its peers, at the same share of training, for every composition."""
+    latest = trial.evaluations[-1]
+    peers = [e for other in others for e in other.evaluations if e.milestone == latest.milestone]
+    return len(peers) >= _PEERS_BEFORE_STOPPING and all(
+        latest.accuracy(composition) < median(peer.accuracy(composition) for peer in peers)
+        for composition in latest.validation
+    )
+
+
+def _blind_point(definition: SweepDefinition, number: int) -> Point:
+    """The same for every search, and whatever the number of trials.
+
+    A grid is visited in a shuffled order, so that its first few points are a fair sample.
+    """
+    space, seed = definition.space, definition.settings.seed
+    size = grid_size(space)
+    if size is None or size > MAX_GRID_POINTS:
+        generator = np.random.default_rng([seed, number])
+        return {key: _draw(dimension, generator) for key, dimension in space.items()}
+    index = int(np.random.default_rng(seed).permutation(size)[number])
+    point = {}
+    for key, values in space.items():
+        assert isinstance(values, list)
+        index, position = divmod(index, len(values))
+        point[key] = values[position]
+    return point
+
+
+def _draw(dimension: Dimension, generator: np.random.Generator) -> Value:
+    if isinstance(dimension, list):
+        return dimension[generator.integers(len(dimension))]
+    is_whole = isinstance(dimension.low, int)
+    low, high = dimension.low, dimension.high + is_whole
+    if dimension.log:
+        value = math.exp(generator.uniform(math.log(low), math.log(high)))
+    else:
+        value = generator.uniform(low, high)
+    return min(max(int(value) if is_whole else value, low), dimension.high)
+
+
+def _optuna_point(definition: SweepDefinition, number: int, others: Sequence[TrialRecord]) -> Point:
+    distributions = {key: _distribution(values) for key, values in definition.space.items()}
+    seed = np.random.SeedSequence([definition.settings.seed, number]).generate_state(1)[0]
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    sampler = optuna.samplers.TPESampler(
+        n_startup_trials=_RANDOM_TRIALS_BEFORE_OPTUNA, seed=int(seed)
+    )
+    study = optuna.create_study(direction="maximize", sampler=sampler)
+    for trial in others:
+        if trial.state in SETTLED:
+            value = 0.0 if trial.state == "diverged" else trial.evaluations[-1].best_accuracy
+            study.add_trial(
+                optuna.trial.create_trial(
+                    params=trial.point, distributions=distributions, value=value
+                )
+            )
+    return study.ask(distributions).params
+
+
+def _distribution(dimension: Dimension) -> BaseDistribution:
+    if isinstance(dimension, list):
+        return CategoricalDistribution(dimension)
+    if isinstance(dimension.low, int):
+        return IntDistribution(dimension.low, int(dimension.high), log=dimension.log)
+    return FloatDistribution(dimension.low, dimension.high, log=dimension.log)

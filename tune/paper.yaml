@@ -1,0 +1,21 @@
+# The paper's 27 configurations at full size, for GPUs: 9 searches of 21 trials.
+# The paper gives no dimension or number of epochs; docs/model.md lists these readings.
+architecture: [RotE, RefE, AttE]
+method: [kge, static, altern]
+composition: [add, Rh, Rt, BiD]
+
+search: grid
+early_stopping: false
+space:
+  negatives: [10, 15, 20, 25, 30, 35, 40]
+  lr: [0.05, 0.1, 0.2]
+
+dim: 300
+sampler: independent
+distribution: uniform
+batch_size: 1024
+every: 5
+kg:
+  epochs: 50
+syntax:
+  epochs: 2

@@ -1,0 +1,15 @@
+# Trials of several ranks, each holding its share of the table's rows. Set `ranks` to the GPUs
+# that one table needs; on CPU, each rank takes a core.
+ranks: 2
+
+architecture: AttE
+method: altern
+
+search: random
+trials: 4
+space:
+  negatives: {low: 10, high: 40, step: 5}
+  lr: {low: 0.05, high: 0.4, log: true}
+
+dim: 128
+batch_size: 2048

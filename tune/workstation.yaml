@@ -1,0 +1,19 @@
+# The paper's 27 configurations with shared negatives, sized for 2 cores and about 5 million
+# tokens: 9 searches of 12 trials.
+architecture: [RotE, RefE, AttE]
+method: [kge, static, altern]
+composition: [add, Rh, Rt, BiD]
+
+search: grid
+early_stopping: false
+evaluations: 1
+space:
+  negatives: [10, 20, 30, 40]
+  lr: [0.05, 0.1, 0.2]
+
+dim: 64
+sampler: shared
+kg:
+  epochs: 50
+syntax:
+  epochs: 2
