@@ -142,10 +142,11 @@ def remove_folder(folder: Path) -> None:
     shutil.rmtree(doomed, ignore_errors=True)
 
 
-def remove_leftovers(folder: Path) -> None:
-    """Delete the staging folders that a killed writer left in `folder`."""
-    for leftover in folder.glob(f".*{_STAGING_MARK}*"):
-        shutil.rmtree(leftover, ignore_errors=True)
+def remove_leftovers(*folders: Path) -> None:
+    """Delete the staging folders that a killed writer left in `folders`."""
+    for folder in folders:
+        for leftover in folder.glob(f".*{_STAGING_MARK}*"):
+            shutil.rmtree(leftover, ignore_errors=True)
 
 
 def _existing(path: Path) -> Path:

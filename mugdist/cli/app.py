@@ -8,7 +8,7 @@ import typer
 
 from mugdist import __version__
 from mugdist.cli import commands
-from mugdist.cli.terminal import fail, start_logging
+from mugdist.cli.terminal import fail, start_output
 from mugdist.data.mpi import launched_as
 from mugdist.errors import MugdistError, StoppedError, describe_os_error
 
@@ -40,7 +40,7 @@ def _options(
 
 
 def main() -> None:
-    start_logging()
+    start_output()
     # Unwind as for Ctrl-C, so that half-written output is removed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

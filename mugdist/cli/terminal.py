@@ -1,5 +1,6 @@
 """Where output goes: results to standard output, everything else to standard error."""
 
+import io
 import json
 import logging
 import sys
@@ -13,7 +14,9 @@ class _NoticeHandler(logging.Handler):
         notice(prefix + record.getMessage())
 
 
-def start_logging() -> None:
+def start_output() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a batch job's locale may be ASCII
+        sys.stdout.reconfigure(errors="backslashreplace")
     log = logging.getLogger("mugdist")
     log.handlers = [_NoticeHandler()]
     log.setLevel(logging.INFO)

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from mugdist.data.dataset import DatasetManifest
 
 _FEW_SHARED_WORDS = 0.01
+_LOW_COVERAGE = 0.8
 
 
 def show_dataset(folder: Path, manifest: "DatasetManifest") -> None:
@@ -75,7 +76,14 @@ def show_status(status: dict[str, Any]) -> None:
         say("No trial has finished.")
         return
     say_table(
-        ("Configuration", "best trial", "valid. MRR", "validation %", "per-split test %"),
+        (
+            "Configuration",
+            "best trial",
+            "valid. MRR",
+            "coverage %",
+            "validation %",
+            "per-split test %",
+        ),
         (_standing_row(name, standing) for name, standing in status["configurations"].items()),
         text_columns=2,
     )
@@ -83,6 +91,11 @@ def show_status(status: dict[str, Any]) -> None:
         f"{'Winner' if status['finished'] else 'Leader so far'}: {winner['configuration']}, trial "
         f"{winner['trial']}, with {100 * winner['validation_accuracy']:.1f}% on validation."
     )
+    if (coverage := winner["validation_coverage"]) is not None and coverage < _LOW_COVERAGE:
+        say(
+            f"It knows the words of only {100 * coverage:.0f}% of the items and answers the rest "
+            '"no", so its score may reflect its vocabulary. `best --configuration` takes another.'
+        )
     if figure := winner["per_split_test"]:
         say(f"Per-split test accuracy over all configurations: {_percent(figure)}%.")
         say(
@@ -127,12 +140,14 @@ def _show_open_trials(trials: dict[str, Any]) -> None:
 
 def _standing_row(name: str, standing: dict[str, Any] | None) -> list[str]:
     if standing is None:
-        return [name, "-", "-", "-", "-"]
-    mrr, figure = standing["validation_mrr"], standing["per_split_test"]
+        return [name, *["-"] * 5]
+    mrr, coverage = standing["validation_mrr"], standing["validation_coverage"]
+    figure = standing["per_split_test"]
     return [
         name,
         f"{standing['trial'].rpartition('-')[2]} {describe_point(standing['point'])}",
         "-" if mrr is None else f"{mrr:.3f}",
+        "-" if coverage is None else f"{100 * coverage:.1f}",
         f"{100 * standing['validation_accuracy']:.1f}",
         _percent(figure) if figure else "-",
     ]

@@ -19,7 +19,9 @@ _LAUNCHER_VARIABLES = (
 def launched_as() -> tuple[int, int]:
     """(task count, this task's number) according to the launcher; (1, 0) without one."""
     for count, number in _LAUNCHER_VARIABLES:
-        if count in os.environ and number in os.environ:
+        # In a shell from `srun --pty`, Slurm's count is of that step, not of this command.
+        is_inherited = count.startswith("SLURM") and "SLURM_PTY_PORT" in os.environ
+        if count in os.environ and number in os.environ and not is_inherited:
             return int(os.environ[count]), int(os.environ[number])
     return 1, 0
 

@@ -30,9 +30,8 @@ def read_rows(path: Path, min_fields: int) -> Iterator[Row]:
     widths = {separator: len(_split(first[1], separator)) for separator in _SEPARATORS}
     separator = next((key for key, width in widths.items() if width >= min_fields), None)
     if separator is None:
-        raise bad_line(
-            path, first[0], f"expected {min_fields} fields, found {max(widths.values())}"
-        )
+        cause = f"expected {min_fields} fields or more, found {max(widths.values())}"
+        raise bad_line(path, first[0], f"{cause}; if this is a title, start it with '# '")
     for number, text in itertools.chain([first], lines):
         fields = _split(text, separator)
         if len(fields) != widths[separator]:
@@ -43,6 +42,11 @@ def read_rows(path: Path, min_fields: int) -> Iterator[Row]:
                 f"as on line {first[0]}, found {len(fields)}",
             )
         yield Row(number, fields)
+
+
+def column_names(header: Row) -> list[str]:
+    """Without case or punctuation, so that `Adj_Class` and `adj class` are the same."""
+    return ["".join(filter(str.isalnum, name.lower())) for name in header.fields]
 
 
 def _filled_lines(path: Path) -> Iterator[tuple[int, str]]:
@@ -58,7 +62,7 @@ def _is_comment(text: str) -> bool:
 
 
 def _split(text: str, separator: str) -> list[str]:
-    fields = text.split() if separator == " " else text.split(separator)
+    fields = list(filter(None, text.split(" "))) if separator == " " else text.split(separator)
     if '"' in text:
         try:
             reader = csv.reader([text], delimiter=separator, skipinitialspace=True, strict=True)

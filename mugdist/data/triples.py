@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, get_args
 
-from mugdist.data.tables import read_rows
+from mugdist.data.tables import Row, column_names, read_rows
 from mugdist.data.text import normalise_word, require_file
 from mugdist.errors import MugdistError, bad_line, quoted
 
@@ -68,8 +68,8 @@ def _word(name: str) -> str:
 
 def _is_header(path: Path, line: int, fields: list[str]) -> bool:
     columns = [
-        next((i for i, names in enumerate(_COLUMN_NAMES) if field.lower() in names), -1)
-        for field in fields
+        next((i for i, names in enumerate(_COLUMN_NAMES) if name in names), -1)
+        for name in column_names(Row(line, fields))
     ]
     if sorted(columns) != [0, 1, 2]:
         return False

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from mugdist.data.tables import Row, read_rows
+from mugdist.data.tables import Row, column_names, read_rows
 from mugdist.data.text import normalise_word
 from mugdist.errors import MugdistError, bad_line, quoted
 from mugdist.model.model import Phrase
@@ -21,13 +21,19 @@ SIMILARITY_FILES = {
     "ws353_rel": "wordsim_relatedness_goldstandard.txt",
 }
 
-_PLANE_COLUMNS = ("hypo", "hyper", "label", "adj_class", "it")
+_PLANE_COLUMNS = {
+    "hypo": "hypo",
+    "hyper": "hyper",
+    "label": "label",
+    "adjclass": "Adj_Class",
+    "it": "IT",
+}
 _LABELS = {"0": False, "1": True, "false": False, "true": True}
 # The published splits write N for subsective, where the paper writes S.
 _ADJECTIVE_CLASSES = {"i": "intersective", "n": "subsective", "s": "subsective", "o": "intensional"}
 _INFERENCE_TYPES = {"1": 1, "2": 2, "3": 3}
-_WORD_COLUMN = re.compile(r"w(ord)?[ _]?[12]")
-_RATING_COLUMNS = {"simlex999", "similarity", "score", "rating", "human (mean)"}
+_WORD_COLUMN = re.compile(r"w(ord)?[12]")
+_RATING_COLUMNS = {"simlex999", "similarity", "score", "rating", "humanmean"}
 
 
 class Item(NamedTuple):
@@ -74,8 +80,8 @@ def read_plane(folder: Path) -> dict[Part, Splits]:
 
 def read_items(path: Path) -> list[Item]:
     header, *rows = read_rows(path, min_fields=3)
-    names = [name.lower() for name in header.fields]
-    if missing := [name for name in _PLANE_COLUMNS if name not in names]:
+    names = column_names(header)
+    if missing := [shown for name, shown in _PLANE_COLUMNS.items() if name not in names]:
         raise bad_line(path, header.line, f"the header lacks the columns {', '.join(missing)}")
     if not rows:
         raise MugdistError(f"{path}: the file holds a header but no items")
@@ -112,6 +118,8 @@ def _read_splits(folder: Path) -> Splits:
 
 def _item(path: Path, line: int, fields: list[str]) -> Item:
     premise, conclusion, label, adjective_class, inference_type = map(normalise_word, fields)
+    # pandas saves whole numbers as 1.0 once a column has had a gap.
+    label, inference_type = label.removesuffix(".0"), inference_type.removesuffix(".0")
     for text in (premise, conclusion):
         if len(text.split()) not in (1, 2):
             raise bad_line(
@@ -136,7 +144,7 @@ def _item(path: Path, line: int, fields: list[str]) -> Item:
 
 def _named_pair_columns(path: Path, row: Row) -> list[int]:
     """The columns of both words and the rating, or none if `row` is not a header."""
-    names = [name.lower() for name in row.fields]
+    names = column_names(row)
     words = [i for i, name in enumerate(names) if _WORD_COLUMN.fullmatch(name)]
     if len(words) != 2:
         return []

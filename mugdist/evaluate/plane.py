@@ -30,6 +30,10 @@ def split_accuracies(model: Model, splits: Splits, composition: Composition) -> 
     return {number: _accuracy(split) for number, split in answered.items()}
 
 
+def coverage(model: Model, splits: Splits) -> float:
+    return fmean(fmean(_is_covered(model, item) for item in items) for items in splits.values())
+
+
 def evaluate_plane(model: Model, splits: Splits, composition: Composition) -> dict[str, Any]:
     """Every figure is a mean over splits."""
     by_number = _answer_splits(model, splits, composition)
@@ -37,7 +41,7 @@ def evaluate_plane(model: Model, splits: Splits, composition: Composition) -> di
     return {
         **_summary(answered),
         "splits": {str(number): _accuracy(split) for number, split in by_number.items()},
-        "coverage": fmean(fmean(_is_covered(model, i) for i in items) for items in splits.values()),
+        "coverage": coverage(model, splits),
         "yes_share": fmean(fmean(answer for _, answer in split) for split in answered),
         "by_class": _breakdown(answered, lambda item: item.adjective_class),
         "by_type": _breakdown(answered, lambda item: str(item.inference_type)),

@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections import defaultdict
 from typing import Any
 
 import torch
@@ -16,8 +17,9 @@ def start_communication(rank: int, size: int, device: torch.device) -> Any:
     import deepspeed
 
     deepspeed.utils.logger.setLevel(logging.ERROR)
-    # Otherwise it compiles this operator at start-up, for over a minute, or fails without ninja.
-    deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+    # No custom operator is needed. Left alone, it runs compilers to probe them all, then builds
+    # one for shared memory, which takes over a minute or fails without ninja.
+    deepspeed.ops.__compatible_ops__ = defaultdict(bool)
     # Its MPI discovery runs `hostname -I` and uses one fixed port.
     deepspeed.init_distributed(torch.distributed.get_backend(), auto_mpi_discovery=False)
     return deepspeed.comm

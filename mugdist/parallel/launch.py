@@ -15,7 +15,7 @@ from typing import Any, cast
 
 from mugdist.errors import MugdistError, portable
 from mugdist.parallel.devices import DeviceType
-from mugdist.parallel.signals import STOP_SIGNALS, stopping_gently
+from mugdist.parallel.signals import ignoring_stop_signals, stopping_gently
 from mugdist.parallel.world import Seat, World, join_world
 
 Report = Callable[[Any], None]
@@ -57,7 +57,8 @@ def _run_processes(work: RankWork, seats: list[Seat], stop: Any, report: Report)
             process = context.Process(
                 target=_rank_main, args=(work, seat, stop, sender, level), name=f"rank {seat.rank}"
             )
-            process.start()
+            with ignoring_stop_signals():  # a terminal or Slurm signals all; the parent decides
+                process.start()
             processes[receiver] = process
             sender.close()
         _supervise(processes, report)
@@ -105,8 +106,6 @@ class _LogRelay(logging.handlers.QueueHandler):
 
 
 def _rank_main(work: RankWork, seat: Seat, stop: Any, parent: Connection, log_level: int) -> None:
-    for number in STOP_SIGNALS:  # a terminal or Slurm signals all; the parent decides
-        signal.signal(number, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     log = logging.getLogger("mugdist")
     log.setLevel(log_level)

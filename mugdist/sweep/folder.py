@@ -55,8 +55,9 @@ class TrialRecord(Manifest):
     training_seconds: float = 0.0
     loss: float | None = None  # per example, over the latest steps
     evaluations: list[Evaluation] = []
-    # Measured once, at the end. Neither plays a part in any choice.
+    # Measured once, at the end. None plays a part in any choice.
     test: Accuracies = {}
+    validation_coverage: float | None = None
     validation_mrr: float | None = None
     error: str | None = None
 

@@ -36,8 +36,8 @@ class Ledger:
     def tidy(self) -> None:
         """Finish what a killed driver left undone."""
         for trial in list(self._trials.values()):
-            remove_leftovers(self.folder.trial_folder(trial.name))
-            remove_leftovers(self.folder.checkpoints_folder(trial.name))
+            checkpoints = self.folder.checkpoints_folder(trial.name)
+            remove_leftovers(checkpoints, checkpoints.parent)
             if trial.state == "running":
                 self._store(trial.changed(state="paused"))
         self._prune()

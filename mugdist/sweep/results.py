@@ -91,6 +91,7 @@ def _standing(field: Sequence[Contender]) -> dict[str, Any] | None:
         "trial": best.trial.name,
         "point": best.trial.point,
         "validation_accuracy": best.accuracy,
+        "validation_coverage": best.trial.validation_coverage,
         "validation_mrr": best.trial.validation_mrr,
         "per_split_test": per_split_figure(field),
     }

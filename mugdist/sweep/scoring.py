@@ -8,7 +8,7 @@ from mugdist.config.settings import Composition
 from mugdist.data.dataset import Dataset
 from mugdist.evaluate import completion
 from mugdist.evaluate.benchmarks import Part, Splits
-from mugdist.evaluate.plane import split_accuracies
+from mugdist.evaluate.plane import coverage, split_accuracies
 from mugdist.model.model import Model
 from mugdist.sweep.folder import Accuracies
 from mugdist.train.trainer import Trainer
@@ -30,16 +30,11 @@ class Scorer:
         """Through the code that `evaluate` runs on the saved model, so the two agree exactly."""
         if part not in self._plane:
             return {}
-        ids = self._plane_ids[part]
-        ids = ids[self._vocabulary.words_of(trainer.settings.graphs)[ids]]
-        model = Model(
-            trainer.architecture,
-            [self._vocabulary.words[index] for index in ids],
-            trainer.table.lookup(ids).cpu(),
-            trainer.relation_names,
-            trainer.relations.values.cpu(),
-        )
+        model = self._plane_model(trainer, part)
         return {name: split_accuracies(model, self._plane[part], name) for name in compositions}
+
+    def validation_coverage(self, trainer: Trainer) -> float:
+        return coverage(self._plane_model(trainer, "validation"), self._plane["validation"])
 
     def validation_mrr(self, trainer: Trainer) -> float | None:
         if self._task is None:
@@ -55,6 +50,17 @@ class Scorer:
             self._task, trainer.architecture, trainer.relations.values, table.lookup, candidates
         )
         return float(completion.summarise(self._task, ranks)["mrr"])
+
+    def _plane_model(self, trainer: Trainer, part: Part) -> Model:
+        ids = self._plane_ids[part]
+        ids = ids[self._vocabulary.words_of(trainer.settings.graphs)[ids]]
+        return Model(
+            trainer.architecture,
+            [self._vocabulary.words[index] for index in ids],
+            trainer.table.lookup(ids).cpu(),
+            trainer.relation_names,
+            trainer.relations.values.cpu(),
+        )
 
     def _word_ids(self, splits: Splits) -> np.ndarray:
         items = (item for split in splits.values() for item in split)

@@ -3,21 +3,22 @@
 import contextlib
 import io
 import logging
+import re
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 from ray import tune
-from ray.exceptions import RayTaskError
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from mugdist.errors import MugdistError
 from mugdist.sweep.folder import TrialRecord
 from mugdist.sweep.ledger import Ledger
 from mugdist.sweep.trial import RECORD, TRIAL, Trial, placement
 from mugdist.sweep.worker import Job
 
 _RETRIES = 1
+_COLOUR_CODE = re.compile(r"\x1b\[\d+m")
 _LOGS_FOLDER = "tune"  # for TensorBoard; never read back
 
 
@@ -83,10 +84,6 @@ class _RecordFailures(tune.Callback):
         self._ledger = ledger
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
-        error = trial.get_error()
-        cause = error
-        while isinstance(cause, RayTaskError):
-            cause = cause.cause
-        self._ledger.fail(
-            trial.config[TRIAL], str(cause if isinstance(cause, MugdistError) else error)
-        )
+        # `trial.get_error` reads a copy of this file that Tune has not made yet.
+        traceback = Path(trial.error_file).read_text(errors="replace")
+        self._ledger.fail(trial.config[TRIAL], _COLOUR_CODE.sub("", traceback).strip())

@@ -76,6 +76,7 @@ class Worker:
             return trial.changed(
                 state="finished",
                 test=self._scorer.plane(trainer, "test", compositions),
+                validation_coverage=self._scorer.validation_coverage(trainer),
                 validation_mrr=self._scorer.validation_mrr(trainer),
             )
         if any(self._world.each(is_stopping)):

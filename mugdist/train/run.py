@@ -38,12 +38,14 @@ def train(
         _log.info("resuming from step %s", f"{resume.manifest.step:,}")
     dataset.verify()
     _require_writable(out)
-    for folder in (out, checkpoints.folder):
-        remove_leftovers(folder)
 
     threads = choose_threads(settings, usable_cores() // ranks)
     work = functools.partial(_train_rank, dataset_folder, settings, threads, checkpoints, resume)
-    run_ranks(work, ranks, device, report)
+    remove_leftovers(out, checkpoints.folder)
+    try:
+        run_ranks(work, ranks, device, report)
+    finally:
+        remove_leftovers(checkpoints.folder)  # of a rank that was ended while it wrote
     final = checkpoints.newest()
     assert final is not None
     final.export(dataset.vocabulary, model)

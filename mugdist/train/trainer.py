@@ -73,7 +73,7 @@ class Trainer:
         self._checkpoints = checkpoints
         self._saved_step, self._saved_at = self.step, time.monotonic()
 
-    def train(self, until: int, wants_stop: Callable[[], bool] = bool) -> Iterator[Round]:
+    def train(self, until: int, wants_stop: Callable[[], bool] = lambda: False) -> Iterator[Round]:
         """Collective. Train up to `pause_at(until)`, or until any rank wants to stop."""
         until = self.pause_at(until)
         while self.step < until:
