@@ -1,0 +1,186 @@
+import dataclasses
+import json
+import math
+
+import numpy as np
+import pytest
+import torch
+from scipy.stats import rankdata, spearmanr
+from support import make_dataset, run, small_settings
+
+from mugdist.data.dataset import directed
+from mugdist.errors import MugdistError
+from mugdist.evaluate import completion
+from mugdist.evaluate.benchmarks import Item, Pair, read_plane
+from mugdist.evaluate.plane import evaluate_plane
+from mugdist.evaluate.similarity import correlate, split_men
+from mugdist.evaluate.suite import evaluate
+from mugdist.model.geometry import ARCHITECTURES
+from mugdist.model.model import HYPERNYM, Model
+from mugdist.model.saved import load_model
+from mugdist.train.run import train
+
+ROTE = ARCHITECTURES["RotE"]
+BROKEN = [math.nan, math.inf, 0.0, 0.37]
+
+
+@pytest.fixture(scope="module")
+def model(finished_run):
+    return load_model(finished_run)[0]
+
+
+def filled(model, value):
+    return dataclasses.replace(model, rows=torch.full_like(model.rows, value))
+
+
+def test_plane_by_hand():
+    words = {"car": [0, 0, 1, 0], "red": [2, 0, 1, 0], "fake": [4, 0, 1, 0]}
+    identity = torch.tensor([[0.0, 0], [1, 0]]).expand(2, 2, 2)
+    model = Model(ROTE, list(words), torch.tensor([*words.values()]).float(), [HYPERNYM], identity)
+    on_the_threshold = Item(("red", "car"), ("car",), True, "intersective", 1)  # 1 - 1 = 0: yes
+    far = Item(("fake", "car"), ("car",), False, "intensional", 1)  # 1 - 4: no
+    unknown = Item(("big", "car"), ("car",), True, "subsective", 2)  # no, and so wrong
+    phrases = Item(("fake", "car"), ("fake", "car"), True, "intensional", 3)  # 1 - 0: yes
+    splits = {0: [on_the_threshold, far], 7: [on_the_threshold, far, unknown, phrases]}
+    figures = evaluate_plane(model, splits, "add")
+    assert figures["splits"] == {"0": 1.0, "7": 0.75}
+    assert (figures["accuracy"], figures["standard_error"]) == pytest.approx((0.875, 0.125))
+    assert (figures["coverage"], figures["yes_share"]) == (0.875, 0.5)
+    assert figures["by_class"]["subsective"] == {"accuracy": 0.0, "standard_error": None}
+    assert {key: group["accuracy"] for key, group in figures["by_type"].items()} == {
+        "1": 1.0,
+        "2": 0.0,
+        "3": 1.0,
+    }
+    assert evaluate_plane(model, {0: [unknown]}, "add")["coverage"] == 0
+
+
+def ranks_of(model, task, dataset):
+    ids = np.flatnonzero(dataset.vocabulary.member["kg"])
+    rows = model.rows[[model.ids.get(word, 0) for word in dataset.vocabulary.words]]
+    candidates = completion.Candidates(ids, rows[ids])
+    found = completion.rank_tails(
+        task, model.architecture, model.relations, rows.__getitem__, candidates
+    )
+    return found, rows, ids
+
+
+@pytest.mark.parametrize("tied", [False, True])
+def test_completion_matches_brute_force(model, dataset, tied, monkeypatch):
+    monkeypatch.setattr(completion, "_SCORES_PER_BLOCK", 1)  # several blocks
+    if tied:  # small whole numbers, which tie exactly
+        relations = torch.zeros(len(model.relations), 2, 16)
+        relations[:, 1, :8] = 1
+        model = Model(ROTE, model.words, model.rows.sign(), model.relation_names, relations)
+    task = completion.load_task(dataset, "test")
+    found, rows, ids = ranks_of(model, task, dataset)
+
+    entry = dataset.manifest.graphs["kg"]
+    shards = [*entry.shards, *entry.held_out.values()]
+    true = {tuple(e) for shard in shards for e in directed(dataset.read(shard)).tolist()}
+    expected = []
+    for head, relation, tail in task.examples.tolist():
+        field = [tail, *(word for word in ids.tolist() if (head, relation, word) not in true)]
+        scores = model.architecture.score(
+            rows[head].double(), model.relations[relation].double(), rows[field].double()
+        )
+        expected.append(rankdata(-scores.numpy())[0])
+    assert found.tolist() == expected
+    assert any(rank % 1 for rank in expected) == tied
+    figures = completion.summarise(task, found)
+    assert figures["mrr"] == pytest.approx(np.mean([1 / rank for rank in expected]))
+    assert figures["hits_at_3"] == pytest.approx(np.mean([rank <= 3 for rank in expected]))
+
+
+def test_the_clean_set_has_no_training_triple_and_no_self_loop(tmp_path):
+    (tmp_path / "train.txt").write_text("a.n.01 r b.n.01\n")
+    (tmp_path / "test.txt").write_text("a.n.02 r b.n.01\nc.n.01 r c.v.01\nb.n.01 r a.n.01\n")
+    task = completion.load_task(make_dataset(tmp_path / "data", tmp_path), "test")
+    assert task.is_clean.tolist() == [False, False, True] * 2
+
+
+@pytest.mark.parametrize("value", BROKEN)
+def test_a_broken_model_scores_badly(model, dataset, language, value):
+    broken = filled(model, value)
+    task = completion.load_task(dataset, "test")
+    figures = completion.summarise(task, ranks_of(broken, task, dataset)[0])
+    assert figures["mrr"] < 0.01
+    assert figures["hits_at_10"] == 0
+    assert evaluate_plane(broken, read_plane(language.benchmarks)["test"], "Rh")["accuracy"] == 0.5
+    pairs = [Pair(model.words[i], model.words[i + 1], i) for i in range(30)]
+    assert correlate(broken, pairs)["spearman"] == 0
+
+
+def test_similarity_is_spearmans_rho_of_cosines_over_known_pairs(model):
+    pairs = [Pair(model.words[i], model.words[3 * i + 1], i % 7) for i in range(30)]
+    units = torch.nn.functional.normalize(model.rows[:, :-2].double())
+    cosines = [float(units[i] @ units[3 * i + 1]) for i in range(30)]
+    assert correlate(model, pairs + [Pair("unheard", model.words[0], 1)] * 10) == pytest.approx(
+        {
+            "spearman": spearmanr(cosines, [p.rating for p in pairs])[0],
+            "coverage": 0.75,
+            "pairs": 40,
+        }
+    )
+
+
+def test_mens_validation_third_is_fixed():
+    pairs = [Pair(f"a{i}", f"b{i}", i) for i in range(9)]
+    validation, rest = split_men(pairs)
+    assert (len(validation), sorted(validation + rest)) == (3, pairs)
+    assert split_men(pairs[::-1]) == (validation, rest)
+
+
+def test_what_does_not_apply_is_left_out_or_refused(dataset, language, finished_run, tmp_path):
+    for method in ("kge", "syg"):
+        train(dataset.folder, tmp_path / method, small_settings(f"method={method}"), 1, id)
+    assert list(evaluate(tmp_path / "kge", None, language.benchmarks)["plane"]["test"]) == ["add"]
+    with pytest.raises(MugdistError, match="none of the given data"):
+        evaluate(tmp_path / "syg", dataset.folder, language.benchmarks)
+    with pytest.raises(MugdistError, match="no benchmark here"):
+        evaluate(finished_run, None, tmp_path)
+    for split in ("train", "test"):
+        (tmp_path / f"{split}.txt").write_text("alien _hypernym being\n")
+    with pytest.raises(MugdistError, match=r"does not match the model.*'alien'"):
+        evaluate(finished_run, make_dataset(tmp_path / "other", tmp_path).folder, None)
+
+
+def test_completion_matches_words_by_name(dataset, language, finished_run, tmp_path):
+    graph_alone = make_dataset(tmp_path / "kg", language.kg)
+    assert graph_alone.vocabulary.words[:20] != dataset.vocabulary.words[:20]
+    found, expected = (evaluate(finished_run, d.folder, None) for d in (graph_alone, dataset))
+    assert found["completion"]["test"]["mrr"] == pytest.approx(
+        expected["completion"]["test"]["mrr"]
+    )
+
+
+def test_the_real_data_from_files_to_figures(real_data, tmp_path):
+    corpus = real_data / "wikipedia/parsed/part-00.conllu.xz"
+    dataset = make_dataset(tmp_path / "data", real_data / "wn18rr", [corpus])
+    kg = dataset.manifest.graphs["kg"]
+    assert (kg.words, kg.relations, kg.triples) == (31_541, 11, 77_231)
+    run(
+        "train",
+        dataset.folder,
+        "--out",
+        tmp_path / "run",
+        "dim=32",
+        "syntax.epochs=1",
+        "device=cpu",
+    )
+    arguments = [
+        tmp_path / "run",
+        "--dataset",
+        dataset.folder,
+        "--benchmarks",
+        real_data / "benchmarks",
+    ]
+    figures = json.loads(run("evaluate", *arguments, "--json").stdout)
+    test = figures["completion"]["test"]
+    assert test["triples"] == 3134
+    assert 0.2 < test["clean"]["mrr"] < test["mrr"] <= test["hits_at_10"] + 0.1
+    assert figures["similarity"]["men"]["pairs"] == 2000
+    assert figures["similarity"]["ws353_sim"]["spearman"] > 0.2
+    assert {"simlex", "ws353_rel"} < figures["similarity"].keys()
+    assert list(figures["plane"]["test"]) == ["add", "Rh", "Rt", "BiD"]
+    assert "Word similarity" in run("evaluate", *arguments).stdout

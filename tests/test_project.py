@@ -1,0 +1,100 @@
+"""Rules that hold for the whole repository."""
+
+import ast
+import re
+import subprocess
+import sys
+
+import pytest
+from support import ROOT, run
+
+from mugdist.cli.terminal import printable
+from mugdist.config.settings import GraphSettings, Settings
+from mugdist.config.sweep import SweepOptions
+
+FOUNDATION = "__version__ errors jit hashing storage team"
+LAYERS = f"{FOUNDATION} config data model kernels parallel evaluate train sweep demo cli __main__"
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def imports():
+    for path in sorted(ROOT.glob("mugdist/**/*.py")):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                for alias in node.names:
+                    prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+                    place = path.relative_to(ROOT / "mugdist").with_suffix("")
+                    yield place.parts, (prefix + alias.name).split(".")
+
+
+def test_imports_run_one_way():
+    order = {layer: number for number, layer in enumerate(LAYERS.split())}
+    own = [(place, name) for place, name in imports() if name[0] == "mugdist"]
+    assert [(place, name) for place, name in own if order[name[1]] > order[place[0]]] == []
+
+
+def test_each_heavy_library_has_one_home():
+    def homes(library, depth):
+        return {"/".join(place[:depth]) for place, name in imports() if name[0] == library}
+
+    assert homes("ray", 1) == {"sweep"}
+    assert homes("deepspeed", 2) == {"parallel/deepspeed_setup"}
+    assert homes("mpi4py", 2) == {"data/mpi"}
+
+
+@pytest.mark.parametrize(
+    ("modules", "absent"),
+    [
+        ("mugdist.cli.app", "torch numpy pydantic"),
+        ("mugdist.data.prepare, mugdist.sweep.results, mugdist.cli.views", "torch ray mpi4py"),
+        ("mugdist.sweep.best, mugdist.sweep.run", "ray deepspeed"),
+    ],
+)
+def test_commands_import_only_what_they_need(modules, absent):
+    script = f"import sys, {modules}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not set(absent.split()) & set(loaded)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("train nowhere --out run dim=7", "argument 'dim=7': dim: must be even"),
+        ("train nowhere --out run", "nowhere: no such dataset"),
+        ("train . --out run --config missing.yaml", "missing.yaml: No such file"),
+        ("evaluate . --benchmarks .", "not a model"),
+        ("status .", "not a sweep"),
+        ("prepare --kg [red]x --out data", "[red]x: no such file"),
+    ],
+)
+def test_a_mistake_ends_with_one_line(tmp_path, arguments, message):
+    failed = run(*arguments.split(), status=1, cwd=tmp_path)
+    assert (failed.stdout, len(failed.stderr.splitlines())) == ("", 1)
+    assert message in failed.stderr
+    assert not list(tmp_path.iterdir())
+
+
+def test_users_text_cannot_drive_the_terminal():
+    assert printable("café\x1b[2J") == "café\\x1b[2J"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_every_setting_is_documented_with_its_default():
+    rows = dict(
+        re.findall(r"^\| `(\w+)` \| ([^|]*) \|", (ROOT / "docs/settings.md").read_text(), re.M)
+    )
+    for key, field in (Settings.model_fields | GraphSettings.model_fields).items():
+        if key not in ("kg", "syntax"):
+            default = f"{field.default:g}" if isinstance(field.default, float) else field.default
+            assert default is None or str(default) in rows[key], key
+    sweeps = (ROOT / "docs/sweeps.md").read_text()
+    assert [key for key in SweepOptions.model_fields if f"| `{key}` |" not in sweeps] == []

@@ -1,0 +1,160 @@
+"""A run does not depend on its number of ranks. Every rank here is a real process."""
+
+import functools
+import itertools
+import os
+import signal
+from contextlib import closing
+
+import pytest
+import torch
+from support import relative_error, small_settings
+
+from mugdist.data.dataset import Dataset
+from mugdist.errors import MugdistError
+from mugdist.evaluate.benchmarks import read_plane
+from mugdist.parallel.launch import run_ranks
+from mugdist.sweep.scoring import Scorer
+from mugdist.train.checkpoint import Checkpoint, CheckpointStore
+from mugdist.train.trainer import Trainer
+
+STEPS = 200
+# The knowledge graph's epoch is 6 batches of 272 examples and one of 64, which idles other ranks.
+BASE = ["kg.batch_size=272", "kg.epochs=20", "syntax.epochs=2"]
+CASES = {
+    "AttE": [],
+    "RotE, independent, by degree": [
+        "architecture=RotE",
+        "sampler=independent",
+        "distribution=degree",
+    ],
+    "RefE, torch, clipped": ["architecture=RefE", "backend=torch", "relation_clip=1"],
+    "two chunks for three ranks": ["batch_size=100", "relation_schedule=linear"],
+}
+
+
+def whole(table, own):
+    """Every rank's rows, put back in the order of their ids."""
+    parts = table.world.each(lambda: own)
+    joined = own.new_empty(table.sharding.n_rows, own.shape[1])
+    for rank, part in enumerate(parts):
+        joined[rank :: len(parts)] = part
+    return joined
+
+
+def observe(trainer, scorer):
+    table, update, seen = trainer.table, trainer.backend.update, {}
+    first_gradient = torch.zeros_like(table.values)
+
+    def spy(rows, accumulators, gradient, *rates):
+        if trainer.step == 0:
+            first_gradient[rows.positions] = gradient
+        update(rows, accumulators, gradient, *rates)
+
+    trainer.backend.update = spy
+    list(trainer.train(1))
+    seen["row gradient"] = whole(table, first_gradient)
+    seen["relation gradient"] = trainer.relations.state()["exp_avg"].clone()  # a tenth of it
+    seen["loss"] = torch.tensor([done.loss for done in trainer.train(STEPS)])
+    seen["rows"], seen["accumulators"] = (
+        whole(table, table.values),
+        whole(table, table.accumulators),
+    )
+    seen["relations"] = trainer.relations.values.clone()
+    return {
+        "tensors": {name: tensor.numpy() for name, tensor in seen.items()},
+        "step": trainer.step,
+        "held": table.world.each(lambda: len(table.values)),
+        "replicas": table.world.each(lambda: trainer.relations.values.numpy().tobytes()),
+        "mrr": scorer.validation_mrr(trainer),
+        "plane": scorer.plane(trainer, "validation", ["Rt"])["Rt"],
+    }
+
+
+def train_all_cases(language, folder, world, report, _wants_stop):
+    dataset = Dataset(language.dataset)
+    scorer = Scorer(dataset, read_plane(language.benchmarks))
+    for case, overrides in CASES.items():
+        store = CheckpointStore(folder / case)
+        with closing(
+            Trainer(world, dataset, small_settings(*BASE, *overrides), 1, store)
+        ) as trainer:
+            report((case, observe(trainer, scorer)))
+            trainer.save()
+
+
+@pytest.fixture(scope="module")
+def outcomes(language, dataset, tmp_path_factory):
+    found = {}
+    for ranks in (1, 2, 3):
+        folder, reports = tmp_path_factory.mktemp("ranks"), []
+        run_ranks(
+            functools.partial(train_all_cases, language, folder), ranks, "cpu", reports.append
+        )
+        found[ranks] = dict(reports) | {"folder": folder}
+    return found
+
+
+def test_the_cases_include_a_short_batch_with_idle_ranks(dataset):
+    assert 2 * dataset.manifest.graphs["kg"].triples % 272 == 64 == small_settings().kg.chunk
+
+
+@pytest.mark.parametrize(("case", "ranks"), list(itertools.product(CASES, (2, 3))))
+def test_gradients_and_weights_agree_with_one_rank(outcomes, case, ranks):
+    alone, shared = outcomes[1][case], outcomes[ranks][case]
+    assert shared["step"] == STEPS
+    for name, expected in alone["tensors"].items():
+        error = relative_error(torch.tensor(shared["tensors"][name]), torch.tensor(expected))
+        assert error < (1e-5 if "gradient" in name else 1e-4), name
+    assert len(set(shared["replicas"])) == 1
+
+
+@pytest.mark.parametrize("ranks", [2, 3])
+def test_each_rank_holds_only_its_share(outcomes, dataset, ranks):
+    words = len(dataset.vocabulary)
+    assert outcomes[ranks]["AttE"]["held"] == [len(range(r, words, ranks)) for r in range(ranks)]
+
+
+@pytest.mark.parametrize("ranks", [2, 3])
+def test_a_sharded_table_scores_like_a_whole_one(outcomes, ranks):
+    alone, shared = outcomes[1]["AttE"], outcomes[ranks]["AttE"]
+    assert shared["mrr"] == pytest.approx(alone["mrr"], abs=0.01)
+    assert shared["plane"] == pytest.approx(alone["plane"], abs=0.006)
+
+
+def finish(language, start, folder, world, report, _wants_stop):
+    resume, dataset = Checkpoint.open(start), Dataset(language.dataset)
+    trainer = Trainer(world, dataset, resume.manifest.settings, 1, CheckpointStore(folder), resume)
+    with closing(trainer):
+        list(trainer.train(trainer.schedule.total))
+        report(whole(trainer.table, trainer.table.values).numpy())
+
+
+def test_a_checkpoint_resumes_on_any_number_of_ranks(outcomes, language, tmp_path):
+    finals = []
+    for before, after in [(1, 1), (2, 3), (3, 1)]:
+        start = CheckpointStore(outcomes[before]["folder"] / "AttE").path(STEPS)
+        work = functools.partial(finish, language, start, tmp_path / str(before))
+        run_ranks(work, after, "cpu", lambda rows: finals.append(torch.tensor(rows)))
+    assert [relative_error(rows, finals[0]) < 1e-4 for rows in finals] == [True] * 3
+
+
+def fail_on_last_rank(how, world, _report, _wants_stop):
+    if world.rank == world.size - 1:
+        if how == "killed":
+            os.kill(os.getpid(), signal.SIGKILL)
+        raise {"refusal": MugdistError, "bug": ZeroDivisionError}[how]("the cause")
+    world.sum(torch.zeros(1))
+
+
+@pytest.mark.parametrize(
+    ("how", "kind", "message"),
+    [
+        ("killed", MugdistError, "rank 1 was killed by SIGKILL"),
+        ("refusal", MugdistError, "^the cause$"),
+        ("bug", RuntimeError, "ZeroDivisionError: the cause"),
+    ],
+)
+def test_one_rank_failing_ends_all_with_its_cause(how, kind, message):
+    with pytest.raises(kind, match=message):
+        run_ranks(functools.partial(fail_on_last_rank, how), 2, "cpu", print)

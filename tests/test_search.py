@@ -1,0 +1,158 @@
+"""A sweep's decisions, from made-up trial records."""
+
+import pytest
+
+from mugdist.config.settings import Settings
+from mugdist.config.space import Range
+from mugdist.config.sweep import SweepDefinition
+from mugdist.errors import MugdistError
+from mugdist.sweep.folder import Evaluation, SweepFolder, SweepManifest, TrialRecord
+from mugdist.sweep.ledger import Ledger
+from mugdist.sweep.resources import Machine, divide
+from mugdist.sweep.results import summarise
+from mugdist.sweep.search import is_out_of_the_running, propose
+
+GRID = {"lr": [0.1, 0.2, 0.3], "negatives": [1, 2]}
+
+
+def define(space=GRID, settings=Settings(), **options):  # noqa: B008 (it is frozen)
+    return SweepDefinition(settings=settings, space=space, composition=["add", "Rh"], **options)
+
+
+def record(number, add, rh=(0, 0), test=(0, 0), state="finished", milestone=4, point=None):
+    validation = {"add": dict(enumerate(add)), "Rh": dict(enumerate(rh))}
+    return TrialRecord(
+        search="AttE-altern",
+        number=number,
+        point=point or {},
+        state=state,
+        step=milestone,
+        evaluations=[Evaluation(milestone=milestone, step=milestone, validation=validation)],
+        test={name: dict(enumerate(test)) for name in validation},
+        error="why" if state in ("failed", "diverged") else None,
+    )
+
+
+def folder_of(path, records, **options):
+    SweepManifest(definition=define(**options), dataset_fingerprint="", plane_fingerprint="").write(
+        path
+    )
+    folder = SweepFolder(path)
+    for trial in records:
+        folder.write_trial(trial)
+    return folder
+
+
+@pytest.mark.parametrize("search", ["grid", "random", "optuna"])
+def test_a_space_of_lists_is_covered_without_repeats(search):
+    definition, done = define(search=search, trials=100), []
+    assert definition.trials_per_search == 6
+    for number in range(6):
+        done.append(record(number, [number / 10], point=propose(definition, number, done)))
+    points = {(trial.point["lr"], trial.point["negatives"]) for trial in done}
+    assert points == {(lr, k) for lr in GRID["lr"] for k in GRID["negatives"]}
+
+
+def test_random_points_are_seeded_typed_and_within_their_ranges():
+    space = {"lr": Range(low=0.01, high=1.0, log=True), "negatives": Range(low=1, high=3)}
+    points = [propose(define(space, search="random"), number, []) for number in range(200)]
+    assert points[5] == propose(define(space, search="random", trials=7), 5, [])
+    assert points[5] != propose(define(space, Settings(seed=1), search="random"), 5, [])
+    assert {point["negatives"] for point in points} == {1, 2, 3}
+    assert all(0.01 <= point["lr"] <= 1 for point in points)
+    assert 80 < sum(point["lr"] < 0.1 for point in points) < 120
+
+
+def test_optuna_follows_the_best_composition():
+    definition, done = define({"lr": Range(low=0.0, high=1.0)}, search="optuna", trials=40), []
+    for number in range(40):
+        point = propose(definition, number, done)
+        done.append(
+            record(number, [0.1 - point["lr"] / 10], [1 - abs(point["lr"] - 0.8)], point=point)
+        )
+    assert sum(abs(trial.point["lr"] - 0.8) < 0.15 for trial in done[20:]) >= 13
+
+
+def test_a_trial_stops_only_when_behind_for_every_composition():
+    peers = [record(number, [0.6], [0.6], milestone=1) for number in range(3)]
+    behind = record(9, [0.5], [0.5], milestone=1)
+    assert is_out_of_the_running(behind, peers)
+    assert not is_out_of_the_running(record(9, [0.5], [0.6], milestone=1), peers)
+    assert not is_out_of_the_running(record(9, [0.5], [0.5], milestone=2), peers)
+    assert not is_out_of_the_running(behind, peers[:2])
+
+
+def test_the_per_split_figure_does_not_follow_the_winner(tmp_path):
+    trials = [
+        record(0, [0.7, 0.7], test=[0.9, 0.9]),
+        record(1, [0.8, 0.1], test=[0.5, 1.0]),
+        record(2, [0.1, 0.1], [0.1, 0.8], test=[1.0, 0.6]),
+        *(record(3 + i, [1, 1], state=s) for i, s in enumerate(["diverged", "failed", "stopped"])),
+    ]
+    status = summarise(folder_of(tmp_path, trials))
+    assert (status["winner"]["trial"], status["winner"]["validation_accuracy"]) == (
+        "AttE-altern-000",
+        0.7,
+    )
+    figure = status["winner"]["per_split_test"]
+    assert (figure["accuracy"], figure["standard_error"]) == pytest.approx((0.55, 0.05))
+    assert figure["splits"]["1"]["configuration"] == "AttE-altern-Rh"
+    assert status["configurations"]["AttE-altern-add"]["per_split_test"]["accuracy"] == 0.7
+    assert status["leak_free"]
+    assert not status["finished"]  # the failed trial is still to be retried
+
+
+@pytest.mark.parametrize("options", [{"search": "optuna"}, {"early_stopping": True}])
+def test_an_adaptive_search_is_not_called_leak_free(tmp_path, options):
+    assert not summarise(folder_of(tmp_path, [], **options))["leak_free"]
+
+
+def test_the_ledger_keeps_leaders_and_unfinished_trials_and_retries_failures(tmp_path):
+    trials = [
+        record(0, [0.6], [0.1]),
+        record(1, [0.6], [0.2]),  # ties for add, where the lower number leads
+        record(2, [0.1], [0.7]),
+        record(3, [0.9], [0.9], state="diverged"),
+        record(4, [0.1], [0.1], state="failed"),
+    ]
+    folder = folder_of(tmp_path, trials)
+    for trial in trials:
+        (folder.checkpoints_folder(trial.name) / "step-000000004").mkdir(parents=True)
+    ledger = Ledger(folder)
+    ledger.tidy()
+    assert [t.number for t in trials if folder.checkpoints_folder(t.name).exists()] == [0, 2, 4]
+    assert [ledger.start_next().number for _ in range(ledger.remaining)] == [4, 5]
+
+
+def test_the_ledger_stops_a_trial_that_is_behind(tmp_path):
+    peers = [record(number, [0.6], [0.6], milestone=1) for number in range(3)]
+    behind = record(3, [0.5], [0.5], state="running", milestone=1)
+    assert Ledger(folder_of(tmp_path, peers)).report(behind)
+    folder = folder_of(tmp_path, peers, early_stopping=True)
+    assert not Ledger(folder).report(behind)
+    assert folder.read_trials()[3].state == "stopped"
+
+
+GIB = 2**30
+
+
+@pytest.mark.parametrize(
+    ("machine", "options", "words", "trials", "expected"),
+    [
+        (Machine(8, 0, 64 * GIB), {}, 10**5, 100, ("cpu", 1, 1, 8)),
+        (Machine(8, 0, 64 * GIB), {}, 10**5, 2, ("cpu", 1, 4, 2)),
+        (Machine(8, 0, 64 * GIB), {"ranks": 3}, 10**5, 100, ("cpu", 3, 1, 2)),
+        (Machine(8, 0, 64 * GIB), {"concurrency": 4}, 10**5, 100, ("cpu", 1, 2, 4)),
+        (Machine(8, 0, 64 * GIB), {}, 2 * 10**7, 100, ("cpu", 1, 4, 2)),
+        (Machine(16, 4, 40 * GIB), {}, 10**5, 100, ("cuda", 1, 4, 4)),
+        (Machine(16, 4, 40 * GIB), {}, 10**5, 2, ("cuda", 2, 4, 2)),
+        (Machine(16, 4, 40 * GIB), {}, 5 * 10**7, 100, ("cuda", 2, 4, 2)),
+    ],
+)
+def test_dividing_a_machine(machine, options, words, trials, expected):
+    assert divide(machine, define(**options), words, trials) == expected
+
+
+def test_a_trial_too_large_for_the_machine():
+    with pytest.raises(MugdistError, match="needs 3 cores, but there are 2"):
+        divide(Machine(2, 0, GIB), define(ranks=3), 100, 1)

@@ -1,0 +1,246 @@
+import logging
+import os
+import pty
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import closing, suppress
+
+import psutil
+import pytest
+import torch
+from support import (
+    MUGDIST,
+    PATIENCE,
+    SMALL,
+    assert_same_bits,
+    flip_a_byte,
+    folder_bytes,
+    make_dataset,
+    relative_error,
+    run,
+    small_settings,
+    start,
+    wait_until,
+    weights,
+)
+
+from mugdist.errors import MugdistError, StoppedError
+from mugdist.model import geometry
+from mugdist.model.saved import load_model
+from mugdist.parallel.relations import VALUES, ReplicatedRelations
+from mugdist.parallel.world import Seat, join_world
+from mugdist.train import checkpoint
+from mugdist.train.run import train
+
+ENDLESS = [*SMALL, "kg.epochs=1000000", "checkpoint_seconds=0.2"]
+
+
+def trained(dataset, out, *overrides, stop_at=None):
+    rounds = []
+
+    def report(done):
+        rounds.append(done)
+        if done.step == stop_at:
+            signal.raise_signal(signal.SIGTERM)
+
+    train(dataset.folder, out, small_settings(*overrides), 1, report)
+    return rounds
+
+
+@pytest.fixture
+def paused_run(dataset, tmp_path):
+    with pytest.raises(StoppedError, match="at step 64"):
+        trained(dataset, tmp_path / "paused", "checkpoint_seconds=0", stop_at=32)
+    return tmp_path / "paused"
+
+
+@pytest.mark.parametrize("method", ["kge", "syg", "static", "altern"])
+def test_a_method_learns_and_saves_the_words_of_its_graphs(dataset, tmp_path, method):
+    rounds = trained(dataset, tmp_path, f"method={method}")
+    assert rounds[-1].loss / rounds[-1].examples < 0.8 * rounds[0].loss / rounds[0].examples
+    model, manifest = load_model(tmp_path)
+    graphs = manifest.settings.graphs
+    assert len(model.words) == dataset.vocabulary.words_of(graphs).sum()
+    assert {graph for graph, _ in model.relation_names} == set(graphs)
+    entries = dataset.manifest.graphs
+    examples = sum(2 * entries[g].triples * manifest.settings.of(g).epochs for g in graphs)
+    assert sum(done.examples for done in rounds) == examples
+
+
+def test_both_back_ends_train_the_same_model(dataset, finished_run, tmp_path):
+    trained(dataset, tmp_path, "backend=torch")
+    assert max(map(relative_error, weights(tmp_path), weights(finished_run))) < 1e-4
+
+
+@pytest.mark.parametrize(
+    "overrides", [["threads=2"], ["relation_schedule=linear", "backend=torch"]]
+)
+def test_a_resumed_run_ends_with_the_same_bits(dataset, tmp_path, overrides):
+    trained(dataset, tmp_path / "unbroken", *overrides)
+    with pytest.raises(StoppedError):
+        trained(dataset, tmp_path / "broken", *overrides, stop_at=32)
+    with pytest.raises(MugdistError, match="has not finished"):
+        load_model(tmp_path / "broken")
+    assert trained(dataset, tmp_path / "broken", *overrides)[0].step == 96
+    assert_same_bits(tmp_path / "broken", tmp_path / "unbroken")
+
+
+def test_a_finished_run_is_left_alone(dataset, finished_run):
+    before = folder_bytes(finished_run)
+    assert trained(dataset, finished_run, "threads=2") == []
+    assert folder_bytes(finished_run) == before
+
+
+def test_a_resume_refuses_other_settings_and_other_data(dataset, language, paused_run, tmp_path):
+    before = folder_bytes(paused_run)
+    with pytest.raises(MugdistError, match=r"kg\.lr \(was 0\.2, now 0\.3\)"):
+        trained(dataset, paused_run, "kg.lr=0.3")
+    other = make_dataset(tmp_path / "other", language.kg, [language.corpus], seed=1)
+    with pytest.raises(MugdistError, match="trained on another dataset"):
+        trained(other, paused_run)
+    assert folder_bytes(paused_run) == before
+
+
+def test_a_corrupt_checkpoint_gives_way_to_the_one_before(
+    dataset, finished_run, paused_run, caplog
+):
+    flip_a_byte(paused_run / "checkpoints/step-000000064/rows-00000.safetensors")
+    assert trained(dataset, paused_run, "checkpoint_seconds=0")[0].step == 64
+    assert "falling back to step-000000032" in caplog.text
+    assert_same_bits(paused_run, finished_run)
+
+
+def test_another_version_of_the_code_resumes_with_a_warning(dataset, paused_run, caplog):
+    path = paused_run / "checkpoints/step-000000064/checkpoint.json"
+    path.write_text(path.read_text().replace('"mugdist_version": "', '"mugdist_version": "0.0.'))
+    trained(dataset, paused_run)
+    assert "was written by mugdist 0.0." in caplog.text
+
+
+def test_a_model_in_many_files_is_the_same_model(dataset, finished_run, tmp_path, monkeypatch):
+    monkeypatch.setattr(checkpoint, "_NUMBERS_PER_MODEL_FILE", 1000)
+    trained(dataset, tmp_path)
+    assert len(load_model(tmp_path)[1].row_files) > 3
+    assert_same_bits(tmp_path, finished_run)
+
+
+def test_refusals_write_nothing(dataset, language, tmp_path):
+    corrupt = make_dataset(tmp_path / "corrupt", language.kg)
+    with pytest.raises(MugdistError, match=r"needs a syntactic graph.*method=kge"):
+        trained(corrupt, tmp_path / "run")
+    flip_a_byte(corrupt.folder / "kg-00000.h5")
+    with pytest.raises(MugdistError, match=r"kg-00000\.h5: corrupt"):
+        trained(corrupt, tmp_path / "run", "method=kge")
+    with pytest.raises(MugdistError, match="is a dataset, not a run"):
+        trained(dataset, corrupt.folder)
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_new_architecture_is_one_function(dataset, tmp_path, monkeypatch, caplog):
+    monkeypatch.setitem(geometry.ARCHITECTURES, "Scale", None)  # so that it is removed again
+
+    @geometry.architecture("Scale", scale=geometry.Initial.NORMAL)
+    def stretch(x, scale):
+        return x * scale
+
+    caplog.set_level(logging.INFO, "mugdist")
+    rounds = trained(dataset, tmp_path, "architecture=Scale")
+    assert "the fused back end lacks Scale" in caplog.text
+    assert rounds[-1].loss / rounds[-1].examples < rounds[0].loss / rounds[0].examples
+    assert load_model(tmp_path)[0].relations.shape[1] == 2
+
+
+@pytest.mark.parametrize(("clip", "schedule"), [(0, "constant"), (2, "linear")])
+def test_the_engine_does_what_plain_adam_would(clip, schedule):
+    """With clip=0 this fails if DeepSpeed's default clipping creeps back in."""
+    torch.manual_seed(0)
+    plain = torch.nn.Parameter(torch.randn(4, 2, 6))
+    settings = small_settings(f"relation_clip={clip}", f"relation_schedule={schedule}")
+    adam = torch.optim.Adam([plain])
+    relations = ReplicatedRelations(join_world(Seat()), settings, {VALUES: plain.detach()}, 4)
+    with closing(relations):
+        for update, scale in enumerate([100, 0.1, 10, 1]):
+            plain.grad = scale * torch.randn_like(plain)
+            relations.gradient += plain.grad
+            relations.update()
+            torch.nn.utils.clip_grad_norm_(plain, clip or float("inf"))
+            share = 1 - update / 4 if schedule == "linear" else 1
+            adam.param_groups[0]["lr"] = settings.relation_lr * share
+            adam.step()
+    torch.testing.assert_close(relations.values, plain.detach())
+
+
+def test_deepspeed_compiles_nothing_and_prints_nothing(dataset, tmp_path):
+    environment = os.environ | {"TORCH_EXTENSIONS_DIR": str(tmp_path / "built"), "PATH": ""}
+    done = run("train", dataset.folder, "--out", tmp_path / "run", *SMALL, env=environment)
+    assert done.stdout == f"The model is in {tmp_path}/run/model\n"
+    assert "examples/s" in done.stderr
+    assert all(line.startswith(("training", "step")) for line in done.stderr.splitlines())
+    assert not (tmp_path / "built").exists()
+
+
+def test_divergence_stops_every_rank_with_one_message(dataset, tmp_path):
+    arguments = [dataset.folder, "--out", tmp_path / "run", "--ranks", 2, *SMALL, "lr=1e25"]
+    assert run("train", *arguments, status=1).stderr.count("training diverged") == 1
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_no_rank_outlives_the_command(dataset, tmp_path, number):
+    process = start("train", dataset.folder, "--out", tmp_path, "--ranks", 2, *ENDLESS)
+    try:
+        wait_until(lambda: any(tmp_path.glob("checkpoints/step-*")), process)
+        ranks = psutil.Process(process.pid).children()
+        process.send_signal(number)
+        _, log = process.communicate(timeout=PATIENCE)  # ends once every child has let go
+    finally:
+        process.kill()
+    assert len(ranks) >= 2
+    if number == signal.SIGTERM:
+        assert process.returncode == 130
+        newest = checkpoint.CheckpointStore(tmp_path / "checkpoints").newest().manifest
+        assert f"stopped and saved at step {newest.step:,}" in log
+        assert newest.ranks == 2
+
+
+def test_a_terminal_gets_a_bar(dataset, tmp_path):
+    screen, terminal = pty.openpty()
+    command = [*MUGDIST, "train", dataset.folder, "--out", tmp_path, *SMALL]
+    environment = os.environ | {"TERM": "xterm", "COLUMNS": "100", "PYTHONIOENCODING": "utf-8"}
+    with subprocess.Popen(command, stdout=terminal, stderr=terminal, env=environment) as process:
+        os.close(terminal)
+        shown = b""
+        with suppress(OSError):  # how a terminal reports its end
+            while chunk := os.read(screen, 4096):
+                shown += chunk
+    os.close(screen)
+    assert process.returncode == 0
+    assert "━━━" in shown.decode()
+    assert "examples/s" in shown.decode()
+
+
+def test_a_model_stands_alone(finished_run, language, tmp_path):
+    copy = shutil.copytree(finished_run / "model", tmp_path / "moved")
+    assert {path.suffix for path in copy.iterdir()} == {".json", ".safetensors", ".txt"}
+    script = (
+        "import sys; sys.modules.update(deepspeed=None, ray=None, mpi4py=None);"
+        "from mugdist.cli.app import main; main()"
+    )
+    command = [sys.executable, "-c", script, "evaluate", copy, "--benchmarks", language.benchmarks]
+    assert "PLANE test" in subprocess.check_output(command, text=True)
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
+def test_asking_for_a_missing_gpu(dataset, tmp_path):
+    with pytest.raises(MugdistError, match="each rank needs its own GPU"):
+        trained(dataset, tmp_path, "device=cuda")
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_gpus_train_the_same_model_as_the_cpu(dataset, finished_run, tmp_path, ranks):
+    if torch.cuda.device_count() < ranks:
+        pytest.skip(f"needs {ranks} GPUs")
+    run("train", dataset.folder, "--out", tmp_path, "--ranks", ranks, *SMALL, "device=cuda")
+    assert max(map(relative_error, weights(tmp_path), weights(finished_run))) < 1e-3
