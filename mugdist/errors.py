@@ -14,6 +14,10 @@ class DivergedError(MugdistError):
     """Training produced a number that is not finite."""
 
 
+class NewerFormatError(MugdistError):
+    """A later release wrote this file. It is not damaged, and must not be replaced."""
+
+
 class StoppedError(MugdistError):
     """A signal ended the work early. The same command resumes it."""
 

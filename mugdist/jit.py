@@ -54,6 +54,8 @@ def _cached(function: _Function, parallel: bool) -> _Function:
 
 @functools.cache
 def _compiled_sources_digest() -> str:
+    # The kernels compile in the last two constants.
+    marks = (b"mugdist.jit", b"PAIR_EPSILON", b"ADAGRAD_EPSILON")
     sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
-    users = [source for source in sources if b"mugdist.jit" in source]
+    users = [source for source in sources if any(mark in source for mark in marks)]
     return hashlib.sha256(b"".join(users)).hexdigest()[:8]

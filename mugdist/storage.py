@@ -13,7 +13,7 @@ from typing import ClassVar, Self
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from mugdist import __version__
-from mugdist.errors import MugdistError, bad_line
+from mugdist.errors import MugdistError, NewerFormatError, bad_line
 
 _STAGING_MARK = ".partial-"
 
@@ -51,7 +51,7 @@ class Manifest(Record):
         if not isinstance(content, dict) or content.get("format") != f"mugdist-{cls.KIND}":
             raise MugdistError(f"{path}: not the manifest of a mugdist {cls.KIND}")
         if content.get("format_version") != cls.FORMAT_VERSION:
-            raise MugdistError(
+            raise NewerFormatError(
                 f"{path}: format version {content.get('format_version')!r}, but mugdist "
                 f"{__version__} reads version {cls.FORMAT_VERSION}; upgrade mugdist"
             )
@@ -60,6 +60,10 @@ class Manifest(Record):
         except ValidationError as error:
             first = error.errors()[0]
             field = ".".join(map(str, first["loc"]))
+            if first["type"] == "extra_forbidden":
+                raise NewerFormatError(
+                    f"{path}: mugdist {__version__} does not know {field}; upgrade mugdist"
+                ) from None
             raise MugdistError(f"{path}: damaged manifest ({field}: {first['msg']})") from None
 
     def write(self, folder: Path) -> None:
@@ -142,11 +146,10 @@ def remove_folder(folder: Path) -> None:
     shutil.rmtree(doomed, ignore_errors=True)
 
 
-def remove_leftovers(*folders: Path) -> None:
-    """Delete the staging folders that a killed writer left in `folders`."""
-    for folder in folders:
-        for leftover in folder.glob(f".*{_STAGING_MARK}*"):
-            shutil.rmtree(leftover, ignore_errors=True)
+def remove_leftovers(folder: Path, name: str = "*") -> None:
+    """Delete the staging folders for `name` that a killed writer left in `folder`."""
+    for leftover in folder.glob(f".{name}{_STAGING_MARK}*"):
+        shutil.rmtree(leftover, ignore_errors=True)
 
 
 def _existing(path: Path) -> Path:

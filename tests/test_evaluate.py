@@ -139,8 +139,17 @@ def test_what_does_not_apply_is_left_out_or_refused(dataset, language, finished_
         evaluate(tmp_path / "syg", dataset.folder, language.benchmarks)
     with pytest.raises(MugdistError, match="no benchmark here"):
         evaluate(finished_run, None, tmp_path)
-    for split in ("train", "test"):
-        (tmp_path / f"{split}.txt").write_text("alien _hypernym being\n")
+
+
+def test_completion_refuses_another_graph(language, finished_run, tmp_path):
+    trained, test = ((language.kg / f"{split}.txt").read_text() for split in ("train", "test"))
+    seen, rest = trained.split("\n", 1)
+    (tmp_path / "train.txt").write_text(rest + test)
+    (tmp_path / "test.txt").write_text(seen)
+    with pytest.raises(MugdistError, match="other training triples"):
+        evaluate(finished_run, make_dataset(tmp_path / "resplit", tmp_path).folder, None)
+    (tmp_path / "train.txt").write_text(trained)
+    (tmp_path / "test.txt").write_text("alien _hypernym being\n")
     with pytest.raises(MugdistError, match=r"does not match the model.*'alien'"):
         evaluate(finished_run, make_dataset(tmp_path / "other", tmp_path).folder, None)
 

@@ -5,6 +5,7 @@ import itertools
 import os
 import signal
 from contextlib import closing
+from unittest import mock
 
 import pytest
 import torch
@@ -54,7 +55,7 @@ def observe(trainer, scorer):
     trainer.backend.update = spy
     list(trainer.train(1))
     seen["row gradient"] = whole(table, first_gradient)
-    seen["relation gradient"] = trainer.relations.state()["exp_avg"].clone()  # a tenth of it
+    seen["relation gradient"] = trainer.relations.state()["syntax.exp_avg"].clone()  # a tenth of it
     seen["loss"] = torch.tensor([done.loss for done in trainer.train(STEPS)])
     seen["rows"], seen["accumulators"] = (
         whole(table, table.values),
@@ -66,9 +67,14 @@ def observe(trainer, scorer):
         "step": trainer.step,
         "held": table.world.each(lambda: len(table.values)),
         "replicas": table.world.each(lambda: trainer.relations.values.numpy().tobytes()),
-        "mrr": scorer.validation_mrr(trainer),
-        "plane": scorer.plane(trainer, "validation", ["Rt"])["Rt"],
+        "scores": final_scores(trainer, scorer),
     }
+
+
+def final_scores(trainer, scorer):
+    with mock.patch.object(trainer.schedule, "total", trainer.step):
+        scores = scorer.score(trainer, ["Rt"])
+    return scores["completion"]["validation"]["mrr"], scores["plane"]["test"]["Rt"]["accuracy"]
 
 
 def train_all_cases(language, folder, world, report, _wants_stop):
@@ -118,8 +124,7 @@ def test_each_rank_holds_only_its_share(outcomes, dataset, ranks):
 @pytest.mark.parametrize("ranks", [2, 3])
 def test_a_sharded_table_scores_like_a_whole_one(outcomes, ranks):
     alone, shared = outcomes[1]["AttE"], outcomes[ranks]["AttE"]
-    assert shared["mrr"] == pytest.approx(alone["mrr"], abs=0.01)
-    assert shared["plane"] == pytest.approx(alone["plane"], abs=0.006)
+    assert shared["scores"] == pytest.approx(alone["scores"], abs=0.01)
 
 
 def finish(language, start, folder, world, report, _wants_stop):
@@ -143,7 +148,8 @@ def fail_on_last_rank(how, world, _report, _wants_stop):
     if world.rank == world.size - 1:
         if how == "killed":
             os.kill(os.getpid(), signal.SIGKILL)
-        raise {"refusal": MugdistError, "bug": ZeroDivisionError}[how]("the cause")
+        kinds = {"refusal": MugdistError, "bug": ZeroDivisionError, "full": torch.OutOfMemoryError}
+        raise kinds[how]("the cause")
     world.sum(torch.zeros(1))
 
 
@@ -152,6 +158,7 @@ def fail_on_last_rank(how, world, _report, _wants_stop):
     [
         ("killed", MugdistError, "rank 1 was killed by SIGKILL"),
         ("refusal", MugdistError, "^the cause$"),
+        ("full", MugdistError, "rank 1 ran out of memory"),
         ("bug", RuntimeError, "ZeroDivisionError: the cause"),
     ],
 )

@@ -1,5 +1,7 @@
 """A sweep's decisions, from made-up trial records."""
 
+from statistics import fmean
+
 import pytest
 
 from mugdist.config.settings import Settings
@@ -20,15 +22,20 @@ def define(space=GRID, settings=Settings(), **options):  # noqa: B008 (it is fro
 
 
 def record(number, add, rh=(0, 0), test=(0, 0), state="finished", milestone=4, point=None):
-    validation = {"add": dict(enumerate(add)), "Rh": dict(enumerate(rh))}
+    def figures(splits):
+        return {"accuracy": fmean(splits), "splits": dict(enumerate(splits)), "coverage": 1}
+
+    plane = {
+        "validation": {"add": figures(add), "Rh": figures(rh)},
+        "test": {"add": figures(test), "Rh": figures(test)},
+    }
     return TrialRecord(
         search="AttE-altern",
         number=number,
         point=point or {},
         state=state,
         step=milestone,
-        evaluations=[Evaluation(milestone=milestone, step=milestone, validation=validation)],
-        test={name: dict(enumerate(test)) for name in validation},
+        evaluations=[Evaluation(milestone=milestone, step=milestone, scores={"plane": plane})],
         error="why" if state in ("failed", "diverged") else None,
     )
 
@@ -45,7 +52,7 @@ def folder_of(path, records, **options):
 
 @pytest.mark.parametrize("search", ["grid", "random", "optuna"])
 def test_a_space_of_lists_is_covered_without_repeats(search):
-    definition, done = define(search=search, trials=100), []
+    definition, done = define(strategy=search, trials=100), []
     assert definition.trials_per_search == 6
     for number in range(6):
         done.append(record(number, [number / 10], point=propose(definition, number, done)))
@@ -55,16 +62,16 @@ def test_a_space_of_lists_is_covered_without_repeats(search):
 
 def test_random_points_are_seeded_typed_and_within_their_ranges():
     space = {"lr": Range(low=0.01, high=1.0, log=True), "negatives": Range(low=1, high=3)}
-    points = [propose(define(space, search="random"), number, []) for number in range(200)]
-    assert points[5] == propose(define(space, search="random", trials=7), 5, [])
-    assert points[5] != propose(define(space, Settings(seed=1), search="random"), 5, [])
+    points = [propose(define(space, strategy="random"), number, []) for number in range(200)]
+    assert points[5] == propose(define(space, strategy="random", trials=7), 5, [])
+    assert points[5] != propose(define(space, Settings(seed=1), strategy="random"), 5, [])
     assert {point["negatives"] for point in points} == {1, 2, 3}
     assert all(0.01 <= point["lr"] <= 1 for point in points)
     assert 80 < sum(point["lr"] < 0.1 for point in points) < 120
 
 
 def test_optuna_follows_the_best_composition():
-    definition, done = define({"lr": Range(low=0.0, high=1.0)}, search="optuna", trials=40), []
+    definition, done = define({"lr": Range(low=0.0, high=1.0)}, strategy="optuna", trials=40), []
     for number in range(40):
         point = propose(definition, number, done)
         done.append(
@@ -87,7 +94,10 @@ def test_the_per_split_figure_does_not_follow_the_winner(tmp_path):
         record(0, [0.7, 0.7], test=[0.9, 0.9]),
         record(1, [0.8, 0.1], test=[0.5, 1.0]),
         record(2, [0.1, 0.1], [0.1, 0.8], test=[1.0, 0.6]),
-        *(record(3 + i, [1, 1], state=s) for i, s in enumerate(["diverged", "failed", "stopped"])),
+        *(
+            record(3 + i, [1, 1], state=s)
+            for i, s in enumerate(["diverged", "failed", "stopped_early"])
+        ),
     ]
     status = summarise(folder_of(tmp_path, trials))
     assert (status["winner"]["trial"], status["winner"]["validation_accuracy"]) == (
@@ -102,7 +112,7 @@ def test_the_per_split_figure_does_not_follow_the_winner(tmp_path):
     assert not status["finished"]  # the failed trial is still to be retried
 
 
-@pytest.mark.parametrize("options", [{"search": "optuna"}, {"early_stopping": True}])
+@pytest.mark.parametrize("options", [{"strategy": "optuna"}, {"early_stopping": True}])
 def test_an_adaptive_search_is_not_called_leak_free(tmp_path, options):
     assert not summarise(folder_of(tmp_path, [], **options))["leak_free"]
 
@@ -130,7 +140,7 @@ def test_the_ledger_stops_a_trial_that_is_behind(tmp_path):
     assert Ledger(folder_of(tmp_path, peers)).report(behind)
     folder = folder_of(tmp_path, peers, early_stopping=True)
     assert not Ledger(folder).report(behind)
-    assert folder.read_trials()[3].state == "stopped"
+    assert folder.read_trials()[3].state == "stopped_early"
 
 
 GIB = 2**30
@@ -146,6 +156,8 @@ GIB = 2**30
         (Machine(8, 0, 64 * GIB), {}, 2 * 10**7, 100, ("cpu", 1, 4, 2)),
         (Machine(16, 4, 40 * GIB), {}, 10**5, 100, ("cuda", 1, 4, 4)),
         (Machine(16, 4, 40 * GIB), {}, 10**5, 2, ("cuda", 2, 4, 2)),
+        (Machine(16, 4, 40 * GIB), {"concurrency": 1}, 10**5, 100, ("cuda", 1, 8, 1)),
+        (Machine(16, 8, 40 * GIB), {"settings": Settings(threads=4)}, 10, 1, ("cuda", 4, 4, 1)),
         (Machine(16, 4, 40 * GIB), {}, 5 * 10**7, 100, ("cuda", 2, 4, 2)),
     ],
 )

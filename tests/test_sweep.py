@@ -1,5 +1,6 @@
 """Whole sweeps, with real Ray."""
 
+import contextlib
 import ipaddress
 import json
 import re
@@ -49,7 +50,7 @@ WITH_DIVERGENCE = ["architecture=AttE", "space.lr=[0.05,0.2,1e25]", "negatives=5
 @pytest.fixture(scope="module")
 def swept(command, tmp_path_factory):
     out = tmp_path_factory.mktemp("sweep") / "first"
-    run(*command(out, *WITH_DIVERGENCE, "evaluations=3"))
+    run(*command(out, *WITH_DIVERGENCE, "milestones=3"))
     return out.rename(out.with_name("moved"))
 
 
@@ -67,7 +68,7 @@ def assert_best_reproduces(sweep, configuration, language, out):
     assert (
         figures["plane"]["validation"][composition]["accuracy"] == standing["validation_accuracy"]
     )
-    assert figures["plane"]["test"][composition]["splits"] == trial["test"][composition]
+    assert figures["plane"] == trial["evaluations"][-1]["scores"]["plane"]
     coverage = figures["plane"]["validation"][composition]["coverage"]
     assert coverage == standing["validation_coverage"]
     mrr = figures["completion"]["validation"]["mrr"]
@@ -130,7 +131,7 @@ def test_best_refuses_clearly_and_writes_nothing(swept, tmp_path):
 
 def test_a_resume_refuses_a_changed_setting_by_name(command, swept):
     before = folder_bytes(swept)
-    same = command(swept, *WITH_DIVERGENCE, "evaluations=3")
+    same = command(swept, *WITH_DIVERGENCE, "milestones=3")
     assert "dim (was 16, now 8)" in run(*same, "dim=8", status=1).stderr
     assert "space.lr (was" in run(*same, "space.lr=[0.1]", status=1).stderr
     assert "Finished sweep" in run(*same).stdout
@@ -152,17 +153,17 @@ def test_two_rank_trials_then_more_trials_on_one(command, language, tmp_path):
 
 def test_optuna_with_early_stopping(command, tmp_path):
     options = [
-        "search=optuna",
+        "strategy=optuna",
         "early_stopping=true",
-        "evaluations=4",
+        "milestones=4",
         "trials=10",
         "concurrency=1",
     ]
     space = ["space.lr={low: 0.01, high: 1, log: true}", "composition=Rt", "threads=1"]
     done = run(*command(tmp_path, *ONE_SEARCH, *options, *space))
     counts = status_of(tmp_path)["counts"]
-    assert counts["stopped"] >= 1
-    assert counts["stopped"] + counts["finished"] == 10
+    assert counts["stopped_early"] >= 1
+    assert counts["stopped_early"] + counts["finished"] == 10
     assert "NOT leak-free" in done.stdout
 
 
@@ -185,14 +186,10 @@ def test_a_signal_pauses_the_sweep_and_the_same_command_goes_on(command, tmp_pat
     endless = ["kg.epochs=1000000", "checkpoint_seconds=1", "trials=3", "concurrency=1"]
     steps = [0]
 
-    def newest_step():
-        names = tmp_path.glob("trials/*/checkpoints/step-*")
-        return max((int(path.name.removeprefix("step-")) for path in names), default=0)
-
     for number in (signal.SIGINT, signal.SIGTERM):
         process = start(*command(tmp_path, *ONE_SEARCH, *endless))
         try:
-            wait_until(lambda: newest_step() > steps[-1], process)
+            wait_until(lambda: newest_step(tmp_path) > steps[-1], process)
             assert status_of(tmp_path)["counts"]["running"] == 1
             children = psutil.Process(process.pid).children(recursive=True)
             process.send_signal(number)
@@ -201,9 +198,40 @@ def test_a_signal_pauses_the_sweep_and_the_same_command_goes_on(command, tmp_pat
             process.kill()
         assert process.returncode == 130, log
         [trial] = status_of(tmp_path)["trials"].values()
-        assert (trial["state"], trial["step"]) == ("paused", newest_step())
+        assert (trial["state"], trial["step"]) == ("paused", newest_step(tmp_path))
         steps.append(trial["step"])
         wait_until(lambda children=children: not any(map(is_alive, children)))
+
+
+def test_a_killed_trial_is_retried_and_a_killed_sweep_resumes(command, dataset, tmp_path):
+    out = tmp_path / "sweep"
+    settings = ["kg.epochs=2000", "checkpoint_seconds=0.2", "threads=1"]
+    arguments = command(out, *ONE_SEARCH, "trials=1", *settings)
+    process, children = start(*arguments), []
+    try:
+        wait_until(lambda: newest_step(out), process)
+        children = psutil.Process(process.pid).children(recursive=True)
+        [actor] = [child for child in children if child.name().startswith("ray::Trial")]
+        actor.kill()
+        wait_until(lambda: not is_alive(actor))
+        reached = newest_step(out)
+        wait_until(lambda: newest_step(out) > reached, process)
+        children = psutil.Process(process.pid).children(recursive=True)
+    finally:
+        for victim in (process, *children):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                victim.kill()
+        process.communicate()
+    assert status_of(out)["counts"]["running"] == 1
+    run(*arguments)
+    export_best(out, None, tmp_path / "best")
+    train(dataset.folder, tmp_path / "unbroken", load_model(tmp_path / "best")[1].settings, 1, id)
+    assert_same_bits(tmp_path / "best", tmp_path / "unbroken")
+
+
+def newest_step(sweep):
+    names = sweep.glob("trials/*/checkpoints/step-*")
+    return max((int(path.name.removeprefix("step-")) for path in names), default=0)
 
 
 def is_alive(process):

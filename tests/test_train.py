@@ -75,7 +75,7 @@ def test_both_back_ends_train_the_same_model(dataset, finished_run, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "overrides", [["threads=2"], ["relation_schedule=linear", "backend=torch"]]
+    "overrides", [["threads=2"], ["relation_schedule=linear", "backend=torch", "method=static"]]
 )
 def test_a_resumed_run_ends_with_the_same_bits(dataset, tmp_path, overrides):
     trained(dataset, tmp_path / "unbroken", *overrides)
@@ -119,6 +119,21 @@ def test_another_version_of_the_code_resumes_with_a_warning(dataset, paused_run,
     assert "was written by mugdist 0.0." in caplog.text
 
 
+def test_a_newer_releases_checkpoint_is_not_taken_for_a_damaged_one(dataset, paused_run):
+    path = paused_run / "checkpoints/step-000000064/checkpoint.json"
+    path.write_text(path.read_text().replace('"dim"', '"novelty": 1, "dim"'))
+    with pytest.raises(MugdistError, match=r"does not know settings\.novelty; upgrade"):
+        trained(dataset, paused_run)
+
+
+def test_only_a_runs_own_leftovers_are_removed(dataset, paused_run):
+    names = [".dataset.partial-1", ".model.partial-1", "checkpoints/.step-000000096.partial-1"]
+    for name in names:
+        (paused_run / name).mkdir()
+    trained(dataset, paused_run)
+    assert [(paused_run / name).exists() for name in names] == [True, False, False]
+
+
 def test_a_model_in_many_files_is_the_same_model(dataset, finished_run, tmp_path, monkeypatch):
     monkeypatch.setattr(checkpoint, "_NUMBERS_PER_MODEL_FILE", 1000)
     trained(dataset, tmp_path)
@@ -156,20 +171,26 @@ def test_a_new_architecture_is_one_function(dataset, tmp_path, monkeypatch, capl
 def test_the_engine_does_what_plain_adam_would(clip, schedule):
     """With clip=0 this fails if DeepSpeed's default clipping creeps back in."""
     torch.manual_seed(0)
-    plain = torch.nn.Parameter(torch.randn(4, 2, 6))
+    values = torch.randn(5, 2, 6)
+    rows = {"kg": slice(0, 2), "syntax": slice(2, 5)}
+    plain = {graph: torch.nn.Parameter(values[own].clone()) for graph, own in rows.items()}
     settings = small_settings(f"relation_clip={clip}", f"relation_schedule={schedule}")
-    adam = torch.optim.Adam([plain])
-    relations = ReplicatedRelations(join_world(Seat()), settings, {VALUES: plain.detach()}, 4)
-    with closing(relations):
-        for update, scale in enumerate([100, 0.1, 10, 1]):
-            plain.grad = scale * torch.randn_like(plain)
-            relations.gradient += plain.grad
-            relations.update()
-            torch.nn.utils.clip_grad_norm_(plain, clip or float("inf"))
+    adam = torch.optim.Adam(plain.values())
+    counts, world = {"kg": 2, "syntax": 3}, join_world(Seat())
+    turns = [(100, ["syntax"]), (0.1, ["syntax"]), (10, ["kg", "syntax"]), (1, ["kg"])]
+    with closing(ReplicatedRelations(world, settings, counts, {VALUES: values}, 0, 32)) as ours:
+        for update, (scale, graphs) in enumerate(turns):
+            adam.zero_grad()
+            for graph in graphs:
+                plain[graph].grad = scale * torch.randn_like(plain[graph])
+                ours.gradient[rows[graph]] += plain[graph].grad
+                ours.trained.add(graph)
+            ours.update()
+            torch.nn.utils.clip_grad_norm_(plain.values(), clip or float("inf"))
             share = 1 - update / 4 if schedule == "linear" else 1
             adam.param_groups[0]["lr"] = settings.relation_lr * share
             adam.step()
-    torch.testing.assert_close(relations.values, plain.detach())
+    torch.testing.assert_close(ours.values, torch.cat([*plain.values()]).detach())
 
 
 def test_deepspeed_compiles_nothing_and_prints_nothing(dataset, tmp_path):

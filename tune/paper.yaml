@@ -4,7 +4,7 @@ architecture: [RotE, RefE, AttE]
 method: [kge, static, altern]
 composition: [add, Rh, Rt, BiD]
 
-search: grid
+strategy: grid
 early_stopping: false
 space:
   negatives: [10, 15, 20, 25, 30, 35, 40]

@@ -5,7 +5,7 @@ ranks: 2
 architecture: AttE
 method: altern
 
-search: random
+strategy: random
 trials: 4
 space:
   negatives: {low: 10, high: 40, step: 5}

@@ -4,9 +4,9 @@ architecture: [RotE, RefE, AttE]
 method: [kge, static, altern]
 composition: [add, Rh, Rt, BiD]
 
-search: grid
+strategy: grid
 early_stopping: false
-evaluations: 1
+milestones: 1
 space:
   negatives: [10, 20, 30, 40]
   lr: [0.05, 0.1, 0.2]

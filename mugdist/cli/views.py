@@ -36,9 +36,7 @@ def show_dataset(folder: Path, manifest: "DatasetManifest") -> None:
     if kg and syntax:
         say(f"The two graphs share {manifest.shared_words:,} words.")
         if manifest.shared_words < _FEW_SHARED_WORDS * min(kg.words, syntax.words):
-            say(
-                "That is almost none: does the knowledge graph hold ids where it should hold words?"
-            )
+            say("That is almost none: does the knowledge graph hold ids instead of words?")
 
 
 def show_evaluation(figures: dict[str, Any]) -> None:
@@ -91,7 +89,7 @@ def show_status(status: dict[str, Any]) -> None:
         f"{'Winner' if status['finished'] else 'Leader so far'}: {winner['configuration']}, trial "
         f"{winner['trial']}, with {100 * winner['validation_accuracy']:.1f}% on validation."
     )
-    if (coverage := winner["validation_coverage"]) is not None and coverage < _LOW_COVERAGE:
+    if (coverage := winner["validation_coverage"]) < _LOW_COVERAGE:
         say(
             f"It knows the words of only {100 * coverage:.0f}% of the items and answers the rest "
             '"no", so its score may reflect its vocabulary. `best --configuration` takes another.'
@@ -128,7 +126,7 @@ def _show_plane(part: str, by_composition: dict[str, Any]) -> None:
 def _show_open_trials(trials: dict[str, Any]) -> None:
     rows = []
     for name, trial in trials.items():
-        if trial["state"] not in ("finished", "stopped"):
+        if trial["state"] not in ("finished", "stopped_early"):
             progress = f"step {trial['step']:,} of {trial['total_steps'] or 0:,}"
             news = trial["error"] or (progress if trial["total_steps"] else "starting")
             when = trial["updated"][:19].replace("T", " ")
@@ -147,7 +145,7 @@ def _standing_row(name: str, standing: dict[str, Any] | None) -> list[str]:
         name,
         f"{standing['trial'].rpartition('-')[2]} {describe_point(standing['point'])}",
         "-" if mrr is None else f"{mrr:.3f}",
-        "-" if coverage is None else f"{100 * coverage:.1f}",
+        f"{100 * coverage:.1f}",
         f"{100 * standing['validation_accuracy']:.1f}",
         _percent(figure) if figure else "-",
     ]

@@ -1,5 +1,6 @@
 """A sweep's search space: for each searched setting, a list of values or a range."""
 
+import itertools
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -88,6 +89,24 @@ def parse_dimension(key: str, written: Written, fixed: Mapping[str, Entry]) -> D
     return Range(low=low, high=high, log=bounds.log)
 
 
+def require_valid_extremes(
+    space: Mapping[str, Dimension], written: Mapping[str, Written], fixed: Mapping[str, Entry]
+) -> None:
+    """Values that pass one by one may be too large together."""
+
+    def extremes(dimension: Dimension) -> list[Value]:
+        if isinstance(dimension, Range):
+            return [dimension.high]
+        return dimension if isinstance(dimension[0], str) else [max(dimension, key=float)]
+
+    for values in itertools.product(*map(extremes, space.values())):
+        point = {
+            key: next(iter(written[key].values()))._replace(value=value)
+            for key, value in zip(space, values, strict=True)
+        }
+        validate(Settings, {**fixed, **spread(point)})
+
+
 def grid_size(space: Mapping[str, Dimension]) -> int | None:
     """The number of points, or None if a range makes them countless."""
     lists = [values for values in space.values() if isinstance(values, list)]
@@ -99,7 +118,7 @@ def require_small_grid(space: Mapping[str, Dimension], origin: str) -> None:
     if size is None or size > MAX_GRID_POINTS:
         raise MugdistError(
             f"{origin}: a grid needs lists or stepped ranges, with at most {MAX_GRID_POINTS:,} "
-            "points in all; or set search to random or optuna"
+            "points in all; or set strategy to random or optuna"
         )
 
 

@@ -25,6 +25,7 @@ from mugdist.config.space import (
     grid_size,
     parse_dimension,
     require_small_grid,
+    require_valid_extremes,
     written_dimensions,
 )
 from mugdist.errors import MugdistError
@@ -53,9 +54,9 @@ class SweepOptions(Section):
     architecture: Annotated[list[str], _OneOrMore, Field(min_length=1)] = ["AttE"]
     method: Annotated[list[SweptMethod], _OneOrMore, Field(min_length=1)] = ["altern"]
     composition: Annotated[list[Composition], _OneOrMore, Field(min_length=1)] = [*COMPOSITIONS]
-    search: Literal["grid", "random", "optuna"] = "grid"
+    strategy: Literal["grid", "random", "optuna"] = "grid"
     trials: int | None = Field(default=None, ge=1, le=MAX_GRID_POINTS)
-    evaluations: int = Field(default=4, ge=1, le=1000)
+    milestones: int = Field(default=4, ge=1, le=100)
     early_stopping: bool = False
     ranks: int | None = Field(default=None, ge=1)
     concurrency: int | None = Field(default=None, ge=1)
@@ -68,13 +69,13 @@ class SweepDefinition(SweepOptions):
     @property
     def trials_per_search(self) -> int:
         size = grid_size(self.space)
-        wanted = self.trials or (size if size and self.search == "grid" else _DEFAULT_TRIALS)
+        wanted = self.trials or (size if size and self.strategy == "grid" else _DEFAULT_TRIALS)
         return min(wanted, size or wanted)
 
     @property
     def adapts_to_plane(self) -> bool:
         """If so, all validation splits steer it, and no test figure is free of their leak."""
-        return self.search == "optuna" or self.early_stopping
+        return self.strategy == "optuna" or self.early_stopping
 
     def searches(self) -> Iterator[Search]:
         for method in self.method:
@@ -117,7 +118,8 @@ def load_sweep(
             validate(Settings, named, architectures=architectures)
     settings = validate(Settings, fixed)
     space = {key: parse_dimension(key, searched[key], fixed) for key in sorted(searched)}
-    if options.search == "grid":
+    require_valid_extremes(space, searched, fixed)
+    if options.strategy == "grid":
         require_small_grid(space, str(file))
     definition = SweepDefinition(**options.model_dump(), settings=settings, space=space)
     if not any(definition.searches()):

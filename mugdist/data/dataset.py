@@ -49,6 +49,7 @@ class DatasetManifest(Manifest):
     FORMAT_VERSION = 1
 
     fingerprint: str
+    kg_fingerprint: str | None  # of the training triples by name, whatever corpus is beside them
     settings: PrepareSettings
     words: int
     shared_words: int
@@ -64,6 +65,11 @@ class Dataset:
     def vocabulary(self) -> Vocabulary:
         return Vocabulary.read(self.folder, self.manifest)
 
+    @property
+    def examples(self) -> dict[Graph, int]:
+        """Per epoch: each training triple in both directions."""
+        return {graph: 2 * entry.triples for graph, entry in self.manifest.graphs.items()}
+
     def verify(self) -> None:
         self.manifest.verify(self.folder)
 
@@ -78,15 +84,19 @@ class Dataset:
 
     def read(self, shard: Shard) -> Triples:
         # From checked bytes: HDF5 never sees a damaged file, and takes no lock on a network drive.
-        content = self.manifest.read_bytes(self.folder, shard.file)
-        with h5py.File(io.BytesIO(content), "r") as file:
-            triples: Triples = file["triples"][()]
+        triples = decode_shard(self.manifest.read_bytes(self.folder, shard.file))
         if len(triples) != shard.triples:
             raise MugdistError(
                 f"{self.folder / shard.file}: holds {len(triples)} triples, "
                 f"but dataset.json says {shard.triples}"
             )
         return triples
+
+
+def decode_shard(content: bytes) -> Triples:
+    with h5py.File(io.BytesIO(content), "r") as file:
+        triples: Triples = file["triples"][()]
+    return triples
 
 
 def write_shard(path: Path, triples: Triples) -> Shard:

@@ -4,7 +4,6 @@ Three passes, each shared among the team: parse and count; renumber and deal int
 each bucket into a shard. Memory follows the vocabulary and the size of one shard.
 """
 
-import hashlib
 import itertools
 import shutil
 from collections import Counter
@@ -23,13 +22,15 @@ from mugdist.data.dataset import (
     PrepareSettings,
     Shard,
     Triples,
+    decode_shard,
     write_shard,
 )
+from mugdist.data.fingerprints import dataset_fingerprint, graph_fingerprint
 from mugdist.data.scan import Piece, Scanner, Tally
 from mugdist.data.shuffle import Shuffle
 from mugdist.data.text import normalise_word, require_file
 from mugdist.data.triples import Split, find_splits
-from mugdist.data.vocabulary import RELATIONS_FILE, WORDS_FILE, Vocabulary
+from mugdist.data.vocabulary import Vocabulary
 from mugdist.errors import MugdistError
 from mugdist.storage import seal, staged_folder
 from mugdist.team import Team
@@ -149,7 +150,8 @@ class _Preparation:
             files |= {name: digest for part in parts for name, digest in part.files.items()}
         manifest = DatasetManifest(
             files=dict(sorted(files.items())),
-            fingerprint=_fingerprint(files, graphs),
+            fingerprint=dataset_fingerprint(files, graphs.values()),
+            kg_fingerprint=self._kg_fingerprint(graphs["kg"], vocabulary) if self._splits else None,
             settings=self._settings,
             words=len(vocabulary),
             shared_words=int((vocabulary.member["kg"] & vocabulary.member["syntax"]).sum()),
@@ -238,10 +240,6 @@ class _Preparation:
             dropped=dropped,
         )
 
-
-def _fingerprint(files: dict[str, str], graphs: dict[Graph, GraphEntry]) -> str:
-    """Identifies the content, whatever its source files were called."""
-    digests = [files[WORDS_FILE], files[RELATIONS_FILE]]
-    for entry in graphs.values():
-        digests += [shard.digest for shard in (*entry.shards, *entry.held_out.values())]
-    return hashlib.sha256("".join(digests).encode()).hexdigest()
+    def _kg_fingerprint(self, entry: GraphEntry, vocabulary: Vocabulary) -> str:
+        shards = (decode_shard((self._folder / shard.file).read_bytes()) for shard in entry.shards)
+        return graph_fingerprint(shards, vocabulary.words, vocabulary.relations["kg"])

@@ -25,23 +25,17 @@ def answers(model: Model, items: Sequence[Item], composition: Composition) -> li
     return [said_yes.get(index, False) for index in range(len(items))]
 
 
-def split_accuracies(model: Model, splits: Splits, composition: Composition) -> dict[int, float]:
-    answered = _answer_splits(model, splits, composition)
-    return {number: _accuracy(split) for number, split in answered.items()}
-
-
-def coverage(model: Model, splits: Splits) -> float:
-    return fmean(fmean(_is_covered(model, item) for item in items) for items in splits.values())
-
-
 def evaluate_plane(model: Model, splits: Splits, composition: Composition) -> dict[str, Any]:
     """Every figure is a mean over splits."""
-    by_number = _answer_splits(model, splits, composition)
+    by_number = {
+        number: list(zip(items, answers(model, items, composition), strict=True))
+        for number, items in splits.items()
+    }
     answered = list(by_number.values())
     return {
         **_summary(answered),
         "splits": {str(number): _accuracy(split) for number, split in by_number.items()},
-        "coverage": coverage(model, splits),
+        "coverage": fmean(fmean(_is_covered(model, i) for i in items) for items in splits.values()),
         "yes_share": fmean(fmean(answer for _, answer in split) for split in answered),
         "by_class": _breakdown(answered, lambda item: item.adjective_class),
         "by_type": _breakdown(answered, lambda item: str(item.inference_type)),
@@ -53,13 +47,6 @@ def evaluate_plane(model: Model, splits: Splits, composition: Composition) -> di
 
 def _is_covered(model: Model, item: Item) -> bool:
     return model.knows(item.premise + item.conclusion)
-
-
-def _answer_splits(model: Model, splits: Splits, composition: Composition) -> dict[int, _Answered]:
-    return {
-        number: list(zip(items, answers(model, items, composition), strict=True))
-        for number, items in splits.items()
-    }
 
 
 def _accuracy(split: _Answered) -> float:

@@ -14,7 +14,7 @@ from mugdist.evaluate.benchmarks import Benchmarks, read_benchmarks
 from mugdist.evaluate.plane import evaluate_plane
 from mugdist.evaluate.similarity import evaluate_similarity
 from mugdist.model.model import HYPERNYM, Model, usable_compositions
-from mugdist.model.saved import load_model
+from mugdist.model.saved import ModelManifest, load_model
 
 _HELD_OUT: dict[str, Split] = {"validation": "valid", "test": "test"}
 _log = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ def evaluate(model_folder: Path, dataset: Path | None, benchmarks: Path | None) 
     sets = read_benchmarks(benchmarks) if benchmarks else Benchmarks({}, {})
     measures = {
         "plane": _plane(model, sets),
-        "completion": _completion(model, Dataset(dataset)) if dataset else {},
+        "completion": _completion(model, manifest, Dataset(dataset)) if dataset else {},
         "similarity": evaluate_similarity(model, sets.similarity),
     }
     if not any(measures.values()):
@@ -54,7 +54,7 @@ def _plane(model: Model, sets: Benchmarks) -> dict[str, Any]:
     }
 
 
-def _completion(model: Model, dataset: Dataset) -> dict[str, Any]:
+def _completion(model: Model, manifest: ModelManifest, dataset: Dataset) -> dict[str, Any]:
     entry = dataset.manifest.graphs.get("kg")
     if entry is None or not entry.held_out:
         _log.info("graph completion is left out: %s has no valid or test triples", dataset.folder)
@@ -62,12 +62,17 @@ def _completion(model: Model, dataset: Dataset) -> dict[str, Any]:
     if all(graph != "kg" for graph, _ in model.relation_names):
         _log.info("graph completion is left out: the model has not seen a knowledge graph")
         return {}
+    if manifest.kg_fingerprint != dataset.manifest.kg_fingerprint:
+        raise MugdistError(
+            f"{dataset.folder}: its knowledge graph has other training triples than the model "
+            "saw, so its held-out triples may not be held out; give the model's own dataset"
+        )
 
     # Matched by name, so the same graph prepared beside another corpus serves too.
     vocabulary = dataset.vocabulary
     ids = np.flatnonzero(vocabulary.member["kg"])
     words, names = [vocabulary.words[index] for index in ids], vocabulary.relations_of(["kg"])
-    unknown = [word for word in words if word not in model.ids]
+    unknown = [word for word in words if word not in model.ids]  # from other held-out files
     unknown += [name[1] for name in names if name not in model.relation_names]
     if unknown:
         raise MugdistError(

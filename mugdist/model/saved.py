@@ -32,7 +32,8 @@ class Selection(Record):
     configuration: str
     composition: Composition
     trial: str
-    validation_accuracy: float
+    objective: str  # a key in the JSON of `evaluate`
+    score: float
 
 
 class ModelManifest(Manifest):
@@ -41,6 +42,7 @@ class ModelManifest(Manifest):
 
     settings: Settings
     dataset_fingerprint: str
+    kg_fingerprint: str | None
     step: int
     relations: list[Relation]
     row_files: list[str] = []

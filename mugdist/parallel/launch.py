@@ -13,6 +13,8 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any, cast
 
+import torch
+
 from mugdist.errors import MugdistError, portable
 from mugdist.parallel.devices import DeviceType
 from mugdist.parallel.signals import ignoring_stop_signals, stopping_gently
@@ -42,9 +44,19 @@ def run_ranks(work: RankWork, size: int, device: DeviceType, report: Report) -> 
             for rank in range(size)
         ]
         if size == 1:
-            work(join_world(seats[0]), report, lambda: bool(stop.value))
+            _work_in_seat(work, seats[0], report, stop)
         else:
             _run_processes(work, seats, stop, report)
+
+
+def _work_in_seat(work: RankWork, seat: Seat, report: Report, stop: Any) -> None:
+    try:
+        work(join_world(seat), report, lambda: bool(stop.value))
+    except (MemoryError, torch.OutOfMemoryError):
+        raise MugdistError(
+            f"rank {seat.rank} ran out of memory on {seat.device}; lower dim, batch_size, pool or "
+            "negatives, or spread the table over more GPUs with --ranks"
+        ) from None
 
 
 def _run_processes(work: RankWork, seats: list[Seat], stop: Any, report: Report) -> None:
@@ -113,7 +125,7 @@ def _rank_main(work: RankWork, seat: Seat, stop: Any, parent: Connection, log_le
     outcome: Exception | None = None
     try:
         report = parent.send if seat.rank == 0 else lambda _: None
-        work(join_world(seat), report, lambda: bool(stop.value))
+        _work_in_seat(work, seat, report, stop)
     except Exception as error:
         outcome = portable(error, seat.rank)
     parent.send(outcome)

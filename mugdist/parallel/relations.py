@@ -1,57 +1,88 @@
 """The relation parameters, replicated on every rank and trained by DeepSpeed's engine."""
 
+import math
 from collections.abc import Mapping
 
 import torch
 from torch import Tensor
 
-from mugdist.config.settings import Settings
+from mugdist.config.settings import Graph, Settings
 from mugdist.parallel.deepspeed_setup import build_engine
 from mugdist.parallel.world import World
 
-VALUES = "values"  # the key of the parameters in a state; the others are Adam's
+VALUES = "values"  # the key of the parameters in a state; the others are Adam's, as GRAPH.NAME
 
 
 class ReplicatedRelations:
-    """Gradients add up in `gradient` over several steps, since an engine step costs about one."""
+    """Gradients add up in `gradient` over several steps, since an engine step costs about one.
+
+    Each graph's relations are a parameter of their own, which Adam skips while the graph is idle.
+    Otherwise `static`'s second phase would start with its bias correction spent, and overshoot.
+    """
 
     def __init__(
-        self, world: World, settings: Settings, state: Mapping[str, Tensor], total_updates: int
+        self,
+        world: World,
+        settings: Settings,
+        counts: Mapping[Graph, int],
+        state: Mapping[str, Tensor],
+        step: int,
+        total_steps: int,
     ) -> None:
-        """`state` is from `state()`, or holds only initial values."""
+        """`counts` are each graph's rows. `state` is from `state()`, or holds only the values."""
         self._world = world
-        self._parameter = torch.nn.Parameter(state[VALUES].to(world.device, copy=True))
-        self._adam = torch.optim.Adam([self._parameter], lr=settings.relation_lr, fused=True)
-        moments = {key: value for key, value in state.items() if key != VALUES}
-        if moments:
-            self._adam.load_state_dict(self._adam.state_dict() | {"state": {0: moments}})
-        done = int(moments.get("step", 0))
+        self._counts = counts
+        self.values = state[VALUES].to(world.device, copy=True)  # [n_relations, n_parts, dim]
+        self.gradient = torch.zeros_like(self.values)
+        self.trained: set[Graph] = set()  # the graphs that have had a step since the last update
+        self._parameters = {g: torch.nn.Parameter(v) for g, v in self._split(self.values).items()}
+        self._adam = torch.optim.Adam(self._parameters.values(), settings.relation_lr, fused=True)
+        self._restore_adam(state)
+        done, total = (math.ceil(n / settings.relation_every) for n in (step, total_steps))
         is_linear = settings.relation_schedule == "linear"
         schedule = torch.optim.lr_scheduler.LambdaLR(
-            self._adam, lambda update: 1 - (done + update) / total_updates if is_linear else 1
+            self._adam, lambda update: 1 - (done + update) / total if is_linear else 1
         )
-        module = torch.nn.ParameterList([self._parameter])
+        module = torch.nn.ParameterList(self._parameters.values())
         self._engine = build_engine(module, self._adam, schedule, settings.relation_clip)
-        self.values = self._parameter.detach()  # float32[n_relations, n_parts, dim]
-        self.gradient = torch.zeros_like(self.values)
 
     def update(self) -> None:
         """Collective. Reduce, clip and apply the gradient, then clear it."""
-        self._parameter.grad = self.gradient
+        for graph, gradient in self._split(self.gradient).items():
+            self._parameters[graph].grad = gradient
         if self._world.size > 1:
             self.gradient *= self._world.size  # the engine averages where the loss is a sum
             self._engine.allreduce_gradients()
-        # An idle graph's moments decay into denormals, which many CPUs handle very slowly.
+        for graph in self._parameters.keys() - self.trained:
+            self._parameters[graph].grad = None
+        # A rare relation's moments decay into denormals, which many CPUs handle very slowly.
         torch.set_flush_denormal(True)
         try:
             self._engine.step()
         finally:
             torch.set_flush_denormal(False)
         self.gradient.zero_()
+        self.trained.clear()
 
     def state(self) -> dict[str, Tensor]:
         """Complete between updates, when `gradient` is zero."""
-        return {VALUES: self.values, **self._adam.state[self._parameter]}
+        return {VALUES: self.values} | {
+            f"{graph}.{name}": moment
+            for graph, parameter in self._parameters.items()
+            for name, moment in self._adam.state.get(parameter, {}).items()
+        }
 
     def close(self) -> None:
         self._engine.destroy()
+
+    def _split(self, tensor: Tensor) -> dict[Graph, Tensor]:
+        """Views, so that the kernels see one tensor."""
+        return dict(zip(self._counts, tensor.split(list(self._counts.values())), strict=True))
+
+    def _restore_adam(self, state: Mapping[str, Tensor]) -> None:
+        numbers: dict[str, int] = {graph: number for number, graph in enumerate(self._counts)}
+        moments: dict[int, dict[str, Tensor]] = {}
+        for key in state.keys() - {VALUES}:
+            graph, name = key.split(".")
+            moments.setdefault(numbers[graph], {})[name] = state[key]
+        self._adam.load_state_dict(self._adam.state_dict() | {"state": moments})

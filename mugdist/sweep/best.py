@@ -21,7 +21,8 @@ def export_best(sweep: Path, configuration: str | None, out: Path) -> Contender:
             configuration=best.configuration,
             composition=best.composition,
             trial=best.trial.name,
-            validation_accuracy=best.accuracy,
+            objective=f"plane.validation.{best.composition}.accuracy",
+            score=best.accuracy,
         )
         scored = CheckpointStore(folder.checkpoints_folder(best.trial.name)).path(best.trial.step)
         try:

@@ -2,7 +2,6 @@
 
 from datetime import UTC, datetime
 from pathlib import Path
-from statistics import fmean
 from typing import Any, Literal, Self
 
 from pydantic import Field
@@ -12,10 +11,13 @@ from mugdist.config.space import Point
 from mugdist.config.sweep import Search, SweepDefinition
 from mugdist.storage import Manifest, Record
 
-State = Literal["running", "paused", "finished", "stopped", "diverged", "failed"]
-Accuracies = dict[Composition, dict[int, float]]  # by split
+State = Literal["running", "paused", "finished", "stopped_early", "diverged", "failed"]
 
-SETTLED: tuple[State, ...] = ("finished", "stopped", "diverged")  # a resume repeats the others
+SETTLED: tuple[State, ...] = (
+    "finished",
+    "stopped_early",
+    "diverged",
+)  # a resume repeats the others
 
 
 class SweepManifest(Manifest):
@@ -28,16 +30,24 @@ class SweepManifest(Manifest):
 
 
 class Evaluation(Record):
-    milestone: int  # of `evaluations` equal shares of the knowledge steps
+    milestone: int  # of `milestones` equal shares of the knowledge steps
     step: int
-    validation: Accuracies
+    # Laid out like the JSON of `evaluate`. Only PLANE's validation figures steer any choice; the
+    # test splits and graph completion are measured once, at the last milestone.
+    scores: dict[str, Any]
 
-    def accuracy(self, composition: Composition) -> float:
-        return fmean(self.validation[composition].values())
+    def plane(self, part: str) -> dict[Composition, Any]:
+        figures: dict[Composition, Any] = self.scores["plane"].get(part, {})
+        return figures
 
     @property
-    def best_accuracy(self) -> float:
-        return max(map(self.accuracy, self.validation))
+    def accuracies(self) -> dict[Composition, float]:
+        return {name: figures["accuracy"] for name, figures in self.plane("validation").items()}
+
+    @property
+    def validation_mrr(self) -> float | None:
+        mrr: float | None = self.scores.get("completion", {}).get("validation", {}).get("mrr")
+        return mrr
 
 
 class TrialRecord(Manifest):
@@ -55,10 +65,6 @@ class TrialRecord(Manifest):
     training_seconds: float = 0.0
     loss: float | None = None  # per example, over the latest steps
     evaluations: list[Evaluation] = []
-    # Measured once, at the end. None plays a part in any choice.
-    test: Accuracies = {}
-    validation_coverage: float | None = None
-    validation_mrr: float | None = None
     error: str | None = None
 
     @property

@@ -37,7 +37,8 @@ class Ledger:
         """Finish what a killed driver left undone."""
         for trial in list(self._trials.values()):
             checkpoints = self.folder.checkpoints_folder(trial.name)
-            remove_leftovers(checkpoints, checkpoints.parent)
+            remove_leftovers(checkpoints)
+            remove_leftovers(checkpoints.parent)
             if trial.state == "running":
                 self._store(trial.changed(state="paused"))
         self._prune()
@@ -60,7 +61,7 @@ class Ledger:
             and is_at_milestone
             and is_out_of_the_running(trial, self._others(trial.search, trial.number))
         ):
-            trial = trial.changed(state="stopped")
+            trial = trial.changed(state="stopped_early")
         self._store(trial)
         if trial.state != "running":
             self._ended += trial.state != "paused"
@@ -100,7 +101,7 @@ def _describe(trial: TrialRecord) -> str:
     if trial.state == "paused":
         return f"{text} at step {trial.step:,}"
     latest = trial.evaluations[-1]
-    scores = [f"{name} {100 * latest.accuracy(name):.1f}" for name in latest.validation]
-    if trial.validation_mrr is not None:
-        scores.append(f"MRR {trial.validation_mrr:.3f}")
+    scores = [f"{name} {100 * accuracy:.1f}" for name, accuracy in latest.accuracies.items()]
+    if latest.validation_mrr is not None:
+        scores.append(f"MRR {latest.validation_mrr:.3f}")
     return f"{text}, {', '.join(scores)}"

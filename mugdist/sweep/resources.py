@@ -45,13 +45,14 @@ def divide(machine: Machine, definition: SweepDefinition, words: int, trials: in
     tables_that_fit = machine.memory * _TABLE_SHARE_OF_MEMORY
     tables_that_fit /= 4 * words * (dim + BIASES + ACCUMULATORS)
     wanted = min(trials, definition.concurrency or trials)
+    least_threads = settings.threads or 1
     if machine.gpus:
-        ranks = definition.ranks or max(math.ceil(1 / tables_that_fit), machine.gpus // wanted)
+        available = min(machine.gpus, machine.cores // least_threads) // trials
+        ranks = definition.ranks or max(math.ceil(1 / tables_that_fit), available)
         wanted = min(wanted, machine.gpus // ranks)
     else:
         ranks = definition.ranks or 1
         wanted = min(wanted, max(1, int(tables_that_fit)))
-    least_threads = settings.threads or 1
     concurrency = min(wanted, machine.cores // (ranks * least_threads))
     if concurrency < 1:
         needs = f"{ranks * least_threads} cores" + (f" and {ranks} GPUs" if machine.gpus else "")

@@ -1,7 +1,7 @@
 """Who leads a sweep, and what may be claimed for it."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, get_args
 
 from mugdist.config.settings import Composition
@@ -20,12 +20,12 @@ class Contender(NamedTuple):
         return f"{self.trial.search}-{self.composition}"
 
     @property
-    def validation(self) -> dict[int, float]:
-        return self.trial.evaluations[-1].validation[self.composition]
-
-    @property
     def accuracy(self) -> float:
-        return self.trial.evaluations[-1].accuracy(self.composition)
+        return self.trial.evaluations[-1].accuracies[self.composition]
+
+    def plane(self, part: str) -> dict[str, Any]:
+        figures: dict[str, Any] = self.trial.evaluations[-1].plane(part).get(self.composition, {})
+        return figures
 
 
 def contenders(folder: SweepFolder, trials: Iterable[TrialRecord]) -> dict[str, list[Contender]]:
@@ -38,24 +38,30 @@ def contenders(folder: SweepFolder, trials: Iterable[TrialRecord]) -> dict[str, 
     }
 
 
-def leader(
-    field: Iterable[Contender], score: Callable[[Contender], float] = lambda c: c.accuracy
-) -> Contender:
-    """A tie goes to the lower trial number, so the order of finishing does not matter."""
-    return min(field, key=lambda c: (-score(c), c.trial.number, c.configuration))
+def leader(field: Iterable[Contender], split: str | None = None) -> Contender:
+    """By mean validation accuracy, or on one validation split.
+
+    A tie goes to the lower trial number, so the order of finishing does not matter.
+    """
+
+    def order(c: Contender) -> tuple[float, int, str]:
+        accuracy = c.accuracy if split is None else c.plane("validation")["splits"][split]
+        return -accuracy, c.trial.number, c.configuration
+
+    return min(field, key=order)
 
 
 def per_split_figure(field: Sequence[Contender]) -> dict[str, Any] | None:
     """Test split i under the contender chosen on validation split i alone."""
-    if not field[0].trial.test:
+    if not field[0].plane("test"):
         return None
     splits: dict[str, dict[str, Any]] = {}
-    for split in field[0].validation:
-        chosen = leader(field, lambda c, split=split: c.validation[split])  # type: ignore[misc]
-        splits[str(split)] = {
+    for split in field[0].plane("validation")["splits"]:
+        chosen = leader(field, split)
+        splits[split] = {
             "configuration": chosen.configuration,
             "trial": chosen.trial.name,
-            "accuracy": chosen.trial.test[chosen.composition][split],
+            "accuracy": chosen.plane("test")["splits"][split],
         }
     accuracy, error = mean_and_error(entry["accuracy"] for entry in splits.values())
     return {"accuracy": accuracy, "standard_error": error, "splits": splits}
@@ -91,7 +97,7 @@ def _standing(field: Sequence[Contender]) -> dict[str, Any] | None:
         "trial": best.trial.name,
         "point": best.trial.point,
         "validation_accuracy": best.accuracy,
-        "validation_coverage": best.trial.validation_coverage,
-        "validation_mrr": best.trial.validation_mrr,
+        "validation_coverage": best.plane("validation")["coverage"],
+        "validation_mrr": best.trial.evaluations[-1].validation_mrr,
         "per_split_test": per_split_figure(field),
     }

@@ -1,6 +1,7 @@
 """Scoring a trial on its sharded table. Only the rows that a benchmark names ever travel."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -8,9 +9,8 @@ from mugdist.config.settings import Composition
 from mugdist.data.dataset import Dataset
 from mugdist.evaluate import completion
 from mugdist.evaluate.benchmarks import Part, Splits
-from mugdist.evaluate.plane import coverage, split_accuracies
+from mugdist.evaluate.plane import evaluate_plane
 from mugdist.model.model import Model
-from mugdist.sweep.folder import Accuracies
 from mugdist.train.trainer import Trainer
 
 
@@ -24,21 +24,19 @@ class Scorer:
         has_validation = "valid" in dataset.manifest.graphs["kg"].held_out
         self._task = completion.load_task(dataset, "valid") if has_validation else None
 
-    def plane(
-        self, trainer: Trainer, part: Part, compositions: Sequence[Composition]
-    ) -> Accuracies:
-        """Through the code that `evaluate` runs on the saved model, so the two agree exactly."""
-        if part not in self._plane:
-            return {}
-        model = self._plane_model(trainer, part)
-        return {name: split_accuracies(model, self._plane[part], name) for name in compositions}
+    def score(self, trainer: Trainer, compositions: Sequence[Composition]) -> dict[str, Any]:
+        """Through the code that `evaluate` runs on the saved model, so the two agree."""
+        is_final = trainer.step == trainer.schedule.total
+        scores: dict[str, Any] = {"plane": {}}
+        for part, splits in self._plane.items():
+            if is_final or part == "validation":
+                model = self._plane_model(trainer, part)
+                scores["plane"][part] = {c: evaluate_plane(model, splits, c) for c in compositions}
+        if is_final and self._task:
+            scores["completion"] = {"validation": self._complete(trainer, self._task)}
+        return scores
 
-    def validation_coverage(self, trainer: Trainer) -> float:
-        return coverage(self._plane_model(trainer, "validation"), self._plane["validation"])
-
-    def validation_mrr(self, trainer: Trainer) -> float | None:
-        if self._task is None:
-            return None
+    def _complete(self, trainer: Trainer, task: completion.Task) -> dict[str, Any]:
         table, world = trainer.table, trainer.world
         owned = table.sharding.ids()
         positions = np.flatnonzero(self._vocabulary.member["kg"][owned])
@@ -47,9 +45,9 @@ class Scorer:
         )
         # The knowledge graph's relations come first in a trainer's, under the dataset's ids.
         ranks = completion.rank_tails(
-            self._task, trainer.architecture, trainer.relations.values, table.lookup, candidates
+            task, trainer.architecture, trainer.relations.values, table.lookup, candidates
         )
-        return float(completion.summarise(self._task, ranks)["mrr"])
+        return completion.summarise(task, ranks)
 
     def _plane_model(self, trainer: Trainer, part: Part) -> Model:
         ids = self._plane_ids[part]

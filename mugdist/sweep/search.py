@@ -26,7 +26,7 @@ _PEERS_BEFORE_STOPPING = 3
 
 def propose(definition: SweepDefinition, number: int, others: Sequence[TrialRecord]) -> Point:
     """The point of trial `number`, given the other trials of its search."""
-    if definition.search != "optuna":
+    if definition.strategy != "optuna":
         return _blind_point(definition, number)
     tried = [trial.point for trial in others]
     point = _optuna_point(definition, number, others)
@@ -43,8 +43,8 @@ def is_out_of_the_running(trial: TrialRecord, others: Sequence[TrialRecord]) -> 
     latest = trial.evaluations[-1]
     peers = [e for other in others for e in other.evaluations if e.milestone == latest.milestone]
     return len(peers) >= _PEERS_BEFORE_STOPPING and all(
-        latest.accuracy(composition) < median(peer.accuracy(composition) for peer in peers)
-        for composition in latest.validation
+        accuracy < median(peer.accuracies[composition] for peer in peers)
+        for composition, accuracy in latest.accuracies.items()
     )
 
 
@@ -89,7 +89,8 @@ def _optuna_point(definition: SweepDefinition, number: int, others: Sequence[Tri
     study = optuna.create_study(direction="maximize", sampler=sampler)
     for trial in others:
         if trial.state in SETTLED:
-            value = 0.0 if trial.state == "diverged" else trial.evaluations[-1].best_accuracy
+            has_diverged = trial.state == "diverged"
+            value = 0.0 if has_diverged else max(trial.evaluations[-1].accuracies.values())
             study.add_trial(
                 optuna.trial.create_trial(
                     params=trial.point, distributions=distributions, value=value

@@ -36,8 +36,7 @@ class Trial(tune.Trainable):
         if trial.loss is not None:
             result["loss"] = trial.loss
         if trial.evaluations:
-            latest = trial.evaluations[-1]
-            result["accuracy"] = {name: latest.accuracy(name) for name in latest.validation}
+            result["accuracy"] = trial.evaluations[-1].accuracies
         return result
 
     def cleanup(self) -> None:

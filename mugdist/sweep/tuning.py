@@ -12,6 +12,7 @@ from ray import tune
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
+from mugdist.errors import MugdistError
 from mugdist.sweep.folder import TrialRecord
 from mugdist.sweep.ledger import Ledger
 from mugdist.sweep.trial import RECORD, TRIAL, Trial, placement
@@ -45,7 +46,13 @@ def run_trials(ledger: Ledger, job: Job) -> None:
         ),
     )
     with contextlib.redirect_stdout(io.StringIO()):  # it prints a banner even when silenced
-        tuner.fit()
+        try:
+            tuner.fit()
+        except Exception as wrapper:  # Tune wraps what the ledger raises, such as a full disk
+            cause = wrapper.__context__
+            while cause and not isinstance(cause, OSError | MugdistError):
+                cause = cause.__context__
+            raise (cause or wrapper) from None
 
 
 class _LedgerSearcher(Searcher):

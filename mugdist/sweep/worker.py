@@ -63,22 +63,13 @@ class Worker:
             trial = trial.changed(training_seconds=seconds, loss=done.loss / done.examples)
         trial = trial.changed(step=trainer.step)
 
-        compositions = self._folder.searches[trial.search].compositions
         if trainer.step == target:
-            evaluation = Evaluation(
-                milestone=milestones[target],
-                step=target,
-                validation=self._scorer.plane(trainer, "validation", compositions),
-            )
+            scores = self._scorer.score(trainer, self._folder.searches[trial.search].compositions)
+            evaluation = Evaluation(milestone=milestones[target], step=target, scores=scores)
             earlier = [old for old in trial.evaluations if old.step < target]
             trial = trial.changed(evaluations=[*earlier, evaluation])
         if trainer.step == trainer.schedule.total:  # the trainer has saved these very weights
-            return trial.changed(
-                state="finished",
-                test=self._scorer.plane(trainer, "test", compositions),
-                validation_coverage=self._scorer.validation_coverage(trainer),
-                validation_mrr=self._scorer.validation_mrr(trainer),
-            )
+            return trial.changed(state="finished")
         if any(self._world.each(is_stopping)):
             trainer.save()
             return trial.changed(state="paused")
@@ -86,7 +77,7 @@ class Worker:
 
     def _milestones(self, trainer: Trainer) -> dict[int, int]:
         """Step to milestone. By knowledge steps, as `static` learns `_hypernym` only late."""
-        count, schedule = self._folder.definition.evaluations, trainer.schedule
+        count, schedule = self._folder.definition.milestones, trainer.schedule
         milestones = {}
         for milestone in range(1, count + 1):
             kg_steps = math.ceil(schedule.steps["kg"] * milestone / count)

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from mugdist.config.settings import Settings
 from mugdist.data.vocabulary import Vocabulary
-from mugdist.errors import MugdistError
+from mugdist.errors import MugdistError, NewerFormatError
 from mugdist.model.saved import ModelManifest, Selection, save_model, save_tensors
 from mugdist.parallel.relations import VALUES
 from mugdist.parallel.table import ShardedTable, Sharding, blocks
@@ -33,6 +33,7 @@ class CheckpointManifest(Manifest):
 
     settings: Settings
     dataset_fingerprint: str
+    kg_fingerprint: str | None
     step: int
     words: int
     ranks: int
@@ -67,6 +68,7 @@ class Checkpoint:
         manifest = ModelManifest(
             settings=settings,
             dataset_fingerprint=self.manifest.dataset_fingerprint,
+            kg_fingerprint=self.manifest.kg_fingerprint,
             step=self.manifest.step,
             relations=vocabulary.relations_of(settings.graphs),
             selection=selection,
@@ -106,6 +108,8 @@ class CheckpointStore:
         for step in reversed(self._steps()):
             try:
                 checkpoint = Checkpoint.open(self.path(step))
+            except NewerFormatError:
+                raise
             except MugdistError as error:
                 failures.append(error)
                 continue

@@ -16,6 +16,7 @@ from mugdist.parallel.launch import Report, run_ranks
 from mugdist.parallel.world import World
 from mugdist.storage import Manifest, remove_leftovers
 from mugdist.train.checkpoint import Checkpoint, CheckpointManifest, CheckpointStore
+from mugdist.train.schedule import Schedule
 from mugdist.train.trainer import Round, Trainer
 
 _log = logging.getLogger(__name__)
@@ -41,14 +42,14 @@ def train(
 
     threads = choose_threads(settings, usable_cores() // ranks)
     work = functools.partial(_train_rank, dataset_folder, settings, threads, checkpoints, resume)
-    remove_leftovers(out, checkpoints.folder)
+    remove_leftovers(out, MODEL_IN_RUN)
+    remove_leftovers(checkpoints.folder)
     try:
         run_ranks(work, ranks, device, report)
     finally:
         remove_leftovers(checkpoints.folder)  # of a rank that was ended while it wrote
-    final = checkpoints.newest()
-    assert final is not None
-    final.export(dataset.vocabulary, model)
+    last_step = Schedule(settings, dataset.examples).total
+    Checkpoint.open(checkpoints.path(last_step)).export(dataset.vocabulary, model)
     checkpoints.prune(keep=1)
     return model
 

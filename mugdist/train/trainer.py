@@ -51,24 +51,22 @@ class Trainer:
         self.settings = settings
         self.architecture = find_architecture(settings.architecture)
         self.relation_names = dataset.vocabulary.relations_of(settings.graphs)
-        self.schedule = Schedule(
-            settings, {graph: 2 * entry.triples for graph, entry in dataset.manifest.graphs.items()}
-        )
+        self.schedule = Schedule(settings, dataset.examples)
         torch.set_num_threads(threads)
         self.backend = select_backend(settings, world.device, threads)
         self.table = ShardedTable(world, len(dataset.vocabulary), settings.dim)
+        counts = {graph: 2 * len(dataset.vocabulary.relations[graph]) for graph in settings.graphs}
         if resume:
             resume.restore(self.table)
-            state = resume.relation_state()
+            self.step, state = resume.manifest.step, resume.relation_state()
         else:
             self.table.initialise(settings.seed)
-            count = 2 * len(self.relation_names)
-            state = {
-                VALUES: initial_relations(settings.seed, self.architecture, count, settings.dim)
-            }
-        updates = math.ceil(self.schedule.total / settings.relation_every)
-        self.relations = ReplicatedRelations(world, settings, state, updates)
-        self.step = resume.manifest.step if resume else 0
+            count = sum(counts.values())
+            values = initial_relations(settings.seed, self.architecture, count, settings.dim)
+            self.step, state = 0, {VALUES: values}
+        self.relations = ReplicatedRelations(
+            world, settings, counts, state, self.step, self.schedule.total
+        )
         self._feeds = {graph: Feed(dataset, graph, settings, world) for graph in settings.graphs}
         self._checkpoints = checkpoints
         self._saved_step, self._saved_at = self.step, time.monotonic()
@@ -102,6 +100,7 @@ class Trainer:
         loss, gradient = self.backend.gradients(
             batch, fetched.rows, relations.values, relations.gradient
         )
+        relations.trained.add(span.graph)
         rows, gradient = table.return_gradient(fetched, gradient)
         lr = self.settings.of(span.graph).lr
         self.backend.update(rows, table.accumulators, gradient, lr, self.settings.bias_lr)
@@ -124,6 +123,7 @@ class Trainer:
         manifest = CheckpointManifest(
             settings=self.settings,
             dataset_fingerprint=self.dataset.manifest.fingerprint,
+            kg_fingerprint=self.dataset.manifest.kg_fingerprint,
             step=self.step,
             words=self.table.sharding.n_rows,
             ranks=self.world.size,

@@ -1,0 +1,37 @@
+"""Identifying data by its content, whatever its source files were called."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mugdist import hashing
+from mugdist.data.dataset import GraphEntry, Triples
+from mugdist.data.vocabulary import RELATIONS_FILE, WORDS_FILE
+
+
+def dataset_fingerprint(files: dict[str, str], graphs: Iterable[GraphEntry]) -> str:
+    digests = [files[WORDS_FILE], files[RELATIONS_FILE]]
+    for entry in graphs:
+        digests += [shard.digest for shard in (*entry.shards, *entry.held_out.values())]
+    return hashlib.sha256("".join(digests).encode()).hexdigest()
+
+
+def graph_fingerprint(
+    shards: Iterable[Triples], words: Sequence[str], relations: Sequence[str]
+) -> str:
+    """A sum of hashes of names, so that neither ids nor order matter."""
+    word_hashes, relation_hashes = _name_hashes(words), _name_hashes(relations)
+    total = 0
+    for triples in shards:
+        bits = np.zeros(len(triples), np.uint64)
+        for hashes, ids in zip((word_hashes, relation_hashes, word_hashes), triples.T, strict=True):
+            bits = hashing.draws(np.uint64(0), (bits ^ hashes[ids]).view(np.int64))
+        total += int(bits.sum())
+    return f"{total % 2**64:016x}"
+
+
+def _name_hashes(names: Sequence[str]) -> NDArray[np.uint64]:
+    digests = (hashlib.blake2b(name.encode(), digest_size=8).digest() for name in names)
+    return np.frombuffer(b"".join(digests), "<u8")
