@@ -14,6 +14,17 @@ class DivergedError(MugdistError):
     """Training produced a number that is not finite."""
 
 
+class DamagedError(MugdistError):
+    """A stored file is not as it was written."""
+
+    def __init__(self, finding: str, remedy: str) -> None:
+        super().__init__(finding, remedy)
+        self.finding = finding
+
+    def __str__(self) -> str:
+        return "; ".join(self.args)
+
+
 class NewerFormatError(MugdistError):
     """A later release wrote this file. It is not damaged, and must not be replaced."""
 

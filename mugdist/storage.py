@@ -13,9 +13,16 @@ from typing import ClassVar, Self
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from mugdist import __version__
-from mugdist.errors import MugdistError, NewerFormatError, bad_line
+from mugdist.errors import DamagedError, MugdistError, NewerFormatError
 
 _STAGING_MARK = ".partial-"
+_SIGNS = {
+    "dataset.json": "dataset",
+    "model.json": "model",
+    "sweep.json": "sweep",
+    "checkpoints": "run",
+    "model/model.json": "run",
+}
 
 
 class Record(BaseModel):
@@ -29,6 +36,7 @@ class Manifest(Record):
 
     KIND: ClassVar[str]
     FORMAT_VERSION: ClassVar[int]
+    REMEDY: ClassVar[str] = "make its folder again"
 
     mugdist_version: str = __version__
     files: dict[str, str] = {}  # name -> SHA-256
@@ -43,13 +51,15 @@ class Manifest(Record):
         if not folder.exists():
             raise MugdistError(f"{folder}: no such {cls.KIND}")
         if not path.is_file():
-            raise MugdistError(f"{folder}: not a {cls.KIND} (it has no {path.name})")
+            kind = kind_of(folder)
+            reason = f"it is a {kind}" if kind else f"it has no {path.name}"
+            raise MugdistError(f"{folder}: not a {cls.KIND} ({reason})")
         try:
             content = json.loads(path.read_text(encoding="utf-8", errors="replace"))
         except json.JSONDecodeError as error:
-            raise bad_line(path, error.lineno, f"damaged JSON ({error.msg})") from None
+            raise cls._damaged(f"{path}:{error.lineno}: damaged JSON ({error.msg})") from None
         if not isinstance(content, dict) or content.get("format") != f"mugdist-{cls.KIND}":
-            raise MugdistError(f"{path}: not the manifest of a mugdist {cls.KIND}")
+            raise cls._damaged(f"{path}: not the manifest of a mugdist {cls.KIND}")
         if content.get("format_version") != cls.FORMAT_VERSION:
             raise NewerFormatError(
                 f"{path}: format version {content.get('format_version')!r}, but mugdist "
@@ -64,7 +74,7 @@ class Manifest(Record):
                 raise NewerFormatError(
                     f"{path}: mugdist {__version__} does not know {field}; upgrade mugdist"
                 ) from None
-            raise MugdistError(f"{path}: damaged manifest ({field}: {first['msg']})") from None
+            raise cls._damaged(f"{path}: damaged manifest ({field}: {first['msg']})") from None
 
     def write(self, folder: Path) -> None:
         """Replace the manifest in one step, so that a reader sees the old one or the new."""
@@ -80,20 +90,32 @@ class Manifest(Record):
 
     def read_bytes(self, folder: Path, name: str) -> bytes:
         """A listed file's content, checked."""
-        content = _existing(folder / name).read_bytes()
+        content = self._existing(folder / name).read_bytes()
         self._check(folder, name, hashlib.sha256(content).hexdigest())
         return content
 
     def verify(self, folder: Path) -> None:
         for name in self.files:
-            self._check(folder, name, checksum(_existing(folder / name)))
+            self._check(folder, name, checksum(self._existing(folder / name)))
 
     def _check(self, folder: Path, name: str, found: str) -> None:
         if found != self.files.get(name):
-            raise MugdistError(
-                f"{folder / name}: corrupt (its checksum is not the one in {self.KIND}.json); "
-                f"restore the file, or make the {self.KIND} again"
-            )
+            finding = f"corrupt (its checksum is not the one in {self.KIND}.json)"
+            raise self._damaged(f"{folder / name}: {finding}")
+
+    def _existing(self, path: Path) -> Path:
+        if not path.is_file():
+            raise self._damaged(f"{path}: missing, though {self.KIND}.json lists it")
+        return path
+
+    @classmethod
+    def _damaged(cls, finding: str) -> DamagedError:
+        return DamagedError(finding, f"restore the file, or {cls.REMEDY}")
+
+
+def kind_of(folder: Path) -> str | None:
+    """What one of our folders is, for the message when it is the wrong one."""
+    return next((kind for sign, kind in _SIGNS.items() if (folder / sign).exists()), None)
 
 
 def checksum(path: Path) -> str:
@@ -110,7 +132,8 @@ def seal(*paths: Path) -> dict[str, str]:
 
 def require_vacant(target: Path) -> None:
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
-        raise MugdistError(f"{target}: already exists; remove it or choose another --out")
+        holding = f" and is a {kind}" if (kind := kind_of(target)) else ""
+        raise MugdistError(f"{target}: already exists{holding}; choose another --out")
 
 
 def staging_path(target: Path) -> Path:
@@ -131,7 +154,10 @@ def staged_folder(target: Path) -> Iterator[Path]:
     """A folder to fill, which becomes `target` on success and vanishes otherwise."""
     require_vacant(target)
     staging = staging_path(target)
-    staging.mkdir(parents=True)
+    try:
+        staging.mkdir(parents=True)
+    except OSError as error:
+        raise MugdistError(f"{target}: cannot be created ({error.strerror})") from None
     try:
         yield staging
         publish(staging, target)
@@ -150,12 +176,6 @@ def remove_leftovers(folder: Path, name: str = "*") -> None:
     """Delete the staging folders for `name` that a killed writer left in `folder`."""
     for leftover in folder.glob(f".{name}{_STAGING_MARK}*"):
         shutil.rmtree(leftover, ignore_errors=True)
-
-
-def _existing(path: Path) -> Path:
-    if not path.is_file():
-        raise MugdistError(f"{path}: missing, though its folder's manifest lists it")
-    return path
 
 
 def _sync(path: Path) -> None:

@@ -67,6 +67,8 @@ def test_a_bad_file_is_refused_by_line(loaded, text, message):
         ("dim=", "expected KEY=VALUE"),
         ("dim=[", "not valid YAML"),
         ("dimm=4", "unknown key 'dimm'; did you mean 'dim'?"),
+        ("ranks=2", "the option --ranks"),
+        ("space.lr=[1]", "belongs to `mugdist sweep`"),
         ("lr=-1", "argument 'lr=-1': lr: must be greater than 0"),
     ],
 )

@@ -211,7 +211,7 @@ def test_a_killed_trial_is_retried_and_a_killed_sweep_resumes(command, dataset, 
     try:
         wait_until(lambda: newest_step(out), process)
         children = psutil.Process(process.pid).children(recursive=True)
-        [actor] = [child for child in children if child.name().startswith("ray::Trial")]
+        [actor] = filter(is_training, children)
         actor.kill()
         wait_until(lambda: not is_alive(actor))
         reached = newest_step(out)
@@ -232,6 +232,10 @@ def test_a_killed_trial_is_retried_and_a_killed_sweep_resumes(command, dataset, 
 def newest_step(sweep):
     names = sweep.glob("trials/*/checkpoints/step-*")
     return max((int(path.name.removeprefix("step-")) for path in names), default=0)
+
+
+def is_training(process):
+    return is_alive(process) and any("llvmlite" in part.path for part in process.memory_maps())
 
 
 def is_alive(process):

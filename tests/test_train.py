@@ -93,6 +93,16 @@ def test_a_finished_run_is_left_alone(dataset, finished_run):
     assert folder_bytes(finished_run) == before
 
 
+def test_a_damaged_model_is_rebuilt_as_the_message_says(dataset, finished_run, tmp_path):
+    copy = shutil.copytree(finished_run, tmp_path / "run")
+    flip_a_byte(copy / "model/words-00000.safetensors")
+    with pytest.raises(MugdistError, match=r"corrupt.*delete .*model, and the same command"):
+        trained(dataset, copy)
+    shutil.rmtree(copy / "model")
+    assert trained(dataset, copy) == []
+    assert_same_bits(copy, finished_run)
+
+
 def test_a_resume_refuses_other_settings_and_other_data(dataset, language, paused_run, tmp_path):
     before = folder_bytes(paused_run)
     with pytest.raises(MugdistError, match=r"kg\.lr \(was 0\.2, now 0\.3\)"):

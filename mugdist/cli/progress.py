@@ -39,13 +39,16 @@ class _Meter:
         self._interval = interval
         self._show = show
         self._rounds: list[Round] = []
-        self._shown_at = time.monotonic()
+        self._shown_at: float | None = None
 
     def add(self, latest: Round) -> None:
+        steps_left = latest.total_steps - latest.step
+        if steps_left and self._shown_at is None:  # the first round may have had to compile
+            self._shown_at = time.monotonic()
+            return
         rounds = self._rounds
         rounds.append(latest)
-        steps_left = latest.total_steps - latest.step
-        if steps_left and time.monotonic() - self._shown_at < self._interval:
+        if steps_left and time.monotonic() - (self._shown_at or 0) < self._interval:
             return
         examples, seconds = sum(r.examples for r in rounds), sum(r.seconds for r in rounds)
         left = timedelta(seconds=round(steps_left * seconds / sum(r.steps for r in rounds)))

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from mugdist.data.dataset import DatasetManifest
 
 _FEW_SHARED_WORDS = 0.01
+_MANY_RELATIONS = 50
 _LOW_COVERAGE = 0.8
 
 
@@ -18,20 +19,26 @@ def show_dataset(folder: Path, manifest: "DatasetManifest") -> None:
     say(f"Prepared {folder}: {manifest.words:,} words\n")
     rows = []
     for graph, entry in manifest.graphs.items():
-        held_out = (shard.triples for shard in entry.held_out.values())
-        counts = (entry.words, entry.relations, entry.triples, sum(held_out), len(entry.shards))
+        held_out = {split: shard.triples for split, shard in entry.held_out.items()}
+        triples = (entry.triples, held_out.get("valid", 0), held_out.get("test", 0))
+        counts = (entry.words, entry.relations, *triples, len(entry.shards))
         rows.append([GRAPH_NAMES[graph], *(f"{count:,}" for count in counts)])
-    say_table(("", "words", "relations", "triples", "held out", "shards"), rows)
+    say_table(("", "words", "relations", "triples", "valid", "test", "shards"), rows)
     if kg := manifest.graphs.get("kg"):
-        say(f"Read {kg.read['triples']:,} training triples, and dropped")
-        say(f"  {kg.dropped['repeated_triples']:,} that repeat another once senses are stripped")
+        repeated = kg.dropped["repeated_triples"]
+        _show_losses(
+            f"{kg.read['triples']:,} training triples",
+            (repeated, "that repeat another once senses are stripped"),
+        )
+        if kg.relations > max(_MANY_RELATIONS, kg.triples / 10):
+            say("That is very many relations: are the columns head, relation, tail?")
     if syntax := manifest.graphs.get("syntax"):
         read, dropped = syntax.read, syntax.dropped
-        say(f"Read {read['tokens']:,} tokens in {read['sentences']:,} sentences, and dropped")
-        say(f"  {dropped['punctuation_arcs']:,} arcs of punctuation, symbols or white space")
-        say(
-            f"  {dropped['rare_word_arcs']:,} arcs of the {dropped['rare_words']:,} words "
-            f"seen under {manifest.settings.min_count} times"
+        rare = f"{dropped['rare_words']:,} words seen under {manifest.settings.min_count} times"
+        _show_losses(
+            f"{read['tokens']:,} tokens in {read['sentences']:,} sentences",
+            (dropped["punctuation_arcs"], "arcs of punctuation, symbols or white space"),
+            (dropped["rare_word_arcs"], f"arcs of the {rare}"),
         )
     if kg and syntax:
         say(f"The two graphs share {manifest.shared_words:,} words.")
@@ -60,7 +67,12 @@ def show_evaluation(figures: dict[str, Any]) -> None:
         say_table(
             ("Word similarity", "pairs", "coverage %", "Spearman"),
             (
-                [name, f"{s['pairs']:,}", f"{100 * s['coverage']:.1f}", f"{s['spearman']:.3f}"]
+                [
+                    name,
+                    f"{s['pairs']:,}",
+                    f"{100 * s['coverage']:.1f}",
+                    f"{s['spearman']:.3f}" if s["coverage"] else "-",
+                ]
                 for name, s in similarity.items()
             ),
         )
@@ -92,7 +104,7 @@ def show_status(status: dict[str, Any]) -> None:
     if (coverage := winner["validation_coverage"]) < _LOW_COVERAGE:
         say(
             f"It knows the words of only {100 * coverage:.0f}% of the items and answers the rest "
-            '"no", so its score may reflect its vocabulary. `best --configuration` takes another.'
+            '"no", so its score may reflect its vocabulary.'
         )
     if figure := winner["per_split_test"]:
         say(f"Per-split test accuracy over all configurations: {_percent(figure)}%.")
@@ -103,6 +115,11 @@ def show_status(status: dict[str, Any]) -> None:
             else "These test figures are NOT leak-free: Optuna or early stopping steered the "
             "search by all validation splits."
         )
+
+
+def _show_losses(read: str, *losses: tuple[int, str]) -> None:
+    lines = [f"\n  {count:,} {what}" for count, what in losses if count]
+    say(f"Read {read}, and dropped{''.join(lines) or ' none'}")
 
 
 def _show_plane(part: str, by_composition: dict[str, Any]) -> None:

@@ -84,7 +84,8 @@ class Settings(Section):
         # The names belong to the geometry, a later layer, so the caller passes them in.
         known = (info.context or {}).get("architectures")
         if known is not None and name not in known:
-            raise ValueError(f"unknown architecture; {suggestion(name, known)}")
+            hint = "a sweep takes several as [A,B]" if "," in name else suggestion(name, known)
+            raise ValueError(f"unknown architecture; {hint}")
         return name
 
     @field_validator("dim")

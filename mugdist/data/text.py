@@ -88,5 +88,6 @@ def _checked_block(path: Path, first_line: int, text: str) -> Block:
     unmarked = text.removeprefix("\ufeff").replace("\n\ufeff", "\n")
     lines = unmarked.removesuffix("\n").split("\n")
     if len(lines[-1]) > MAX_LINE_CHARACTERS:  # only the last can be longer than a block
-        raise refuse(len(text) - 1, f"a line holds at most {MAX_LINE_CHARACTERS:,} characters")
+        limit = f"a line holds at most {MAX_LINE_CHARACTERS:,} characters"
+        raise refuse(len(text) - 1, f"{limit}; raw text must first be parsed into CoNLL-U")
     return Block(first_line, lines)

@@ -14,7 +14,7 @@ SPLITS: tuple[Split, ...] = get_args(Split)
 
 _STEMS: dict[Split, tuple[str, ...]] = {
     "train": ("train",),
-    "valid": ("valid", "validation", "dev"),
+    "valid": ("valid", "validation", "val", "dev"),
     "test": ("test",),
 }
 _SENSE = re.compile(r"(?<=.)\.[nvasr]\.\d+$")

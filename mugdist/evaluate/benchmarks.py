@@ -1,5 +1,6 @@
 """Reading a folder of benchmarks: whichever PLANE splits and similarity sets it holds."""
 
+import logging
 import math
 import re
 from dataclasses import dataclass
@@ -35,6 +36,8 @@ _INFERENCE_TYPES = {"1": 1, "2": 2, "3": 3}
 _WORD_COLUMN = re.compile(r"w(ord)?[12]")
 _RATING_COLUMNS = {"simlex999", "similarity", "score", "rating", "humanmean"}
 
+_log = logging.getLogger(__name__)
+
 
 class Item(NamedTuple):
     premise: Phrase
@@ -68,7 +71,25 @@ def read_benchmarks(folder: Path) -> Benchmarks:
             f"{folder}: no benchmark here; expected plane/validation/, plane/test/, "
             + ", ".join(SIMILARITY_FILES.values())
         )
+    others = [
+        p.name for p in sorted(folder.glob("[!.]*")) if p.is_file() and p not in paths.values()
+    ]
+    if others and len(similarity) < len(paths):
+        missing = [path.name for name, path in paths.items() if name not in similarity]
+        _log.info("not found: %s; not recognised: %s", ", ".join(missing), ", ".join(others))
+    if unpaired := describe_unpaired(plane):
+        _log.warning("%s: %s", folder, unpaired)
     return Benchmarks(plane, similarity)
+
+
+def describe_unpaired(plane: dict[Part, Splits]) -> str:
+    """Empty unless both parts are there with different splits."""
+    if len(plane) < len(PARTS) or list(plane["validation"]) == list(plane["test"]):
+        return ""
+    return (
+        f"PLANE's validation splits {list(plane['validation'])} do not pair with its test "
+        f"splits {list(plane['test'])}"
+    )
 
 
 def read_plane(folder: Path) -> dict[Part, Splits]:

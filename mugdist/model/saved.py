@@ -12,7 +12,7 @@ from mugdist.data.vocabulary import Relation
 from mugdist.errors import MugdistError
 from mugdist.model.geometry import BIASES, HEAD_BIAS, TAIL_BIAS, VECTOR, find_architecture
 from mugdist.model.model import Model
-from mugdist.storage import Manifest, Record, seal, staged_folder
+from mugdist.storage import Manifest, Record, kind_of, seal, staged_folder
 
 MODEL_IN_RUN = "model"
 CHECKPOINTS_IN_RUN = "checkpoints"
@@ -104,4 +104,6 @@ def _model_folder(path: Path) -> Path:
         return path / MODEL_IN_RUN
     if (path / CHECKPOINTS_IN_RUN).is_dir():
         raise MugdistError(f"{path}: this run has not finished; repeat its `train` command")
+    if kind_of(path) == "sweep":
+        raise MugdistError(f"{path}: is a sweep; take a model from it with `mugdist best`")
     return path

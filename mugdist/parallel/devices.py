@@ -25,9 +25,10 @@ def choose_device(settings: Settings, ranks: int) -> DeviceType:
     if not gpus and settings.device != "cuda":
         return "cpu"
     if gpus < ranks:
+        remedy = "use fewer ranks" if gpus else "install a CUDA build of torch"
         raise MugdistError(
             f"each rank needs its own GPU, and torch {torch.__version__} sees {gpus} for "
-            f"{ranks}; {'use fewer ranks' if gpus else 'install a CUDA build'}, or set device=cpu"
+            f"{ranks}; {remedy}, or set device=cpu"
         )
     return "cuda"
 

@@ -53,6 +53,7 @@ class Evaluation(Record):
 class TrialRecord(Manifest):
     KIND = "trial"
     FORMAT_VERSION = 1
+    REMEDY = "delete this trial's folder and resume the sweep, which runs it again"
 
     search: str
     number: int

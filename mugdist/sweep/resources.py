@@ -58,7 +58,8 @@ def divide(machine: Machine, definition: SweepDefinition, words: int, trials: in
         needs = f"{ranks * least_threads} cores" + (f" and {ranks} GPUs" if machine.gpus else "")
         has = f"{machine.cores} cores" + (f" and {machine.gpus} GPUs" if machine.gpus else "")
         raise MugdistError(
-            f"one trial needs {needs}, but there are {has}; lower ranks, threads or dim"
+            f"one trial needs {needs}, but there are {has}; lower ranks or threads"
+            + (", or dim" if machine.gpus else "")
         )
     threads = choose_threads(settings, machine.cores // (ranks * concurrency))
     return Resources("cuda" if machine.gpus else "cpu", ranks, threads, concurrency)

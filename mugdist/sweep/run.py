@@ -9,7 +9,7 @@ from mugdist.config.settings import describe_changes
 from mugdist.config.sweep import SweepDefinition
 from mugdist.data.dataset import Dataset
 from mugdist.errors import MugdistError, StoppedError, quoted
-from mugdist.evaluate.benchmarks import Part, Splits, read_plane
+from mugdist.evaluate.benchmarks import Part, Splits, describe_unpaired, read_plane
 from mugdist.model.model import ADJECTIVE_MODIFIER, HYPERNYM
 from mugdist.parallel.signals import stopping_gently
 from mugdist.storage import staged_folder
@@ -77,11 +77,8 @@ def _read_paired_splits(benchmarks: Path) -> dict[Part, Splits]:
     plane = read_plane(benchmarks)
     if "validation" not in plane:
         raise MugdistError(f"{benchmarks}: a sweep needs PLANE's splits in plane/validation/")
-    if "test" in plane and list(plane["test"]) != list(plane["validation"]):
-        raise MugdistError(
-            f"{benchmarks}: PLANE's validation splits {list(plane['validation'])} do not pair "
-            f"with its test splits {list(plane['test'])}"
-        )
+    if unpaired := describe_unpaired(plane):
+        raise MugdistError(f"{benchmarks}: {unpaired}")
     return plane
 
 

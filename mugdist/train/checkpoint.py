@@ -15,7 +15,7 @@ from torch import Tensor
 
 from mugdist.config.settings import Settings
 from mugdist.data.vocabulary import Vocabulary
-from mugdist.errors import MugdistError, NewerFormatError
+from mugdist.errors import DamagedError, MugdistError, NewerFormatError
 from mugdist.model.saved import ModelManifest, Selection, save_model, save_tensors
 from mugdist.parallel.relations import VALUES
 from mugdist.parallel.table import ShardedTable, Sharding, blocks
@@ -30,6 +30,7 @@ _log = logging.getLogger(__name__)
 class CheckpointManifest(Manifest):
     KIND = "checkpoint"
     FORMAT_VERSION = 1
+    REMEDY = "delete the checkpoint and train again"
 
     settings: Settings
     dataset_fingerprint: str
@@ -114,7 +115,8 @@ class CheckpointStore:
                 failures.append(error)
                 continue
             for failure in failures:
-                _log.warning("%s; falling back to %s", failure, checkpoint.folder.name)
+                finding = failure.finding if isinstance(failure, DamagedError) else failure
+                _log.warning("%s; falling back to %s", finding, checkpoint.folder.name)
             return checkpoint
         if failures:
             raise failures[0]

@@ -9,12 +9,12 @@ from pathlib import Path
 from mugdist import __version__
 from mugdist.config.settings import Settings, describe_changes
 from mugdist.data.dataset import Dataset
-from mugdist.errors import MugdistError, StoppedError
+from mugdist.errors import DamagedError, MugdistError, StoppedError
 from mugdist.model.saved import CHECKPOINTS_IN_RUN, MODEL_IN_RUN, ModelManifest
 from mugdist.parallel.devices import choose_device, choose_threads, usable_cores
 from mugdist.parallel.launch import Report, run_ranks
 from mugdist.parallel.world import World
-from mugdist.storage import Manifest, remove_leftovers
+from mugdist.storage import Manifest, kind_of, remove_leftovers
 from mugdist.train.checkpoint import Checkpoint, CheckpointManifest, CheckpointStore
 from mugdist.train.schedule import Schedule
 from mugdist.train.trainer import Round, Trainer
@@ -31,7 +31,7 @@ def train(
     device = choose_device(settings, ranks)
     model, checkpoints = out / MODEL_IN_RUN, CheckpointStore(out / CHECKPOINTS_IN_RUN)
     if model.exists():
-        _require_same_run(out, ModelManifest.read(model), dataset, settings)
+        _require_intact_model(model, dataset, settings)
         _log.info("%s has already finished", out)
         return model
     if resume := checkpoints.newest():
@@ -62,6 +62,17 @@ def warn_of_other_version(folder: Path, manifest: Manifest) -> None:
         )
 
 
+def _require_intact_model(model: Path, dataset: Dataset, settings: Settings) -> None:
+    manifest = ModelManifest.read(model)
+    _require_same_run(model.parent, manifest, dataset, settings)
+    try:
+        manifest.verify(model)
+    except DamagedError as error:
+        raise MugdistError(
+            f"{error.finding}; delete {model}, and the same command rebuilds it"
+        ) from None
+
+
 def _require_same_run(
     out: Path, stored: CheckpointManifest | ModelManifest, dataset: Dataset, settings: Settings
 ) -> None:
@@ -82,9 +93,8 @@ def _require_same_run(
 
 def _require_writable(out: Path) -> None:
     """Find out now, not at the first checkpoint."""
-    for kind in ("dataset", "model", "sweep"):
-        if (out / f"{kind}.json").exists():
-            raise MugdistError(f"{out}: is a {kind}, not a run; choose another --out")
+    if (kind := kind_of(out)) not in (None, "run"):
+        raise MugdistError(f"{out}: is a {kind}, not a run; choose another --out")
     if out.is_file():
         raise MugdistError(f"{out}: is a file; choose another --out")
     probe = out / CHECKPOINTS_IN_RUN
