@@ -72,6 +72,10 @@ def test_completion_matches_brute_force(model, dataset, tied, monkeypatch):
         relations = torch.zeros(len(model.relations), 2, 16)
         relations[:, 1, :8] = 1
         model = Model(ROTE, model.words, model.rows.sign(), model.relation_names, relations)
+    else:  # in float32, a near tie could fall either way
+        model = dataclasses.replace(
+            model, rows=model.rows.double(), relations=model.relations.double()
+        )
     task = completion.load_task(dataset, "test")
     found, rows, ids = ranks_of(model, task, dataset)
 

@@ -205,7 +205,7 @@ def test_a_signal_pauses_the_sweep_and_the_same_command_goes_on(command, tmp_pat
 
 def test_a_killed_trial_is_retried_and_a_killed_sweep_resumes(command, dataset, tmp_path):
     out = tmp_path / "sweep"
-    settings = ["kg.epochs=2000", "checkpoint_seconds=0.2", "threads=1"]
+    settings = ["kg.epochs=6000", "checkpoint_seconds=0.2", "threads=1"]
     arguments = command(out, *ONE_SEARCH, "trials=1", *settings)
     process, children = start(*arguments), []
     try:
