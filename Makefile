@@ -10,7 +10,7 @@ demo: setup
 	$(BIN)/mugdist demo runs/demo
 
 test: setup
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: setup
 	$(BIN)/ruff check .

@@ -1,9 +1,13 @@
 """Failures that the user can act on. The command line prints them without a traceback."""
 
 import difflib
+import errno
 import traceback
 from collections.abc import Iterable
 from pathlib import Path
+
+EXIT_NODE_LOST = 75  # EX_TEMPFAIL
+EXIT_STOPPED = 130
 
 
 class MugdistError(Exception):
@@ -33,6 +37,33 @@ class StoppedError(MugdistError):
     """A signal ended the work early. The same command resumes it."""
 
 
+class LockedError(MugdistError):
+    """Another process is writing to the same output."""
+
+
+class DiskFullError(MugdistError):
+    """The disk or the user's quota is full. What was saved before is intact."""
+
+
+class NodeLostError(MugdistError):
+    """The job lost nodes that the work needs. A new allocation can resume it."""
+
+
+class ReportedElsewhereError(MugdistError):
+    """Another rank has the same error, and prints it."""
+
+
+def disk_full(path: Path | str | None) -> DiskFullError:
+    return DiskFullError(
+        (f"{path}: " if path else "") + "no space is left on the disk or in your quota. What was "
+        "saved before is intact; free some space, and the same command resumes"
+    )
+
+
+def is_disk_full(error: OSError) -> bool:
+    return error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
 def bad_line(path: Path, line: int, cause: str) -> MugdistError:
     return MugdistError(f"{path}:{line}: {cause}")
 
@@ -46,6 +77,8 @@ def portable(error: Exception, rank: int) -> Exception:
     """`error` in a form that another process can raise. A bug keeps its traceback."""
     if isinstance(error, MugdistError):
         return error
+    if isinstance(error, OSError) and is_disk_full(error):
+        return disk_full(error.filename)
     if isinstance(error, OSError):
         return MugdistError(describe_os_error(error))
     if isinstance(error, MemoryError):

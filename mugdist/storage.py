@@ -1,5 +1,6 @@
 """What every stored format shares: a versioned manifest, checksums, and atomic appearance."""
 
+import errno
 import hashlib
 import json
 import os
@@ -13,7 +14,7 @@ from typing import ClassVar, Self
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from mugdist import __version__
-from mugdist.errors import DamagedError, MugdistError, NewerFormatError
+from mugdist.errors import DamagedError, MugdistError, NewerFormatError, disk_full, is_disk_full
 
 _STAGING_MARK = ".partial-"
 _SIGNS = {
@@ -55,7 +56,7 @@ class Manifest(Record):
             reason = f"it is a {kind}" if kind else f"it has no {path.name}"
             raise MugdistError(f"{folder}: not a {cls.KIND} ({reason})")
         try:
-            content = json.loads(path.read_text(encoding="utf-8", errors="replace"))
+            content = json.loads(_read_replaceable(path).decode(errors="replace"))
         except json.JSONDecodeError as error:
             raise cls._damaged(f"{path}:{error.lineno}: damaged JSON ({error.msg})") from None
         if not isinstance(content, dict) or content.get("format") != f"mugdist-{cls.KIND}":
@@ -93,6 +94,11 @@ class Manifest(Record):
         content = self._existing(folder / name).read_bytes()
         self._check(folder, name, hashlib.sha256(content).hexdigest())
         return content
+
+    def copy_file(self, folder: Path, name: str, target: Path) -> None:
+        """Copy a listed file into the folder `target`, checked."""
+        copy = Path(shutil.copyfile(self._existing(folder / name), target / Path(name).name))
+        self._check(folder, name, seal(copy)[copy.name])
 
     def verify(self, folder: Path) -> None:
         for name in self.files:
@@ -157,6 +163,8 @@ def staged_folder(target: Path) -> Iterator[Path]:
     try:
         staging.mkdir(parents=True)
     except OSError as error:
+        if is_disk_full(error):
+            raise disk_full(target) from None
         raise MugdistError(f"{target}: cannot be created ({error.strerror})") from None
     try:
         yield staging
@@ -173,9 +181,22 @@ def remove_folder(folder: Path) -> None:
 
 
 def remove_leftovers(folder: Path, name: str = "*") -> None:
-    """Delete the staging folders for `name` that a killed writer left in `folder`."""
+    """Delete what a killed writer left in `folder`, for the names that match the pattern."""
     for leftover in folder.glob(f".{name}{_STAGING_MARK}*"):
-        shutil.rmtree(leftover, ignore_errors=True)
+        if leftover.is_dir():
+            shutil.rmtree(leftover, ignore_errors=True)
+        else:
+            leftover.unlink(missing_ok=True)
+
+
+def _read_replaceable(path: Path) -> bytes:
+    """On NFS, a file that another node replaces meanwhile goes stale under its reader."""
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        if error.errno != errno.ESTALE:
+            raise
+    return path.read_bytes()
 
 
 def _sync(path: Path) -> None:

@@ -6,7 +6,7 @@ from hypothesis import settings
 
 pytest.register_assert_rewrite("support")
 
-from support import make_dataset, small_settings  # noqa: E402
+from support import ROOT, SMALL, make_dataset, small_settings, wait_until  # noqa: E402
 
 from mugdist.demo.workspace import open_workspace  # noqa: E402
 from mugdist.train.run import train  # noqa: E402
@@ -39,3 +39,36 @@ def real_data():
     if "MUGDIST_TEST_DATA" not in os.environ:
         pytest.skip("set MUGDIST_TEST_DATA to a folder of the public data (docs/development.md)")
     return Path(os.environ["MUGDIST_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def command(language, dataset):
+    """The arguments of a small sweep."""
+
+    def arguments(out, *overrides, file="workstation"):
+        data = ["--dataset", dataset.folder, "--benchmarks", language.benchmarks]
+        return ["sweep", ROOT / f"tune/{file}.yaml", *data, "--out", out, *SMALL, *overrides]
+
+    return arguments
+
+
+@pytest.fixture
+def memory_limit():
+    """Makes a control group below this process's own, and returns the file to join it by."""
+    lines = Path("/proc/self/cgroup").read_text().splitlines()
+    own = [line.split(":")[2].lstrip("/") for line in lines if ":memory:" in line]
+    if not own or not os.access(parent := Path("/sys/fs/cgroup/memory", own[0]), os.W_OK):
+        pytest.skip("needs the right to make a version 1 memory control group")
+    group = parent / f"mugdist-test-{os.getpid()}"
+    group.mkdir()
+
+    def limit(megabytes):
+        for name in ("memory.limit_in_bytes", "memory.memsw.limit_in_bytes"):
+            if (group / name).exists():
+                (group / name).write_text(f"{megabytes}M")
+        (group / "cgroup.procs").chmod(0o666)
+        return group / "cgroup.procs"
+
+    yield limit
+    wait_until(lambda: not (group / "cgroup.procs").read_text())
+    group.rmdir()

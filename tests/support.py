@@ -5,6 +5,7 @@ import sys
 import time
 from pathlib import Path
 
+import psutil
 import torch
 
 from mugdist.config.sources import load_settings
@@ -12,11 +13,15 @@ from mugdist.data.dataset import Dataset, PrepareSettings
 from mugdist.data.prepare import prepare
 from mugdist.model.geometry import ARCHITECTURES
 from mugdist.model.saved import load_model
+from mugdist.sweep.folder import SweepFolder
+from mugdist.sweep.results import summarise
 from mugdist.team import Team
+from mugdist.train.run import train
 
 ROOT = Path(__file__).parent.parent
 MUGDIST = [sys.executable, "-m", "mugdist"]
-PATIENCE = 400  # seconds; only ends a hang
+PATIENCE = 150  # seconds; only ends a hang
+ONE_SEARCH = ["architecture=RotE", "method=altern"]
 SMALL = ["dim=16", "batch_size=256", "kg.epochs=10", "syntax.epochs=1", "device=cpu"]
 
 
@@ -28,18 +33,51 @@ def run(*arguments, launcher=(), status=0, **options):
     return done
 
 
-def start(*arguments):
-    command = [*MUGDIST, *map(str, arguments)]
+def start(*arguments, launcher=()):
+    command = [*map(str, launcher), *MUGDIST, *map(str, arguments)]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
 
-def wait_until(condition, process=None):
+def wait_until(condition, process=None, every=0.02):
     deadline = time.monotonic() + PATIENCE
     while not (found := condition()):
         assert process is None or process.poll() is None, process.communicate()
         assert time.monotonic() < deadline
-        time.sleep(0.02)
+        time.sleep(every)
     return found
+
+
+def newest_step(folder):
+    """Of any checkpoint in a run or a sweep."""
+    patterns = ("checkpoints/step-*", "trials/*/checkpoints/step-*")
+    names = (path.name for pattern in patterns for path in folder.glob(pattern))
+    return max((int(name.removeprefix("step-")) for name in names), default=0)
+
+
+def is_alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def is_rank(process):
+    """Whether it is one of Ray's actors, and has joined a world."""
+    try:
+        is_actor = "".join(process.cmdline()).startswith("ray::")
+        names = Path(f"/proc/{process.pid}/task").glob("*/comm")
+        return is_actor and any("gloo" in name.read_text() for name in names)
+    except (psutil.Error, OSError):
+        return False
+
+
+def status_of(sweep):
+    return summarise(SweepFolder(sweep))
+
+
+def assert_as_if_unbroken(model, dataset, out, ranks=1):
+    train(dataset.folder, out, load_model(model)[1].settings, ranks, id)
+    assert_same_bits(model, out)
 
 
 def small_settings(*overrides):

@@ -12,8 +12,11 @@ from mugdist.cli.terminal import printable
 from mugdist.config.settings import GraphSettings, Settings
 from mugdist.config.sweep import SweepOptions
 
-FOUNDATION = "__version__ errors jit hashing storage team"
-LAYERS = f"{FOUNDATION} config data model kernels parallel evaluate train sweep demo cli __main__"
+FOUNDATION = "__version__ errors jit hashing storage lock team"
+LAYERS = (
+    f"{FOUNDATION} cluster config data model kernels parallel evaluate train sweep demo doctor "
+    "batch cli __main__"
+)
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
@@ -47,6 +50,8 @@ def test_each_heavy_library_has_one_home():
     [
         ("mugdist.cli.app", "torch numpy pydantic"),
         ("mugdist.data.prepare, mugdist.sweep.results, mugdist.cli.views", "torch ray mpi4py"),
+        ("mugdist.cli.job_commands, mugdist.cli.status, mugdist.doctor.checks", "torch ray"),
+        ("mugdist.sweep.agent", "torch ray"),
         ("mugdist.sweep.best, mugdist.sweep.run", "ray deepspeed"),
     ],
 )
@@ -64,6 +69,8 @@ def test_commands_import_only_what_they_need(modules, absent):
         ("train . --out run --config missing.yaml", "missing.yaml: No such file"),
         ("evaluate . --benchmarks .", "not a model"),
         ("status .", "not a sweep"),
+        ("status nowhere --watch", "nowhere: no such sweep"),
+        ("best . --all --configuration AttE-kge-add --out model", "not both"),
         ("prepare --kg [red]x --out data", "[red]x: no such file"),
     ],
 )

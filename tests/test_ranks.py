@@ -137,7 +137,7 @@ def finish(language, start, folder, world, report, _wants_stop):
 
 def test_a_checkpoint_resumes_on_any_number_of_ranks(outcomes, language, tmp_path):
     finals = []
-    for before, after in [(1, 1), (2, 3), (3, 1)]:
+    for before, after in [(1, 1), (2, 1), (2, 3)]:
         start = CheckpointStore(outcomes[before]["folder"] / "AttE").path(STEPS)
         work = functools.partial(finish, language, start, tmp_path / str(before))
         run_ranks(work, after, "cpu", lambda rows: finals.append(torch.tensor(rows)))

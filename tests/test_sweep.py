@@ -1,6 +1,5 @@
 """Whole sweeps, with real Ray."""
 
-import contextlib
 import ipaddress
 import json
 import re
@@ -10,40 +9,40 @@ import subprocess
 
 import psutil
 import pytest
+from safetensors.torch import load_file
 from support import (
+    ONE_SEARCH,
     PATIENCE,
-    ROOT,
-    SMALL,
     assert_same_bits,
     flip_a_byte,
     folder_bytes,
+    is_alive,
+    newest_step,
+    relative_error,
     run,
     start,
+    status_of,
     wait_until,
 )
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from mugdist.config.space import describe_point
+from mugdist.config.sweep import load_sweep
 from mugdist.errors import MugdistError
 from mugdist.evaluate.suite import evaluate
+from mugdist.model.geometry import ARCHITECTURES
 from mugdist.model.saved import load_model
 from mugdist.parallel.devices import usable_cores
 from mugdist.sweep.best import export_best
-from mugdist.sweep.folder import SweepFolder
-from mugdist.sweep.results import summarise
+from mugdist.sweep.estimate import estimate
+from mugdist.sweep.folder import SweepFolder, TrialRecord
+from mugdist.sweep.ledger import Ledger
+from mugdist.train.checkpoint import Checkpoint
 from mugdist.train.run import train
 
 needs_two_cores = pytest.mark.skipif(usable_cores() < 2, reason="needs two cores")
 
 
-@pytest.fixture(scope="module")
-def command(language, dataset):
-    def arguments(out, *overrides, file="workstation"):
-        data = ["--dataset", dataset.folder, "--benchmarks", language.benchmarks]
-        return ["sweep", ROOT / f"tune/{file}.yaml", *data, "--out", out, *SMALL, *overrides]
-
-    return arguments
-
-
-ONE_SEARCH = ["architecture=RotE", "method=altern"]
 WITH_DIVERGENCE = ["architecture=AttE", "space.lr=[0.05,0.2,1e25]", "negatives=5", "threads=1"]
 
 
@@ -52,10 +51,6 @@ def swept(command, tmp_path_factory):
     out = tmp_path_factory.mktemp("sweep") / "first"
     run(*command(out, *WITH_DIVERGENCE, "milestones=3"))
     return out.rename(out.with_name("moved"))
-
-
-def status_of(path):
-    return summarise(SweepFolder(path))
 
 
 def assert_best_reproduces(sweep, configuration, language, out):
@@ -116,6 +111,87 @@ def test_the_winner_is_what_train_gives_with_its_settings(swept, dataset, tmp_pa
     )
     train(dataset.folder, tmp_path / "again", manifest.settings, 1, id)
     assert_same_bits(tmp_path / "best", tmp_path / "again")
+
+
+def test_all_leaders_come_in_one_command(swept, tmp_path):
+    copy = shutil.copytree(swept, tmp_path / "copy")
+    for trial in copy.glob("trials/AttE-kge-*"):
+        shutil.rmtree(trial)
+    assert "Left out AttE-kge-add" in run("best", copy, "--all", "--out", tmp_path / "all").stdout
+    pulled = {path.name: load_model(path)[1].selection for path in (tmp_path / "all").iterdir()}
+    leaders = status_of(copy)["configurations"].items()
+    assert {name: chosen.trial for name, chosen in pulled.items()} == {
+        name: best["trial"] for name, best in leaders if best
+    }
+    assert not list(tmp_path.glob("all/*/checkpoint"))
+
+
+def test_a_pulled_checkpoint_trains_on(swept, dataset, tmp_path):
+    pulled, longer = tmp_path / "pulled", tmp_path / "longer"
+    run("best", swept, "--checkpoint", "--configuration", "AttE-altern-Rh", "--out", pulled)
+    run("train", dataset.folder, "--from", pulled, "--out", longer, "kg.epochs=3")
+    before, after = Checkpoint.find(pulled), Checkpoint.find(longer)
+    assert after.manifest.settings == before.manifest.settings.replace(
+        {"kg.epochs": 3, "threads": None, "device": "auto"}
+    )
+    assert load_model(longer)[1].origin == before.digest
+    assert after.relation_state()["kg.step"] > before.relation_state()["kg.step"]
+    old, new = (load_file(c.folder / "rows-00000.safetensors") for c in (before, after))
+    assert (new["accumulators"] >= old["accumulators"]).all()
+    assert 0 < relative_error(new["rows"], old["rows"]) < 0.5
+
+
+def test_best_follows_a_leader_that_is_overtaken_while_it_copies(swept, tmp_path, monkeypatch):
+    sweep = SweepFolder(shutil.copytree(swept, tmp_path / "sweep"))
+    name = status_of(sweep.path)["configurations"]["AttE-kge-add"]["trial"]
+    old = TrialRecord.read(sweep.trial_folder(name))
+    new = old.model_copy(update={"number": 7}, deep=True)
+    new.evaluations[-1].scores["plane"]["validation"]["add"]["accuracy"] = 1.0
+    shutil.copytree(sweep.checkpoints_folder(name), sweep.checkpoints_folder(new.name))
+    copy_file = shutil.copyfile
+
+    def copy_then_overtake(source, target):
+        monkeypatch.undo()
+        copy_file(source, target)
+        Ledger(sweep).report(new)
+        return target
+
+    monkeypatch.setattr(shutil, "copyfile", copy_then_overtake)
+    assert export_best(sweep.path, "AttE-kge-add", tmp_path / "best", True).trial.name == new.name
+    assert not sweep.checkpoints_folder(name).exists()
+    assert Checkpoint.find(tmp_path / "best").manifest.step == new.step
+
+
+def test_tensorboard_reads_each_trials_curves(swept):
+    best = status_of(swept)["configurations"]["AttE-static-Rh"]
+    evaluations = status_of(swept)["trials"][best["trial"]]["evaluations"]
+    curves = EventAccumulator(str(swept / "tune" / best["trial"])).Reload()
+    assert [(point.step, point.value) for point in curves.Scalars("plane_validation/Rh")] == [
+        (e["step"], pytest.approx(e["scores"]["plane"]["validation"]["Rh"]["accuracy"]))
+        for e in evaluations
+    ]
+    assert curves.Scalars("loss")[-1].value < curves.Scalars("loss")[0].value
+
+
+def test_a_dry_run_foretells_trials_and_disk_and_writes_nothing(command, swept, tmp_path):
+    arguments = [*WITH_DIVERGENCE, "milestones=3", "--dry-run"]
+    table = run(*command(tmp_path / "new", *arguments)).stdout
+    assert not list(tmp_path.iterdir())
+    for name, trial in status_of(swept)["trials"].items():
+        point = re.escape(describe_point(trial["point"]))
+        assert re.search(rf"^{name} +{point} +pending +{trial['total_steps']} ", table, re.M)
+    assert "device-hours of training" in table
+
+    _, file, _, dataset, _, benchmarks, _, _, *overrides = command(swept, *arguments[:-1])
+    found = estimate(load_sweep(file, overrides, ARCHITECTURES), dataset, benchmarks, swept)
+    assert {trial.seconds_left for trial in found.trials} == {0}
+    kept = [path.stat().st_size for path in swept.glob("trials/*/checkpoints/*/rows-*")]
+    assert kept[0] == pytest.approx(found.trials[0].checkpoint_bytes, rel=0.01)
+    assert sum(kept) <= found.kept_bytes * 1.01
+
+
+def test_watching_a_finished_sweep_ends_at_once(swept):
+    assert "Winner: " in run("status", swept, "--watch").stdout
 
 
 def test_best_refuses_clearly_and_writes_nothing(swept, tmp_path):
@@ -186,7 +262,7 @@ def test_a_signal_pauses_the_sweep_and_the_same_command_goes_on(command, tmp_pat
     endless = ["kg.epochs=1000000", "checkpoint_seconds=1", "trials=3", "concurrency=1"]
     steps = [0]
 
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
         process = start(*command(tmp_path, *ONE_SEARCH, *endless))
         try:
             wait_until(lambda: newest_step(tmp_path) > steps[-1], process)
@@ -203,48 +279,6 @@ def test_a_signal_pauses_the_sweep_and_the_same_command_goes_on(command, tmp_pat
         wait_until(lambda children=children: not any(map(is_alive, children)))
 
 
-def test_a_killed_trial_is_retried_and_a_killed_sweep_resumes(command, dataset, tmp_path):
-    out = tmp_path / "sweep"
-    settings = ["kg.epochs=6000", "checkpoint_seconds=0.2", "threads=1"]
-    arguments = command(out, *ONE_SEARCH, "trials=1", *settings)
-    process, children = start(*arguments), []
-    try:
-        wait_until(lambda: newest_step(out), process)
-        children = psutil.Process(process.pid).children(recursive=True)
-        [actor] = filter(is_training, children)
-        actor.kill()
-        wait_until(lambda: not is_alive(actor))
-        reached = newest_step(out)
-        wait_until(lambda: newest_step(out) > reached, process)
-        children = psutil.Process(process.pid).children(recursive=True)
-    finally:
-        for victim in (process, *children):
-            with contextlib.suppress(psutil.NoSuchProcess):
-                victim.kill()
-        process.communicate()
-    assert status_of(out)["counts"]["running"] == 1
-    run(*arguments)
-    export_best(out, None, tmp_path / "best")
-    train(dataset.folder, tmp_path / "unbroken", load_model(tmp_path / "best")[1].settings, 1, id)
-    assert_same_bits(tmp_path / "best", tmp_path / "unbroken")
-
-
-def newest_step(sweep):
-    names = sweep.glob("trials/*/checkpoints/step-*")
-    return max((int(path.name.removeprefix("step-")) for path in names), default=0)
-
-
-def is_training(process):
-    return is_alive(process) and any("llvmlite" in part.path for part in process.memory_maps())
-
-
-def is_alive(process):
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
-
-
 def test_a_sweep_contacts_and_listens_on_nothing_but_loopback(command, tmp_path):
     """In a network namespace, so that a regression shows without reaching anyone."""
     if not all(map(shutil.which, ("strace", "ip", "unshare"))):
@@ -255,7 +289,8 @@ def test_a_sweep_contacts_and_listens_on_nothing_but_loopback(command, tmp_path)
     calls = "trace=connect,sendto,sendmsg,sendmmsg,bind"
     traced = ["strace", "-f", "--seccomp-bpf", "-s", 0, "-e", calls, "-o", tmp_path / "calls"]
     ranks = f"ranks={min(2, usable_cores())}"
-    run(*command(tmp_path / "out", *ONE_SEARCH, "trials=1", ranks), launcher=isolated + traced)
+    arguments = command(tmp_path / "out", *ONE_SEARCH, "trials=1", ranks, "--dashboard=local")
+    run(*arguments, launcher=isolated + traced)
     found = re.findall(r'(?:inet_addr\(|AF_INET6, )"([^"]+)"', (tmp_path / "calls").read_text())
     addresses = {ipaddress.ip_address(text.removeprefix("::ffff:")) for text in found}
     assert addresses

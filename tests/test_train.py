@@ -136,6 +136,21 @@ def test_a_newer_releases_checkpoint_is_not_taken_for_a_damaged_one(dataset, pau
         trained(dataset, paused_run)
 
 
+def test_training_on_keeps_to_its_origin(dataset, finished_run, paused_run, tmp_path):
+    def train_on(origin, out, *overrides):
+        settings = small_settings("kg.epochs=1", *overrides)
+        return train(dataset.folder, out, settings, 1, id, checkpoint.Checkpoint.find(origin))
+
+    frozen = train_on(finished_run, tmp_path / "frozen", "lr=1e-30", "bias_lr=0", "relation_lr=0")
+    assert_same_bits(frozen, finished_run)
+    with pytest.raises(MugdistError, match="did not begin from"):
+        train_on(paused_run, tmp_path / "frozen", "lr=1e-30", "bias_lr=0", "relation_lr=0")
+    with pytest.raises(MugdistError, match=r"change of dim \(was 16, now 8\)"):
+        train_on(finished_run, tmp_path / "new", "dim=8")
+    with pytest.raises(MugdistError, match="holds no optimiser state"):
+        train_on(finished_run / "model", tmp_path / "new")
+
+
 def test_only_a_runs_own_leftovers_are_removed(dataset, paused_run):
     names = [".dataset.partial-1", ".model.partial-1", "checkpoints/.step-000000096.partial-1"]
     for name in names:

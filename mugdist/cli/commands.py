@@ -1,13 +1,21 @@
 """Each command: its arguments, one call into the package, and one view of the result."""
 
+import logging
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from mugdist.cli import options
+from mugdist.cli.ending import ending_clearly
 from mugdist.cli.terminal import say, say_json
-from mugdist.errors import MugdistError
+from mugdist.errors import MugdistError, ReportedElsewhereError
+
+if TYPE_CHECKING:
+    from mugdist.config.settings import Settings
+    from mugdist.sweep.folder import SweepFolder
+    from mugdist.train.checkpoint import Checkpoint
 
 _Overrides = Annotated[
     list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Settings, which win over the file.")
@@ -53,50 +61,78 @@ def demo(
 
 
 def prepare(
-    out: Annotated[Path, Option(metavar="DATASET", help="The folder to create.")],
-    kg: Annotated[
-        Path | None,
-        Option(metavar="DIR_OR_FILE", help="Triples: one file, or a folder of train, valid, test."),
-    ] = None,
-    corpus: Annotated[
-        list[Path] | None, Option(metavar="FILE...", help="CoNLL-U, plain or compressed.")
-    ] = None,
-    min_count: Annotated[int, Option(min=1, help="Drop corpus words seen fewer times.")] = 5,
-    seed: Annotated[int, Option(min=0, max=2**63 - 1, help="Of the shuffle.")] = 0,
-    shard_triples: Annotated[
-        int, Option(min=256, max=2**26, help="About how many triples a shard holds.")
-    ] = 2**20,
+    out: options.DatasetOut,
+    kg: options.Kg = None,
+    corpus: options.Corpus = None,
+    min_count: options.MinCount = 5,
+    seed: options.ShuffleSeed = 0,
+    shard_triples: options.ShardTriples = 2**20,
 ) -> None:
     """Turn a knowledge graph and a parsed corpus into a dataset. Runs under mpiexec too."""
     from mugdist.cli.views import show_dataset
     from mugdist.data.dataset import PrepareSettings
-    from mugdist.data.mpi import join_team
+    from mugdist.data.mpi import join_team, launched_as
     from mugdist.data.prepare import prepare
 
-    if team := join_team():
-        settings = PrepareSettings(min_count=min_count, seed=seed, shard_triples=shard_triples)
-        manifest = prepare(kg, corpus or [], out, settings, team)
-        if team.rank == 0:
-            show_dataset(out, manifest)
+    settings = PrepareSettings(min_count=min_count, seed=seed, shard_triples=shard_triples)
+    try:
+        if team := join_team():
+            manifest = prepare(kg, corpus or [], out, settings, team)
+            if team.rank == 0:
+                show_dataset(out, manifest)
+    except MugdistError:
+        if launched_as()[1] > 0:
+            raise ReportedElsewhereError from None
+        raise
 
 
 def train(
     dataset: Annotated[Path, Argument(metavar="DATASET", help="From `mugdist prepare`.")],
-    out: Annotated[Path, Option(metavar="RUN", help="For checkpoints and the model.")],
+    out: options.RunOut,
     overrides: _Overrides = None,
-    ranks: Annotated[int, Option(min=1, max=256, help="Local processes, one per GPU.")] = 1,
-    config: Annotated[Path | None, Option(metavar="FILE", help="Settings in YAML.")] = None,
+    ranks: Annotated[
+        int | None,
+        Option(
+            min=1, max=256, help="Local processes, one per GPU. By default 1, or the launcher's."
+        ),
+    ] = None,
+    config: options.Config = None,
+    origin: options.Origin = None,
 ) -> None:
-    """Train one model. The same command resumes it."""
+    """Train one model. The same command resumes it. Runs under srun, mpiexec and torchrun too."""
     from mugdist.cli.progress import training_progress
+    from mugdist.cluster.launchers import find_launch
+    from mugdist.cluster.processes import exiting_at_once
+    from mugdist.parallel.launched import meeting
+    from mugdist.train.run import train, train_as_launched
+
+    launch = find_launch()
+    if launch is None or ranks not in (None, launch.size):
+        settings, start = load_training(config, overrides or [], origin)
+        with training_progress() as report:
+            model = train(dataset, out, settings, ranks or 1, report, start)
+        say(f"The model is in {model}")
+        return
+    if launch.rank > 0:
+        logging.getLogger("mugdist").setLevel(logging.ERROR)
+    with exiting_at_once(), ending_clearly(), meeting(launch, out) as met:
+        settings, start = load_training(config, overrides or [], origin)
+        with training_progress(is_shown=launch.rank == 0) as report:
+            model = train_as_launched(dataset, out, settings, met, report, start)
+        if launch.rank == 0:
+            say(f"The model is in {model}")
+
+
+def load_training(
+    config: Path | None, overrides: list[str], origin: Path | None
+) -> tuple["Settings", "Checkpoint | None"]:
     from mugdist.config.sources import load_settings
     from mugdist.model.geometry import ARCHITECTURES
-    from mugdist.train.run import train
+    from mugdist.train.checkpoint import Checkpoint
 
-    settings = load_settings(config, overrides or [], ARCHITECTURES)
-    with training_progress() as report:
-        model = train(dataset, out, settings, ranks, report)
-    say(f"The model is in {model}")
+    start = Checkpoint.find(origin) if origin else None
+    inherited = start.manifest.settings if start else None
+    return load_settings(config, overrides, ARCHITECTURES, inherited), start
 
 
 def evaluate(
@@ -118,32 +154,52 @@ def sweep(
     file: Annotated[Path, Argument(metavar="FILE", help="The sweep's definition, in YAML.")],
     dataset: Annotated[Path, Option(metavar="DIR", help="From `mugdist prepare`.")],
     benchmarks: Annotated[Path, Option(metavar="DIR", help="Holds plane/validation/.")],
-    out: Annotated[Path, Option(metavar="SWEEP", help="For results and the best checkpoints.")],
+    out: options.SweepOut,
     overrides: _Overrides = None,
+    dashboard: options.Dashboard = "off",
+    dry_run: options.DryRun = False,
 ) -> None:
     """Search settings on PLANE validation accuracy. The same command resumes it."""
-    from mugdist.cli.views import show_status
+    from mugdist.cli.sweep_views import show_estimate
     from mugdist.config.sweep import load_sweep
     from mugdist.model.geometry import ARCHITECTURES
-    from mugdist.sweep.results import summarise
-    from mugdist.sweep.run import sweep
+    from mugdist.sweep.access import announced_dashboard
+    from mugdist.sweep.estimate import estimate
+    from mugdist.sweep.run import Venue, sweep
 
     definition = load_sweep(file, overrides or [], ARCHITECTURES)
-    summary = summarise(sweep(definition, dataset, benchmarks, out))
-    show_status(summary)
+    if dry_run:
+        show_estimate(estimate(definition, dataset, benchmarks, out))
+        return
+    with announced_dashboard(dashboard, out) as served:
+        conclude(sweep(definition, dataset, benchmarks, out, Venue(dashboard=served)))
+
+
+def conclude(folder: "SweepFolder") -> None:
+    from mugdist.cli.sweep_views import show_status
+    from mugdist.sweep.results import summarise
+
+    show_status(summary := summarise(folder))
     if not summary["finished"]:
         raise MugdistError("some trials failed or did not run; the same command tries them again")
     if summary["winner"] is None:
         raise MugdistError("every trial diverged; search lower rates, under another --out")
 
 
-def status(folder: _Sweep, as_json: _Json = False) -> None:
-    """Show a sweep's progress and leaders, during its run or after."""
-    from mugdist.cli.views import show_status
-    from mugdist.sweep.folder import SweepFolder
-    from mugdist.sweep.results import summarise
+def status(
+    folder: _Sweep,
+    as_json: _Json = False,
+    watch: Annotated[bool, Option("--watch", help="Go on until no job is left.")] = False,
+) -> None:
+    """Show a sweep's job, progress and leaders, during its run or after."""
+    from mugdist.cli import status
 
-    (say_json if as_json else show_status)(summarise(SweepFolder(folder)))
+    if watch and as_json:
+        raise MugdistError("give --watch or --json, not both")
+    if watch:
+        status.watch(folder)
+    else:
+        (say_json if as_json else status.show)(status.read_status(folder))
 
 
 def best(
@@ -152,17 +208,41 @@ def best(
     configuration: Annotated[
         str | None, Option(metavar="NAME", help="Like AttE-altern-Rh; by default the winner.")
     ] = None,
+    every: Annotated[
+        bool, Option("--all", help="Every configuration's, each in a folder under --out.")
+    ] = False,
+    checkpoint: Annotated[
+        bool, Option("--checkpoint", help="With the optimiser's state, for `train --from`.")
+    ] = False,
 ) -> None:
     """Save a sweep's best checkpoint as a self-contained model."""
-    from mugdist.config.space import describe_point
-    from mugdist.sweep.best import export_best
+    from mugdist.cli.sweep_views import show_export
+    from mugdist.sweep.best import export_all, export_best
 
-    chosen = export_best(folder, configuration, out)
-    trial = f"{chosen.trial.name} {describe_point(chosen.trial.point)}".strip()
-    say(
-        f"Saved {chosen.configuration} to {out}: trial {trial}, "
-        f"{100 * chosen.accuracy:.1f}% on PLANE validation"
-    )
+    if every and configuration is not None:
+        raise MugdistError("give --all or --configuration, not both")
+    if not every:
+        show_export(export_best(folder, configuration, out, checkpoint), out)
+        return
+    for name, chosen in export_all(folder, out, checkpoint).items():
+        if chosen:
+            show_export(chosen, out / name)
+        else:
+            say(f"Left out {name}: none of its trials has finished")
 
 
-ALL = (demo, prepare, train, evaluate, sweep, status, best)
+def doctor() -> None:
+    """Check packages, GPUs, MPI, Slurm and the ranks' network, and say how to mend them."""
+    from mugdist.cli.views import show_finding
+    from mugdist.doctor.checks import examine
+
+    failed = []
+    for finding in examine():
+        show_finding(finding)
+        if finding.verdict == "FAILED":
+            failed.append(finding.subject)
+    if failed:
+        raise MugdistError(f"failed checks: {', '.join(failed)}")
+
+
+ALL = (demo, prepare, train, evaluate, sweep, status, best, doctor)

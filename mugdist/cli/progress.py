@@ -17,7 +17,10 @@ _SECONDS_PER_FRAME = 0.5
 
 
 @contextmanager
-def training_progress() -> Iterator[Callable[[Round], None]]:
+def training_progress(is_shown: bool = True) -> Iterator[Callable[[Round], None]]:
+    if not is_shown:
+        yield lambda _: None
+        return
     if not sys.stderr.isatty():
         yield _Meter(_SECONDS_PER_LINE, lambda _, text: notice(text)).add
         return

@@ -1,16 +1,18 @@
 """Where output goes: results to standard output, everything else to standard error."""
 
+import contextlib
 import io
 import json
 import logging
 import sys
 from collections.abc import Iterable, Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 
 class _NoticeHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        is_trouble = record.levelno >= logging.WARNING
+        prefix = f"{record.levelname.lower()}: " if is_trouble else ""
         notice(prefix + record.getMessage())
 
 
@@ -25,7 +27,8 @@ def start_output() -> None:
 
 def notice(text: str) -> None:
     # Looked up at each call: a progress bar swaps the stream to keep lines above itself.
-    print(printable(text), file=sys.stderr, flush=True)
+    with contextlib.suppress(OSError):  # the log may be on the disk that is full
+        print(printable(text), file=sys.stderr, flush=True)
 
 
 def fail(text: str, status: int = 1) -> NoReturn:
@@ -53,6 +56,11 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns
         )
         print("  ".join(cells).rstrip())
     say()
+
+
+def percent(figure: dict[str, Any]) -> str:
+    error = figure["standard_error"]
+    return f"{100 * figure['accuracy']:.1f}" + ("" if error is None else f" +/- {100 * error:.1f}")
 
 
 def printable(text: str) -> str:

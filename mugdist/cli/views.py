@@ -3,16 +3,16 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mugdist.cli.terminal import say, say_table
+from mugdist.cli.sweep_views import show_status as show_status
+from mugdist.cli.terminal import percent, say, say_table
 from mugdist.config.settings import GRAPH_NAMES
-from mugdist.config.space import describe_point
 
 if TYPE_CHECKING:
     from mugdist.data.dataset import DatasetManifest
+    from mugdist.doctor.checks import Finding
 
 _FEW_SHARED_WORDS = 0.01
 _MANY_RELATIONS = 50
-_LOW_COVERAGE = 0.8
 
 
 def show_dataset(folder: Path, manifest: "DatasetManifest") -> None:
@@ -78,43 +78,10 @@ def show_evaluation(figures: dict[str, Any]) -> None:
         )
 
 
-def show_status(status: dict[str, Any]) -> None:
-    counts = ", ".join(f"{count} {state}" for state, count in status["counts"].items() if count)
-    say(f"{'Finished' if status['finished'] else 'Unfinished'} sweep. Trials: {counts}\n")
-    _show_open_trials(status["trials"])
-    if not (winner := status["winner"]):
-        say("No trial has finished.")
-        return
-    say_table(
-        (
-            "Configuration",
-            "best trial",
-            "valid. MRR",
-            "coverage %",
-            "validation %",
-            "per-split test %",
-        ),
-        (_standing_row(name, standing) for name, standing in status["configurations"].items()),
-        text_columns=2,
-    )
-    say(
-        f"{'Winner' if status['finished'] else 'Leader so far'}: {winner['configuration']}, trial "
-        f"{winner['trial']}, with {100 * winner['validation_accuracy']:.1f}% on validation."
-    )
-    if (coverage := winner["validation_coverage"]) < _LOW_COVERAGE:
-        say(
-            f"It knows the words of only {100 * coverage:.0f}% of the items and answers the rest "
-            '"no", so its score may reflect its vocabulary.'
-        )
-    if figure := winner["per_split_test"]:
-        say(f"Per-split test accuracy over all configurations: {_percent(figure)}%.")
-        say(
-            "Report per-split figures: each test split is scored under the trial that its own "
-            "validation split chose."
-            if status["leak_free"]
-            else "These test figures are NOT leak-free: Optuna or early stopping steered the "
-            "search by all validation splits."
-        )
+def show_finding(finding: "Finding") -> None:
+    lines = [*finding.lines, *([f"-> {finding.remedy}"] if finding.remedy else [])]
+    for number, line in enumerate(lines):
+        say(f"{'' if number else f'{finding.verdict:7}{finding.subject}':15}{line}")
 
 
 def _show_losses(read: str, *losses: tuple[int, str]) -> None:
@@ -125,49 +92,16 @@ def _show_losses(read: str, *losses: tuple[int, str]) -> None:
 def _show_plane(part: str, by_composition: dict[str, Any]) -> None:
     columns = list(by_composition.values())
     first = columns[0]
-    rows = [["accuracy", *map(_percent, columns)]]
+    rows = [["accuracy", *map(percent, columns)]]
     rows += [
         [f"  split {split}", *(f"{100 * column['splits'][split]:.1f}" for column in columns)]
         for split in first["splits"]
     ]
     for key, label in (("by_class", "  {}"), ("by_type", "  inference type {}")):
         rows += [
-            [label.format(group), *(_percent(column[key][group]) for column in columns)]
+            [label.format(group), *(percent(column[key][group]) for column in columns)]
             for group in first[key]
         ]
     for key, label in (("yes_share", 'answered "yes"'), ("coverage", "coverage")):
         rows.append([label, *(f"{100 * column[key]:.1f}" for column in columns)])
     say_table((f"PLANE {part}, %", *by_composition), rows)
-
-
-def _show_open_trials(trials: dict[str, Any]) -> None:
-    rows = []
-    for name, trial in trials.items():
-        if trial["state"] not in ("finished", "stopped_early"):
-            progress = f"step {trial['step']:,} of {trial['total_steps'] or 0:,}"
-            news = trial["error"] or (progress if trial["total_steps"] else "starting")
-            when = trial["updated"][:19].replace("T", " ")
-            point = describe_point(trial["point"])
-            rows.append([name, point, trial["state"], when, news.strip().splitlines()[-1]])
-    if rows:
-        say_table(("Trial", "point", "state", "as of (UTC)", "news"), rows, text_columns=5)
-
-
-def _standing_row(name: str, standing: dict[str, Any] | None) -> list[str]:
-    if standing is None:
-        return [name, *["-"] * 5]
-    mrr, coverage = standing["validation_mrr"], standing["validation_coverage"]
-    figure = standing["per_split_test"]
-    return [
-        name,
-        f"{standing['trial'].rpartition('-')[2]} {describe_point(standing['point'])}",
-        "-" if mrr is None else f"{mrr:.3f}",
-        f"{100 * coverage:.1f}",
-        f"{100 * standing['validation_accuracy']:.1f}",
-        _percent(figure) if figure else "-",
-    ]
-
-
-def _percent(figure: dict[str, Any]) -> str:
-    error = figure["standard_error"]
-    return f"{100 * figure['accuracy']:.1f}" + ("" if error is None else f" +/- {100 * error:.1f}")

@@ -33,10 +33,14 @@ Layer = dict[str, Entry]
 
 
 def load_settings(
-    file: Path | None, arguments: Sequence[str], architectures: Collection[str]
+    file: Path | None,
+    arguments: Sequence[str],
+    architectures: Collection[str],
+    inherited: Settings | None = None,
 ) -> Settings:
-    """Defaults, then the file, then the arguments."""
-    entries: Layer = {}
+    """Defaults or what is inherited, then the file, then the arguments."""
+    base = inherited.affecting_results() if inherited else {}
+    entries = {key: Entry(key, value, "the checkpoint") for key, value in base.items()}
     for layer in read_layers(file, arguments):
         for key, entry in layer.items():
             if key == "ranks":

@@ -1,4 +1,4 @@
-"""Finding the MPI processes that prepare one dataset together."""
+"""Finding the MPI processes that work together. The only module that imports mpi4py."""
 
 import logging
 import os
@@ -31,13 +31,41 @@ def join_team() -> Team | None:
     tasks, task = launched_as()
     if tasks == 1:
         return Team()
-    try:
-        from mpi4py import MPI
-    except (ImportError, RuntimeError):  # mpi4py raises the latter when it finds no library
+    if library() is None:
         if task == 0:
             _log.warning("no MPI library was found, so one of the %d tasks works alone", tasks)
             return Team()
         return None
+    return require_team(tasks)
+
+
+def library() -> str | None:
+    """The name and version of the MPI library that mpi4py loads, without starting it."""
+    try:
+        import mpi4py
+
+        mpi4py.rc(initialize=False, finalize=True)
+        from mpi4py import MPI
+    except (ImportError, RuntimeError):  # mpi4py raises the latter when it finds no library
+        return None
+    return " ".join(MPI.Get_library_version().splitlines()[0].strip("\0").split())
+
+
+def srun_plugin() -> str | None:
+    """The `srun --mpi` that the library speaks, or None to leave it to the site."""
+    name = (library() or "").lower()
+    if "SLURM_MPI_TYPE" in os.environ or "cray" in name:
+        return None
+    return "pmix" if "open mpi" in name else "pmi2"
+
+
+def require_team(tasks: int) -> Team:
+    if library() is None:
+        raise MugdistError("mpi4py finds no MPI library; load your site's MPI module")
+    from mpi4py import MPI
+
+    if not MPI.Is_initialized():
+        MPI.Init_thread()
     world = MPI.COMM_WORLD
     if world.Get_size() != tasks:
         raise MugdistError(
@@ -45,3 +73,10 @@ def join_team() -> Team | None:
             "`srun --mpi=pmi2`, or the mpiexec that belongs to the MPI library mpi4py loads"
         )
     return Team(world.Get_rank(), world.Get_size(), world.allgather)
+
+
+def leave_team() -> None:
+    """Collective."""
+    from mpi4py import MPI
+
+    MPI.Finalize()

@@ -4,11 +4,12 @@ Three passes, each shared among the team: parse and count; renumber and deal int
 each bucket into a shard. Memory follows the vocabulary and the size of one shard.
 """
 
+import glob
 import itertools
 import shutil
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -32,16 +33,17 @@ from mugdist.data.text import normalise_word, require_file
 from mugdist.data.triples import Split, find_splits
 from mugdist.data.vocabulary import Vocabulary
 from mugdist.errors import MugdistError
-from mugdist.storage import seal, staged_folder
+from mugdist.lock import Lock
+from mugdist.storage import remove_leftovers, require_vacant, seal, staged_folder
 from mugdist.team import Team
 
 
 def prepare(
     kg: Path | None, corpus: Sequence[Path], out: Path, settings: PrepareSettings, team: Team
 ) -> DatasetManifest:
-    splits = team.leader(lambda: _find_inputs(kg, corpus))
+    splits = team.leader(lambda: find_inputs(kg, corpus))
     with ExitStack() as leader_only:
-        folder = team.leader(lambda: leader_only.enter_context(staged_folder(out)))
+        folder = team.leader(lambda: leader_only.enter_context(_sole_staging(out)))
         job = _Preparation(splits, corpus, folder, settings, team)
         tallies = team.each(job.scan)
         team.each(lambda: job.deal(tallies))
@@ -51,7 +53,16 @@ def prepare(
     return manifest
 
 
-def _find_inputs(kg: Path | None, corpus: Sequence[Path]) -> dict[Split, Path]:
+@contextmanager
+def _sole_staging(out: Path) -> Iterator[Path]:
+    require_vacant(out)
+    with Lock(out, beside=True).held():
+        remove_leftovers(out.resolve().parent, glob.escape(out.resolve().name))
+        with staged_folder(out) as staging:
+            yield staging
+
+
+def find_inputs(kg: Path | None, corpus: Sequence[Path]) -> dict[Split, Path]:
     if kg is None and not corpus:
         raise MugdistError("nothing to prepare; give --kg, --corpus or both")
     for path in corpus:

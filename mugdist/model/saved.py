@@ -1,5 +1,7 @@
 """The model format: a self-contained folder of safetensors, JSON and text."""
 
+import os
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -16,6 +18,7 @@ from mugdist.storage import Manifest, Record, kind_of, seal, staged_folder
 
 MODEL_IN_RUN = "model"
 CHECKPOINTS_IN_RUN = "checkpoints"
+CHECKPOINT_IN_MODEL = "checkpoint"
 
 _WORDS_FILE = "words.txt"
 _RELATIONS_FILE = "relations.safetensors"
@@ -47,6 +50,7 @@ class ModelManifest(Manifest):
     relations: list[Relation]
     row_files: list[str] = []
     selection: Selection | None = None
+    origin: str | None = None  # as in its checkpoint
 
 
 def save_model(
@@ -93,7 +97,9 @@ def save_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
     packed = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
     try:
         safetensors.torch.save_file(packed, path)
-    except safetensors.SafetensorError as error:  # how it reports a full disk
+    except safetensors.SafetensorError as error:  # how it reports the system's errors
+        if code := re.search(r"os error (\d+)", str(error)):
+            raise OSError(int(code[1]), os.strerror(int(code[1])), str(path)) from None
         raise MugdistError(f"{path}: {error}") from None
     # The library makes its files private, which would lock out the user's group.
     path.chmod(path.parent.stat().st_mode & 0o666)

@@ -12,6 +12,8 @@ from torch.optim.lr_scheduler import LRScheduler
 def start_communication(rank: int, size: int, device: torch.device) -> Any:
     """`deepspeed.comm`, over the process group that the caller has started."""
     os.environ.update(RANK=str(rank), WORLD_SIZE=str(size), LOCAL_RANK=str(device.index or 0))
+    # The engine demands that it equal LOCAL_RANK, which here is the device's number.
+    os.environ.pop("OMPI_COMM_WORLD_LOCAL_RANK", None)
     # Read at import. Left to guess, it warns on standard output, and prefers a GPU to device=cpu.
     os.environ["DS_ACCELERATOR"] = device.type
     import deepspeed

@@ -14,10 +14,9 @@ _MOST_THREADS_BY_DEFAULT = 8  # a default batch has 16 chunks, so more would mos
 
 
 def usable_cores() -> int:
-    """Honours the CPU set that Slurm or `taskset` gave this process."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """Honours this process's CPU set, and its Slurm share where the site binds no CPUs."""
+    cores = len(os.sched_getaffinity(0))
+    return min(cores, int(os.environ.get("SLURM_CPUS_ON_NODE", cores)))
 
 
 def choose_device(settings: Settings, ranks: int) -> DeviceType:

@@ -1,5 +1,6 @@
 """Running one function on several local ranks, so that they end together."""
 
+import contextlib
 import logging
 import logging.handlers
 import multiprocessing
@@ -7,7 +8,7 @@ import os
 import signal
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
@@ -15,6 +16,8 @@ from typing import Any, cast
 
 import torch
 
+from mugdist.cluster.memory import OUT_OF_MEMORY_REMEDY, OutOfMemoryWatch
+from mugdist.cluster.processes import describe_end
 from mugdist.errors import MugdistError, portable
 from mugdist.parallel.devices import DeviceType
 from mugdist.parallel.signals import ignoring_stop_signals, stopping_gently
@@ -30,7 +33,7 @@ _SECONDS_TO_FIND_CAUSE = 1.0
 def run_ranks(work: RankWork, size: int, device: DeviceType, report: Report) -> None:
     """One rank runs in this process. Only rank 0 reports. `work` must pickle.
 
-    SIGINT or SIGTERM asks the ranks to stop, and a second one ends them at once.
+    A signal asks the ranks to stop, as `stopping_gently` describes.
     """
     stop = multiprocessing.get_context("spawn").RawValue("b", False)
 
@@ -50,12 +53,22 @@ def run_ranks(work: RankWork, size: int, device: DeviceType, report: Report) -> 
 
 
 def _work_in_seat(work: RankWork, seat: Seat, report: Report, stop: Any) -> None:
+    world = join_world(seat)
+    with explaining_lack_of_memory(world):
+        work(world, report, lambda: bool(stop.value))
+
+
+@contextlib.contextmanager
+def explaining_lack_of_memory(world: World) -> Iterator[None]:
     try:
-        work(join_world(seat), report, lambda: bool(stop.value))
-    except (MemoryError, torch.OutOfMemoryError):
+        yield
+    except (MemoryError, RuntimeError) as error:
+        is_of_host = isinstance(error, MemoryError) or "can't allocate memory" in str(error)
+        if not (is_of_host or isinstance(error, torch.OutOfMemoryError)):
+            raise
         raise MugdistError(
-            f"rank {seat.rank} ran out of memory on {seat.device}; lower dim, batch_size, pool or "
-            "negatives, or spread the table over more GPUs with --ranks"
+            f"rank {world.rank} ran out of memory on {world.device}; lower dim, batch_size, pool "
+            "or negatives, or spread the table over more ranks"
         ) from None
 
 
@@ -82,7 +95,7 @@ def _run_processes(work: RankWork, seats: list[Seat], stop: Any, report: Report)
 
 def _supervise(processes: dict[Connection, BaseProcess], report: Report) -> None:
     """Relay messages until all ranks are done, or raise the cause of the first failure."""
-    running = dict(processes)
+    running, memory = dict(processes), OutOfMemoryWatch()
     crash: Exception | None = None
     # A crash may only be the echo of another rank's end, so listen a little longer for that.
     while running and (ready := wait(running, _SECONDS_TO_FIND_CAUSE if crash else None)):
@@ -90,7 +103,7 @@ def _supervise(processes: dict[Connection, BaseProcess], report: Report) -> None
             try:
                 message = connection.recv()
             except EOFError:
-                raise _sudden_end(running[connection]) from None
+                raise _sudden_end(running[connection], memory) from None
             if isinstance(message, logging.LogRecord):
                 logging.getLogger(message.name).handle(message)
             elif isinstance(message, MugdistError):
@@ -104,12 +117,12 @@ def _supervise(processes: dict[Connection, BaseProcess], report: Report) -> None
         raise crash
 
 
-def _sudden_end(process: BaseProcess) -> MugdistError:
+def _sudden_end(process: BaseProcess, memory: OutOfMemoryWatch) -> MugdistError:
     process.join()
     status = process.exitcode or 0
-    how = f"was killed by {signal.Signals(-status).name}" if status < 0 else f"exited with {status}"
-    hint = " (out of memory?)" if status == -signal.SIGKILL else ""
-    return MugdistError(f"{process.name} {how}{hint}; the same command resumes the run")
+    if status == -signal.SIGKILL and memory.kills:
+        return MugdistError(f"{process.name} ran out of memory; {OUT_OF_MEMORY_REMEDY}")
+    return MugdistError(f"{process.name} {describe_end(status)}; the same command resumes the run")
 
 
 class _LogRelay(logging.handlers.QueueHandler):

@@ -2,17 +2,21 @@
 
 import functools
 import os
+import socket
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.distributed import Store
 
+from mugdist.cluster.network import interface_of
 from mugdist.parallel.deepspeed_setup import start_communication
 from mugdist.team import Team
 
 _COLLECTIVE_TIMEOUT = timedelta(minutes=30)  # outlasts the slowest rank's checkpoint
+_GLOO_INTERFACE = "GLOO_SOCKET_IFNAME"
 
 
 class Seat(NamedTuple):
@@ -21,7 +25,9 @@ class Seat(NamedTuple):
     rank: int = 0
     size: int = 1
     device: str = "cpu"
-    rendezvous: Path | None = None  # a file that does not exist yet; one rank needs none
+    # A store, or on one node a local file that does not exist yet. One rank needs neither.
+    rendezvous: Path | Store | None = None
+    address: str | None = None  # this rank's own, if the world spans nodes
 
 
 class World(Team):
@@ -42,6 +48,15 @@ class World(Team):
         self._communication.all_to_all_single(received, tensor, receive, send)
         return received
 
+    def describe_seat(self) -> str:
+        """This rank's node, device and network interface."""
+        if self.device.type == "cuda":
+            device = torch.cuda.get_device_name(self.device)
+            link = f"NCCL over {os.environ.get('NCCL_SOCKET_IFNAME', 'its own choice')}"
+        else:
+            device, link = "cpu", f"gloo over {os.environ[_GLOO_INTERFACE]}"
+        return f"{socket.gethostname()} ({device}{f', {link}' if self.size > 1 else ''})"
+
     def _gather_objects(self, value: object) -> list[Any]:
         values = [None] * self.size
         self._communication.all_gather_object(values, value)
@@ -54,19 +69,16 @@ def join_world(seat: Seat) -> World:
     device = torch.device(seat.device)
     if device.type == "cuda":
         torch.cuda.set_device(device)
-    # Ranks meet through a file and talk over loopback. torch's TCP store would listen on every
-    # interface and query DNS.
-    for variable in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"):
-        os.environ.setdefault(variable, "lo")
-    distributed = torch.distributed
-    store = (
-        distributed.FileStore(str(seat.rendezvous), seat.size)
-        if seat.rendezvous
-        else distributed.HashStore()
-    )
+    # The site's own choices win. Between nodes, NCCL knows better which network is fastest.
+    os.environ.setdefault(_GLOO_INTERFACE, interface_of(seat.address) if seat.address else "lo")
+    if seat.address is None:
+        os.environ.setdefault("NCCL_SOCKET_IFNAME", "lo")
+    distributed, store = torch.distributed, seat.rendezvous
+    if isinstance(store, Path):
+        store = distributed.FileStore(str(store), seat.size)
     distributed.init_process_group(
         "nccl" if device.type == "cuda" else "gloo",
-        store=store,
+        store=store or distributed.HashStore(),
         rank=seat.rank,
         world_size=seat.size,
         timeout=_COLLECTIVE_TIMEOUT,

@@ -1,39 +1,81 @@
 """`best`: a leader's checkpoint as a self-contained model."""
 
+import shutil
 from pathlib import Path
 
 from mugdist.data.vocabulary import Vocabulary
 from mugdist.errors import MugdistError, quoted, suggestion
-from mugdist.model.saved import Selection
-from mugdist.storage import require_vacant
+from mugdist.model.saved import CHECKPOINT_IN_MODEL, Selection
+from mugdist.storage import staged_folder
 from mugdist.sweep.folder import SweepFolder
 from mugdist.sweep.results import Contender, contenders, leader
 from mugdist.train.checkpoint import Checkpoint, CheckpointStore
 
 
-def export_best(sweep: Path, configuration: str | None, out: Path) -> Contender:
+def export_best(
+    sweep: Path, configuration: str | None, out: Path, with_checkpoint: bool = False
+) -> Contender:
+    """One configuration's leader, or the winner."""
     folder = SweepFolder(sweep)
-    require_vacant(out)
+    return _export(
+        folder, Vocabulary.read(sweep, folder.manifest), configuration, out, with_checkpoint
+    )
+
+
+def export_all(
+    sweep: Path, out: Path, with_checkpoint: bool = False
+) -> dict[str, Contender | None]:
+    """Each configuration's leader under its name in `out`; None where no trial has finished."""
+    folder = SweepFolder(sweep)
     vocabulary = Vocabulary.read(sweep, folder.manifest)
+    _current_leader(folder, None)  # refuses a sweep that has none
+    with staged_folder(out) as staging:
+        return {
+            name: _export(folder, vocabulary, name, staging / name, with_checkpoint)
+            if field
+            else None
+            for name, field in contenders(folder, folder.read_trials()).items()
+        }
+
+
+def _export(
+    folder: SweepFolder,
+    vocabulary: Vocabulary,
+    configuration: str | None,
+    out: Path,
+    with_checkpoint: bool,
+) -> Contender:
     best = _current_leader(folder, configuration)
-    while True:
-        selection = Selection(
-            configuration=best.configuration,
-            composition=best.composition,
-            trial=best.trial.name,
-            objective=f"plane.validation.{best.composition}.accuracy",
-            score=best.accuracy,
-        )
-        scored = CheckpointStore(folder.checkpoints_folder(best.trial.name)).path(best.trial.step)
-        try:
-            Checkpoint.open(scored).export(vocabulary, out, selection)
-        except (MugdistError, OSError):
-            # A running sweep deletes a checkpoint once another trial has overtaken it.
-            overtaken, best = best, _current_leader(folder, configuration)
-            if best == overtaken:
-                raise
-        else:
-            return best
+    with staged_folder(out) as staging:
+        copy, model = staging / CHECKPOINT_IN_MODEL, staging / "model"
+        while True:
+            store = CheckpointStore(folder.checkpoints_folder(best.trial.name))
+            try:
+                checkpoint = Checkpoint.copy(store.path(best.trial.step), copy)
+                break
+            except (MugdistError, OSError):
+                # A running sweep deletes a checkpoint once another trial has overtaken it.
+                overtaken, best = best, _current_leader(folder, configuration)
+                if best == overtaken:
+                    raise
+                shutil.rmtree(copy, ignore_errors=True)
+        checkpoint.export(vocabulary, model, _selection(best))
+        for path in list(model.iterdir()):
+            path.rename(staging / path.name)
+        model.rmdir()
+        if not with_checkpoint:
+            shutil.rmtree(copy)
+    return best
+
+
+def _selection(best: Contender) -> Selection:
+    return Selection(
+        configuration=best.configuration,
+        composition=best.composition,
+        trial=best.trial.name,
+        objective=f"plane.validation.{best.composition}.accuracy",
+        score=best.accuracy,
+    )
 
 
 def _current_leader(folder: SweepFolder, configuration: str | None) -> Contender:

@@ -13,11 +13,8 @@ from mugdist.storage import Manifest, Record
 
 State = Literal["running", "paused", "finished", "stopped_early", "diverged", "failed"]
 
-SETTLED: tuple[State, ...] = (
-    "finished",
-    "stopped_early",
-    "diverged",
-)  # a resume repeats the others
+# A resume repeats the others.
+SETTLED: tuple[State, ...] = ("finished", "stopped_early", "diverged")
 
 
 class SweepManifest(Manifest):
@@ -71,6 +68,10 @@ class TrialRecord(Manifest):
     @property
     def name(self) -> str:
         return trial_name(self.search, self.number)
+
+    @property
+    def progress(self) -> float:
+        return self.step / self.total_steps if self.total_steps else 0.0
 
     def changed(self, **changes: Any) -> Self:
         return self.model_copy(update={"updated": datetime.now(UTC), **changes})

@@ -33,8 +33,13 @@ class Ledger:
     def remaining(self) -> int:
         return len(self._queue)
 
+    @property
+    def is_complete(self) -> bool:
+        """Whether every trial has ended, though some may have failed."""
+        return self._ended == self._planned
+
     def tidy(self) -> None:
-        """Finish what a killed driver left undone."""
+        """While no trial runs: finish what ended workers or a killed driver left undone."""
         for trial in list(self._trials.values()):
             checkpoints = self.folder.checkpoints_folder(trial.name)
             remove_leftovers(checkpoints)
@@ -68,6 +73,9 @@ class Ledger:
             _log.info("[%d/%d] %s", self._ended, self._planned, _describe(trial))
             self._prune()
         return trial.state == "running"
+
+    def trial(self, name: str) -> TrialRecord:
+        return self._trials[name]
 
     def fail(self, name: str, error: str) -> None:
         self.report(self._trials[name].changed(state="failed", error=error))

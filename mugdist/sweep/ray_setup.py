@@ -1,16 +1,23 @@
-"""Starting a private, one-node Ray that contacts nothing but loopback, with every workaround."""
+"""Starting a private Ray that contacts nothing but its own nodes, with every workaround.
+
+Import Ray only once `ENVIRONMENT` is set: it reads some of these variables at import.
+"""
 
 import logging
 import os
-import secrets
+import shlex
 import sys
 import tempfile
-from collections.abc import Iterator
+import threading
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, NamedTuple
 
+from mugdist.cluster.machine import Machine
 from mugdist.errors import MugdistError
-from mugdist.sweep.resources import Machine
+
+SCRATCH_VARIABLE = "MUGDIST_SCRATCH"  # tells a worker where its own node's scratch folder is
 
 _LONGEST_TEMP_FOLDER = 20  # Ray's socket paths must fit 107 bytes, which leaves 38 for ours
 _OBJECT_STORE_BYTES = 128 * 2**20  # only settings and scores pass through it
@@ -19,49 +26,166 @@ ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
     # Some ways of starting Ray send one report even when statistics are off.
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
-    # Read at import. Otherwise Ray finds its address through a public DNS server's.
+    # Otherwise Ray finds its address through a public DNS server's. Every node is told its own.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-    "RAY_AUTH_MODE": "token",  # other users of this node can reach loopback
+    "RAY_AUTH_MODE": "token",  # other users of a node can reach even loopback
     "RAY_worker_niceness": "0",
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
-    # Tune would exit as if done, with trials unsaved. The driver pauses them instead.
-    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    # It would take SIGTERM for a crash, and abort.
+    "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",
+    # It would kill trials when other users' jobs fill the node's memory.
+    "RAY_memory_monitor_refresh_ms": "0",
+    # It would start one idle process per core.
+    "RAY_enable_worker_prestart": "0",
+    "RAY_prestart_worker_first_driver": "0",
+    # These ports are fixed by default, and a second job on the node would find them taken.
+    "DASHBOARD_METRIC_PORT": "0",
+    "AUTOSCALER_METRIC_PORT": "0",
+    # A site's proxy must not see traffic between nodes.
+    "no_proxy": "*",
+    "NO_PROXY": "*",
+    # The sweep's folder holds results and curves, in far fewer files.
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
 }
+
+
+class Head(NamedTuple):
+    """Where a cluster's other nodes and its driver connect."""
+
+    address: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"{self.address}:{self.port}"
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """On the node's own disk, and its owner's alone."""
+    parent = None if len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_TEMP_FOLDER else "/tmp"
+    with tempfile.TemporaryDirectory(prefix="mug", dir=parent, ignore_cleanup_errors=True) as name:
+        yield Path(name)
+
+
+def logs_of(scratch: Path) -> Path:
+    """The dashboard shows every file in it."""
+    return scratch / "session_latest" / "logs"
+
+
+def write_token(path: Path, token: str) -> None:
+    path.unlink(missing_ok=True)  # an old file would keep its permissions
+    with open(path, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(token + "\n")
+
+
+@contextmanager
+def started_node(
+    scratch: Path,
+    machine: Machine,
+    address: str,
+    token: str,
+    head: Head | None,
+    dashboard: tuple[str, int] | None,
+) -> Iterator[Any]:
+    """Run Ray's processes on this node, as the head if there is none yet.
+
+    `ray start` would open a client port that is fixed, and find its address through public DNS.
+    """
+    os.environ.update(ENVIRONMENT | _private_home(scratch, token))
+    os.environ.pop("RAY_AUTH_TOKEN", None)  # the user's own would win over the file
+    from ray._private.node import Node
+    from ray._private.parameter import RayParams
+
+    logging.getLogger("ray").setLevel(logging.CRITICAL)
+    host, port = dashboard or (address, 0)
+    parameters = RayParams(
+        node_ip_address=address,
+        node_name=machine.name or address,
+        gcs_address=str(head) if head else None,
+        # Ray ignores CPU affinity and Slurm's limits, and would take a third of the memory.
+        num_cpus=machine.cores,
+        num_gpus=machine.gpus,
+        memory=machine.host_memory or machine.memory,
+        object_store_memory=_OBJECT_STORE_BYTES,
+        temp_dir=str(scratch),
+        # With 0, the kernel picks ports that are free.
+        min_worker_port=0,
+        max_worker_port=0,
+        dashboard_agent_listen_port=0,
+        include_dashboard=dashboard is not None,
+        dashboard_host=host,
+        dashboard_port=port,  # type: ignore[arg-type]
+        no_monitor=dashboard is None,
+        include_log_monitor=False,  # type: ignore[arg-type]
+    )
+    node = Node(parameters, head=head is None, shutdown_at_exit=False, spawn_reaper=True)
+    try:
+        yield node
+    finally:
+        node.kill_all_processes(check_alive=False, allow_graceful=False)
+
+
+@contextmanager
+def connected(head: Head, scratch: Path) -> Iterator[None]:
+    """Make this process the driver. `scratch` is the head's."""
+    constants = sys.modules.get("ray._private.ray_constants")
+    if constants and constants.ENABLE_RAY_CLUSTER:
+        raise MugdistError("Ray was imported before mugdist could confine it to this machine")
+    with _environment(ENVIRONMENT | _home_variables(scratch)):
+        os.environ.pop("RAY_AUTH_TOKEN", None)
+        import ray
+        from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
+
+        AuthenticationTokenLoader.instance().reset_cache()  # of an earlier cluster
+        python = shlex.quote(sys.executable)
+        try:
+            with _without_signal_handlers():
+                ray.init(
+                    str(head),
+                    logging_level=logging.CRITICAL,
+                    log_to_driver=False,
+                    # Ray hands this path to a shell as it is.
+                    runtime_env={"py_executable": python} if python != sys.executable else None,
+                    _node_ip_address=head.address,
+                    _temp_dir=str(scratch),
+                )
+                yield
+        finally:
+            ray.shutdown()
 
 
 @contextmanager
 def local_ray(machine: Machine) -> Iterator[Path]:
-    """Yields a scratch folder. Import Ray only inside this block."""
-    constants = sys.modules.get("ray._private.ray_constants")
-    if constants and constants.ENABLE_RAY_CLUSTER:
-        raise MugdistError("Ray was imported before mugdist could confine it to this machine")
-    parent = None if len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_TEMP_FOLDER else "/tmp"
-    with tempfile.TemporaryDirectory(prefix="mug", dir=parent, ignore_cleanup_errors=True) as name:
-        scratch = Path(name)
-        with _environment(ENVIRONMENT | _private_home(scratch)):
-            import ray
+    """A cluster of this machine alone. Yields its scratch folder."""
+    from mugdist.sweep.ray_cluster import RayCluster  # which is built on this module
 
-            try:
-                ray.init(
-                    address="local",  # never a cluster that happens to be running
-                    # Ray ignores CPU affinity, and would take a third of the memory for its store.
-                    num_cpus=machine.cores,
-                    num_gpus=machine.gpus,
-                    object_store_memory=_OBJECT_STORE_BYTES,
-                    include_dashboard=False,
-                    logging_level=logging.CRITICAL,
-                    log_to_driver=False,
-                    _temp_dir=name,
-                )
-                yield scratch
-            finally:
-                ray.shutdown()
+    with RayCluster([machine]) as cluster:
+        yield cluster.scratch
 
 
-def _private_home(scratch: Path) -> dict[str, str]:
+@contextmanager
+def _without_signal_handlers() -> Iterator[None]:
+    """On SIGTERM Ray would exit, and on SIGUSR1 Tune would return, with trials unsaved."""
+    from ray._private import utils
+    from ray.tune import tune
+
+    originals = utils.set_sigterm_handler, tune._setup_signal_catching
+    utils.set_sigterm_handler = lambda sigterm_handler: None
+    tune._setup_signal_catching = threading.Event
+    try:
+        yield
+    finally:
+        utils.set_sigterm_handler, tune._setup_signal_catching = originals
+
+
+def _private_home(scratch: Path, token: str) -> dict[str, str]:
     """Ray probes cloud metadata addresses unless it finds this file at home; there is no switch."""
     (scratch / "ray_bootstrap_config.yaml").write_text("{}\n")
-    (scratch / "token").write_text(secrets.token_hex(32))  # the folder is its owner's alone
+    write_token(scratch / "token", token)
+    return _home_variables(scratch) | dict.fromkeys((SCRATCH_VARIABLE, "TMPDIR"), str(scratch))
+
+
+def _home_variables(scratch: Path) -> dict[str, str]:
     # Workers inherit the new home, and must still find what the real one holds.
     cache = os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache"))
     packages = os.environ.get("PYTHONUSERBASE", str(Path.home() / ".local"))
@@ -74,8 +198,8 @@ def _private_home(scratch: Path) -> dict[str, str]:
 
 
 @contextmanager
-def _environment(variables: dict[str, str]) -> Iterator[None]:
-    before = {name: os.environ[name] for name in variables if name in os.environ}
+def _environment(variables: Mapping[str, str]) -> Iterator[None]:
+    before = dict(os.environ)
     os.environ.update(variables)
     try:
         yield

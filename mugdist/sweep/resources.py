@@ -1,24 +1,35 @@
-"""How a sweep divides this machine among its trials."""
+"""How a sweep divides its machines among its trials."""
 
-import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import psutil
 import torch
 
+from mugdist.cluster.machine import Machine
+from mugdist.cluster.slurm import Node
 from mugdist.config.sweep import SweepDefinition
 from mugdist.errors import MugdistError
 from mugdist.kernels.interface import ACCUMULATORS
 from mugdist.model.geometry import BIASES
 from mugdist.parallel.devices import DeviceType, choose_device, choose_threads, usable_cores
+from mugdist.parallel.gpus import require_usable
 
+_GIB = 2**30
 _TABLE_SHARE_OF_MEMORY = 0.4  # scoring may copy a rank's rows, and a step needs room too
 
 
-class Machine(NamedTuple):
-    cores: int
-    gpus: int
-    memory: int  # bytes: of one GPU, or without GPUs, of the host
+class _Needs(NamedTuple):
+    """What trials take on a machine, besides their tables."""
+
+    ray: int  # bytes of the host's memory: Ray's processes, the driver and the dashboard
+    cpu_rank: int
+    gpu_rank: int
+    table_share: float
+
+
+_COMFORTABLE = _Needs(3 * _GIB // 2, 3 * _GIB // 4, 2 * _GIB, _TABLE_SHARE_OF_MEMORY)
+_BARE = _Needs(_GIB // 2, _GIB // 3, _GIB, 1.0)  # with less, a trial cannot run at all
 
 
 class Resources(NamedTuple):
@@ -28,38 +39,128 @@ class Resources(NamedTuple):
     concurrency: int
 
 
+class Layout(NamedTuple):
+    resources: Resources
+    machines: list[Machine]  # with only the cores that their memory can keep busy
+    on_one_node: bool  # whether each trial's ranks share one
+
+
 def survey(definition: SweepDefinition) -> Machine:
+    """This machine."""
     if choose_device(definition.settings, definition.ranks or 1) == "cpu":
         return Machine(usable_cores(), 0, psutil.virtual_memory().total)
     memory = torch.cuda.get_device_properties(0).total_memory
     return Machine(usable_cores(), torch.cuda.device_count(), memory)
 
 
+def survey_nodes(nodes: Sequence[Node], device: str) -> list[Machine]:
+    """A job's nodes. Refuses GPUs that torch cannot use."""
+    gpus = require_usable(nodes, device)
+    machines = []
+    for node in nodes:
+        memory = node.memory or psutil.virtual_memory().total  # then take all to be like this one
+        if node in gpus:
+            machines.append(Machine(node.cores, node.gpus, gpus[node].memory, memory, node.name))
+        else:
+            machines.append(Machine(node.cores, 0, memory, memory, node.name))
+    return machines
+
+
+def table_bytes(words: int, dim: int) -> int:
+    """With the optimiser's state, as in memory and in a checkpoint."""
+    return 4 * words * (dim + BIASES + ACCUMULATORS)
+
+
 def divide(machine: Machine, definition: SweepDefinition, words: int, trials: int) -> Resources:
+    return lay_out([machine], definition, words, trials).resources
+
+
+def lay_out(
+    machines: Sequence[Machine], definition: SweepDefinition, words: int, trials: int
+) -> Layout:
     """One rank per trial, unless the user says otherwise, the table needs more, or GPUs would idle.
 
     Idle cores become threads instead, which exchange nothing.
     """
     settings, dims = definition.settings, definition.space.get("dim")
-    dim = max(map(int, dims)) if isinstance(dims, list) else settings.dim
-    tables_that_fit = machine.memory * _TABLE_SHARE_OF_MEMORY
-    tables_that_fit /= 4 * words * (dim + BIASES + ACCUMULATORS)
-    wanted = min(trials, definition.concurrency or trials)
+    table = table_bytes(words, max(map(int, dims)) if isinstance(dims, list) else settings.dim)
+    on_gpus = any(machine.gpus for machine in machines)
     least_threads = settings.threads or 1
-    if machine.gpus:
-        available = min(machine.gpus, machine.cores // least_threads) // trials
-        ranks = definition.ranks or max(math.ceil(1 / tables_that_fit), available)
-        wanted = min(wanted, machine.gpus // ranks)
-    else:
-        ranks = definition.ranks or 1
-        wanted = min(wanted, max(1, int(tables_that_fit)))
-    concurrency = min(wanted, machine.cores // (ranks * least_threads))
-    if concurrency < 1:
-        needs = f"{ranks * least_threads} cores" + (f" and {ranks} GPUs" if machine.gpus else "")
-        has = f"{machine.cores} cores" + (f" and {machine.gpus} GPUs" if machine.gpus else "")
-        raise MugdistError(
-            f"one trial needs {needs}, but there are {has}; lower ranks or threads"
-            + (", or dim" if machine.gpus else "")
+
+    def seats(ranks: int, needs: _Needs, threads: int = least_threads) -> list[int]:
+        share = table / ranks
+        return [_seats(m, threads, share, needs) if m.gpus or not on_gpus else 0 for m in machines]
+
+    def room(ranks: int, needs: _Needs, threads: int = least_threads) -> int:
+        """How many trials fit. One spans machines only if none can hold it."""
+        counts = seats(ranks, needs, threads)
+        return sum(count // ranks for count in counts) or sum(counts) // ranks
+
+    choices = (
+        [definition.ranks] if definition.ranks else range(1, sum(m.cores for m in machines) + 1)
+    )
+    fits = ((n, needs) for needs in (_COMFORTABLE, _BARE) for n in choices if room(n, needs))
+    if (fit := next(fits, None)) is None:
+        raise _too_large(machines, definition.ranks or 1, least_threads, table)
+    ranks, needs = fit
+    if on_gpus and not definition.ranks:
+        spare = range(max(seats(ranks, needs)), ranks, -1)
+        ranks = next((n for n in spare if room(n, needs) >= trials), ranks)
+    most_trials = room(ranks, needs) if needs is _COMFORTABLE else 1
+    concurrency = min(most_trials, trials, definition.concurrency or trials)
+    on_one_node = max(seats(ranks, needs)) >= ranks
+
+    most_threads = choose_threads(settings, max(machine.cores for machine in machines))
+    threads = next(
+        n
+        for n in range(most_threads, 0, -1)
+        if room(ranks, needs, n) >= concurrency
+        and on_one_node == (max(seats(ranks, needs, n)) >= ranks)
+    )
+    counts = seats(ranks, needs, threads)
+    return Layout(
+        Resources("cuda" if on_gpus else "cpu", ranks, threads, concurrency),
+        [m._replace(cores=count * threads) for m, count in zip(machines, counts, strict=True)],
+        on_one_node,
+    )
+
+
+def seats_for(machine: Machine, threads: int) -> int:
+    """How many ranks its cores and GPUs can take."""
+    return min(machine.cores // threads, machine.gpus or machine.cores)
+
+
+def _seats(machine: Machine, threads: int, shard: float, needs: _Needs) -> int:
+    """How many ranks it can take that each hold `shard` bytes of a table."""
+    seats, room = seats_for(machine, threads), shard / needs.table_share
+    if not machine.gpus:
+        return min(seats, max(0, int((machine.memory - needs.ray) / (needs.cpu_rank + room))))
+    if machine.host_memory:  # a checkpoint passes through it
+        seats = min(
+            seats, max(0, int((machine.host_memory - needs.ray) / (needs.gpu_rank + shard)))
         )
-    threads = choose_threads(settings, machine.cores // (ranks * concurrency))
-    return Resources("cuda" if machine.gpus else "cpu", ranks, threads, concurrency)
+    return seats if room <= machine.memory else 0
+
+
+def _too_large(machines: Sequence[Machine], ranks: int, threads: int, table: int) -> MugdistError:
+    gpus, cores = sum(m.gpus for m in machines), sum(m.cores for m in machines)
+    is_job = bool(machines[0].name)
+    if sum(seats_for(m, threads) for m in machines if m.gpus or not gpus) < ranks:
+        needs = f"{ranks * threads} cores" + (f" and {ranks} GPUs" if gpus else "")
+        has = f"{cores} cores" + (f" and {gpus} GPUs" if gpus else "")
+        more = ", or ask for more (sbatch --nodes, --cpus-per-task, --gpus)" if is_job else ""
+        return MugdistError(
+            f"one trial needs {needs}, but there are {has}; lower ranks or threads{more}"
+        )
+    per_rank = _BARE.gpu_rank if gpus else _BARE.cpu_rank
+    sizes = ", ".join(
+        f"{(m.host_memory or m.memory) / _GIB:.1f} GiB"
+        + (f" and {m.gpus} GPUs of {m.memory / _GIB:.0f} GiB" if m.gpus else "")
+        for m in machines
+    )
+    more = ", or ask for more (sbatch --mem, --nodes, --gpus)" if is_job else ""
+    return MugdistError(
+        f"one trial needs {table / _GIB:.1f} GiB for its table, {per_rank / _GIB:.1f} GiB per rank "
+        f"and {_BARE.ray / _GIB:.1f} GiB per node for Ray, which does not fit in {sizes}; "
+        f"lower dim{more}"
+    )

@@ -38,6 +38,11 @@ def propose(definition: SweepDefinition, number: int, others: Sequence[TrialReco
     return point
 
 
+def blind_points(definition: SweepDefinition) -> list[Point]:
+    """Each search's points, by number. For Optuna, only a sample of what it might try."""
+    return [_blind_point(definition, number) for number in range(definition.trials_per_search)]
+
+
 def is_out_of_the_running(trial: TrialRecord, others: Sequence[TrialRecord]) -> bool:
     """Below the median of its peers, at the same share of training, for every composition."""
     latest = trial.evaluations[-1]

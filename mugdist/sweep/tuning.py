@@ -4,7 +4,6 @@ import contextlib
 import io
 import logging
 import re
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -15,32 +14,35 @@ from ray.tune.search import Searcher
 from mugdist.errors import MugdistError
 from mugdist.sweep.folder import TrialRecord
 from mugdist.sweep.ledger import Ledger
-from mugdist.sweep.trial import RECORD, TRIAL, Trial, placement
+from mugdist.sweep.oversight import Oversight
+from mugdist.sweep.trial import NOTICES, RECORD, TRIAL, Trial, placement
 from mugdist.sweep.worker import Job
 
 _RETRIES = 1
 _COLOUR_CODE = re.compile(r"\x1b\[\d+m")
-_LOGS_FOLDER = "tune"  # for TensorBoard; never read back
 
 
-def run_trials(ledger: Ledger, job: Job) -> None:
+def run_trials(ledger: Ledger, job: Job, oversight: Oversight | None = None) -> None:
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)  # the ledger reports failures
+    oversight = oversight or Oversight(ledger, job)
     trainable = tune.with_parameters(Trial, job=job)
+    trainable = tune.with_resources(trainable, placement(job.resources, job.on_one_node))
+    trainable.__qualname__ = "TrialRunner"  # on the dashboard
     tuner = tune.Tuner(
-        tune.with_resources(trainable, placement(job.resources)),
+        trainable,
         tune_config=tune.TuneConfig(
-            search_alg=_LedgerSearcher(ledger, job),
-            scheduler=_LedgerScheduler(ledger),
+            search_alg=_Searcher(oversight),
+            scheduler=_Scheduler(oversight),
             num_samples=ledger.remaining,
             max_concurrent_trials=job.resources.concurrency,
             reuse_actors=True,
             trial_dirname_creator=lambda trial: trial.config[TRIAL],
         ),
         run_config=tune.RunConfig(
-            name=datetime.now(UTC).strftime("%Y-%m-%d-%H%M%S"),
-            storage_path=str(job.sweep / _LOGS_FOLDER),
+            name="sweep",
+            storage_path=str(job.scratch / "tune"),  # never read back
             verbose=0,
-            callbacks=[_RecordFailures(ledger)],
+            callbacks=[_Events(oversight)],
             failure_config=tune.FailureConfig(max_failures=_RETRIES),
             checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
         ),
@@ -48,26 +50,33 @@ def run_trials(ledger: Ledger, job: Job) -> None:
     with contextlib.redirect_stdout(io.StringIO()):  # it prints a banner even when silenced
         try:
             tuner.fit()
-        except Exception as wrapper:  # Tune wraps what the ledger raises, such as a full disk
+        except Exception as wrapper:  # Tune wraps what the oversight raises, such as a full disk
             cause = wrapper.__context__
             while cause and not isinstance(cause, OSError | MugdistError):
                 cause = cause.__context__
             raise (cause or wrapper) from None
 
 
-class _LedgerSearcher(Searcher):
+class _Hook:
+    """Tune pickles its hooks into snapshots, which nothing reads: the folder holds all state."""
+
+    def __init__(self, oversight: Oversight) -> None:
+        self._oversight = oversight
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}
+
+
+class _Searcher(_Hook, Searcher):
     """All searches in one experiment, so that no device waits between them."""
 
-    def __init__(self, ledger: Ledger, job: Job) -> None:
-        super().__init__(metric="step", mode="max")  # Tune wants a metric; nothing reads it
-        self._ledger = ledger
-        self._job = job
+    def __init__(self, oversight: Oversight) -> None:
+        _Hook.__init__(self, oversight)
+        Searcher.__init__(self, metric="step", mode="max")  # Tune wants a metric; nothing reads it
 
     def suggest(self, trial_id: str) -> Any:
-        if self._job.stop_file.exists():
-            return Searcher.FINISHED
-        trial = self._ledger.start_next()
-        return {TRIAL: trial.name, **trial.point}
+        trial = self._oversight.start_next()
+        return {TRIAL: trial.name, **trial.point} if trial else Searcher.FINISHED
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """The scheduler has already told the ledger."""
@@ -76,21 +85,24 @@ class _LedgerSearcher(Searcher):
         """The sweep's folder holds all state."""
 
 
-class _LedgerScheduler(FIFOScheduler):
-    def __init__(self, ledger: Ledger) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
-        self._ledger = ledger
-
+class _Scheduler(_Hook, FIFOScheduler):
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
-        goes_on = self._ledger.report(TrialRecord.model_validate_json(result[RECORD]))
-        return self.CONTINUE if goes_on else self.STOP
+        record = TrialRecord.model_validate_json(result[RECORD])
+        return self.CONTINUE if self._oversight.report(record, result[NOTICES]) else self.STOP
 
 
-class _RecordFailures(tune.Callback):
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
+class _Events(_Hook, tune.Callback):
+    def on_step_end(self, iteration: int, trials: Any, **info: Any) -> None:
+        self._oversight.look_around(any(trial.status == trial.RUNNING for trial in trials))
+
+    def on_trial_recover(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
+        self._oversight.retry(trial.config[TRIAL], _last_error(trial))
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
-        # `trial.get_error` reads a copy of this file that Tune has not made yet.
-        traceback = Path(trial.error_file).read_text(errors="replace")
-        self._ledger.fail(trial.config[TRIAL], _COLOUR_CODE.sub("", traceback).strip())
+        self._oversight.fail(trial.config[TRIAL], _last_error(trial))
+
+
+def _last_error(trial: Any) -> str:
+    # `trial.get_error` reads a copy of this file that Tune has not made yet.
+    failures = Path(trial.error_file).read_text(errors="replace")
+    return _COLOUR_CODE.sub("", re.split(r"(?m)^Failure # .*$", failures)[-1]).strip()

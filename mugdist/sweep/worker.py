@@ -1,21 +1,29 @@
 """One rank of a sweep's trials. It outlives a trial, so start-up is paid once."""
 
+import logging
 import math
+import os
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
 from mugdist.data.dataset import Dataset
-from mugdist.errors import DivergedError
+from mugdist.errors import DiskFullError, DivergedError
 from mugdist.evaluate.benchmarks import Part, Splits
+from mugdist.parallel.launch import explaining_lack_of_memory
 from mugdist.parallel.world import Seat, join_world
+from mugdist.sweep.agent import STOP
 from mugdist.sweep.folder import Evaluation, SweepFolder, TrialRecord
+from mugdist.sweep.ray_setup import SCRATCH_VARIABLE
 from mugdist.sweep.resources import Resources
 from mugdist.sweep.scoring import Scorer
 from mugdist.train.checkpoint import CheckpointStore
 from mugdist.train.trainer import Trainer
 
 _SECONDS_BETWEEN_REPORTS = 30
+_log = logging.getLogger(__name__)
+
+Notice = tuple[int, str]  # a logging level and a message
 
 
 @dataclass(frozen=True)
@@ -26,37 +34,75 @@ class Job:
     dataset: Path
     plane: dict[Part, Splits]
     resources: Resources
-    scratch: Path
+    scratch: Path  # the driver's node's
+    on_one_node: bool = False  # whether all ranks of a trial must share a node
+
+    @property
+    def local_scratch(self) -> Path:
+        return Path(os.environ.get(SCRATCH_VARIABLE, self.scratch))
 
     @property
     def stop_file(self) -> Path:
-        """Once this exists, every trial saves and pauses."""
-        return self.scratch / "stop"
+        """Once this exists on one of its nodes, a trial saves and pauses."""
+        return self.local_scratch / STOP
+
+
+class _Notices(logging.Handler):
+    """What a worker logs would otherwise stay on its node."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.kept: list[Notice] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.kept.append((record.levelno, record.getMessage()))
 
 
 class Worker:
     def __init__(self, job: Job, seat: Seat) -> None:
+        self._notices = _Notices()
+        logging.getLogger("mugdist").addHandler(self._notices)
+        logging.getLogger("mugdist").setLevel(logging.INFO)
         self._job = job
         self._world = join_world(seat)
         self._folder = SweepFolder(job.sweep)
         self._dataset = Dataset(job.dataset)
         self._scorer = Scorer(self._dataset, job.plane)
-        self._current: tuple[str, Trainer] | None = None
+        self._trial: TrialRecord | None = None
+        self._trainer: Trainer | None = None
+        if seat.size > 1:
+            _log.info("ranks on %s", ", ".join(self._world.each(self._world.describe_seat)))
 
     def advance(self, name: str) -> TrialRecord:
         """Collective. Train to the next milestone or report, and return the trial's news."""
-        trial = TrialRecord.read(self._folder.trial_folder(name))
-        trainer = self._trainer_of(trial)
-        trial = trial.changed(total_steps=trainer.schedule.total, ranks=self._world.size)
-        try:
-            return self._advance(trial, trainer)
-        except DivergedError as error:
-            return trial.changed(state="diverged", step=trainer.step, error=str(error))
+        if self._trial is None or self._trial.name != name:
+            self._release_trainer()
+            self._trial = self._world.leader(
+                lambda: TrialRecord.read(self._folder.trial_folder(name))
+            )
+        trial = self._trial
+        if self._trainer is None and self._is_asked_to_stop():
+            return trial.changed(state="paused")
+        # The first report comes at once, with the trial's length and any warning.
+        seconds = _SECONDS_BETWEEN_REPORTS if self._trainer else 0
+        with explaining_lack_of_memory(self._world):
+            trainer = self._trainer = self._trainer or self._start(trial)
+            trial = trial.changed(total_steps=trainer.schedule.total, ranks=self._world.size)
+            try:
+                self._trial = self._advance(trial, trainer, time.monotonic() + seconds)
+            except DivergedError as error:
+                return trial.changed(state="diverged", step=trainer.step, error=str(error))
+            except DiskFullError as error:
+                return trial.changed(state="paused", step=trainer.saved_step, error=str(error))
+        return self._trial
 
-    def _advance(self, trial: TrialRecord, trainer: Trainer) -> TrialRecord:
+    def take_notices(self) -> list[Notice]:
+        notices, self._notices.kept = self._notices.kept, []
+        return notices
+
+    def _advance(self, trial: TrialRecord, trainer: Trainer, deadline: float) -> TrialRecord:
         milestones = self._milestones(trainer)
         target = min((step for step in milestones if step > trainer.step), default=trainer.step)
-        deadline = time.monotonic() + _SECONDS_BETWEEN_REPORTS
         is_stopping = self._job.stop_file.exists
         for done in trainer.train(target, lambda: time.monotonic() > deadline or is_stopping()):
             seconds = trial.training_seconds + done.seconds
@@ -70,7 +116,7 @@ class Worker:
             trial = trial.changed(evaluations=[*earlier, evaluation])
         if trainer.step == trainer.schedule.total:  # the trainer has saved these very weights
             return trial.changed(state="finished")
-        if any(self._world.each(is_stopping)):
+        if self._is_asked_to_stop():
             trainer.save()
             return trial.changed(state="paused")
         return trial
@@ -84,16 +130,20 @@ class Worker:
             milestones[trainer.pause_at(schedule.step_after_knowledge(kg_steps))] = milestone
         return milestones
 
-    def _trainer_of(self, trial: TrialRecord) -> Trainer:
-        if self._current and self._current[0] != trial.name:
-            self._current[1].close()
-            self._current = None  # frees its table before the next is made
-        if self._current is None:
-            search = self._folder.searches[trial.search]
-            settings = self._folder.definition.trial_settings(search, trial.point)
-            checkpoints = CheckpointStore(self._folder.checkpoints_folder(trial.name))
-            resume = self._world.leader(checkpoints.newest)
-            threads = self._job.resources.threads
-            trainer = Trainer(self._world, self._dataset, settings, threads, checkpoints, resume)
-            self._current = trial.name, trainer
-        return self._current[1]
+    def _is_asked_to_stop(self) -> bool:
+        return any(self._world.each(self._job.stop_file.exists))
+
+    def _release_trainer(self) -> None:
+        """Frees its table before the next is made."""
+        if self._trainer:
+            self._trainer.close()
+        self._trainer = None
+
+    def _start(self, trial: TrialRecord) -> Trainer:
+        search = self._folder.searches[trial.search]
+        settings = self._folder.definition.trial_settings(search, trial.point)
+        checkpoints = CheckpointStore(self._folder.checkpoints_folder(trial.name))
+        if resume := self._world.leader(checkpoints.newest):
+            _log.info("resuming from step %s", f"{resume.manifest.step:,}")
+        threads = self._job.resources.threads
+        return Trainer(self._world, self._dataset, settings, threads, checkpoints, resume)

@@ -1,5 +1,6 @@
 """The checkpoint format: each rank's rows in its own file, readable on any number of ranks."""
 
+import hashlib
 import logging
 import re
 from collections.abc import Iterator, Mapping
@@ -15,13 +16,20 @@ from torch import Tensor
 
 from mugdist.config.settings import Settings
 from mugdist.data.vocabulary import Vocabulary
-from mugdist.errors import DamagedError, MugdistError, NewerFormatError
-from mugdist.model.saved import ModelManifest, Selection, save_model, save_tensors
+from mugdist.errors import DamagedError, MugdistError, NewerFormatError, disk_full, is_disk_full
+from mugdist.model.saved import (
+    CHECKPOINT_IN_MODEL,
+    CHECKPOINTS_IN_RUN,
+    ModelManifest,
+    Selection,
+    save_model,
+    save_tensors,
+)
 from mugdist.parallel.relations import VALUES
 from mugdist.parallel.table import ShardedTable, Sharding, blocks
-from mugdist.storage import Manifest, remove_folder, seal, staged_folder
+from mugdist.storage import Manifest, kind_of, remove_folder, seal, staged_folder
 
-_KEPT = 2  # the older one stands in if the newer is damaged
+KEPT = 2  # the older one stands in if the newer is damaged
 _RELATIONS_FILE = "relations.safetensors"
 _NUMBERS_PER_MODEL_FILE = 2**25
 _log = logging.getLogger(__name__)
@@ -38,6 +46,7 @@ class CheckpointManifest(Manifest):
     step: int
     words: int
     ranks: int
+    origin: str | None = None  # the `digest` of the checkpoint that the training began from
 
 
 @dataclass(frozen=True)
@@ -50,6 +59,35 @@ class Checkpoint:
         manifest = CheckpointManifest.read(folder)
         manifest.verify(folder)
         return cls(folder, manifest)
+
+    @classmethod
+    def find(cls, path: Path) -> "Checkpoint":
+        """`path` is a checkpoint, a model that holds one, or a run."""
+        kind = kind_of(path)
+        if kind == "run" and (newest := CheckpointStore(path / CHECKPOINTS_IN_RUN).newest()):
+            return newest
+        if kind == "model" and (path / CHECKPOINT_IN_MODEL).exists():
+            return cls.open(path / CHECKPOINT_IN_MODEL)
+        if kind in ("model", "sweep"):
+            raise MugdistError(
+                f"{path}: holds no optimiser state to train on from; `mugdist best --checkpoint` "
+                "takes one from a sweep"
+            )
+        return cls.open(path)
+
+    @classmethod
+    def copy(cls, source: Path, target: Path) -> "Checkpoint":
+        """A checked copy. Unlike a mapped file, it is safe from another node pruning the source."""
+        manifest = CheckpointManifest.read(source)
+        target.mkdir()
+        for name in manifest.files:
+            manifest.copy_file(source, name, target)
+        manifest.write(target)
+        return cls(target, manifest)
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256("".join(sorted(self.manifest.files.values())).encode()).hexdigest()
 
     def relation_state(self) -> dict[str, Tensor]:
         return safetensors.torch.load(self.manifest.read_bytes(self.folder, _RELATIONS_FILE))
@@ -73,6 +111,7 @@ class Checkpoint:
             step=self.manifest.step,
             relations=vocabulary.relations_of(settings.graphs),
             selection=selection,
+            origin=self.manifest.origin,
         )
         words = [vocabulary.words[index] for index in np.flatnonzero(trained)]
         rows: Iterator[Tensor] = (
@@ -146,12 +185,15 @@ class CheckpointStore:
             files |= {name: digest for part in row_files for name, digest in part.items()}
             manifest.model_copy(update={"files": files}).write(staging)
             leader_only.close()
-            self.prune(_KEPT)
+            self.prune(KEPT)
 
-        with ExitStack() as leader_only:
-            staging = world.leader(stage)
-            row_files = world.each(write_rows)
-            world.leader(publish)
+        try:
+            with ExitStack() as leader_only:
+                staging = world.leader(stage)
+                row_files = world.each(write_rows)
+                world.leader(publish)
+        except OSError as error:
+            raise disk_full(target) if is_disk_full(error) else error from None
 
     def prune(self, keep: int) -> None:
         for step in self._steps()[::-1][keep:]:

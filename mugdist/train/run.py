@@ -3,16 +3,21 @@
 import contextlib
 import functools
 import logging
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from mugdist import __version__
 from mugdist.config.settings import Settings, describe_changes
 from mugdist.data.dataset import Dataset
 from mugdist.errors import DamagedError, MugdistError, StoppedError
+from mugdist.lock import Lock
 from mugdist.model.saved import CHECKPOINTS_IN_RUN, MODEL_IN_RUN, ModelManifest
 from mugdist.parallel.devices import choose_device, choose_threads, usable_cores
-from mugdist.parallel.launch import Report, run_ranks
+from mugdist.parallel.launch import Report, explaining_lack_of_memory, run_ranks
+from mugdist.parallel.launched import Meeting
+from mugdist.parallel.signals import stopping_gently
 from mugdist.parallel.world import World
 from mugdist.storage import Manifest, kind_of, remove_leftovers
 from mugdist.train.checkpoint import Checkpoint, CheckpointManifest, CheckpointStore
@@ -22,36 +27,90 @@ from mugdist.train.trainer import Round, Trainer
 _log = logging.getLogger(__name__)
 
 
+class _Plan(NamedTuple):
+    """What every rank needs to start."""
+
+    dataset: Path
+    settings: Settings
+    checkpoints: CheckpointStore
+    resume: Checkpoint | None
+    origin: Checkpoint | None
+
+
 def train(
-    dataset_folder: Path, out: Path, settings: Settings, ranks: int, report: Callable[[Round], None]
+    dataset_folder: Path,
+    out: Path,
+    settings: Settings,
+    ranks: int,
+    report: Callable[[Round], None],
+    origin: Checkpoint | None = None,
 ) -> Path:
-    """Returns the model's folder. Nothing is written before the first checkpoint."""
-    dataset = Dataset(dataset_folder)
-    dataset.require_graphs(settings.method)
+    """On ranks of this machine. Returns the model's folder."""
     device = choose_device(settings, ranks)
+    with _open_run(Dataset(dataset_folder), out, settings, origin) as plan:
+        if plan:
+            threads = choose_threads(settings, usable_cores() // ranks)
+            run_ranks(functools.partial(_train_rank, plan, threads), ranks, device, report)
+    return out / MODEL_IN_RUN
+
+
+def train_as_launched(
+    dataset_folder: Path,
+    out: Path,
+    settings: Settings,
+    meeting: Meeting,
+    report: Callable[[Round], None],
+    origin: Checkpoint | None = None,
+) -> Path:
+    """Collective. As `train`, in one of the ranks that a launcher has started."""
+    stop = threading.Event()
+    with stopping_gently(stop.set), contextlib.ExitStack() as leader_only:
+        world, threads = meeting.join(settings)
+
+        def open_run() -> _Plan | None:
+            dataset = Dataset(dataset_folder)
+            return leader_only.enter_context(_open_run(dataset, out, settings, origin))
+
+        if plan := world.leader(open_run):
+            with explaining_lack_of_memory(world):
+                _train_rank(plan, threads, world, report, stop.is_set)
+        world.leader(leader_only.close)
+    return out / MODEL_IN_RUN
+
+
+@contextlib.contextmanager
+def _open_run(
+    dataset: Dataset, out: Path, settings: Settings, origin: Checkpoint | None
+) -> Iterator[_Plan | None]:
+    """Check and lock the run, and write its model once the block has trained it.
+
+    Yields None if it has finished before. A run that fails before a checkpoint leaves nothing.
+    """
+    dataset.require_graphs(settings.method)
+    if origin:
+        _require_fitting_origin(origin, dataset, settings)
+    _require_run_folder(out)
     model, checkpoints = out / MODEL_IN_RUN, CheckpointStore(out / CHECKPOINTS_IN_RUN)
     if model.exists():
-        _require_intact_model(model, dataset, settings)
+        _require_intact_model(model, dataset, settings, origin)
         _log.info("%s has already finished", out)
-        return model
-    if resume := checkpoints.newest():
-        _require_same_run(out, resume.manifest, dataset, settings)
-        _log.info("resuming from step %s", f"{resume.manifest.step:,}")
-    dataset.verify()
-    _require_writable(out)
-
-    threads = choose_threads(settings, usable_cores() // ranks)
-    work = functools.partial(_train_rank, dataset_folder, settings, threads, checkpoints, resume)
-    remove_leftovers(out, MODEL_IN_RUN)
-    remove_leftovers(checkpoints.folder)
-    try:
-        run_ranks(work, ranks, device, report)
-    finally:
-        remove_leftovers(checkpoints.folder)  # of a rank that was ended while it wrote
-    last_step = Schedule(settings, dataset.examples).total
-    Checkpoint.open(checkpoints.path(last_step)).export(dataset.vocabulary, model)
-    checkpoints.prune(keep=1)
-    return model
+        yield None
+        return
+    with Lock(out).held():
+        if resume := checkpoints.newest():
+            _require_same_run(out, resume.manifest, dataset, settings, origin)
+            _log.info("resuming from step %s", f"{resume.manifest.step:,}")
+        dataset.verify()
+        remove_leftovers(out, MODEL_IN_RUN)
+        remove_leftovers(checkpoints.folder)
+        try:
+            yield _Plan(dataset.folder, settings, checkpoints, resume, origin)
+        finally:
+            remove_leftovers(checkpoints.folder)  # of a rank that was ended while it wrote
+        last_step = Schedule(settings, dataset.examples).total
+        checkpoint = Checkpoint.open(checkpoints.path(last_step))
+        checkpoints.prune(keep=1)  # first, to make room
+        checkpoint.export(dataset.vocabulary, model)
 
 
 def warn_of_other_version(folder: Path, manifest: Manifest) -> None:
@@ -62,9 +121,11 @@ def warn_of_other_version(folder: Path, manifest: Manifest) -> None:
         )
 
 
-def _require_intact_model(model: Path, dataset: Dataset, settings: Settings) -> None:
+def _require_intact_model(
+    model: Path, dataset: Dataset, settings: Settings, origin: Checkpoint | None
+) -> None:
     manifest = ModelManifest.read(model)
-    _require_same_run(model.parent, manifest, dataset, settings)
+    _require_same_run(model.parent, manifest, dataset, settings, origin)
     try:
         manifest.verify(model)
     except DamagedError as error:
@@ -74,7 +135,11 @@ def _require_intact_model(model: Path, dataset: Dataset, settings: Settings) -> 
 
 
 def _require_same_run(
-    out: Path, stored: CheckpointManifest | ModelManifest, dataset: Dataset, settings: Settings
+    out: Path,
+    stored: CheckpointManifest | ModelManifest,
+    dataset: Dataset,
+    settings: Settings,
+    origin: Checkpoint | None,
 ) -> None:
     if stored.dataset_fingerprint != dataset.manifest.fingerprint:
         raise MugdistError(
@@ -88,34 +153,39 @@ def _require_same_run(
             f"{out}: cannot resume with other settings: {changes}; "
             "restore them, or choose another --out"
         )
+    if origin and origin.digest != stored.origin:
+        raise MugdistError(f"{out}: did not begin from {origin.folder}; choose another --out")
     warn_of_other_version(out, stored)
 
 
-def _require_writable(out: Path) -> None:
-    """Find out now, not at the first checkpoint."""
+def _require_fitting_origin(origin: Checkpoint, dataset: Dataset, settings: Settings) -> None:
+    if origin.manifest.dataset_fingerprint != dataset.manifest.fingerprint:
+        raise MugdistError(f"{origin.folder}: was trained on another dataset than {dataset.folder}")
+    before, now = (
+        {
+            "architecture": s.architecture,
+            "dim": s.dim,
+            "the method's graphs": " and ".join(s.graphs),
+        }
+        for s in (origin.manifest.settings, settings)
+    )
+    if changes := describe_changes(before, now):
+        raise MugdistError(f"{origin.folder}: cannot be trained on with a change of {changes}")
+
+
+def _require_run_folder(out: Path) -> None:
     if (kind := kind_of(out)) not in (None, "run"):
-        raise MugdistError(f"{out}: is a {kind}, not a run; choose another --out")
+        hint = ", and give this one as --from" if kind == "model" else ""
+        raise MugdistError(f"{out}: is a {kind}, not a run; choose another --out{hint}")
     if out.is_file():
         raise MugdistError(f"{out}: is a file; choose another --out")
-    probe = out / CHECKPOINTS_IN_RUN
-    created = [folder for folder in (probe, *probe.parents) if not folder.exists()]
-    probe.mkdir(parents=True, exist_ok=True)
-    with contextlib.suppress(OSError):  # another run may have moved into a parent
-        for folder in created:
-            folder.rmdir()
 
 
 def _train_rank(
-    dataset_folder: Path,
-    settings: Settings,
-    threads: int,
-    checkpoints: CheckpointStore,
-    resume: Checkpoint | None,
-    world: World,
-    report: Report,
-    wants_stop: Callable[[], bool],
+    plan: _Plan, threads: int, world: World, report: Report, wants_stop: Callable[[], bool]
 ) -> None:
-    trainer = Trainer(world, Dataset(dataset_folder), settings, threads, checkpoints, resume)
+    settings, dataset = plan.settings, Dataset(plan.dataset)
+    trainer = Trainer(world, dataset, settings, threads, plan.checkpoints, plan.resume, plan.origin)
     with contextlib.closing(trainer):
         _log.info(
             "training %s-%s, dim %d, for %s steps: %d x %s, %s back end, threads per rank: %d",

@@ -45,7 +45,9 @@ class Trainer:
         threads: int,
         checkpoints: CheckpointStore,
         resume: Checkpoint | None = None,
+        origin: Checkpoint | None = None,
     ) -> None:
+        """With nothing to resume, a new schedule starts from `origin`'s weights and moments."""
         self.world = world
         self.dataset = dataset
         self.settings = settings
@@ -59,6 +61,9 @@ class Trainer:
         if resume:
             resume.restore(self.table)
             self.step, state = resume.manifest.step, resume.relation_state()
+        elif origin:
+            origin.restore(self.table)
+            self.step, state = 0, origin.relation_state()
         else:
             self.table.initialise(settings.seed)
             count = sum(counts.values())
@@ -69,7 +74,8 @@ class Trainer:
         )
         self._feeds = {graph: Feed(dataset, graph, settings, world) for graph in settings.graphs}
         self._checkpoints = checkpoints
-        self._saved_step, self._saved_at = self.step, time.monotonic()
+        self._origin = resume.manifest.origin if resume else origin.digest if origin else None
+        self.saved_step, self._saved_at = self.step, time.monotonic()
 
     def train(self, until: int, wants_stop: Callable[[], bool] = lambda: False) -> Iterator[Round]:
         """Collective. Train up to `pause_at(until)`, or until any rank wants to stop."""
@@ -115,7 +121,7 @@ class Trainer:
 
     def save(self) -> None:
         """Collective."""
-        if self.step == self._saved_step:
+        if self.step == self.saved_step:
             return
         is_finite = self.table.is_finite() and bool(self.relations.values.isfinite().all())
         if self._sum_over_ranks(not is_finite)[0]:
@@ -127,9 +133,10 @@ class Trainer:
             step=self.step,
             words=self.table.sharding.n_rows,
             ranks=self.world.size,
+            origin=self._origin,
         )
         self._checkpoints.save(manifest, self.table, self.relations.state())
-        self._saved_step, self._saved_at = self.step, time.monotonic()
+        self.saved_step, self._saved_at = self.step, time.monotonic()
 
     def close(self) -> None:
         self.relations.close()

@@ -1,0 +1,1 @@
+"""What the job scripts in slurm/ run."""

@@ -1,0 +1,103 @@
+"""Preparing a job's dataset with MPI, on all of its nodes."""
+
+import logging
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from mugdist.cluster import steps
+from mugdist.cluster.slurm import Allocation
+from mugdist.data import mpi
+from mugdist.data.dataset import DatasetManifest
+from mugdist.data.prepare import find_inputs
+from mugdist.errors import MugdistError
+from mugdist.lock import Lock
+
+_GRAPH_IN_DATA = "wn18rr"
+_CORPUS_IN_DATA = ("parsed/*.conllu*", "*/parsed/*.conllu*")
+_BYTES_PER_TASK = 2**30
+_MOST_TASKS = 64  # every task holds every other's word counts
+_SECONDS_BETWEEN_LOOKS = 1
+_log = logging.getLogger(__name__)
+
+
+class Sources(NamedTuple):
+    """What the user gave. If neither `kg` nor `corpus`, both are looked for in `data`."""
+
+    data: Path
+    kg: Path | None
+    corpus: Sequence[Path]
+
+    def find(self) -> tuple[Path | None, Sequence[Path]]:
+        if self.kg or self.corpus:
+            return self.kg, self.corpus
+        kg = self.data / _GRAPH_IN_DATA
+        corpus = sorted(path for pattern in _CORPUS_IN_DATA for path in self.data.glob(pattern))
+        if not (kg.exists() and corpus):
+            missing = self.data / _CORPUS_IN_DATA[0] if kg.exists() else kg
+            raise MugdistError(
+                f"{missing}: not found, and there is no dataset yet; put the paper's data there "
+                "(docs/data.md), or give --data, --dataset, or --kg and --corpus"
+            )
+        return kg, corpus
+
+
+def check_sources(sources: Sources, dataset: Path) -> None:
+    """That `dataset` can be prepared, or was prepared from the files that the user names."""
+    if not is_prepared(dataset):
+        find_inputs(*sources.find())
+        return
+    if not (sources.kg or sources.corpus):
+        return
+    graphs = DatasetManifest.read(dataset).graphs
+    given = {"kg": find_inputs(sources.kg, sources.corpus).values(), "syntax": sources.corpus}
+    for graph, paths in given.items():
+        if [path.name for path in paths] != (graphs[graph].sources if graph in graphs else []):
+            raise MugdistError(
+                f"{dataset}: was prepared from other files than --kg and --corpus name; leave "
+                "those out, or choose another folder for the dataset"
+            )
+
+
+def is_prepared(dataset: Path) -> bool:
+    # Listing makes NFS forget that it was missing.
+    folder = dataset.resolve()
+    return folder in folder.parent.glob("*") and any(folder.glob("*"))
+
+
+def prepare_once(
+    sources: Sources, dataset: Path, allocation: Allocation, options: Sequence[str] = ()
+) -> None:
+    """Unless that is done. If another job is at it, wait for that one."""
+    lock = Lock(dataset, beside=True)
+    while not is_prepared(dataset):
+        if lock.is_held():
+            _log.info("waiting for another job to prepare %s", dataset)
+            while lock.is_held():
+                time.sleep(_SECONDS_BETWEEN_LOOKS)
+            continue
+        try:
+            steps.Step("preparing", _command(sources, dataset, allocation, options)).run()
+            return
+        except MugdistError:
+            if not (lock.is_held() or is_prepared(dataset)):  # else it lost a race
+                raise
+
+
+def _command(
+    sources: Sources, dataset: Path, allocation: Allocation, options: Sequence[str]
+) -> list[str]:
+    kg, corpus = sources.find()
+    inputs = [*([f"--kg={kg}"] if kg else []), *(f"--corpus={path}" for path in corpus)]
+    command = steps.python_module("mugdist", "prepare", *inputs, f"--out={dataset}", *options)
+    if mpi.library() is None:
+        _log.warning("no MPI library was found, so one process prepares; see `mugdist doctor`")
+        return steps.srun({allocation.nodes[0]: 1}, command)
+    nodes = allocation.nodes[:_MOST_TASKS]
+    tasks = {}
+    for node in nodes:
+        by_memory = node.memory // _BYTES_PER_TASK if node.memory else node.cores
+        tasks[node] = max(1, min(node.cores, by_memory, _MOST_TASKS // len(nodes)))
+    _log.info("preparing %s with %d MPI tasks", dataset, sum(tasks.values()))
+    return steps.srun(tasks, command, mpi=mpi.srun_plugin())

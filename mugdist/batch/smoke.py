@@ -1,0 +1,32 @@
+"""The work of slurm/smoke.sh after the doctor: one Ray trial of two ranks, on made-up data."""
+
+import shutil
+from pathlib import Path
+
+from mugdist.cluster.slurm import Allocation
+from mugdist.config.sweep import load_sweep
+from mugdist.data.dataset import PrepareSettings
+from mugdist.data.prepare import prepare
+from mugdist.demo.workspace import SWEEP_FILE, open_workspace
+from mugdist.errors import MugdistError
+from mugdist.model.geometry import ARCHITECTURES
+from mugdist.sweep.resources import survey_nodes
+from mugdist.sweep.run import Venue, sweep
+from mugdist.team import Team
+
+_ONE_TRIAL = ("method=altern", "trials=1", "ranks=2", "threads=1", "kg.epochs=20")
+
+
+def run_one_trial(allocation: Allocation, folder: Path) -> None:
+    """`folder` is made, and stays only after a failure."""
+    machines = survey_nodes(allocation.nodes, "auto")
+    if len(machines) > 1:  # one rank a node, so that the trial crosses the network
+        machines = [machine._replace(cores=1) for machine in machines]
+    paths = open_workspace(folder, sentences=3000)
+    prepare(paths.kg, [paths.corpus], paths.dataset, PrepareSettings(), Team())
+    definition = load_sweep(folder / SWEEP_FILE, _ONE_TRIAL, ARCHITECTURES)
+    venue = Venue(machines, allocation)
+    [trial] = sweep(definition, paths.dataset, paths.benchmarks, paths.sweep, venue).read_trials()
+    if trial.state != "finished":
+        raise MugdistError(f"the trial {trial.state}; its record is in {paths.sweep}")
+    shutil.rmtree(folder)

@@ -1,0 +1,43 @@
+"""The work of slurm/sweep.sh."""
+
+import logging
+from pathlib import Path
+
+from mugdist.batch.preparation import Sources, check_sources, is_prepared, prepare_once
+from mugdist.cluster.slurm import Allocation
+from mugdist.config.sweep import SweepDefinition
+from mugdist.data.dataset import Dataset
+from mugdist.lock import Lock
+from mugdist.storage import require_vacant
+from mugdist.sweep.access import Exposure, announced_dashboard
+from mugdist.sweep.folder import SweepFolder, SweepManifest
+from mugdist.sweep.resources import lay_out, survey_nodes
+from mugdist.sweep.run import Venue, check_inputs, read_paired_splits, require_resumable, sweep
+
+_log = logging.getLogger(__name__)
+
+
+def sweep_in_job(
+    definition: SweepDefinition,
+    sources: Sources,
+    dataset: Path,
+    benchmarks: Path,
+    out: Path,
+    exposure: Exposure,
+    allocation: Allocation,
+) -> SweepFolder:
+    """Whatever can be refused without the dataset is refused before it is prepared."""
+    check_sources(sources, dataset)
+    read_paired_splits(benchmarks)
+    if SweepManifest.path(out).exists():
+        with Lock(out).held():
+            if is_prepared(dataset):
+                require_resumable(out, check_inputs(definition, Dataset(dataset), benchmarks)[0])
+    else:
+        require_vacant(out)
+    machines = survey_nodes(allocation.nodes, definition.settings.device)
+    lay_out(machines, definition, words=0, trials=1)
+    with announced_dashboard(exposure, out, allocation.nodes) as dashboard:
+        _log.info("%s", allocation)
+        prepare_once(sources, dataset, allocation)
+        return sweep(definition, dataset, benchmarks, out, Venue(machines, allocation, dashboard))

@@ -1,0 +1,48 @@
+"""The work of slurm/train.sh."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from mugdist.batch.preparation import Sources, check_sources, prepare_once
+from mugdist.cluster import steps
+from mugdist.cluster.slurm import Allocation, Node
+from mugdist.config.settings import Settings
+from mugdist.errors import MugdistError
+from mugdist.parallel.gpus import require_usable
+from mugdist.parallel.signals import WARNING, stopping_gently
+
+_log = logging.getLogger(__name__)
+
+
+def train_in_job(
+    settings: Settings, sources: Sources, dataset: Path, arguments: Sequence[str], job: Allocation
+) -> None:
+    """`arguments` are those of `mugdist train` after the dataset."""
+    check_sources(sources, dataset)
+    on_gpus = bool(require_usable(job.nodes, settings.device))
+    ranks = _gpu_ranks(job) if on_gpus else _cpu_ranks(job)
+    _log.info("%s", job)
+    prepare_once(sources, dataset, job)
+    command = steps.python_module("mugdist", "train", dataset, *arguments)
+    step = steps.Step("training", steps.srun(ranks, command, gpus=on_gpus))
+    with stopping_gently(lambda: step.ask_to_stop(WARNING)):
+        step.run()
+
+
+def _gpu_ranks(job: Allocation) -> dict[Node, int]:
+    for node in job.nodes:
+        if node.cores < node.gpus:
+            raise MugdistError(
+                f"each GPU's rank needs a core, but the job has {node}; add --cpus-per-gpu=4"
+            )
+    return {node: node.gpus for node in job.nodes if node.gpus}
+
+
+def _cpu_ranks(job: Allocation) -> dict[Node, int]:
+    """The job's tasks, which are one per node unless it asked for more."""
+    ranks = dict.fromkeys(job.nodes, 1)
+    tasks = job.fields.get("NumTasks", "")
+    for _ in range(int(tasks) - len(ranks) if tasks.isdigit() else 0):
+        ranks[max(ranks, key=lambda node: node.cores / (ranks[node] + 1))] += 1
+    return ranks

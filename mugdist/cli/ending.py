@@ -1,0 +1,40 @@
+"""How a command ends: with one message, and an exit status that tells what happened."""
+
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from mugdist.cli.terminal import fail
+from mugdist.errors import (
+    EXIT_NODE_LOST,
+    EXIT_STOPPED,
+    MugdistError,
+    NodeLostError,
+    ReportedElsewhereError,
+    StoppedError,
+    describe_os_error,
+    disk_full,
+    is_disk_full,
+)
+
+
+@contextmanager
+def ending_clearly() -> Iterator[None]:
+    # Unwind as for Ctrl-C, so that half-written output is removed.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    except ReportedElsewhereError:
+        sys.exit(0)  # failing first would get the rank that reports it killed
+    except KeyboardInterrupt:
+        sys.exit(EXIT_STOPPED)
+    except StoppedError as error:
+        fail(str(error), EXIT_STOPPED)
+    except MugdistError as error:
+        fail(f"error: {error}", EXIT_NODE_LOST if isinstance(error, NodeLostError) else 1)
+    except OSError as error:
+        is_full = is_disk_full(error)
+        fail(f"error: {disk_full(error.filename) if is_full else describe_os_error(error)}")
+    except MemoryError as error:
+        fail(f"error: out of memory ({error})")

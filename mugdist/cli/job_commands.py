@@ -1,0 +1,162 @@
+"""The arguments of the scripts in slurm/: those of the commands, with defaults for all."""
+
+import os
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+from typer import Argument, Option
+
+from mugdist.batch.preparation import Sources, check_sources, is_prepared, prepare_once
+from mugdist.batch.supervisor import supervise
+from mugdist.cli import commands, options
+from mugdist.cli.app import make_app, repeat_corpus_option
+from mugdist.cli.ending import ending_clearly
+from mugdist.cli.terminal import say, start_output
+from mugdist.cluster.slurm import Allocation
+from mugdist.errors import MugdistError
+from mugdist.sweep.activity import DEFAULT_OUT
+from mugdist.sweep.folder import SETTLED, SweepFolder
+
+_CHECKOUT = Path(os.environ.get("MUGDIST_CHECKOUT", "."))
+_DATA = Path("data")
+_DATASET = Path("runs/dataset")
+
+_Data = Annotated[
+    Path, Option(metavar="DIR", help="Holds wn18rr/, parsed/*.conllu* and benchmarks/.")
+]
+
+
+def sweep(
+    words: Annotated[
+        list[str] | None,
+        Argument(metavar="[FILE] [KEY=VALUE]...", help="By default tune/paper.yaml."),
+    ] = None,
+    dataset: Annotated[Path, Option(metavar="DIR", help="Prepared if it is missing.")] = _DATASET,
+    benchmarks: Annotated[Path | None, Option(metavar="DIR", help="Holds plane/.")] = None,
+    out: options.SweepOut = DEFAULT_OUT,
+    data: _Data = _DATA,
+    kg: options.Kg = None,
+    corpus: options.Corpus = None,
+    dashboard: options.Dashboard = "local",
+    dry_run: options.DryRun = False,
+) -> None:
+    """Run a sweep on all nodes of the job. Submitting it again resumes it."""
+    file, overrides = _split_off_path(words, _CHECKOUT / "tune/paper.yaml")
+    sources, plane = Sources(data, kg, corpus or []), benchmarks or data / "benchmarks"
+    if dry_run:
+        if not is_prepared(dataset):
+            raise MugdistError(f"{dataset}: a dry run needs it; first `sbatch slurm/prepare.sh`")
+        commands.sweep(file, dataset, plane, out, overrides, dry_run=True)
+        return
+
+    def work(job: Allocation) -> None:
+        from mugdist.batch.sweep import sweep_in_job
+        from mugdist.config.sweep import load_sweep
+        from mugdist.model.geometry import ARCHITECTURES
+
+        definition = load_sweep(file, overrides, ARCHITECTURES)
+        commands.conclude(sweep_in_job(definition, sources, dataset, plane, out, dashboard, job))
+
+    _supervised(work, dataset, out)
+
+
+def train(
+    words: Annotated[
+        list[str] | None,
+        Argument(metavar="[DATASET] [KEY=VALUE]...", help=f"By default {_DATASET}."),
+    ] = None,
+    out: options.RunOut = Path("runs/train"),
+    config: options.Config = None,
+    origin: options.Origin = None,
+    data: _Data = _DATA,
+    kg: options.Kg = None,
+    corpus: options.Corpus = None,
+) -> None:
+    """Train one model, with a rank on each GPU of the job, or else in each of its tasks."""
+    dataset, overrides = _split_off_path(words, _DATASET)
+    files = {"--out": out, "--config": config, "--from": origin}
+    arguments = [*(f"{flag}={path}" for flag, path in files.items() if path), *overrides]
+
+    def work(job: Allocation) -> None:
+        from mugdist.batch.training import train_in_job
+
+        settings, _ = commands.load_training(config, overrides, origin)
+        train_in_job(settings, Sources(data, kg, corpus or []), dataset, arguments, job)
+
+    _supervised(work, dataset, out)
+
+
+def prepare(
+    out: options.DatasetOut = _DATASET,
+    data: _Data = _DATA,
+    kg: options.Kg = None,
+    corpus: options.Corpus = None,
+    min_count: options.MinCount = 5,
+    seed: options.ShuffleSeed = 0,
+    shard_triples: options.ShardTriples = 2**20,
+) -> None:
+    """Prepare a dataset with MPI on all cores of the job, unless it is there."""
+
+    def work(job: Allocation) -> None:
+        from mugdist.data.dataset import DatasetManifest, PrepareSettings
+
+        sources = Sources(data, kg, corpus or [])
+        wanted = PrepareSettings(min_count=min_count, seed=seed, shard_triples=shard_triples)
+        check_sources(sources, out)
+        if not is_prepared(out):
+            flags = [f"--{key.replace('_', '-')}={value}" for key, value in wanted]
+            prepare_once(sources, out, job, flags)
+        elif (stored := DatasetManifest.read(out).settings) != wanted:
+            raise MugdistError(f"{out}: was prepared with {stored}; choose another --out")
+        else:
+            say(f"{out} is already prepared.")
+
+    _supervised(work, out, out)
+
+
+def smoke() -> None:
+    """Run the doctor, then one Ray trial of two ranks."""
+    folder = Path(f"runs/smoke-{os.environ.get('SLURM_JOB_ID')}")
+
+    def work(job: Allocation) -> None:
+        commands.doctor()
+        from mugdist.batch.smoke import run_one_trial
+
+        run_one_trial(job, folder)
+        say("This cluster can run sweeps.")
+
+    _supervised(work, folder, folder)
+
+
+def run() -> None:
+    start_output()
+    with ending_clearly():
+        name, *arguments = sys.argv[1:]
+        app = make_app([globals()[name]])
+        app(repeat_corpus_option(arguments), prog_name=f"sbatch [FLAGS] slurm/{name}.sh")
+
+
+def _split_off_path(words: list[str] | None, default: Path) -> tuple[Path, list[str]]:
+    if words and ("=" not in words[0] or Path(words[0]).exists()):
+        return Path(words[0]), words[1:]
+    return default, words or []
+
+
+def _supervised(work: Callable[[Allocation], None], dataset: Path, out: Path) -> NoReturn:
+    job = Allocation.current()
+
+    def work_to_its_end() -> None:
+        with ending_clearly():
+            work(job)
+
+    def achievements() -> set[object]:
+        found: set[object] = {*dataset.glob("dataset.json"), *out.glob("**/checkpoints/step-*")}
+        with suppress(MugdistError, OSError):  # not a sweep, which the work will tell if it matters
+            found |= {t.name for t in SweepFolder(out).read_trials() if t.state in SETTLED}
+        return found
+
+    script = [str(_CHECKOUT / f"slurm/{sys.argv[1]}.sh"), *sys.argv[2:]]
+    sys.exit(supervise(work_to_its_end, job, script, out, achievements))

@@ -1,0 +1,48 @@
+"""`status`, once or until nothing is left to wait for."""
+
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+from mugdist.cli.sweep_views import show_job, show_status
+from mugdist.cli.terminal import say
+from mugdist.errors import MugdistError
+from mugdist.sweep.activity import LIVE, describe_job, seconds_of_work_left
+from mugdist.sweep.folder import SweepFolder, SweepManifest
+from mugdist.sweep.results import summarise
+
+_SECONDS_BETWEEN_LOOKS = 10  # each asks Slurm's controller, which all users share
+_CLEAR_SCREEN = "\x1b[H\x1b[J"
+
+
+def read_status(sweep: Path) -> dict[str, Any]:
+    """Only `job` if that has yet to create the sweep."""
+    job = describe_job(sweep)  # first, so that the trials are no older than a job that has ended
+    if job and not SweepManifest.path(sweep).exists():
+        return {"finished": False, "job": job}
+    folder = SweepFolder(sweep)
+    status = summarise(folder)
+    work = seconds_of_work_left(status, folder.definition.trials_per_search, list(folder.searches))
+    return status | {"job": job, "seconds_of_work_left": work}
+
+
+def show(status: dict[str, Any]) -> None:
+    show_job(status)
+    if "trials" in status:
+        show_status(status)
+
+
+def watch(sweep: Path) -> None:
+    while True:
+        status = read_status(sweep)
+        if sys.stdout.isatty():
+            print(_CLEAR_SCREEN, end="")
+        say(f"{sweep}, at {time.strftime('%H:%M:%S')}\n")
+        show(status)
+        if not (status["job"] and status["job"]["state"] in LIVE):
+            break
+        say()
+        time.sleep(_SECONDS_BETWEEN_LOOKS)
+    if not status["finished"]:
+        raise MugdistError("the sweep is unfinished, and no job is working on it")

@@ -1,0 +1,166 @@
+"""A sweep's job, trials and leaders as people read them."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mugdist.cli.terminal import percent, say, say_table
+from mugdist.config.space import describe_point
+
+if TYPE_CHECKING:
+    from mugdist.sweep.estimate import Estimate
+    from mugdist.sweep.results import Contender
+
+_LOW_COVERAGE = 0.8
+
+
+def show_job(status: dict[str, Any]) -> None:
+    from mugdist.sweep.access import describe
+
+    job = status["job"]
+    if job is None or (status["finished"] and job["state"] == "ended"):
+        return
+    name = f"Slurm job {job['slurm_job']}" if job["slurm_job"] else "The sweep's command"
+    say(
+        {
+            "pending": f"{name} is pending" + (f" ({job['reason']})." if job["reason"] else "."),
+            "running": f"{name} is running on {job['host']}.",
+            "ended": f"{name} has ended: {job['reason']}.",
+            "dead": f"{name} is dead: it was killed, or this folder is a copy. Submit or run it "
+            "again to resume.",
+        }.get(job["state"], f"{name} is {job['state']}.")
+    )
+    if job["seconds_to_limit"] is not None:
+        say(f"Time to its limit: {_duration(job['seconds_to_limit'])}")
+    if work := status.get("seconds_of_work_left"):
+        at_once = job["concurrency"]
+        pace = (
+            f"with {at_once} trials at a time" if at_once and at_once > 1 else "one trial at a time"
+        )
+        say(f"Training left: about {_duration(work / (at_once or 1))}, {pace}")
+    if job["log"]:
+        say(f"Log: {job['log']}")
+    if job["dashboard"]:
+        say(describe(job["dashboard"]))
+    say()
+
+
+def show_status(status: dict[str, Any]) -> None:
+    counts = ", ".join(f"{count} {state}" for state, count in status["counts"].items() if count)
+    say(f"{'Finished' if status['finished'] else 'Unfinished'} sweep. Trials: {counts}\n")
+    _show_open_trials(status["trials"])
+    if not (winner := status["winner"]):
+        say("No trial has finished.")
+        return
+    say_table(
+        (
+            "Configuration",
+            "best trial",
+            "valid. MRR",
+            "coverage %",
+            "validation %",
+            "per-split test %",
+        ),
+        (_standing_row(name, standing) for name, standing in status["configurations"].items()),
+        text_columns=2,
+    )
+    say(
+        f"{'Winner' if status['finished'] else 'Leader so far'}: {winner['configuration']}, trial "
+        f"{winner['trial']}, with {100 * winner['validation_accuracy']:.1f}% on validation."
+    )
+    if (coverage := winner["validation_coverage"]) < _LOW_COVERAGE:
+        say(
+            f"It knows the words of only {100 * coverage:.0f}% of the items and answers the rest "
+            '"no", so its score may reflect its vocabulary.'
+        )
+    if figure := winner["per_split_test"]:
+        say(f"Per-split test accuracy over all configurations: {percent(figure)}%.")
+        say(
+            "Report per-split figures: each test split is scored under the trial that its own "
+            "validation split chose."
+            if status["leak_free"]
+            else "These test figures are NOT leak-free: Optuna or early stopping steered the "
+            "search by all validation splits."
+        )
+
+
+def show_export(chosen: "Contender", out: Path) -> None:
+    trial = f"{chosen.trial.name} {describe_point(chosen.trial.point)}".strip()
+    say(
+        f"Saved {chosen.configuration} to {out}: trial {trial}, "
+        f"{100 * chosen.accuracy:.1f}% on PLANE validation"
+    )
+
+
+def show_estimate(estimate: "Estimate") -> None:
+    trials = estimate.trials
+    say_table(
+        ("Trial", "point", "state", "steps", "checkpoint", "device-hours left"),
+        (
+            [
+                *(trial.name, describe_point(trial.point), trial.state, f"{trial.steps:,}"),
+                _size(trial.checkpoint_bytes),
+                "-" if trial.seconds_left is None else _hours(trial.seconds_left),
+            ]
+            for trial in trials
+        ),
+        text_columns=3,
+    )
+    timed = [trial.seconds_left for trial in trials if trial.seconds_left is not None]
+    say(f"{len(trials):,} trials in {len({trial.search for trial in trials})} searches.")
+    say(
+        f"Disk: at most {_size(estimate.kept_bytes)} for the leaders, and "
+        f"{_size(estimate.running_bytes)} more for each trial while it runs or is paused."
+    )
+    if timed:
+        say(
+            f"Time: about {_hours(sum(timed))} device-hours of training, from a few steps timed "
+            f"on {estimate.device} of this machine. Scoring and several ranks add to it."
+        )
+    if len(timed) < len(trials):
+        say(f"{len(trials) - len(timed):,} trials are not timed: their tables do not fit here.")
+    if estimate.adapts:
+        say("Optuna will choose other points than these, or early stopping end some trials sooner.")
+
+
+def _show_open_trials(trials: dict[str, Any]) -> None:
+    rows = []
+    for name, trial in trials.items():
+        if trial["state"] not in ("finished", "stopped_early"):
+            progress = f"step {trial['step']:,} of {trial['total_steps'] or 0:,}"
+            news = trial["error"] or (progress if trial["total_steps"] else "starting")
+            when = trial["updated"][:19].replace("T", " ")
+            point = describe_point(trial["point"])
+            rows.append([name, point, trial["state"], when, news.strip().splitlines()[-1]])
+    if rows:
+        say_table(("Trial", "point", "state", "as of (UTC)", "news"), rows, text_columns=5)
+
+
+def _standing_row(name: str, standing: dict[str, Any] | None) -> list[str]:
+    if standing is None:
+        return [name, *["-"] * 5]
+    mrr, coverage = standing["validation_mrr"], standing["validation_coverage"]
+    figure = standing["per_split_test"]
+    return [
+        name,
+        f"{standing['trial'].rpartition('-')[2]} {describe_point(standing['point'])}",
+        "-" if mrr is None else f"{mrr:.3f}",
+        f"{100 * coverage:.1f}",
+        f"{100 * standing['validation_accuracy']:.1f}",
+        percent(figure) if figure else "-",
+    ]
+
+
+def _duration(seconds: float) -> str:
+    hours, minutes = divmod(round(seconds / 60), 60)
+    return (
+        f"{hours} h {minutes} min" if hours else f"{minutes} min" if minutes else f"{seconds:.0f} s"
+    )
+
+
+def _hours(seconds: float) -> str:
+    hours = seconds / 3600
+    return f"{hours:,.0f}" if hours >= 100 else f"{hours:.1f}" if hours >= 1 else f"{hours:.3f}"
+
+
+def _size(size: int) -> str:
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"

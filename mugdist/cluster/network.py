@@ -1,0 +1,63 @@
+"""A node's address inside the cluster, found without sending anything."""
+
+import ipaddress
+import os
+import socket
+from collections.abc import Collection
+
+import psutil
+
+from mugdist.errors import MugdistError
+
+LOOPBACK = "127.0.0.1"
+
+_INTERFACE_VARIABLE = "GLOO_SOCKET_IFNAME"
+
+
+def internal_address(hosts: Collection[str] = ()) -> str:
+    """The IPv4 address at which `hosts`, which may include this one, reach this node."""
+    interfaces = _interfaces()
+    if chosen := os.environ.get(_INTERFACE_VARIABLE, "").partition(",")[0]:
+        for address, name in interfaces.items():
+            if name == chosen:
+                return address
+        raise MugdistError(
+            f"{_INTERFACE_VARIABLE} is {chosen}, but the interfaces of {socket.gethostname()} with "
+            f"an IPv4 address are {', '.join(dict.fromkeys(interfaces.values()))}"
+        )
+    # Its own name comes last, since it may stand for loopback or for a public interface.
+    own = socket.gethostname()
+    for host in [*sorted(hosts, key=lambda host: host.split(".")[0] == own.split(".")[0]), own]:
+        try:
+            with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
+                probe.connect((host, 9))  # only looks up the route
+                address = str(probe.getsockname()[0])
+        except OSError:
+            continue
+        if not ipaddress.ip_address(address).is_loopback:
+            return address
+    raise MugdistError(
+        f"cannot tell which address {own} has inside the cluster; set {_INTERFACE_VARIABLE} to "
+        f"one of {', '.join(dict.fromkeys(interfaces.values()))}"
+    )
+
+
+def interface_of(address: str) -> str:
+    return _interfaces()[address]
+
+
+def reserve_port(address: str) -> socket.socket:
+    """A free port that the kernel gives to no one else, though a server may bind it by number."""
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind((address, 0))
+    return holder
+
+
+def _interfaces() -> dict[str, str]:
+    return {
+        entry.address: name
+        for name, entries in psutil.net_if_addrs().items()
+        for entry in entries
+        if entry.family == socket.AF_INET
+    }

@@ -1,0 +1,63 @@
+"""How child processes end, and that no descendant outlives this one."""
+
+import contextlib
+import ctypes
+import os
+import signal
+import sys
+import time
+import traceback
+from collections.abc import Iterator
+
+import psutil
+
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+def adopt_orphans() -> None:
+    """A descendant whose parent dies becomes this process's child, where it can be found."""
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def end_descendants(patience: float = 0) -> None:
+    """Give them `patience` seconds to end by themselves, and kill the rest."""
+    deadline = time.monotonic() + patience
+    while living := [child for child in psutil.Process().children(recursive=True) if _lives(child)]:
+        if time.monotonic() >= deadline:
+            for child in living:
+                with contextlib.suppress(psutil.Error):
+                    child.kill()
+        if time.monotonic() > deadline + 10:
+            return  # stuck in the kernel, as on a dead file server
+        time.sleep(0.05)
+
+
+@contextlib.contextmanager
+def exiting_at_once() -> Iterator[None]:
+    """End with the block, and skip the clean-up, in which a rank's threads may abort or hang."""
+    status = 0
+    try:
+        yield
+    except SystemExit as ending:
+        status = int(ending.code or 0)
+    except BaseException:
+        traceback.print_exc()
+        status = 1
+    finally:
+        with contextlib.suppress(OSError):
+            sys.stdout.flush()
+        os._exit(status)
+
+
+def describe_end(status: int) -> str:
+    """`status` is negative for a signal."""
+    return (
+        f"was killed by {signal.Signals(-status).name}" if status < 0 else f"exited with {status}"
+    )
+
+
+def _lives(process: psutil.Process) -> bool:
+    try:
+        return bool(process.status() != psutil.STATUS_ZOMBIE)
+    except psutil.NoSuchProcess:
+        return False

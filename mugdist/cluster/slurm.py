@@ -1,0 +1,173 @@
+"""Asking Slurm about this job and the user's queue."""
+
+import itertools
+import os
+import re
+import shlex
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from mugdist.errors import MugdistError
+
+_SECONDS_TO_ANSWER = 60
+_MEBIBYTE = 2**20
+_NODE_LINE = re.compile(r"^\s*Nodes=(\S+) CPU_IDs=(\S+) Mem=(\d+)(?: GRES\w*=(.*))?$", re.MULTILINE)
+# Like gpu:2(IDX:0-1), gpu:a100:2(IDX:0,3) or gpu(CNT:2).
+_GPU_COUNT = re.compile(r"(?:^|,)gpu(?:(?::[^:,(]+)?:|(?::[^:,(]+)?\(CNT:)(\d+)(?=[(),]|$)")
+
+_FLAGS_FROM_FIELDS = {
+    "partition": "Partition",
+    "account": "Account",
+    "qos": "QOS",
+    "constraint": "Features",
+    "time": "TimeLimit",
+    "nodes": "NumNodes",
+}
+_FLAGS_FROM_VARIABLES = {
+    flag: f"SLURM_{flag.upper().replace('-', '_')}"
+    for flag in (
+        *("ntasks", "cpus-per-task", "cpus-per-gpu", "mem-per-cpu", "mem-per-gpu"),
+        *("gpus", "gpus-per-node", "gpus-per-task"),
+    )
+} | {"mem": "SLURM_MEM_PER_NODE"}
+_UNSET = (None, "", "(null)")
+
+
+class Node(NamedTuple):
+    """A job's share of one node."""
+
+    name: str
+    cores: int
+    gpus: int
+    memory: int | None  # bytes; None where Slurm does not hand out memory
+
+    def __str__(self) -> str:
+        memory = f", {self.memory / 2**30:.1f} GiB" if self.memory else ""
+        return f"{self.name} ({self.cores} CPUs, {self.gpus} GPUs{memory})"
+
+
+@dataclass(frozen=True)
+class Allocation:
+    job: str
+    nodes: tuple[Node, ...]  # the batch script's comes first
+    fields: dict[str, str]  # as `scontrol show job` names them
+
+    @classmethod
+    def current(cls) -> "Allocation":
+        if not is_in_job():
+            raise MugdistError("this is not a Slurm job; submit the script with sbatch")
+        job = os.environ["SLURM_JOB_ID"]
+        return cls.parse(job, ask("scontrol", "--details", "show", "job", job))
+
+    @classmethod
+    def parse(cls, job: str, text: str) -> "Allocation":
+        # The last task of an array has the array's own id, which lists all its tasks.
+        records = re.split(r"^(?=JobId=)", text, flags=re.MULTILINE)
+        record = next((r for r in records if r.startswith(f"JobId={job} ")), "")
+        record = record.partition("\n")[2]  # the first line holds the job's name, which is any text
+        fields: dict[str, str] = {}
+        for key, value in re.findall(r"(?<!\S)([\w/:]+)=(\S*)", record):
+            fields.setdefault(key, value)
+        fields |= dict(re.findall(r"^\s*(WorkDir|StdOut)=(.*)$", record, re.MULTILINE))
+        nodes = [
+            Node(
+                name,
+                cores=len(_expand_ranges(cpus)),
+                gpus=sum(map(int, _GPU_COUNT.findall(gres))),
+                # A node whose memory was never configured claims to have 1 MiB.
+                memory=int(memory) * _MEBIBYTE if int(memory) > 1 else None,
+            )
+            for names, cpus, memory, gres in _NODE_LINE.findall(record)
+            for name in expand_hosts(names)
+        ]
+        if not nodes:
+            raise MugdistError(f"`scontrol --details show job {job}` lists no nodes")
+        nodes.sort(key=lambda node: node.name != fields.get("BatchHost"))
+        return cls(job, tuple(nodes), fields)
+
+    def __str__(self) -> str:
+        restarts = self.fields.get("Restarts", "0")
+        again = f", restart {restarts}," if restarts != "0" else ""
+        return f"Slurm job {self.job}{again} has {', '.join(map(str, self.nodes))}"
+
+    @property
+    def ends(self) -> int | None:
+        """The time limit, in seconds since 1970."""
+        end = self.fields.get("EndTime", "")
+        return int(end) if end.isdigit() and self.fields["TimeLimit"] != "UNLIMITED" else None
+
+    def resubmission(self, script: Sequence[str]) -> str:
+        """A command for a job like this one. Slurm does not keep the flags that were typed."""
+        known = {flag: self.fields.get(field) for flag, field in _FLAGS_FROM_FIELDS.items()}
+        known |= {flag: os.environ.get(name) for flag, name in _FLAGS_FROM_VARIABLES.items()}
+        if not known["gpus-per-node"]:
+            known["gres"] = re.sub("gres[:/]", "", self.fields.get("TresPerNode", ""))
+        flags = [f"--{flag}={value}" for flag, value in known.items() if value not in _UNSET]
+        folder = os.environ.get("SLURM_SUBMIT_DIR", ".")
+        if (work := self.fields.get("WorkDir", folder)) != folder:
+            flags.append(f"--chdir={work}")
+        return f"cd {shlex.quote(folder)} && {shlex.join(['sbatch', *flags, *script])}"
+
+
+def is_in_job() -> bool:
+    return "SLURM_JOB_ID" in os.environ
+
+
+class QueuedJob(NamedTuple):
+    job: str
+    state: str
+    reason: str
+    name: str
+    folder: str
+    command: str  # some versions add the arguments, unquoted
+
+
+def own_jobs() -> list[QueuedJob]:
+    """The user's unfinished jobs; none if there is no Slurm to ask."""
+    separator = "\x1f"
+    columns = separator.join(("%A", "%T", "%r", "%j", "%Z", "%o"))
+    try:
+        lines = ask("squeue", "--me", "--noheader", f"--format={columns}", seconds=10).split("\n")
+    except MugdistError:
+        return []
+    rows = (line.split(separator) for line in lines)
+    return [QueuedJob(*row) for row in rows if len(row) == len(QueuedJob._fields)]
+
+
+def ask(*command: str, seconds: float = _SECONDS_TO_ANSWER) -> str:
+    # Users' SQUEUE_* preferences would filter or reshape the answer.
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("SQUEUE_")}
+    try:
+        done = subprocess.run(
+            command,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=seconds,
+            env=environment | {"SLURM_TIME_FORMAT": "%s"},
+        )
+    except FileNotFoundError:
+        raise MugdistError(f"{command[0]} is not on PATH; load your site's Slurm module") from None
+    except subprocess.TimeoutExpired:
+        raise MugdistError(f"{command[0]} gave no answer in {seconds} seconds") from None
+    if done.returncode:
+        last_words = done.stderr.strip().rpartition("\n")[2].removeprefix(f"{command[0]}: ")
+        raise MugdistError(f"{command[0]}: {last_words}")
+    return done.stdout
+
+
+def expand_hosts(hosts: str) -> list[str]:
+    """`gpu[08-10],fat` as single names."""
+    names: list[str] = []
+    for pattern in re.findall(r"(?:[^,\[]|\[[^\]]*\])+", hosts):
+        pieces = re.split(r"\[([^\]]*)\]", pattern)  # text and ranges, in turns
+        choices = [_expand_ranges(p) if i % 2 else [p] for i, p in enumerate(pieces)]
+        names += map("".join, itertools.product(*choices))
+    return names
+
+
+def _expand_ranges(ranges: str) -> list[str]:
+    bounds = (part.split("-") for part in ranges.split(","))
+    return [str(n).zfill(len(b[0])) for b in bounds for n in range(int(b[0]), int(b[-1]) + 1)]

@@ -1,0 +1,200 @@
+"""One writer per output, also on a network file system.
+
+A lock is a folder that holds one file, its holder's, which the holder keeps touching. It appears
+by a rename, which fails on a folder that is not empty. A dead holder's file is deleted by its own
+random name, so that two heirs cannot both win. Nothing rests on `flock`, on a clock other than the
+file server's, or on a process id from another machine.
+"""
+
+import contextlib
+import errno
+import json
+import logging
+import os
+import secrets
+import shutil
+import socket
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from mugdist.errors import LockedError, MugdistError
+from mugdist.storage import staging_path
+
+HEARTBEAT_SECONDS = 2.0
+STALE_SECONDS = 60.0
+
+_FORMAT = {"format": "mugdist-lock", "format_version": 1}
+_log = logging.getLogger(__name__)
+
+
+class Lock:
+    def __init__(self, output: Path, beside: bool = False) -> None:
+        """`beside` is for an output that appears by a rename, and so cannot hold its own lock."""
+        self._output = output
+        folder = output.resolve()
+        self._path = folder.with_name(f".{folder.name}.lock") if beside else folder / ".lock"
+
+    def is_held(self) -> bool:
+        """A quick opinion that writes nothing, and so has to trust this machine's clock."""
+        for claim in self._claims():
+            holder, touched = _read(claim)
+            alive = self._is_alive_here(holder)
+            if time.time() - touched < STALE_SECONDS if alive is None else alive:
+                return True
+        return False
+
+    def is_beating(self) -> bool:
+        """Surer than `is_held`, but may take a few seconds."""
+        seconds = 3 * HEARTBEAT_SECONDS
+        return any(_beats_within(seconds, claim, _read(claim)[1]) for claim in self._claims())
+
+    @contextlib.contextmanager
+    def held(self) -> Iterator[None]:
+        """Raises `LockedError` if another writer is alive."""
+        with folder_while_used(self._path.parent, self._output):
+            claim = self._acquire()
+            released = threading.Event()
+            heart = threading.Thread(target=self._beat, args=(claim, released), daemon=True)
+            heart.start()
+            try:
+                yield
+            finally:
+                released.set()
+                heart.join()
+                with contextlib.suppress(OSError):  # an heir may have moved in already
+                    claim.unlink()
+                    self._path.rmdir()
+
+    def _acquire(self) -> Path:
+        staging, name = staging_path(self._path), f"{secrets.token_hex(8)}.json"
+        try:
+            staging.mkdir()
+            (staging / name).write_text(json.dumps(self._describe_self()))
+            while True:
+                try:
+                    staging.rename(self._path)
+                    return self._path / name
+                except OSError as error:
+                    if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+                        raise
+                for claim in self._claims():
+                    self._require_dead(claim, own=staging / name)
+                    claim.unlink(missing_ok=True)
+                os.utime(staging / name)
+        except OSError as error:
+            raise MugdistError(f"{self._output}: cannot be written ({error.strerror})") from None
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+
+    def _require_dead(self, claim: Path, own: Path) -> None:
+        holder, touched = _read(claim)
+        alive = self._is_alive_here(holder)
+        if alive is None:
+            patience = min(STALE_SECONDS - (own.stat().st_mtime - touched), STALE_SECONDS)
+            at_first = min(patience, 2 * HEARTBEAT_SECONDS)
+            alive = _beats_within(at_first, claim, touched)
+            if not alive and (left := patience - at_first) > 0 and claim.exists():
+                _log.info("%s: waiting %.0f s to be sure its writer is dead", self._output, left)
+                alive = _beats_within(left, claim, touched)
+        if alive:
+            job = f" of Slurm job {holder['job']}" if holder.get("job") else ""
+            raise LockedError(
+                f"{self._output}: is being written by process {holder.get('pid', '?')}{job} on "
+                f"{holder.get('host', 'another machine')}; wait for it, stop it, or choose "
+                "another --out"
+            )
+
+    def _is_alive_here(self, holder: dict[str, Any]) -> bool | None:
+        """None if only its heartbeat can tell: it ran elsewhere, or this folder is a copy."""
+        if holder.get("machine") != _machine() or not isinstance(holder.get("pid"), int):
+            return None
+        if _start_time(holder["pid"]) != holder.get("started"):
+            return False
+        return True if holder.get("lock") == str(self._path) else None
+
+    def _beat(self, claim: Path, released: threading.Event) -> None:
+        while not released.wait(HEARTBEAT_SECONDS):
+            try:
+                os.utime(claim)
+            except FileNotFoundError:
+                # This process was frozen for long. Unwinding would delete the heir's files.
+                reason = "it was moved, or another writer took it over"
+                print(f"error: {self._output}: ending at once, since {reason}", file=sys.stderr)
+                os._exit(1)
+            except OSError:
+                continue  # the file server may be back for the next beat
+
+    def _claims(self) -> list[Path]:
+        try:
+            return list(self._path.iterdir())
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+
+    def _describe_self(self) -> dict[str, Any]:
+        return _FORMAT | {
+            "host": socket.gethostname(),
+            "job": os.environ.get("SLURM_JOB_ID"),
+            "machine": _machine(),
+            "pid": os.getpid(),
+            "started": _start_time(os.getpid()),
+            "lock": str(self._path),
+        }
+
+
+@contextlib.contextmanager
+def folder_while_used(folder: Path, output: Path) -> Iterator[None]:
+    """Create `folder` for `output`, and afterwards remove what was created and is still empty."""
+    created = [path for path in (folder, *folder.parents) if not path.exists()]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise MugdistError(f"{output}: cannot be created ({error.strerror})") from None
+    try:
+        yield
+    finally:
+        with contextlib.suppress(OSError):
+            for path in created:
+                path.rmdir()
+
+
+def _beats_within(seconds: float, claim: Path, touched: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        time.sleep(HEARTBEAT_SECONDS / 8)
+        if (latest := _read(claim)[1]) != touched:
+            return bool(latest)
+    return False
+
+
+def _read(claim: Path) -> tuple[dict[str, Any], float]:
+    """Who holds it, and when it was touched; 0 if it is gone."""
+    try:
+        with claim.open("rb") as file:  # opening makes NFS ask the server, where `stat` may not
+            content, touched = file.read(), os.fstat(file.fileno()).st_mtime
+    except OSError as error:
+        if error.errno not in (errno.ENOENT, errno.ESTALE):
+            raise
+        return {}, 0
+    try:
+        return dict(json.loads(content)), touched
+    except (ValueError, TypeError):
+        return {}, touched
+
+
+def _machine() -> str:
+    """Equal for two processes only if each can look up the other's id."""
+    boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return f"{boot} {Path('/proc/self/ns/pid').readlink()} {os.getuid()}"
+
+
+def _start_time(pid: int) -> str | None:
+    """In ticks since boot, which tells a process from a later one with its id. None once ended."""
+    try:
+        fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].decode().split()
+    except OSError:
+        return None
+    return None if fields[0] == "Z" else fields[19]

@@ -1,0 +1,167 @@
+"""Taking a seat among ranks that srun, mpiexec, torchrun or deepspeed has started."""
+
+import contextlib
+import hashlib
+import json
+import os
+import re
+import socket
+import time
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from torch.distributed import DistError, PrefixStore, Store
+
+from mugdist.cluster.launchers import Launch
+from mugdist.cluster.network import LOOPBACK, internal_address
+from mugdist.cluster.slurm import expand_hosts
+from mugdist.config.settings import Settings
+from mugdist.data.mpi import leave_team, require_team
+from mugdist.errors import MugdistError, ReportedElsewhereError
+from mugdist.lock import folder_while_used
+from mugdist.parallel import rendezvous
+from mugdist.parallel.devices import choose_device, choose_threads, usable_cores
+from mugdist.parallel.rendezvous import PATIENCE, Endpoint
+from mugdist.parallel.world import Seat, World, join_world
+
+# gloo has no exception class of its own.
+_LOST_CONTACT = re.compile(r"Connection (closed|reset) by peer|Broken pipe|Timed out waiting")
+_SECONDS_FOR_THE_OTHERS = 1
+
+
+class _Member(NamedTuple):
+    host: str
+    cores: str  # which of them the launcher has bound it to
+    gpus: str
+
+
+class Meeting:
+    def __init__(self, launch: Launch, store: Store, address: str | None) -> None:
+        """`address` is this node's, if that is known already."""
+        self._launch = launch
+        self._address = address
+        self._store = store
+        own = _Member(
+            socket.gethostname(),
+            str(sorted(os.sched_getaffinity(0))),
+            # Slurm may show each task its own GPU, and number each of them 0.
+            " ".join(os.environ.get(v, "") for v in ("CUDA_VISIBLE_DEVICES", "SLURM_STEP_GPUS")),
+        )
+        store.set(f"member/{launch.rank}", json.dumps(own))
+        keys = [f"member/{rank}" for rank in range(launch.size)]
+        self._members = [_Member(*json.loads(store.get(key))) for key in keys]
+        self._own = own
+
+    def join(self, settings: Settings) -> tuple[World, int]:
+        """Collective. The world, and this rank's threads."""
+        own, (_, rank, size) = self._own, self._launch
+        neighbours = {r: m for r, m in enumerate(self._members) if m.host == own.host}
+        sharing_gpus = [r for r, member in neighbours.items() if member.gpus == own.gpus]
+        on_gpus = choose_device(settings, len(sharing_gpus)) == "cuda"
+        hosts = {member.host for member in self._members}
+        seat = Seat(
+            rank,
+            size,
+            f"cuda:{sharing_gpus.index(rank)}" if on_gpus else "cpu",
+            PrefixStore("world", self._store),
+            (self._address or internal_address(hosts)) if len(hosts) > 1 else None,
+        )
+        self._require_one_kind_of_device(on_gpus)
+        sharing_cores = sum(member.cores == own.cores for member in neighbours.values())
+        return join_world(seat), choose_threads(settings, usable_cores() // sharing_cores)
+
+    def _require_one_kind_of_device(self, on_gpus: bool) -> None:
+        """gloo and NCCL would wait for each other."""
+        first = self._store.compare_set("on GPUs", "", str(on_gpus)).decode()
+        if first != str(on_gpus):
+            raise MugdistError("some ranks have a GPU and some have none; give each rank one")
+
+
+@contextlib.contextmanager
+def meeting(launch: Launch, folder: Path) -> Iterator[Meeting]:
+    """All nodes must see `folder`. An error that several ranks share is raised by one only."""
+    store = None
+    try:
+        with folder_while_used(folder, folder):
+            store, address = _open_store(launch, folder)
+            yield Meeting(launch, store, address)
+    except (MugdistError, OSError) as error:
+        is_reporter = store is None or _is_first_to_report(store, error)
+        # The launcher may kill all once one has failed, and the store ends with rank 0.
+        time.sleep(_SECONDS_FOR_THE_OTHERS * (2 if is_reporter else launch.rank == 0))
+        if is_reporter:
+            raise
+        raise ReportedElsewhereError from None
+    except RuntimeError as error:
+        if not (isinstance(error, DistError) or _LOST_CONTACT.search(str(error))):
+            raise
+        raise MugdistError(
+            f"rank {launch.rank} lost contact with the others ({str(error).splitlines()[0]}); "
+            "the same command resumes the run"
+        ) from None
+
+
+def _is_first_to_report(store: Store, error: Exception) -> bool:
+    try:
+        return store.add(f"error/{hashlib.sha256(str(error).encode()).hexdigest()}", 1) == 1
+    except DistError:
+        return True  # rank 0 has ended; better twice than never
+
+
+def _open_store(launch: Launch, folder: Path) -> tuple[Store, str | None]:
+    """And this node's address, where it had to be found before the store."""
+    if launch.launcher == "mpiexec":
+        return _meet_through_mpi(launch)
+    if launch.launcher == "srun":
+        return _meet_through_file(launch, folder)
+    store, _, _ = next(torch.distributed.rendezvous("env://", timeout=PATIENCE))
+    # torchrun keeps its store when it restarts the ranks.
+    return PrefixStore(f"mugdist/{os.environ.get('TORCHELASTIC_RESTART_COUNT')}", store), None
+
+
+def _meet_through_mpi(launch: Launch) -> tuple[Store, str]:
+    team = require_team(launch.size)
+    hosts = set(team.each(socket.gethostname))
+    address = team.each(lambda: _address_among(hosts))[team.rank]
+    store, endpoint = rendezvous.serve(address) if team.rank == 0 else (None, None)
+    shared = team.leader(lambda: endpoint)
+    leave_team()
+    assert shared
+    return store or rendezvous.connect(shared), address
+
+
+def _meet_through_file(launch: Launch, folder: Path) -> tuple[Store, str]:
+    """srun names no port, and one derived from the job's id might be taken."""
+    step = (os.environ.get(f"SLURM_{name}", "0") for name in ("JOB_ID", "RESTART_COUNT", "STEP_ID"))
+    note = folder / f".rendezvous-{'-'.join(step)}"
+    address = _address_among(expand_hosts(os.environ["SLURM_STEP_NODELIST"]))
+    if launch.rank > 0:
+        store = rendezvous.connect(_await_endpoint(note))
+        store.set(f"arrived/{launch.rank}", "")
+        return store, address
+    store, endpoint = rendezvous.serve(address)
+    try:
+        note.write_text(json.dumps(endpoint))
+        store.wait([f"arrived/{rank}" for rank in range(1, launch.size)])
+    finally:
+        note.unlink(missing_ok=True)
+    return store, address
+
+
+def _address_among(hosts: Collection[str]) -> str:
+    return internal_address(hosts) if len(hosts) > 1 else LOOPBACK
+
+
+def _await_endpoint(note: Path) -> Endpoint:
+    deadline = time.monotonic() + PATIENCE.total_seconds()
+    while time.monotonic() < deadline:
+        with contextlib.suppress(OSError, ValueError):
+            if note in note.parent.iterdir():  # listing makes NFS forget that it was missing
+                return Endpoint(*json.loads(note.read_text()))
+        time.sleep(0.1)
+    raise MugdistError(
+        f"{note.parent}: rank 0 did not show up here; all nodes must share this folder. If each "
+        "task is meant to train a model of its own, add --ranks 1"
+    )

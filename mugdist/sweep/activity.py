@@ -1,0 +1,117 @@
+"""Whether anything is working on a sweep, as seen from any machine that has its folder."""
+
+import re
+import time
+from collections import defaultdict
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from mugdist.cluster.slurm import QueuedJob, own_jobs
+from mugdist.errors import DamagedError
+from mugdist.lock import Lock
+from mugdist.storage import Manifest
+from mugdist.sweep.access import Dashboard
+from mugdist.sweep.folder import SETTLED
+
+JOB_NAME = "mugdist-sweep"  # as in slurm/sweep.sh
+DEFAULT_OUT = Path("runs/sweep")
+
+# The states in which more is to come.
+LIVE = ("pending", "starting", "running", "suspended", "ending")
+
+_SLURM_STATES = {
+    "RUNNING": "starting",
+    "CONFIGURING": "starting",
+    "COMPLETING": "ending",
+    "SUSPENDED": "suspended",
+    "STOPPED": "suspended",
+}
+
+
+class JobRecord(Manifest):
+    """The latest command that ran a sweep's trials."""
+
+    KIND = "job"
+    FORMAT_VERSION = 1
+
+    folder: str  # tells a copy of the sweep from the original
+    host: str
+    slurm_job: str | None = None
+    log: str | None = None
+    started: datetime
+    time_limit: datetime | None = None
+    concurrency: int
+    dashboard: Dashboard | None = None
+    outcome: str | None = None  # None while it runs, and for ever if it was killed
+
+
+def describe_job(sweep: Path) -> dict[str, Any] | None:
+    """The `job` of `status --json`, described in docs/sweeps.md."""
+    record = _read_record(sweep)
+    is_original = record is not None and record.folder == str(sweep.resolve())
+    known = record.slurm_job if record and is_original else None
+    queued = [job for job in own_jobs() if job.job == known or _writes_to(job, sweep)]
+    current = min(queued, key=lambda job: job.state == "PENDING", default=None)
+    is_locked = Lock(sweep).is_held()
+    if is_locked and record and record.slurm_job and current is None:
+        is_locked = Lock(sweep).is_beating()  # it has just died, or is another user's or cluster's
+    state = _SLURM_STATES.get(current.state, "pending") if current else None
+    has_started = is_locked and record is not None and record.outcome is None
+    if current and state and not (state == "starting" and has_started):
+        reason = current.reason if state == "pending" and current.reason != "None" else None
+        return _job(state, slurm_job=current.job, reason=reason)
+    if record is None:
+        return None
+    facts = {"slurm_job": record.slurm_job, "host": record.host, "log": record.log}
+    if record.outcome:
+        return _job("starting") if is_locked else _job("ended", reason=record.outcome, **facts)
+    if not is_locked:
+        return _job("dead", **facts)
+    limit, dashboard = record.time_limit, record.dashboard
+    return _job(
+        "running",
+        seconds_to_limit=limit and max(0, round(limit.timestamp() - time.time())),
+        concurrency=record.concurrency,
+        dashboard=dashboard and dashboard.model_dump(include={"url", "tunnel", "token_file"}),
+        **facts,
+    )
+
+
+def seconds_of_work_left(
+    status: dict[str, Any], per_search: int, searches: list[str]
+) -> float | None:
+    """For one trial at a time, from the pace of each search so far. None before there is any."""
+    totals: dict[str, list[float]] = defaultdict(list)
+    done: dict[str, float] = defaultdict(float)
+    for trial in status["trials"].values():
+        share = trial["step"] / trial["total_steps"] if trial["total_steps"] else 0
+        if share:
+            totals[trial["search"]].append(trial["training_seconds"] / share)
+        if trial["number"] < per_search:
+            done[trial["search"]] += 1 if trial["state"] in SETTLED else share
+    everyone = [seconds for known in totals.values() for seconds in known]
+    if not everyone:
+        return None
+    paces = {search: totals[search] or everyone for search in searches}
+    return sum((per_search - done[s]) * sum(pace) / len(pace) for s, pace in paces.items())
+
+
+def _job(state: str, **facts: object) -> dict[str, Any]:
+    keys = ("slurm_job", "host", "log", "reason", "seconds_to_limit", "concurrency", "dashboard")
+    return {"state": state} | dict.fromkeys(keys) | facts
+
+
+def _read_record(sweep: Path) -> JobRecord | None:
+    try:
+        return JobRecord.read(sweep) if JobRecord.path(sweep).exists() else None
+    except DamagedError:
+        return None  # nothing depends on it, and the next job replaces it
+
+
+def _writes_to(job: QueuedJob, sweep: Path) -> bool:
+    """For a job that has not written its record yet."""
+    if job.name != JOB_NAME:
+        return False
+    match = re.search(r" --out[ =](.*?)(?= --\w| [\w.]+=|$)", job.command)
+    return Path(job.folder, match[1] if match else DEFAULT_OUT).resolve() == sweep.resolve()

@@ -1,0 +1,132 @@
+"""The process that runs Ray on one node, and cleans up however the driver ends.
+
+It reads an `Order` and then commands on its standard input, and writes `News` to its standard
+output, a line each. Slurm carries both between nodes, so the token is on no command line.
+"""
+
+import contextlib
+import os
+import queue
+import signal
+import socket
+import sys
+import tarfile
+import threading
+from pathlib import Path
+from typing import Any, TextIO
+
+from mugdist.cluster.machine import Machine
+from mugdist.cluster.memory import OutOfMemoryWatch
+from mugdist.cluster.network import internal_address
+from mugdist.cluster.processes import adopt_orphans, describe_end, end_descendants
+from mugdist.errors import MugdistError
+from mugdist.storage import Record
+from mugdist.sweep.ray_setup import Head, logs_of, scratch_folder, started_node
+
+STOP = "stop"  # trials save and pause; also the name of the file that tells them
+DONE = "done"  # without this before the input ends, the logs are kept
+
+_SECONDS_BETWEEN_LOOKS = 0.1
+_VITAL_PROCESSES = ("gcs_server", "raylet")
+_MOST_BYTES_PER_LOG = 2**20
+
+
+class Order(Record):
+    machine: Machine
+    token: str
+    address: str | None  # None: its address toward the head
+    head: Head | None  # None: become the head
+    dashboard: tuple[str, int] | None
+    logs: Path | None  # the archive to keep them in after a failure
+
+
+class News(Record):
+    head: Head | None = None  # these three once Ray runs
+    node: str | None = None
+    scratch: Path | None = None
+    killed_for_memory: int = 0
+    error: str | None = None
+
+
+def main() -> None:
+    # Slurm sends SIGTERM to every process of a job, and Ray would end before the trials have saved.
+    # Its processes inherit this mask.
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM, signal.SIGUSR1])
+    adopt_orphans()
+    to_driver = os.fdopen(os.dup(sys.stdout.fileno()), "w")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    if not (line := sys.stdin.readline()):
+        return
+    order, is_done = Order.model_validate_json(line), False
+    with scratch_folder() as scratch:
+        try:
+            is_done = _serve(order, scratch, to_driver)
+        except Exception as error:
+            _tell(to_driver, News(error=str(error)))
+        finally:
+            end_descendants()
+            if order.logs and not is_done:
+                _keep_logs(logs_of(scratch), order.logs)
+
+
+def _serve(order: Order, scratch: Path, to_driver: TextIO) -> bool:
+    """Returns whether the driver said that all went well."""
+    commands: queue.SimpleQueue[str | None] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(commands,), daemon=True).start()
+    address = order.address or internal_address([order.head.address] if order.head else [])
+    memory, kills = OutOfMemoryWatch(), 0
+    with started_node(
+        scratch, order.machine, address, order.token, order.head, order.dashboard
+    ) as node:
+        head = Head(address, int(node.gcs_address.rpartition(":")[2]))
+        _tell(to_driver, News(head=order.head or head, node=node.node_id, scratch=scratch))
+        while True:
+            try:
+                command = commands.get(timeout=_SECONDS_BETWEEN_LOOKS)
+            except queue.Empty:
+                command = ""
+            if command == STOP or signal.SIGTERM in signal.sigpending():
+                (scratch / STOP).touch()
+            if memory.kills > kills:
+                kills = memory.kills
+                _tell(to_driver, News(killed_for_memory=kills))
+            if command in (DONE, None):
+                return command == DONE
+            _require_alive(node)
+
+
+def _listen(commands: "queue.SimpleQueue[str | None]") -> None:
+    for line in sys.stdin:
+        commands.put(line.strip())
+    commands.put(None)
+
+
+def _require_alive(node: Any) -> None:
+    for name, process in node.dead_processes():
+        if name in _VITAL_PROCESSES:
+            raise MugdistError(f"Ray's {name} {describe_end(process.returncode)}")
+
+
+def _tell(to_driver: TextIO, news: News) -> None:
+    with contextlib.suppress(OSError):  # the driver is gone, which the input will show
+        os.write(to_driver.fileno(), f"{news.model_dump_json()}\n".encode())
+
+
+def _keep_logs(logs: Path, archive: Path) -> None:
+    """The end of each, in one file, since a quota may count files as well as bytes."""
+    try:
+        archive.parent.mkdir(exist_ok=True)
+        with tarfile.open(archive, "w:gz") as packed:
+            for path in sorted(filter(Path.is_file, logs.rglob("*"))):
+                entry = packed.gettarinfo(path, str(path.relative_to(logs)))
+                with path.open("rb") as file:
+                    entry.size -= file.seek(max(0, entry.size - _MOST_BYTES_PER_LOG))
+                    packed.addfile(entry, file)
+    except OSError as error:
+        archive.unlink(missing_ok=True)
+        print(f"warning: Ray's logs on {socket.gethostname()} are lost ({error})", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    main()
+    os._exit(0)  # the thread that listens would keep the interpreter from closing its input

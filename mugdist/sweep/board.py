@@ -1,0 +1,89 @@
+"""Showing trials on Ray's dashboard, which has no page for them.
+
+An actor's name and repr are fixed when it starts, and the actors that train are reused. So each
+running trial has a card: an idle actor that is replaced as the trial advances.
+"""
+
+import contextlib
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import ray
+from ray.util.metrics import Gauge
+
+from mugdist.config.space import describe_point
+from mugdist.config.sweep import Search
+from mugdist.sweep.folder import TrialRecord
+
+# A new card costs half a second of a core, and leaves a dead row behind.
+_CARDS_BY_PROGRESS = 20
+_SECONDS_BETWEEN_CARDS = 5
+
+
+class _Shown(NamedTuple):
+    actor: Any
+    stage: tuple[int, int]
+    since: float
+
+
+class Board:
+    def __init__(self, searches: Mapping[str, Search], ray_logs: Path) -> None:
+        class TrialCard:  # local, so that its process need not import this package
+            def __init__(self, text: str) -> None:
+                self._text = text
+
+            def __repr__(self) -> str:
+                return self._text
+
+            def appear(self) -> None:
+                """Ray keeps an actor until its calls are done, even without a handle."""
+
+        self._card: Any = ray.remote(num_cpus=0)(TrialCard)
+        self._searches = searches
+        self._log = ray_logs / "trials.log"
+        self._shown: dict[str, _Shown] = {}
+        self._progress = Gauge("mugdist_progress", "Share of a trial's steps", ("trial",))
+        self._loss = Gauge("mugdist_loss", "Per example", ("trial",))
+        self._accuracy = Gauge("mugdist_accuracy", "PLANE validation", ("trial", "configuration"))
+
+    def show(self, trial: TrialRecord) -> None:
+        latest = trial.evaluations[-1].accuracies if trial.evaluations else {}
+        compositions = self._searches[trial.search].compositions
+        scores = {f"{trial.search}-{name}": latest.get(name) for name in compositions}
+        self._measure(trial, scores)
+        progress = f"{trial.progress:.0%}" if trial.state == "running" else trial.state
+        # With spaces that do not break, the narrow column puts one score on each line.
+        parts = [
+            describe_point(trial.point),
+            *(name if x is None else f"{name} {100 * x:.1f}" for name, x in scores.items()),
+        ]
+        with contextlib.suppress(OSError), self._log.open("a") as log:
+            when = trial.updated.strftime("%H:%M:%S")
+            print(when, trial.name, progress, f"step {trial.step:,}", *parts, sep="  ", file=log)
+        text = " ".join(part.replace(" ", "\N{NO-BREAK SPACE}") for part in parts)
+        self._replace_card(trial, f"{trial.name} {progress}", text)
+
+    def _replace_card(self, trial: TrialRecord, name: str, text: str) -> None:
+        stage = int(trial.progress * _CARDS_BY_PROGRESS), len(trial.evaluations)
+        old, now = self._shown.get(trial.name), time.monotonic()
+        is_running = trial.state == "running"
+        if is_running and old and (old.stage == stage or now - old.since < _SECONDS_BETWEEN_CARDS):
+            return
+        # A namespace for each, since the old card may still hold the same name.
+        actor = self._card.options(name=name, namespace=f"card-{now}").remote(text)
+        actor.appear.remote()
+        if is_running:
+            self._shown[trial.name] = _Shown(actor, stage, now)
+        else:
+            self._shown.pop(trial.name, None)
+
+    def _measure(self, trial: TrialRecord, scores: Mapping[str, float | None]) -> None:
+        tags = {"trial": trial.name}
+        self._progress.set(trial.progress, tags)
+        if trial.loss is not None:
+            self._loss.set(trial.loss, tags)
+        for name, accuracy in scores.items():
+            if accuracy is not None:
+                self._accuracy.set(accuracy, tags | {"configuration": name})

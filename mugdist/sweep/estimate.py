@@ -1,0 +1,145 @@
+"""`sweep --dry-run`: what a sweep would run, and the disk and time that it needs."""
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import psutil
+import torch
+
+from mugdist.config.settings import Graph, GraphSettings, Settings
+from mugdist.config.space import Point
+from mugdist.config.sweep import SweepDefinition
+from mugdist.data.dataset import Dataset
+from mugdist.parallel.devices import DeviceType, choose_device
+from mugdist.parallel.world import Seat, join_world
+from mugdist.sweep.folder import SETTLED, SweepFolder, SweepManifest, TrialRecord, trial_name
+from mugdist.sweep.resources import table_bytes
+from mugdist.sweep.run import check_inputs, require_resumable
+from mugdist.sweep.search import blind_points
+from mugdist.train.checkpoint import KEPT, CheckpointStore
+from mugdist.train.schedule import Schedule
+from mugdist.train.trainer import Trainer
+
+_SECONDS_PER_TIMING = 0.3
+
+
+class PlannedTrial(NamedTuple):
+    name: str
+    search: str
+    point: Point
+    state: str
+    steps: int
+    checkpoint_bytes: int
+    seconds_left: float | None  # on one device; None if its table does not fit this machine
+
+
+class Estimate(NamedTuple):
+    trials: list[PlannedTrial]
+    device: str  # the one that was timed
+    kept_bytes: int  # at most, once the sweep has finished
+    running_bytes: int  # at most, for each trial while it runs
+    adapts: bool  # whether the points or lengths of trials depend on results
+
+
+def estimate(
+    definition: SweepDefinition, dataset_folder: Path, benchmarks: Path, out: Path
+) -> Estimate:
+    """Writes nothing. Times a few real steps of each architecture and graph on this machine."""
+    dataset = Dataset(dataset_folder)
+    wanted, _ = check_inputs(definition, dataset, benchmarks)
+    records: dict[str, TrialRecord] = {}
+    if SweepManifest.path(out).exists():
+        require_resumable(out, wanted)
+        records = {trial.name: trial for trial in SweepFolder(out).read_trials()}
+
+    planned = {}
+    for search in definition.searches():
+        for number, point in enumerate(blind_points(definition)):
+            name = trial_name(search.name, number)
+            point = records[name].point if name in records else point
+            planned[name] = search, point, definition.trial_settings(search, point)
+    device = choose_device(definition.settings.replace({"device": "auto"}), 1)
+    device = "cpu" if definition.settings.device == "cpu" else device
+    pace = _Pace(dataset, device, [settings for *_, settings in planned.values()])
+
+    trials, sizes = [], defaultdict(list)
+    for name, (search, point, settings) in planned.items():
+        steps, record = Schedule(settings, dataset.examples).total, records.get(name)
+        left = (
+            0 if record and record.state in SETTLED else 1 - (record.step / steps if record else 0)
+        )
+        seconds, size = pace.seconds(settings), table_bytes(dataset.manifest.words, settings.dim)
+        state = record.state if record else "pending"
+        seconds = None if seconds is None else left * seconds
+        trials.append(PlannedTrial(name, search.name, point, state, steps, size, seconds))
+        sizes[search].append(size)
+    return Estimate(
+        trials,
+        torch.cuda.get_device_name(0) if device == "cuda" else "one CPU core",
+        # Each composition may have a leader of its own.
+        sum(sum(sorted(each)[-len(search.compositions) :]) for search, each in sizes.items()),
+        (KEPT + 1) * max(trial.checkpoint_bytes for trial in trials),
+        definition.adapts_to_plane,
+    )
+
+
+class _Pace:
+    """Seconds per example. The lightest and heaviest settings are timed, the rest interpolated."""
+
+    def __init__(self, dataset: Dataset, device: DeviceType, trials: Sequence[Settings]) -> None:
+        self._dataset = dataset
+        self._device = device
+        kinds: dict[tuple[str, Graph, str], dict[int, Settings]] = defaultdict(dict)
+        for settings in filter(self._fits, trials):
+            for graph in settings.graphs:
+                kinds[_kind(settings, graph)][_work(settings, settings.of(graph))] = settings
+        self._timings = {
+            kind: {work: self._time(each[work], kind[1]) for work in sorted({min(each), max(each)})}
+            for kind, each in kinds.items()
+        }
+
+    def seconds(self, settings: Settings) -> float | None:
+        """Of a whole training."""
+        if not self._fits(settings):
+            return None
+        total = 0.0
+        for graph in settings.graphs:
+            timings, own = self._timings[_kind(settings, graph)], settings.of(graph)
+            each = np.interp(_work(settings, own), list(timings), list(timings.values()))
+            total += float(each) * own.epochs * self._dataset.examples[graph]
+        return total
+
+    def _fits(self, settings: Settings) -> bool:
+        on_gpu = self._device == "cuda"
+        free = torch.cuda.mem_get_info()[0] if on_gpu else psutil.virtual_memory().available
+        return bool(table_bytes(self._dataset.manifest.words, settings.dim) < free / 2)
+
+    def _time(self, settings: Settings, graph: Graph) -> float:
+        endless = {"method": "kge" if graph == "kg" else "syg", "epochs": 10**6}
+        # At these rates nothing diverges, and a step costs the same.
+        settings = settings.replace(endless | {"lr": 1e-3, "bias_lr": 1e-3, "relation_lr": 1e-3})
+        settings = settings.model_copy(update={"checkpoint_seconds": math.inf})
+        world = join_world(Seat(device="cuda:0" if self._device == "cuda" else "cpu"))
+        with closing(
+            Trainer(world, self._dataset, settings, 1, CheckpointStore(Path()))
+        ) as trainer:
+            list(trainer.train(1))  # compiles, and reads the first shard
+            began, examples = time.monotonic(), 0
+            while time.monotonic() - began < _SECONDS_PER_TIMING:
+                examples += sum(done.examples for done in trainer.train(trainer.step + 1))
+            return (time.monotonic() - began) / examples
+
+
+def _kind(settings: Settings, graph: Graph) -> tuple[str, Graph, str]:
+    return settings.architecture, graph, settings.of(graph).sampler
+
+
+def _work(settings: Settings, own: GraphSettings) -> int:
+    """Proportional to the arithmetic of one example."""
+    return settings.dim * (own.pool if own.sampler == "shared" else own.negatives)

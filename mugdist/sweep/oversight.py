@@ -1,0 +1,119 @@
+"""What the driver does about each event of a running sweep: news, crashes, signals, lost nodes."""
+
+import logging
+import re
+import time
+from collections.abc import Callable, Iterable
+
+from mugdist.cluster.machine import Machine
+from mugdist.cluster.memory import OUT_OF_MEMORY_REMEDY
+from mugdist.errors import DiskFullError, MugdistError, NodeLostError, StoppedError
+from mugdist.sweep.curves import Curves
+from mugdist.sweep.folder import TrialRecord
+from mugdist.sweep.ledger import Ledger
+from mugdist.sweep.ray_cluster import RayCluster
+from mugdist.sweep.resources import seats_for
+from mugdist.sweep.worker import Job, Notice
+
+_SECONDS_BETWEEN_ROLL_CALLS = 2
+_SECONDS_FOR_A_CAUSE_TO_ARRIVE = 0.5
+# Ray's list of guesses, or another rank's broken connection.
+_SIGNS_OF_A_KILL = re.compile(r"The actor (died|\w+ is unavailable)|(closed|reset) by peer")
+_log = logging.getLogger(__name__)
+
+
+class Oversight:
+    def __init__(
+        self,
+        ledger: Ledger,
+        job: Job,
+        cluster: RayCluster | None = None,
+        show: Callable[[TrialRecord], None] | None = None,
+    ) -> None:
+        self._ledger = ledger
+        self._job = job
+        self._cluster = cluster
+        self._show = show or (lambda _: None)
+        self._curves = Curves(job.sweep)
+        self._halt: MugdistError | None = None
+        self._lost: set[Machine] = set()
+        self._next_roll_call = 0.0
+        self._kills_at_start: dict[str, int] = {}
+
+    def start_next(self) -> TrialRecord | None:
+        if self._is_stopping:
+            return None
+        trial = self._ledger.start_next()
+        self._kills_at_start[trial.name] = self._killed_for_memory
+        self._show(trial)
+        return trial
+
+    def report(self, trial: TrialRecord, notices: Iterable[Notice]) -> bool:
+        """Returns whether the trial goes on."""
+        for level, message in notices:
+            _log.log(level, "%s: %s", trial.name, message)
+        if trial.state == "paused" and trial.error:
+            # Every other trial would train up to its checkpoint and fail there too.
+            self._halt = self._halt or DiskFullError(trial.error)
+        if trial.state == "paused":  # then only its own node may have been told
+            self._ask_to_stop()
+        goes_on = self._ledger.report(trial)
+        self._curves.add(trial)
+        self._show(self._ledger.trial(trial.name))
+        return goes_on
+
+    def retry(self, name: str, error: str) -> None:
+        cause = self._explain(name, error).splitlines()[-1]
+        _log.warning("%s crashed, and goes on from its checkpoint: %s", name, cause)
+
+    def fail(self, name: str, error: str) -> None:
+        self._ledger.fail(name, self._explain(name, error))
+        self._show(self._ledger.trial(name))
+
+    def look_around(self, is_any_running: bool) -> None:
+        """Raises if the sweep must end here. Tune would wait for ever to place its trials."""
+        if self._is_stopping and not is_any_running and not self._ledger.is_complete:
+            message = "stopped, with running trials saved; the same command resumes"
+            raise self._halt or StoppedError(message)
+        if self._cluster and time.monotonic() >= self._next_roll_call:
+            self._call_the_roll(self._cluster)
+            self._next_roll_call = time.monotonic() + _SECONDS_BETWEEN_ROLL_CALLS
+
+    def _call_the_roll(self, cluster: RayCluster) -> None:
+        lost = {m: cause for m, cause in cluster.lost().items() if m not in self._lost}
+        if not lost:
+            return
+        self._lost |= lost.keys()
+        cluster.has_failures = True
+        what = ", ".join(f"{m.name or 'this machine'} ({cause})" for m, cause in lost.items())
+        resources = self._job.resources
+        seats = [seats_for(m, resources.threads) for m in cluster.machines if m not in self._lost]
+        room = max(seats, default=0) if self._job.on_one_node else sum(seats)
+        if cluster.machines[0] in self._lost or room < resources.ranks:
+            raise NodeLostError(f"lost {what}, which the trials need; the same command resumes")
+        _log.warning("lost %s; the sweep goes on with the other nodes", what)
+
+    def _explain(self, name: str, error: str) -> str:
+        """`error` with its cause as the last line."""
+        if self._cluster:
+            self._cluster.has_failures = True
+        if not _SIGNS_OF_A_KILL.search(error):
+            return error
+        time.sleep(_SECONDS_FOR_A_CAUSE_TO_ARRIVE)
+        if self._killed_for_memory > self._kills_at_start[name]:
+            return f"{error}\na rank ran out of memory; {OUT_OF_MEMORY_REMEDY}"
+        return f"{error}\na rank's process was killed, or its node was lost"
+
+    @property
+    def _killed_for_memory(self) -> int:
+        return self._cluster.killed_for_memory if self._cluster else 0
+
+    @property
+    def _is_stopping(self) -> bool:
+        return bool(self._cluster and self._cluster.is_stopping) or self._job.stop_file.exists()
+
+    def _ask_to_stop(self) -> None:
+        if self._cluster:
+            self._cluster.ask_to_stop()
+        else:
+            self._job.stop_file.touch()

@@ -1,0 +1,245 @@
+"""A private Ray cluster as its driver sees it: one agent per node, this machine's first."""
+
+import contextlib
+import logging
+import os
+import secrets
+import socket
+import subprocess
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from types import TracebackType
+from typing import Self
+
+from mugdist.cluster import steps
+from mugdist.cluster.machine import Machine
+from mugdist.cluster.memory import OUT_OF_MEMORY_REMEDY
+from mugdist.cluster.network import LOOPBACK, internal_address
+from mugdist.cluster.slurm import Node
+from mugdist.errors import MugdistError, StoppedError
+from mugdist.sweep import agent
+from mugdist.sweep.agent import DONE, STOP, News, Order
+from mugdist.sweep.ray_setup import Head, connected
+
+_SECONDS_TO_START = 300  # a cold import from a network file system can take minutes
+_SECONDS_FOR_A_WORKER = 120
+_SECONDS_TO_END = 10
+_FAILURES_WHOSE_LOGS_ARE_KEPT = 3
+_log = logging.getLogger(__name__)
+
+
+class _Agent:
+    def __init__(self, machine: Machine, node: Node | None, environment: Mapping[str, str]) -> None:
+        """`node` is None for this machine."""
+        self.machine = machine
+        self.name = machine.name or socket.gethostname()
+        self.started: News | None = None
+        self.error: str | None = None
+        self.killed_for_memory = 0
+        command = steps.python_module(agent.__name__)
+        if node:
+            command = steps.srun({node: 1}, command, gpus=bool(machine.gpus))
+        self._process = steps.start(
+            command, environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        )
+        self._listener = threading.Thread(target=self._listen, daemon=True)
+        self._listener.start()
+
+    @property
+    def has_ended(self) -> bool:
+        return self.error is not None or not self._listener.is_alive()
+
+    def tell(self, line: str) -> None:
+        assert self._process.stdin
+        # Unbuffered, so that a signal handler may call this.
+        with contextlib.suppress(OSError, ValueError):
+            os.write(self._process.stdin.fileno(), f"{line}\n".encode())
+
+    def await_start(self, deadline: float) -> News:
+        while self.started is None:
+            if self.has_ended or time.monotonic() > deadline:
+                cause = self.error or ("see above" if self.has_ended else "no answer")
+                raise MugdistError(f"Ray did not start on {self.name} ({cause})")
+            time.sleep(0.05)
+        return self.started
+
+    def dismiss(self) -> None:
+        assert self._process.stdin
+        self._process.stdin.close()
+
+    def await_end(self, deadline: float) -> None:
+        try:
+            self._process.wait(max(0, deadline - time.monotonic()))
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
+
+    def _listen(self) -> None:
+        assert self._process.stdout
+        with self._process.stdout as lines:
+            for line in lines:
+                if not line.startswith("{"):
+                    continue  # a site's task prolog may print
+                news = News.model_validate_json(line)
+                if news.head:
+                    self.started = news
+                if news.killed_for_memory:
+                    self.killed_for_memory = news.killed_for_memory
+                    _log.warning("%s ran out of memory; %s", self.name, OUT_OF_MEMORY_REMEDY)
+                self.error = self.error or news.error
+
+
+class RayCluster:
+    """Inside its block, this process is the cluster's driver, and may import Ray."""
+
+    def __init__(
+        self,
+        machines: Sequence[Machine],
+        nodes: Sequence[Node] = (),
+        dashboard: tuple[str, int] | None = None,
+        logs: Path | None = None,
+        threads: int = 1,
+    ) -> None:
+        """`nodes` are Slurm's, for `machines` in order. `logs` receives Ray's after a failure."""
+        self.token = secrets.token_hex(32)
+        self.has_failures = False  # set it to keep the logs
+        self.is_stopping = False
+        self.machines = machines
+        self._remote = [None, *nodes[1:]]
+        self._dashboard = dashboard
+        self._logs = logs
+        # A site's OMP_NUM_THREADS is meant for the whole node.
+        pools = ("OMP", "MKL", "OPENBLAS", "NUMBA")
+        self._environment = {f"{pool}_NUM_THREADS": str(threads) for pool in pools}
+        self._agents: list[_Agent] = []
+        self._stack = contextlib.ExitStack()
+
+    def __enter__(self) -> Self:
+        with self._stack as stack:
+            stack.push(self._shut_down)
+            head = self._start()
+            stack.enter_context(connected(head, self.scratch))
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        at: TracebackType | None,
+    ) -> None:
+        self._stack.__exit__(kind, error, at)
+
+    @property
+    def scratch(self) -> Path:
+        """This machine's."""
+        started = self._agents[0].started
+        assert started
+        assert started.scratch
+        return started.scratch
+
+    @property
+    def killed_for_memory(self) -> int:
+        return sum(each.killed_for_memory for each in self._agents)
+
+    def ask_to_stop(self) -> None:
+        """Every trial saves and pauses. Safe in a signal handler."""
+        self.is_stopping = True
+        for each in self._agents:
+            if each.started:
+                each.tell(STOP)
+
+    def require_visible(self, *paths: Path) -> None:
+        """From a worker on every node. Ray would wait for ever for workers that cannot start."""
+        import ray
+        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+        def find_missing() -> list[Path]:
+            return [path for path in paths if not path.exists()]
+
+        look = ray.remote(num_cpus=0)(find_missing)
+        answers = {
+            each.name: look.options(
+                scheduling_strategy=NodeAffinitySchedulingStrategy(each.started.node, soft=False)
+            ).remote()
+            for each in self._agents
+            if each.started and each.started.node
+        }
+        for name, answer in answers.items():
+            try:
+                missing = ray.get(answer, timeout=_SECONDS_FOR_A_WORKER)
+            except ray.exceptions.RayError:
+                raise MugdistError(f"Ray starts no worker on {name}; see raylet.err") from None
+            if missing:
+                raise MugdistError(f"{missing[0]}: not on {name}; use a folder that nodes share")
+
+    def lost(self) -> dict[Machine, str]:
+        """The machines that have left the cluster, and why."""
+        lost = {a.machine: a.error or "its agent ended" for a in self._agents if a.has_ended}
+        if self.machines[0] in lost or len(self._agents) == 1:
+            return lost
+        import ray
+
+        alive = {node["NodeID"] for node in ray.nodes() if node["Alive"]}
+        silent = [a.machine for a in self._agents if a.started and a.started.node not in alive]
+        return dict.fromkeys(silent, "it does not answer") | lost
+
+    def _start(self) -> Head:
+        for machine, node in zip(self.machines, self._remote, strict=True):
+            self._agents.append(_Agent(machine, node, self._environment))
+        first, *others = self._agents
+        address = internal_address([a.name for a in others]) if others else LOOPBACK
+        stamp = datetime.now(UTC).strftime("%Y-%m-%d-%H%M%S")
+        deadline = time.monotonic() + _SECONDS_TO_START
+
+        def order(to: _Agent, head: Head | None) -> str:
+            return Order(
+                machine=to.machine,
+                token=self.token,
+                address=None if head else address,
+                head=head,
+                dashboard=None if head else self._dashboard,
+                logs=self._logs and self._logs / f"{stamp}.{to.name}.tar.gz",
+            ).model_dump_json()
+
+        first.tell(order(first, None))
+        head = first.await_start(deadline).head
+        assert head
+        self._require_no_stop()
+        for other in others:
+            other.tell(order(other, head))
+        for other in others:
+            other.await_start(deadline)
+        self._require_no_stop()
+        return head
+
+    def _require_no_stop(self) -> None:
+        if self.is_stopping:
+            raise StoppedError("stopped before any trial ran; the same command resumes")
+
+    def _shut_down(self, kind: object, error: BaseException | None, at: object) -> None:
+        was_asked = isinstance(error, StoppedError | KeyboardInterrupt)
+        has_failed = self.has_failures or (error is not None and not was_asked)
+        deadline = time.monotonic() + _SECONDS_TO_END
+        for group in (self._agents[1:], self._agents[:1]):  # the others need the head to leave
+            for each in group:
+                if each.started and not has_failed:
+                    each.tell(DONE)
+                each.dismiss()
+            for each in group:
+                each.await_end(deadline)
+            deadline = time.monotonic() + _SECONDS_TO_END
+        if has_failed and self._logs and self._logs.exists():
+            _log.info("Ray's logs are in %s", self._logs)
+            _prune_logs(self._logs)
+
+
+def _prune_logs(folder: Path) -> None:
+    archives = list(folder.glob("*.tar.gz"))
+    stamps = sorted({path.name.partition(".")[0] for path in archives})
+    for path in archives:
+        if path.name.partition(".")[0] not in stamps[-_FAILURES_WHOSE_LOGS_ARE_KEPT:]:
+            path.unlink()

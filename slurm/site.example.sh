@@ -1,0 +1,16 @@
+# shellcheck shell=bash
+# Copy this to slurm/site.sh. Every job script runs it first, and all nodes inherit what it exports.
+
+# module load python/3.11 openmpi
+
+# The Python that has mugdist, if not the checkout's .venv:
+# export MUGDIST_PYTHON=$HOME/envs/mugdist/bin/python
+
+# The login node as your own computer knows it, for the dashboard's tunnel: [USER@]HOST[:PORT]
+# export MUGDIST_LOGIN=login.example.org
+
+# The network between nodes, if the automatic choice is not the fast one:
+# export GLOO_SOCKET_IFNAME=ib0 NCCL_SOCKET_IFNAME=ib0
+
+# One of `srun --mpi=list`, if `sbatch slurm/smoke.sh` finds that MPI's tasks do not meet:
+# export SLURM_MPI_TYPE=pmix

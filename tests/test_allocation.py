@@ -1,0 +1,152 @@
+"""What is made of Slurm's answers, for kinds of cluster that the test cluster is not."""
+
+import getpass
+import shlex
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mugdist.batch.preparation import Sources, check_sources
+from mugdist.cluster.machine import Machine
+from mugdist.cluster.slurm import Allocation, Node
+from mugdist.config.settings import Settings
+from mugdist.config.sweep import SweepDefinition
+from mugdist.errors import MugdistError
+from mugdist.sweep.access import tunnel
+from mugdist.sweep.activity import seconds_of_work_left
+from mugdist.sweep.resources import lay_out, table_bytes
+
+GIB = 2**30
+ANSWER = """JobId=8 ArrayJobId=7 JobName=other
+     Nodes=elsewhere CPU_IDs=0 Mem=100 GRES=
+JobId=7 ArrayJobId=7 JobName=my Requeue=0 job
+   Account=nlp QOS=(null) Requeue=1 Restarts=2
+   TimeLimit=1-00:00:00 EndTime=1800000000 Partition=gpu
+   BatchHost=g10 NumNodes=4
+   JOB_GRES=gpu:a100:7
+     Nodes=g[09-10] CPU_IDs=0-3,8 Mem=2048 GRES=gpu:a100:2(IDX:0,3),nic:1(IDX:0)
+     Nodes=mixed CPU_IDs=5 Mem=0 GRES=gpu:1g.5gb:1(IDX:0),gpu:v100(CNT:2),gpumem:9(CNT:9)
+     Nodes=plain CPU_IDs=0-1 Mem=1 GRES=
+   WorkDir=/home/a b
+   TresPerNode=gres/gpu:a100:2
+"""
+
+
+def test_an_allocation_is_read_node_by_node():
+    job = Allocation.parse("7", ANSWER)
+    assert job.nodes == (
+        Node("g10", 5, 2, 2 * GIB),
+        Node("g09", 5, 2, 2 * GIB),
+        Node("mixed", 1, 3, None),
+        Node("plain", 2, 0, None),
+    )
+    assert (job.ends, job.fields["Requeue"]) == (1800000000, "1")
+
+
+def test_the_resubmission_keeps_the_users_text_as_text(monkeypatch):
+    monkeypatch.setenv("SLURM_SUBMIT_DIR", "/home/a b")
+    script = ["slurm/sweep.sh", "space.lr=[0.1, 0.2]", "--out", "$(it's); x"]
+    words = shlex.split(Allocation.parse("7", ANSWER).resubmission(script))
+    assert words[:4] == ["cd", "/home/a b", "&&", "sbatch"]
+    assert {"--account=nlp", "--time=1-00:00:00", "--gres=gpu:a100:2"} <= set(words)
+    assert words[-4:] == script
+
+
+@pytest.mark.parametrize(
+    ("variables", "address", "route"),
+    [
+        ({}, "127.0.0.1", "-J me@login3 me@g10"),
+        (
+            {"SSH_CONNECTION": "192.0.2.9 5 192.0.2.1 2222"},
+            "127.0.0.1",
+            "-J me@192.0.2.1:2222 me@g10",
+        ),
+        ({"SSH_CONNECTION": "192.0.2.9 5 192.0.2.1 2222"}, "10.0.0.5", "ssh://me@192.0.2.1:2222"),
+        ({"MUGDIST_LOGIN": "x@hpc.example"}, "10.0.0.5", "x@hpc.example"),
+    ],
+)
+def test_the_tunnel_goes_through_the_login_node(monkeypatch, variables, address, route):
+    monkeypatch.setattr("os.environ", {"SLURM_SUBMIT_HOST": "login3"} | variables)
+    monkeypatch.setattr(getpass, "getuser", lambda: "me")
+    assert tunnel(address, 99, "g10") == f"ssh -N -L 99:{address}:99 {route}"
+
+
+def gpu_node(gpus, cores=32):
+    return Machine(cores, gpus, 40 * GIB, 256 * GIB, "node")
+
+
+def cpu_node(cores, gib):
+    return Machine(cores, 0, gib * GIB, gib * GIB, "node")
+
+
+def define(threads=None, **options):
+    return SweepDefinition(settings=Settings(threads=threads), space={}, **options)
+
+
+@pytest.mark.parametrize(
+    ("machines", "options", "words", "trials", "expected", "on_one_node"),
+    [
+        ([gpu_node(4)] * 2, {}, 10**5, 100, ("cuda", 1, 8, 8), True),
+        ([gpu_node(3)] * 2, {"ranks": 2}, 10**5, 100, ("cuda", 2, 8, 2), True),
+        ([gpu_node(4)] * 2, {}, 10**5, 1, ("cuda", 4, 8, 1), True),
+        ([gpu_node(2)] * 4, {"ranks": 4}, 10**5, 100, ("cuda", 4, 8, 2), False),
+        ([gpu_node(2)] * 2, {}, 12 * 10**7, 100, ("cuda", 4, 8, 1), False),
+        ([cpu_node(8, 64), gpu_node(2)], {}, 10**5, 100, ("cuda", 1, 8, 2), True),
+        ([cpu_node(32, 4)], {}, 10**5, 100, ("cpu", 1, 8, 2), True),
+        ([cpu_node(8, 16)] * 2, {}, 2 * 10**7, 100, ("cpu", 2, 8, 1), False),
+    ],
+)
+def test_laying_out_nodes(machines, options, words, trials, expected, on_one_node):
+    layout = lay_out(machines, define(**options), words, trials)
+    assert (layout.resources, layout.on_one_node) == (expected, on_one_node)
+
+
+@given(
+    st.lists(st.builds(cpu_node, st.integers(1, 16), st.integers(1, 64)), min_size=1, max_size=4)
+    | st.lists(st.builds(gpu_node, st.integers(1, 4), st.integers(1, 16)), min_size=1, max_size=4),
+    st.none() | st.integers(1, 6),
+    st.none() | st.integers(1, 4),
+    st.sampled_from([10**3, 10**7, 10**8]),
+    st.integers(1, 50),
+)
+def test_a_layout_never_promises_more_than_ray_can_place(machines, ranks, threads, words, trials):
+    try:
+        resources, offered, on_one_node = lay_out(
+            machines, define(threads, ranks=ranks), words, trials
+        )
+    except MugdistError as error:
+        assert "one trial needs" in str(error)  # noqa: PT017
+        return
+    seats = [machine.cores // resources.threads for machine in offered]
+    placeable = (
+        sum(n // resources.ranks for n in seats) if on_one_node else sum(seats) // resources.ranks
+    )
+    assert 1 <= resources.concurrency <= min(placeable, trials)
+    assert (resources.ranks, resources.threads) == (
+        ranks or resources.ranks,
+        threads or resources.threads,
+    )
+    for machine, count in zip(machines, seats, strict=True):
+        assert count * resources.threads <= machine.cores
+        assert count <= (machine.gpus or count)
+        assert count * table_bytes(words, 128) / resources.ranks <= machine.memory * (
+            machine.gpus or 1
+        )
+
+
+def test_work_left_follows_each_searchs_pace():
+    def trial(search, number, state, step, seconds):
+        return locals() | {"total_steps": 100, "training_seconds": seconds}
+
+    trials = [trial("a", 0, "finished", 100, 10), trial("b", 0, "running", 50, 15)]
+    status = {"trials": dict(enumerate(trials))}
+    assert seconds_of_work_left(status, 2, ["a", "b", "c"]) == 10 + 1.5 * 30 + 2 * 20
+    assert seconds_of_work_left({"trials": {}}, 2, ["a"]) is None
+
+
+def test_a_dataset_from_other_files_is_not_taken_for_the_one_asked_for(language, dataset):
+    check_sources(Sources(Path("data"), language.kg, [language.corpus]), dataset.folder)
+    with pytest.raises(MugdistError, match="was prepared from other files"):
+        check_sources(Sources(Path("data"), language.kg, []), dataset.folder)

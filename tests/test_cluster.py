@@ -1,0 +1,339 @@
+"""The real job scripts on a real two-node Slurm, as an unprivileged user."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import signal
+import stat
+import subprocess
+import tarfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from cluster import NODES, PROGRAMS, Cluster, Job
+from support import (
+    ONE_SEARCH,
+    SMALL,
+    assert_as_if_unbroken,
+    folder_bytes,
+    is_rank,
+    make_dataset,
+    newest_step,
+    status_of,
+    wait_until,
+)
+
+from mugdist.cluster.slurm import expand_hosts
+from mugdist.data.dataset import Dataset
+from mugdist.train.checkpoint import Checkpoint
+
+SWEEP = ["slurm/sweep.sh", "tune/workstation.yaml", *SMALL, *ONE_SEARCH]
+ENDLESS = ["kg.epochs=1000000", "checkpoint_seconds=1"]
+
+
+@pytest.fixture(scope="module")
+def booted(language, finished_run, tmp_path_factory):  # the run has compiled the kernels
+    path = f"{os.environ['PATH']}:/usr/sbin"
+    lacking = [name for name in (*PROGRAMS, "chromium") if not shutil.which(name, path=path)]
+    if not lacking and subprocess.run(["unshare", "--net", "--pid", "--fork", "true"]).returncode:
+        lacking = ["root, for namespaces"]
+    if lacking:
+        give_up = pytest.fail if os.environ.get("MUGDIST_TEST_CLUSTER") else pytest.skip
+        give_up(f"the test cluster needs {', '.join(lacking)}")
+    cluster = Cluster(tmp_path_factory.mktemp("home"))
+    try:
+        cluster.adopt(language.kg, "data/wn18rr")
+        cluster.adopt(language.corpus, "data/parsed/part-00.conllu")
+        cluster.adopt(language.benchmarks, "data/benchmarks")
+        cluster.adopt(Path(__file__).with_name("cluster") / "browse.py", "browse.py")
+        yield cluster
+    finally:
+        cluster.close()
+
+
+@pytest.fixture
+def bare(booted):
+    """Without a dataset. Every test must leave the nodes clean, having contacted nobody."""
+    yield booted
+    booted.run("scancel", "--me")
+    booted.wait_until_idle()
+    (booted.checkout / "slurm/site.sh").unlink(missing_ok=True)
+    shutil.rmtree(booted.checkout / "runs", ignore_errors=True)
+    assert booted.packets_sent_outside() == [0, 0]
+    for node in NODES:
+        wait_until(lambda node=node: not booted.processes(node))
+        assert "mug" not in booted.run("ls", "/run/local", on=node)
+
+
+@pytest.fixture
+def cluster(bare, dataset):
+    bare.adopt(dataset.folder, "runs/dataset")
+    return bare
+
+
+def job_of(cluster, sweep="runs/sweep"):
+    return json.loads(cluster.mugdist("status", sweep, "--json"))["job"]
+
+
+@contextmanager
+def tunnelled(cluster, job):
+    """Follows the first lines of its log, on the laptop."""
+    url, tunnel, token_file = (line.split(": ")[1] for line in job.log.splitlines()[:3])
+    ssh = cluster.start(*shlex.split(tunnel), on="laptop")
+    try:
+        wait_until(lambda: http_status(cluster, url) == "200", ssh, every=0.5)
+        yield url, token_file
+    finally:
+        cluster.end_process_tree(ssh)
+
+
+def http_status(cluster, url, token_file=None, on="laptop"):
+    script = 'curl -s -o /dev/null -w "%{http_code}" "$1"'
+    if token_file:
+        script = f'sed "s/^/Authorization: Bearer /" "$2" | {script} -H @-'
+    return cluster.run("sh", "-c", script, "sh", url, token_file, on=on, status=None)
+
+
+def test_a_sweep_across_nodes_is_watched_preempted_resumed_and_pulled(cluster, dataset, tmp_path):
+    out = cluster.checkout / "runs/sweep"
+    settings = ["trials=1", "ranks=2", "kg.epochs=200", "milestones=8", "checkpoint_seconds=0.5"]
+    job = cluster.submit("--nodes=2", "--time=60", *SWEEP, *settings)
+    job.wait_for(
+        lambda: newest_step(out) and next(iter(status_of(out)["trials"].values()))["evaluations"]
+    )
+    [rank] = filter(is_rank, cluster.processes("node2"))
+    rank.suspend()  # holds the trial, however long the rest takes
+    assert re.findall(r"(node\d) \(cpu, gloo over eth0\)", job.log) in ([*NODES], [*NODES[::-1]])
+
+    with tunnelled(cluster, job) as (url, token_file):
+        assert http_status(cluster, f"{url}/api/v0/actors") == "401"
+        assert http_status(cluster, f"{url}/api/v0/actors", token_file) == "200"
+        browse = [".venv/bin/python", "browse.py", url, token_file, "RotE-altern-Rh", "shot.png"]
+        seen = json.loads(cluster.run(*browse, on="laptop"))
+    [point] = {
+        "lr={lr} negatives={negatives}".format(**t["point"])
+        for t in status_of(out)["trials"].values()
+    }
+    card = rf"RotE-altern-000 \d+% {point} RotE-altern-add \d+\.\d RotE-altern-Rh \d+\.\d"
+    assert any(re.search(card, row) for row in seen["rows"]), seen
+    assert "RotE-altern-000" in seen["log"]
+    assert http_status(cluster, url.replace("localhost", "node1"), on="login") == "000"
+    assert_token_is_private(cluster, job, out / "dashboard.token")
+
+    shown = job_of(cluster)
+    assert (shown["state"], shown["slurm_job"], shown["host"]) == ("running", job.number, "node1")
+    assert shown["dashboard"]["tunnel"] in job.log
+    assert 0 < shown["seconds_to_limit"] < 3600
+    rival = cluster.submit("--nodelist=node2", *SWEEP, *settings)
+    assert f"of Slurm job {job.number} on node1" in rival.wait(status=1)
+
+    cluster.run("scontrol", "update", f"job={job.number}", "TimeLimit=3")
+    job.wait_for("Slurm warns")
+    cluster.run("scontrol", "update", f"job={job.number}", "TimeLimit=60", root=True)
+    rank.resume()
+    job.wait_for("Requeueing job")
+    watched = cluster.mugdist("status", "runs/sweep", "--watch")
+    log = job.wait()
+    [step] = re.findall(r"paused at step ([\d,]+)", log)
+    assert f"resuming from step {step}\n" in log
+    assert (job.field("Restarts"), log.count("Dashboard: ")) == ("1", 2)
+    assert f"Slurm job {job.number} is " in watched
+    assert "Winner: " in watched.split("runs/sweep, at")[-1]
+    assert sorted(path.name for path in out.iterdir()) == [
+        *("job.json", "relations.tsv", "sweep.json", "trials", "tune", "vocabulary.tsv")
+    ]
+
+    cluster.run("mv", "runs/sweep", "runs/moved")
+    cluster.mugdist("best", "runs/moved", "--checkpoint", "--out", "runs/model")
+    assert Checkpoint.find(cluster.checkout / "runs/model").manifest.ranks == 2
+    assert_as_if_unbroken(cluster.checkout / "runs/model", dataset, tmp_path, ranks=2)
+
+
+def assert_token_is_private(cluster, job, token_file):
+    token = token_file.read_text().strip()
+    assert stat.S_IMODE(token_file.stat().st_mode) == 0o600
+    assert token not in job.log
+    for node in NODES:
+        assert not [p for p in cluster.processes(node) if token in str((p.cmdline(), p.environ()))]
+        search = "grep -rlFf runs/sweep/dashboard.token /run/local/mug* | xargs stat -c '%a %n'"
+        assert re.fullmatch(
+            r"600 /run/local/mug\w+/token\n", cluster.run("sh", "-c", search, on=node)
+        )
+
+
+def test_two_jobs_share_a_node_and_a_new_dataset_and_scancel_saves(bare, language, tmp_path):
+    plain = bare.submit("--nodelist=node1", "slurm/sweep.sh")
+    other_folder = ["--out", "runs/other one", "--dashboard=internal", *ENDLESS[:1]]
+    other = bare.submit("--nodes=2", *SWEEP, "trials=2", *other_folder)
+    out = bare.checkout / "runs/other one"
+    plain.wait_for("[1/189] RotE-kge-000")
+    other.wait_for(
+        lambda: out.exists() and sum(t["step"] > 0 for t in status_of(out)["trials"].values()) == 2
+    )
+    assert (plain.log + other.log).count("Prepared runs/dataset") == 1
+    alone = make_dataset(tmp_path / "alone", language.kg, [language.corpus])
+    assert (
+        Dataset(bare.checkout / "runs/dataset").manifest.fingerprint == alone.manifest.fingerprint
+    )
+
+    assert "-J" not in other.log.splitlines()[1]
+    with tunnelled(bare, other) as (url, token_file):
+        assert http_status(bare, f"{url}/api/v0/actors", token_file) == "200"
+        assert http_status(bare, f"{url}/api/v0/actors", "runs/sweep/dashboard.token") == "403"
+    assert_metrics_are_exported(bare, other)
+
+    bare.run("scancel", plain.number, other.number)
+    log = other.wait(status=None)
+    assert (other.field("JobState"), other.field("Restarts")) == ("CANCELLED", "0")
+    for name, trial in status_of(out)["trials"].items():
+        assert (trial["state"], trial["step"]) == ("paused", newest_step(out / "trials" / name)), (
+            log
+        )
+    assert job_of(bare, "runs/other one")["state"] == "ended"
+
+
+def assert_metrics_are_exported(cluster, job):
+    script = """
+        for scratch in /run/local/mug*; do
+          sed "s/^/Authorization: Bearer /" $scratch/token > $scratch/header
+          for target in $(grep -o '10[0-9.:]*' $scratch/prom_metrics_service_discovery.json); do
+            curl -s -H @$scratch/header http://$target/metrics
+          done
+        done"""
+    metric = re.compile(r'^ray_mugdist_progress\{.*trial="RotE-altern-001"', re.MULTILINE)
+    job.wait_for(lambda: metric.search(cluster.run("sh", "-c", script, on="node1", status=None)))
+
+
+def test_a_lost_node_and_then_a_killed_driver_lose_no_finished_work(cluster, dataset, tmp_path):
+    out = cluster.checkout / "runs/sweep"
+    # Ray otherwise takes a minute to give a node up.
+    cluster.write(
+        "slurm/site.sh",
+        "export RAY_health_check_timeout_ms=4000 RAY_health_check_failure_threshold=3",
+    )
+    arguments = [*SWEEP, "trials=2", "kg.epochs=3000", "checkpoint_seconds=0.2", "--dashboard=off"]
+    job = cluster.submit("--nodes=2", *arguments)
+    job.wait_for(lambda: [bool(newest_step(path)) for path in out.glob("trials/*")] == [True] * 2)
+    cluster.cut_power("node2")
+    try:
+        job.wait_for("lost node2")
+        job.wait_for("resuming from step")
+    finally:
+        cluster.reboot("node2")
+    [rank] = filter(is_rank, cluster.processes("node1"))
+    rank.suspend()
+    assert status_of(out)["counts"]["finished"] == 1
+    [finished] = (name for name, t in status_of(out)["trials"].items() if t["state"] == "finished")
+    before = folder_bytes(out / "trials" / finished / "checkpoints")
+
+    _, driver = (p for p in cluster.processes("node1") if "mugdist.cli.job" in p.cmdline())
+    driver.kill()
+    log = job.wait(status=137)
+    assert "main process was killed by SIGKILL" in log
+    [archive] = out.glob("logs/*.node1.tar.gz")
+    with tarfile.open(archive) as logs:
+        assert "raylet.out" in logs.getnames()
+    assert folder_bytes(out / "trials" / finished / "checkpoints") == before
+    assert job_of(cluster)["state"] == "dead"
+
+    again = cluster.submit("--hold", "--nodelist=node1", *arguments)
+    assert job_of(cluster) | {"state": "pending", "slurm_job": again.number} == job_of(cluster)
+    cluster.run("scontrol", "release", again.number)
+    assert "trials to run: 1," in again.wait()
+    cluster.mugdist("best", "runs/sweep", "--out", "runs/model")
+    assert_as_if_unbroken(cluster.checkout / "runs/model", dataset, tmp_path)
+
+
+def test_prepare_then_train_and_resubmit_where_requeueing_is_forbidden(bare, tmp_path):
+    prepared = bare.submit("--nodes=2", "--ntasks=3", "slurm/prepare.sh", "--shard-triples", 700)
+    flags = ["--nodes=2", "--ntasks=3", "--no-requeue", f"--dependency=afterok:{prepared.number}"]
+    settings = [*SMALL, "kg.epochs=100", "checkpoint_seconds=0.1"]
+    job = bare.submit(*flags, "slurm/train.sh", "--out", "runs/a run", *settings)
+    out = bare.checkout / "runs/a run"
+    wait_until(lambda: newest_step(out))
+    held = max(bare.processes("node2"), key=lambda process: process.memory_info().rss)
+    held.suspend()
+    bare.run("scancel", "--batch", "--signal=USR1", job.number)
+    wait_until(lambda: is_pending(held, signal.SIGUSR1))
+    held.resume()
+    log = job.wait(status=130)
+    assert "with 3 MPI tasks" in prepared.wait()
+    assert f"stopped and saved at step {newest_step(out):,}" in log
+    assert "cannot be requeued" in log
+    again = Job(bare, bare.run("sh", "-c", log.splitlines()[-1]).split()[-1])
+    assert "3 x cpu" in again.wait()
+    assert sorted(path.name for path in out.iterdir()) == ["checkpoints", "model"]
+    assert_as_if_unbroken(out, Dataset(bare.checkout / "runs/dataset"), tmp_path, ranks=3)
+
+
+def is_pending(process, number):
+    pending = re.search(r"ShdPnd:\s*(\w+)", Path(f"/proc/{process.pid}/status").read_text())[1]
+    return int(pending, 16) >> (number - 1) & 1
+
+
+def test_a_warning_in_the_first_second_requeues_but_not_for_ever(cluster):
+    cluster.write("slurm/site.sh", "kill -USR1 $$")
+    job = cluster.submit("slurm/train.sh", *SMALL)
+    assert "3 runs in a row saved nothing new" in job.wait(status=130)
+    assert job.field("Restarts") == "2"
+    assert [path.name for path in (cluster.checkout / "runs").iterdir()] == ["dataset"]
+
+
+def test_mistakes_end_a_job_with_their_remedy_before_it_prepares_anything(bare):
+    mistakes = {
+        "nowhere/wn18rr: not found": ["slurm/sweep.sh", "--data", "nowhere"],
+        "did you mean 'negatives'": ["slurm/sweep.sh", "negatvies=3"],
+        "needs 3 cores, but there are 2 cores; lower ranks": [
+            "--nodes=2",
+            "slurm/sweep.sh",
+            "ranks=3",
+        ],
+        "does not fit in 0.5 GiB": ["--mem=500", "slurm/sweep.sh"],
+        "has 1 GPUs on node., and torch can use 0: .*install a": ["--gpus=1", "slurm/sweep.sh"],
+        "the job has no GPUs; add --gpus": ["slurm/train.sh", "device=cuda"],
+    }
+    jobs = {message: bare.submit(*words) for message, words in mistakes.items()}
+    for message, job in jobs.items():
+        assert re.fullmatch(f"error: .*{message}.*\n", job.wait(status=1))
+    assert not (bare.checkout / "runs").exists()
+
+
+def test_an_out_of_memory_kill_is_called_one(cluster, memory_limit):
+    cluster.write("slurm/site.sh", f"echo $$ > {memory_limit(megabytes=120)}")
+    assert "main process ran out of memory; ask for more" in cluster.submit(*SWEEP).wait(status=137)
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ("--nodes=2 --ntasks=3 --gpus=3", "node1=0 node1=0,1 node1=1 node2=0 node2=0"),
+        ("--ntasks=2 --cpus-per-task=2 --gpus-per-task=2", "node1=0,1 " * 3 + "node2=0,1 " * 3),
+    ],
+)
+def test_steps_get_the_jobs_gpus_however_it_asked(bare, flags, expected):
+    bare.write(
+        "gpus.py",
+        "from mugdist.cluster import slurm, steps\n"
+        "ranks = {node: node.gpus for node in slurm.Allocation.current().nodes}\n"
+        "show = ['sh', '-c', 'echo $SLURMD_NODENAME=$CUDA_VISIBLE_DEVICES']\n"
+        "for tasks in (*({node: 1} for node in ranks), ranks):\n"
+        "    steps.Step('', steps.srun(tasks, show, gpus=True)).run()\n",
+    )
+    lines = bare.submit(*flags.split(), "--wrap", ".venv/bin/python gpus.py").wait().split()
+    assert sorted(lines) == expected.split()
+
+
+def test_the_smoke_test_proves_two_nodes(bare):
+    log = bare.submit("--nodes=2", "slurm/smoke.sh").wait()
+    assert "2 tasks met, on node1, node2" in log
+    assert "rank 1 on node2 (cpu, gloo over eth0)" in log
+    assert re.search(r"ranks on node\d \(cpu, gloo over eth0\), node\d", log)
+    assert log.endswith("This cluster can run sweeps.\n")
+
+
+def test_host_lists_expand_as_slurm_expands_them(booted):
+    for hosts in ("a", "gpu[08-11,20],fat", "r[1-2]n[009-010]", "n[9-11],m-[1,3],x1"):
+        assert expand_hosts(hosts) == booted.run("scontrol", "show", "hostnames", hosts).split()

@@ -1,0 +1,176 @@
+"""Kills, full disks and damage lose no finished work. Lost nodes are in test_cluster."""
+
+import itertools
+import multiprocessing
+import os
+import random
+import signal
+import subprocess
+import sys
+import threading
+
+import psutil
+import pytest
+from support import (
+    ONE_SEARCH,
+    PATIENCE,
+    SMALL,
+    assert_as_if_unbroken,
+    flip_a_byte,
+    folder_bytes,
+    is_alive,
+    is_rank,
+    newest_step,
+    run,
+    small_settings,
+    start,
+    status_of,
+    wait_until,
+)
+
+from mugdist.errors import DiskFullError
+from mugdist.parallel.devices import usable_cores
+from mugdist.sweep.activity import describe_job
+from mugdist.sweep.best import export_best
+from mugdist.train.run import train
+
+KILLS = 20
+ROUNDS_PER_LIFE = 5
+
+
+def die():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def train_until_killed(dataset, out, settings, life):
+    """Even lives end by the clock, odd ones between two file operations of a checkpoint."""
+    chance, rounds, operations = random.Random(life), itertools.count(1), itertools.count()
+    fatal_operation = chance.randrange(25)
+
+    def on_operation(event, arguments):
+        is_on_files = event == "open" or event.startswith(("os.", "shutil."))
+        if is_on_files and ".partial-" in str(arguments) and next(operations) == fatal_operation:
+            die()
+
+    def on_round(_):
+        count = next(rounds)
+        if count == 1 and life % 2:
+            sys.addaudithook(on_operation)
+        elif count == 1:
+            threading.Timer(chance.uniform(0, 0.05), die).start()
+        elif count == ROUNDS_PER_LIFE:
+            threading.Event().wait()  # on a fast machine, too, the run outlasts all lives
+
+    train(dataset, out, settings, 1, on_round)
+
+
+def test_twenty_kills_change_no_bit(dataset, tmp_path, monkeypatch):
+    out, settings = tmp_path / "killed", small_settings("kg.epochs=500", "checkpoint_seconds=0")
+    monkeypatch.setenv("DS_ACCELERATOR", "cpu")
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["mugdist.train.run", "deepspeed", "pytest"])  # for speed
+    steps, interrupted_checkpoints = [], 0
+    for life in range(KILLS):
+        process = context.Process(
+            target=train_until_killed, args=(dataset.folder, out, settings, life), daemon=True
+        )
+        process.start()
+        process.join(PATIENCE)
+        assert process.exitcode == -signal.SIGKILL
+        steps.append(newest_step(out))
+        interrupted_checkpoints += any(out.glob("checkpoints/.*.partial-*"))
+    assert steps == sorted(set(steps))  # every life went on from the last
+    assert interrupted_checkpoints >= 5
+    train(dataset.folder, out, settings, 1, id)
+    assert sorted(path.name for path in out.glob("**/.*")) == []
+    assert_as_if_unbroken(out, dataset, tmp_path / "unbroken")
+
+
+@pytest.mark.skipif(usable_cores() < 2, reason="needs two cores")
+def test_a_dead_rank_a_dead_driver_and_a_corrupt_checkpoint(command, dataset, tmp_path):
+    out = tmp_path / "sweep"
+    settings = ["trials=1", "ranks=2", "kg.epochs=200", "checkpoint_seconds=0.2", "threads=1"]
+    arguments = command(out, *ONE_SEARCH, *settings)
+    driver = start(*arguments)
+    try:
+        wait_until(lambda: newest_step(out), driver)
+        victim, survivor = filter(is_rank, psutil.Process(driver.pid).children(recursive=True))
+        victim.kill()
+        wait_until(lambda: not is_alive(survivor))
+        reached = newest_step(out)
+        wait_until(lambda: newest_step(out) > reached, driver)
+        children = psutil.Process(driver.pid).children(recursive=True)
+    finally:
+        driver.kill()
+    _, log = driver.communicate(timeout=PATIENCE)
+    assert "crashed, and goes on from its checkpoint: a rank's process was killed" in log
+    wait_until(lambda: not any(map(is_alive, children)))
+    assert describe_job(out)["state"] == "dead"
+    assert len(list(out.glob("logs/*.tar.gz"))) == 1
+
+    *_, older, newer = sorted(out.glob("trials/*/checkpoints/step-*"))
+    flip_a_byte(newer / "rows-00001.safetensors")
+    log = run(*arguments).stderr
+    assert f"warning: RotE-altern-000: {newer}/rows-00001.safetensors: corrupt" in log
+    assert f"falling back to {older.name}" in log
+    export_best(out, None, tmp_path / "best")
+    assert_as_if_unbroken(tmp_path / "best", dataset, tmp_path / "unbroken", ranks=2)
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    disk = tmp_path / "disk"
+    disk.mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2m", "none", disk]).returncode:
+        pytest.skip("needs the right to mount a small file system")
+    yield disk
+    subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+def fill(disk, leaving):
+    space = os.statvfs(disk)
+    (disk / "filler").write_bytes(bytes(space.f_bavail * space.f_frsize - leaving))
+
+
+@pytest.mark.parametrize("leaving", [0, 16_384, 40_960], ids=["nothing", "some rows", "all rows"])
+def test_a_disk_that_fills_during_a_checkpoint(dataset, small_disk, tmp_path, leaving):
+    out, settings, saved = small_disk / "run", small_settings("checkpoint_seconds=0"), {}
+
+    def fill_after_two_rounds(done):
+        if done.step == 64:
+            saved.update(folder_bytes(out / "checkpoints"))
+            fill(small_disk, leaving)
+
+    with pytest.raises(DiskFullError, match=r"step-000000096.*no space is left"):
+        train(dataset.folder, out, settings, 1, fill_after_two_rounds)
+    assert folder_bytes(out / "checkpoints") == saved
+    (small_disk / "filler").unlink()
+    train(dataset.folder, out, settings, 1, id)
+    assert_as_if_unbroken(out, dataset, tmp_path / "unbroken")
+
+
+def test_a_full_disk_ends_a_sweep_at_once_and_keeps_its_leader(command, small_disk, tmp_path):
+    out = small_disk / "sweep"
+    arguments = command(out, *ONE_SEARCH, "dim=128", "concurrency=1")
+    run(*arguments, "trials=1")
+    fill(small_disk, leaving=100_000)  # enough for records, but not for a table
+    assert "no space is left" in run(*arguments, "trials=9", status=1).stderr.splitlines()[-1]
+    counts = status_of(out)["counts"]
+    assert (counts["finished"], counts["paused"], counts["pending"]) == (1, 1, 7)
+    assert export_best(out, None, tmp_path / "best").trial.number == 0
+
+
+# Gathering these negatives takes 7 GB.
+GREEDY = ["dim=512", "batch_size=2048", "sampler=independent", "negatives=2000", "backend=torch"]
+
+
+def test_a_trial_or_rank_that_is_killed_for_memory_is_called_that(
+    command, dataset, memory_limit, tmp_path
+):
+    limited = ["sh", "-c", f'echo $$ > {memory_limit(megabytes=2000)} && exec "$@"', "sh"]
+    arguments = command(tmp_path / "sweep", *ONE_SEARCH, "trials=1", *GREEDY)
+    run(*arguments, launcher=limited, status=1)
+    [trial] = status_of(tmp_path / "sweep")["trials"].values()
+    assert "a rank ran out of memory" in trial["error"].splitlines()[-1]
+    arguments = ["train", dataset.folder, "--out", tmp_path / "run", "--ranks", 2, *SMALL, *GREEDY]
+    assert "ran out of memory; ask" in run(*arguments, launcher=limited, status=1).stderr
