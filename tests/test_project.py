@@ -52,6 +52,7 @@ def test_each_heavy_library_has_one_home():
         ("mugdist.data.prepare, mugdist.sweep.results, mugdist.cli.views", "torch ray mpi4py"),
         ("mugdist.cli.job_commands, mugdist.cli.status, mugdist.doctor.checks", "torch ray"),
         ("mugdist.sweep.agent", "torch ray"),
+        ("mugdist.sweep.trial", "torch"),
         ("mugdist.sweep.best, mugdist.sweep.run", "ray deepspeed"),
     ],
 )

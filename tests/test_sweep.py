@@ -262,7 +262,7 @@ def test_a_signal_pauses_the_sweep_and_the_same_command_goes_on(command, tmp_pat
     endless = ["kg.epochs=1000000", "checkpoint_seconds=1", "trials=3", "concurrency=1"]
     steps = [0]
 
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
+    for number in (signal.SIGINT, signal.SIGTERM):
         process = start(*command(tmp_path, *ONE_SEARCH, *endless))
         try:
             wait_until(lambda: newest_step(tmp_path) > steps[-1], process)

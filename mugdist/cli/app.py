@@ -1,5 +1,7 @@
 """The `mugdist` program."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -43,6 +45,9 @@ def _options(
 
 def main() -> None:
     defer_warning()
+    # Collecting torch's million objects, during imports and at exit, takes a quarter of both.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     start_output()
     with ending_clearly():
         app(repeat_corpus_option(sys.argv[1:]), prog_name="mugdist")

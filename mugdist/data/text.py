@@ -24,6 +24,8 @@ _DECOMPRESSORS: dict[tuple[bytes, ...], Callable[[Any], Any]] = {
     tuple(b"BZh%d" % level for level in range(1, 10)): bz2.open,
 }
 
+Phrase = tuple[str, ...]  # a noun, or an adjective and a noun
+
 
 class Block(NamedTuple):
     first_line: int  # counted from 1

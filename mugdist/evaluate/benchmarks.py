@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from mugdist.data.tables import Row, column_names, read_rows
-from mugdist.data.text import normalise_word
+from mugdist.data.text import Phrase, normalise_word
 from mugdist.errors import MugdistError, bad_line, quoted
-from mugdist.model.model import Phrase
 
 Part = Literal["validation", "test"]
 PARTS: tuple[Part, ...] = ("validation", "test")

@@ -8,14 +8,13 @@ import torch
 from torch import Tensor
 
 from mugdist.config.settings import COMPOSITIONS, Composition
+from mugdist.data.text import Phrase
 from mugdist.data.vocabulary import Relation
 from mugdist.model.composition import compose
 from mugdist.model.geometry import Architecture
 
 HYPERNYM: Relation = ("kg", "_hypernym")
 ADJECTIVE_MODIFIER: Relation = ("syntax", "amod")
-
-Phrase = tuple[str, ...]  # a noun, or an adjective and a noun
 
 
 def usable_compositions(relations: Sequence[Relation]) -> tuple[Composition, ...]:

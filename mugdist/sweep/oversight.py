@@ -10,10 +10,10 @@ from mugdist.cluster.memory import OUT_OF_MEMORY_REMEDY
 from mugdist.errors import DiskFullError, MugdistError, NodeLostError, StoppedError
 from mugdist.sweep.curves import Curves
 from mugdist.sweep.folder import TrialRecord
+from mugdist.sweep.job import Job, Notice
 from mugdist.sweep.ledger import Ledger
 from mugdist.sweep.ray_cluster import RayCluster
 from mugdist.sweep.resources import seats_for
-from mugdist.sweep.worker import Job, Notice
 
 _SECONDS_BETWEEN_ROLL_CALLS = 2
 _SECONDS_FOR_A_CAUSE_TO_ARRIVE = 0.5

@@ -97,6 +97,8 @@ def started_node(
     from ray._private.parameter import RayParams
 
     logging.getLogger("ray").setLevel(logging.CRITICAL)
+    if dashboard is None:  # its server would still start, only to gather usage statistics
+        Node.start_api_server = lambda *_, **__: None  # type: ignore[method-assign]
     host, port = dashboard or (address, 0)
     parameters = RayParams(
         node_ip_address=address,

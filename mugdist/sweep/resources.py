@@ -12,8 +12,9 @@ from mugdist.config.sweep import SweepDefinition
 from mugdist.errors import MugdistError
 from mugdist.kernels.interface import ACCUMULATORS
 from mugdist.model.geometry import BIASES
-from mugdist.parallel.devices import DeviceType, choose_device, choose_threads, usable_cores
+from mugdist.parallel.devices import choose_device, choose_threads, usable_cores
 from mugdist.parallel.gpus import require_usable
+from mugdist.sweep.job import Resources
 
 _GIB = 2**30
 _TABLE_SHARE_OF_MEMORY = 0.4  # scoring may copy a rank's rows, and a step needs room too
@@ -30,13 +31,6 @@ class _Needs(NamedTuple):
 
 _COMFORTABLE = _Needs(3 * _GIB // 2, 3 * _GIB // 4, 2 * _GIB, _TABLE_SHARE_OF_MEMORY)
 _BARE = _Needs(_GIB // 2, _GIB // 3, _GIB, 1.0)  # with less, a trial cannot run at all
-
-
-class Resources(NamedTuple):
-    device: DeviceType
-    ranks: int  # per trial
-    threads: int  # per rank
-    concurrency: int
 
 
 class Layout(NamedTuple):

@@ -24,12 +24,12 @@ from mugdist.storage import staged_folder
 from mugdist.sweep.access import Dashboard
 from mugdist.sweep.activity import JobRecord
 from mugdist.sweep.folder import SweepFolder, SweepManifest
+from mugdist.sweep.job import Job, Resources
 from mugdist.sweep.ledger import Ledger
 from mugdist.sweep.oversight import Oversight
 from mugdist.sweep.ray_cluster import RayCluster
 from mugdist.sweep.ray_setup import logs_of, write_token
-from mugdist.sweep.resources import Layout, Resources, lay_out, survey
-from mugdist.sweep.worker import Job
+from mugdist.sweep.resources import Layout, lay_out, survey
 from mugdist.train.run import warn_of_other_version
 
 _LOGS_FOLDER = "logs"

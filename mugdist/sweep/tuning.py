@@ -13,10 +13,10 @@ from ray.tune.search import Searcher
 
 from mugdist.errors import MugdistError
 from mugdist.sweep.folder import TrialRecord
+from mugdist.sweep.job import Job
 from mugdist.sweep.ledger import Ledger
 from mugdist.sweep.oversight import Oversight
 from mugdist.sweep.trial import NOTICES, RECORD, TRIAL, Trial, placement
-from mugdist.sweep.worker import Job
 
 _RETRIES = 1
 _COLOUR_CODE = re.compile(r"\x1b\[\d+m")

@@ -2,49 +2,20 @@
 
 import logging
 import math
-import os
 import time
-from dataclasses import dataclass
-from pathlib import Path
 
 from mugdist.data.dataset import Dataset
 from mugdist.errors import DiskFullError, DivergedError
-from mugdist.evaluate.benchmarks import Part, Splits
 from mugdist.parallel.launch import explaining_lack_of_memory
 from mugdist.parallel.world import Seat, join_world
-from mugdist.sweep.agent import STOP
 from mugdist.sweep.folder import Evaluation, SweepFolder, TrialRecord
-from mugdist.sweep.ray_setup import SCRATCH_VARIABLE
-from mugdist.sweep.resources import Resources
+from mugdist.sweep.job import Job, Notice
 from mugdist.sweep.scoring import Scorer
 from mugdist.train.checkpoint import CheckpointStore
 from mugdist.train.trainer import Trainer
 
 _SECONDS_BETWEEN_REPORTS = 30
 _log = logging.getLogger(__name__)
-
-Notice = tuple[int, str]  # a logging level and a message
-
-
-@dataclass(frozen=True)
-class Job:
-    """What all trials of one `sweep` command share. Paths are absolute."""
-
-    sweep: Path
-    dataset: Path
-    plane: dict[Part, Splits]
-    resources: Resources
-    scratch: Path  # the driver's node's
-    on_one_node: bool = False  # whether all ranks of a trial must share a node
-
-    @property
-    def local_scratch(self) -> Path:
-        return Path(os.environ.get(SCRATCH_VARIABLE, self.scratch))
-
-    @property
-    def stop_file(self) -> Path:
-        """Once this exists on one of its nodes, a trial saves and pauses."""
-        return self.local_scratch / STOP
 
 
 class _Notices(logging.Handler):

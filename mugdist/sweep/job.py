@@ -1,0 +1,40 @@
+"""What the driver tells its trials. Free of torch, like the actor that only holds ranks."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from mugdist.evaluate.benchmarks import Part, Splits
+from mugdist.sweep.agent import STOP
+from mugdist.sweep.ray_setup import SCRATCH_VARIABLE
+
+Notice = tuple[int, str]  # from a trial to the log: a level and a message
+
+
+class Resources(NamedTuple):
+    device: Literal["cpu", "cuda"]
+    ranks: int  # per trial
+    threads: int  # per rank
+    concurrency: int
+
+
+@dataclass(frozen=True)
+class Job:
+    """What all trials of one `sweep` command share. Paths are absolute."""
+
+    sweep: Path
+    dataset: Path
+    plane: dict[Part, Splits]
+    resources: Resources
+    scratch: Path  # the driver's node's
+    on_one_node: bool = False  # whether all ranks of a trial must share a node
+
+    @property
+    def local_scratch(self) -> Path:
+        return Path(os.environ.get(SCRATCH_VARIABLE, self.scratch))
+
+    @property
+    def stop_file(self) -> Path:
+        """Once this exists on one of its nodes, a trial saves and pauses."""
+        return self.local_scratch / STOP

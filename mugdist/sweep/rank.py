@@ -1,0 +1,54 @@
+"""A trial's rank as an actor. It imports torch late, so that its holder never has to."""
+
+import secrets
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import ray
+
+from mugdist.sweep.folder import TrialRecord
+from mugdist.sweep.job import Job, Notice
+
+if TYPE_CHECKING:
+    from torch.distributed import Store
+
+    from mugdist.parallel.rendezvous import Endpoint
+
+
+class Rank:
+    def __init__(self, job: Job, rank: int) -> None:
+        import mugdist.sweep.worker  # noqa: F401 (now, while the other ranks do too)
+
+        self._job = job
+        self._rank = rank
+        self._store: Store | None = None
+
+    def address(self) -> str:
+        return str(ray.util.get_node_ip_address())
+
+    def host(self, spans_nodes: bool) -> "Path | Endpoint":
+        """On rank 0: where the ranks are to meet."""
+        from mugdist.parallel import rendezvous
+
+        if not spans_nodes:
+            return self._job.local_scratch / f"rendezvous-{secrets.token_hex(4)}"
+        self._store, endpoint = rendezvous.serve(self.address())
+        return endpoint
+
+    def join(self, place: "Path | Endpoint | None") -> None:
+        from mugdist.parallel import rendezvous
+        from mugdist.parallel.world import Seat
+        from mugdist.sweep.worker import Worker
+
+        resources = self._job.resources
+        # Ray shows each actor only its own GPU.
+        seat = Seat(self._rank, resources.ranks, "cuda:0" if resources.device == "cuda" else "cpu")
+        if isinstance(place, rendezvous.Endpoint):
+            store = self._store or rendezvous.connect(place)
+            seat = seat._replace(rendezvous=store, address=self.address())
+        else:
+            seat = seat._replace(rendezvous=place)
+        self._worker = Worker(self._job, seat)
+
+    def advance(self, name: str) -> tuple[TrialRecord, list[Notice]]:
+        return self._worker.advance(name), self._worker.take_notices()
