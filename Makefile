@@ -10,6 +10,7 @@ demo: setup
 	$(BIN)/mugdist demo runs/demo
 
 test: setup
+	$(BIN)/python -m compileall -q mugdist
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: setup

@@ -38,10 +38,12 @@ class Lock:
         folder = output.resolve()
         self._path = folder.with_name(f".{folder.name}.lock") if beside else folder / ".lock"
 
-    def is_held(self) -> bool:
+    def is_held(self, except_by_job: str | None = None) -> bool:
         """A quick opinion that writes nothing, and so has to trust this machine's clock."""
         for claim in self._claims():
             holder, touched = _read(claim)
+            if except_by_job and holder.get("job") == except_by_job:
+                continue
             alive = self._is_alive_here(holder)
             if time.time() - touched < STALE_SECONDS if alive is None else alive:
                 return True

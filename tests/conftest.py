@@ -1,18 +1,26 @@
 import os
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import settings
 
 pytest.register_assert_rewrite("support")
 
-from support import ROOT, SMALL, make_dataset, small_settings, wait_until  # noqa: E402
+from support import ROOT, SMALL, WARM, make_dataset, small_settings, wait_until  # noqa: E402
 
 from mugdist.demo.workspace import open_workspace  # noqa: E402
 from mugdist.train.run import train  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def warm_ranks():
+    """For those that a test starts itself. A command's are spawned, as for users."""
+    with mock.patch("mugdist.parallel.launch._START_METHOD", WARM.get_start_method()):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -1,13 +1,18 @@
 """Helpers that several test files share."""
 
+import contextlib
+import multiprocessing
+import os
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
 import psutil
 import torch
 
+from mugdist.cli.app import main
 from mugdist.config.sources import load_settings
 from mugdist.data.dataset import Dataset, PrepareSettings
 from mugdist.data.prepare import prepare
@@ -25,12 +30,39 @@ ONE_SEARCH = ["architecture=RotE", "method=altern"]
 SMALL = ["dim=16", "batch_size=256", "kg.epochs=10", "syntax.epochs=1", "device=cpu"]
 
 
-def run(*arguments, launcher=(), status=0, **options):
+# Imports would take most of the tests' time, so a process is forked from one that has done them.
+WARM = multiprocessing.get_context("forkserver")
+WARM.set_forkserver_preload(["mugdist.train.run", "torch._dynamo", "optuna", "pytest"])
+
+
+def run(*arguments, launcher=(), status=0, env=None, cwd=None):
+    """The command in a process of its own: a fresh interpreter if it has a launcher or `env`."""
     command = [*map(str, launcher), *MUGDIST, *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, **options)
+    if launcher or env:
+        done = subprocess.run(
+            command, capture_output=True, text=True, timeout=PATIENCE, env=env, cwd=cwd
+        )
+    else:
+        with tempfile.TemporaryDirectory() as folder:
+            streams = [Path(folder, name) for name in ("stdout", "stderr")]
+            process = WARM.Process(target=_run_main, args=(command[2:], cwd or ".", streams))
+            process.start()
+            process.join(PATIENCE)
+            process.kill()
+            done = subprocess.CompletedProcess(
+                command, process.exitcode, *map(Path.read_text, streams)
+            )
     assert done.returncode == status, done.stdout + done.stderr
     assert "Traceback" not in done.stderr
     return done
+
+
+def _run_main(argv, cwd, streams):
+    for descriptor, path in enumerate(streams, 1):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT), descriptor)
+    os.chdir(cwd)
+    sys.argv = argv
+    main()
 
 
 def start(*arguments, launcher=()):
@@ -61,14 +93,16 @@ def is_alive(process):
         return False
 
 
-def is_rank(process):
-    """Whether it is one of Ray's actors, and has joined a world."""
-    try:
-        is_actor = "".join(process.cmdline()).startswith("ray::")
+def has_joined_a_world(process):
+    with contextlib.suppress(OSError):
         names = Path(f"/proc/{process.pid}/task").glob("*/comm")
-        return is_actor and any("gloo" in name.read_text() for name in names)
-    except (psutil.Error, OSError):
-        return False
+        return any("gloo" in name.read_text() for name in names)
+
+
+def is_rank(process):
+    """Of a sweep."""
+    with contextlib.suppress(psutil.Error):
+        return "".join(process.cmdline()).startswith("ray::") and has_joined_a_world(process)
 
 
 def status_of(sweep):

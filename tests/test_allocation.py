@@ -10,10 +10,13 @@ from hypothesis import strategies as st
 
 from mugdist.batch.preparation import Sources, check_sources
 from mugdist.cluster.machine import Machine
-from mugdist.cluster.slurm import Allocation, Node
+from mugdist.cluster.memory import OutOfMemoryWatch
+from mugdist.cluster.slurm import Allocation, Node, QueuedJob
+from mugdist.cluster.steps import Step
 from mugdist.config.settings import Settings
 from mugdist.config.sweep import SweepDefinition
-from mugdist.errors import MugdistError
+from mugdist.errors import MugdistError, StoppedError
+from mugdist.sweep import activity
 from mugdist.sweep.access import tunnel
 from mugdist.sweep.activity import seconds_of_work_left
 from mugdist.sweep.resources import lay_out, table_bytes
@@ -150,3 +153,37 @@ def test_a_dataset_from_other_files_is_not_taken_for_the_one_asked_for(language,
     check_sources(Sources(Path("data"), language.kg, [language.corpus]), dataset.folder)
     with pytest.raises(MugdistError, match="was prepared from other files"):
         check_sources(Sources(Path("data"), language.kg, []), dataset.folder)
+
+
+def test_another_jobs_kill_does_not_turn_a_stop_into_a_failure(monkeypatch):
+    monkeypatch.setattr(OutOfMemoryWatch, "kills", 1)
+    with pytest.raises(StoppedError):
+        Step("training", ["sh", "-c", "exit 130"]).run()
+    for ending in ("exit 137", "echo 'srun: error: n1: task 0: Out Of Memory' >&2; exit 1"):
+        with pytest.raises(MugdistError, match="training ran out of memory"):
+            Step("training", ["sh", "-c", ending]).run()
+
+
+@pytest.mark.parametrize(
+    ("command", "submitted", "folder"),
+    [
+        ("/c/slurm/sweep.sh", "", "runs/sweep"),
+        ("/c/slurm/sweep.sh --out a b x.yaml dim=8", "", "a b"),
+        ("/c/slurm/sweep.sh", "sbatch --output=log slurm/sweep.sh --out=a --data d", "a"),
+        ("/c/slurm/train.sh --out a", "", None),
+    ],
+)
+def test_a_pending_job_is_found_by_its_folder(monkeypatch, tmp_path, command, submitted, folder):
+    queue = [QueuedJob("7", "PENDING", "Priority", str(tmp_path), command)]
+    monkeypatch.setattr(activity, "own_jobs", lambda: queue)
+    monkeypatch.setattr(activity, "submit_line", lambda _: submitted)
+    found = [name for name in ("runs/sweep", "a", "a b") if activity.describe_job(tmp_path / name)]
+    assert found == ([folder] if folder else [])
+
+
+def test_a_silent_controller_does_not_make_a_job_dead(monkeypatch, tmp_path):
+    record = {"folder": str(tmp_path), "host": "n1", "started": 0, "concurrency": 1}
+    activity.JobRecord(slurm_job="7", **record).write(tmp_path)
+    for queue, state in ((None, "unknown"), ([], "dead")):
+        monkeypatch.setattr(activity, "own_jobs", lambda queue=queue: queue)
+        assert activity.describe_job(tmp_path)["state"] == state

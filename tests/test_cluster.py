@@ -19,6 +19,7 @@ from support import (
     SMALL,
     assert_as_if_unbroken,
     folder_bytes,
+    has_joined_a_world,
     is_rank,
     make_dataset,
     newest_step,
@@ -99,19 +100,24 @@ def http_status(cluster, url, token_file=None, on="laptop"):
 
 def test_a_sweep_across_nodes_is_watched_preempted_resumed_and_pulled(cluster, dataset, tmp_path):
     out = cluster.checkout / "runs/sweep"
-    settings = ["trials=1", "ranks=2", "kg.epochs=200", "milestones=8", "checkpoint_seconds=0.5"]
+    settings = ["trials=1", "ranks=2", "kg.epochs=70", "milestones=8"]
     job = cluster.submit("--nodes=2", "--time=60", *SWEEP, *settings)
-    job.wait_for(
-        lambda: newest_step(out) and next(iter(status_of(out)["trials"].values()))["evaluations"]
-    )
-    [rank] = filter(is_rank, cluster.processes("node2"))
+    [rank] = job.wait_for(lambda: list(filter(is_rank, cluster.processes("node2"))))
+    wait_until(lambda: any(trial["evaluations"] for trial in status_of(out)["trials"].values()))
     rank.suspend()  # holds the trial, however long the rest takes
     assert re.findall(r"(node\d) \(cpu, gloo over eth0\)", job.log) in ([*NODES], [*NODES[::-1]])
 
     with tunnelled(cluster, job) as (url, token_file):
         assert http_status(cluster, f"{url}/api/v0/actors") == "401"
         assert http_status(cluster, f"{url}/api/v0/actors", token_file) == "200"
-        browse = [".venv/bin/python", "browse.py", url, token_file, "RotE-altern-Rh", "shot.png"]
+        browse = [
+            ".venv/bin/python",
+            "browse.py",
+            url,
+            token_file,
+            "RotE-altern-Rh\\s\\d",
+            "shot.png",
+        ]
         seen = json.loads(cluster.run(*browse, on="laptop"))
     [point] = {
         "lr={lr} negatives={negatives}".format(**t["point"])
@@ -214,17 +220,29 @@ def test_a_lost_node_and_then_a_killed_driver_lose_no_finished_work(cluster, dat
         "slurm/site.sh",
         "export RAY_health_check_timeout_ms=4000 RAY_health_check_failure_threshold=3",
     )
-    arguments = [*SWEEP, "trials=2", "kg.epochs=3000", "checkpoint_seconds=0.2", "--dashboard=off"]
+    settings = ["trials=2", "kg.epochs=1000", "checkpoint_seconds=0.1", "threads=1"]
+    arguments = [*SWEEP, *settings, "--dashboard=off"]
     job = cluster.submit("--nodes=2", *arguments)
-    job.wait_for(lambda: [bool(newest_step(path)) for path in out.glob("trials/*")] == [True] * 2)
+    ranks = {}
+
+    def hold_new_ranks():  # before they train
+        for node in set(NODES) - ranks.keys():
+            for rank in filter(is_rank, cluster.processes(node)):
+                ranks[node] = rank
+                rank.suspend()
+        return len(ranks) == 2
+
+    job.wait_for(hold_new_ranks)
+    ranks["node2"].resume()
+    wait_until(lambda: newest_step(out))
     cluster.cut_power("node2")
     try:
         job.wait_for("lost node2")
-        job.wait_for("resuming from step")
     finally:
         cluster.reboot("node2")
-    [rank] = filter(is_rank, cluster.processes("node1"))
-    rank.suspend()
+    ranks["node1"].resume()
+    wait_until(lambda: "resuming from step" in job.log)
+    next(filter(is_rank, cluster.processes("node1"))).suspend()
     assert status_of(out)["counts"]["finished"] == 1
     [finished] = (name for name, t in status_of(out)["trials"].items() if t["state"] == "finished")
     before = folder_bytes(out / "trials" / finished / "checkpoints")
@@ -250,11 +268,11 @@ def test_a_lost_node_and_then_a_killed_driver_lose_no_finished_work(cluster, dat
 def test_prepare_then_train_and_resubmit_where_requeueing_is_forbidden(bare, tmp_path):
     prepared = bare.submit("--nodes=2", "--ntasks=3", "slurm/prepare.sh", "--shard-triples", 700)
     flags = ["--nodes=2", "--ntasks=3", "--no-requeue", f"--dependency=afterok:{prepared.number}"]
-    settings = [*SMALL, "kg.epochs=100", "checkpoint_seconds=0.1"]
+    settings = [*SMALL, "kg.epochs=50", "checkpoint_seconds=0"]
     job = bare.submit(*flags, "slurm/train.sh", "--out", "runs/a run", *settings)
     out = bare.checkout / "runs/a run"
+    held = job.wait_for(lambda: next(filter(has_joined_a_world, bare.processes("node2")), None))
     wait_until(lambda: newest_step(out))
-    held = max(bare.processes("node2"), key=lambda process: process.memory_info().rss)
     held.suspend()
     bare.run("scancel", "--batch", "--signal=USR1", job.number)
     wait_until(lambda: is_pending(held, signal.SIGUSR1))
@@ -267,6 +285,25 @@ def test_prepare_then_train_and_resubmit_where_requeueing_is_forbidden(bare, tmp
     assert "3 x cpu" in again.wait()
     assert sorted(path.name for path in out.iterdir()) == ["checkpoints", "model"]
     assert_as_if_unbroken(out, Dataset(bare.checkout / "runs/dataset"), tmp_path, ranks=3)
+
+
+def test_a_preempted_training_saves_and_leaves_requeueing_to_slurm(cluster):
+    out = cluster.checkout / "runs/train"
+    job = cluster.submit("--nodes=2", "slurm/train.sh", *SMALL, *ENDLESS)
+    job.wait_for(lambda: newest_step(out))
+    urgent = cluster.submit("--partition=urgent", "--nodes=2", "--exclusive", "--wrap=sleep 600")
+    urgent.wait_for(lambda: urgent.field("JobState") == "RUNNING")
+    assert (job.field("JobState"), job.field("Restarts")) == ("PENDING", "1")
+    assert f"stopped and saved at step {newest_step(out):,}" in job.log
+    assert "waiting for Slurm" in job.log
+    assert "Requeueing" not in job.log
+
+
+def test_tasks_with_folders_of_their_own_train_alone(cluster):
+    train = shlex.join([".venv/bin/python", "-m", "mugdist", "train", "runs/dataset", *SMALL])
+    train += " --out runs/$SLURM_PROCID"
+    assert cluster.run("srun", "--nodes=2", "sh", "-c", train).count("1 x cpu") == 2
+    assert len(list(cluster.checkout.glob("runs/[01]/model/model.json"))) == 2
 
 
 def is_pending(process, number):

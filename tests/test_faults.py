@@ -1,7 +1,6 @@
 """Kills, full disks and damage lose no finished work. Lost nodes are in test_cluster."""
 
 import itertools
-import multiprocessing
 import os
 import random
 import signal
@@ -15,6 +14,7 @@ from support import (
     ONE_SEARCH,
     PATIENCE,
     SMALL,
+    WARM,
     assert_as_if_unbroken,
     flip_a_byte,
     folder_bytes,
@@ -64,14 +64,11 @@ def train_until_killed(dataset, out, settings, life):
     train(dataset, out, settings, 1, on_round)
 
 
-def test_twenty_kills_change_no_bit(dataset, tmp_path, monkeypatch):
+def test_twenty_kills_change_no_bit(dataset, tmp_path):
     out, settings = tmp_path / "killed", small_settings("kg.epochs=500", "checkpoint_seconds=0")
-    monkeypatch.setenv("DS_ACCELERATOR", "cpu")
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["mugdist.train.run", "deepspeed", "pytest"])  # for speed
     steps, interrupted_checkpoints = [], 0
     for life in range(KILLS):
-        process = context.Process(
+        process = WARM.Process(
             target=train_until_killed, args=(dataset.folder, out, settings, life), daemon=True
         )
         process.start()
@@ -86,15 +83,20 @@ def test_twenty_kills_change_no_bit(dataset, tmp_path, monkeypatch):
     assert_as_if_unbroken(out, dataset, tmp_path / "unbroken")
 
 
+def both_ranks(driver):
+    ranks = list(filter(is_rank, psutil.Process(driver.pid).children(recursive=True)))
+    return len(ranks) == 2 and ranks
+
+
 @pytest.mark.skipif(usable_cores() < 2, reason="needs two cores")
 def test_a_dead_rank_a_dead_driver_and_a_corrupt_checkpoint(command, dataset, tmp_path):
     out = tmp_path / "sweep"
-    settings = ["trials=1", "ranks=2", "kg.epochs=200", "checkpoint_seconds=0.2", "threads=1"]
+    settings = ["trials=1", "ranks=2", "kg.epochs=70", "checkpoint_seconds=0", "threads=1"]
     arguments = command(out, *ONE_SEARCH, *settings)
     driver = start(*arguments)
     try:
+        victim, survivor = wait_until(lambda: both_ranks(driver), driver, every=0.2)
         wait_until(lambda: newest_step(out), driver)
-        victim, survivor = filter(is_rank, psutil.Process(driver.pid).children(recursive=True))
         victim.kill()
         wait_until(lambda: not is_alive(survivor))
         reached = newest_step(out)

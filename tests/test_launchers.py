@@ -3,9 +3,12 @@
 import os
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+import torch
 from support import (
     MUGDIST,
     PATIENCE,
@@ -18,8 +21,11 @@ from support import (
     wait_until,
 )
 
-from mugdist.cluster.launchers import find_launch
+from mugdist.cluster.launchers import Launch, find_launch
 from mugdist.cluster.network import LOOPBACK, reserve_port
+from mugdist.config.settings import Settings
+from mugdist.errors import MugdistError
+from mugdist.parallel import launched
 from mugdist.train.run import train
 
 BIN = Path(sys.executable).parent
@@ -102,6 +108,37 @@ SRUN = {"SLURM_PROCID": "2", "SLURM_STEP_NUM_TASKS": "4", "SLURM_STEP_NODELIST":
 def test_the_innermost_launcher_counts(monkeypatch, variables, expected):
     monkeypatch.setattr(os, "environ", variables)
     assert find_launch() == expected
+
+
+@pytest.mark.parametrize(
+    ("visible", "devices"),
+    [
+        (["0,1", "0,1"], ["cuda:0", "cuda:1"]),
+        (["0", "1"], ["cuda:0", "cuda:0"]),
+        (["0", "0"], None),
+    ],
+)
+def test_ranks_divide_the_gpus_that_they_see(monkeypatch, visible, devices):
+    store, seen = torch.distributed.HashStore(), threading.local()
+
+    class Environment(dict):
+        def get(self, name, default=None):
+            return seen.gpus if name == "CUDA_VISIBLE_DEVICES" else default
+
+    def take_seat(rank):
+        seen.gpus = visible[rank]
+        met = launched.Meeting(Launch("srun", rank, 2), store, None, Path())
+        return met.join(Settings())[0].device
+
+    monkeypatch.setattr(os, "environ", Environment())
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: len(seen.gpus.split(",")))
+    monkeypatch.setattr(launched, "join_world", lambda seat: seat)
+    with ThreadPoolExecutor(2) as ranks:
+        if devices:
+            assert list(ranks.map(take_seat, (0, 1))) == devices
+        else:
+            with pytest.raises(MugdistError, match="each rank needs its own GPU"):
+                list(ranks.map(take_seat, (0, 1)))
 
 
 def test_the_doctor_tries_this_machine():

@@ -2,10 +2,12 @@
 
 import ipaddress
 import json
+import os
 import re
 import shutil
 import signal
 import subprocess
+import sys
 
 import psutil
 import pytest
@@ -295,6 +297,25 @@ def test_a_sweep_contacts_and_listens_on_nothing_but_loopback(command, tmp_path)
     addresses = {ipaddress.ip_address(text.removeprefix("::ffff:")) for text in found}
     assert addresses
     assert [address for address in addresses if not address.is_loopback] == []
+
+
+PEEK = """
+import os
+from mugdist.sweep.ray_setup import local_ray
+from mugdist.sweep.resources import Machine
+
+with local_ray(Machine(cores=2, gpus=2, memory=2**33)):
+    import ray
+
+    names = ("CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS", "NCCL_IB_HCA")
+    print(*ray.get(ray.remote(num_gpus=2)(lambda: [os.environ[n] for n in names]).remote()))
+"""
+
+
+def test_workers_get_slurms_gpus_and_the_sites_nccl_but_not_its_threads():
+    site = {"CUDA_VISIBLE_DEVICES": "3,5", "OMP_NUM_THREADS": "64", "NCCL_IB_HCA": "mlx5"}
+    seen = subprocess.check_output([sys.executable, "-c", PEEK], env=os.environ | site, text=True)
+    assert seen.split() == ["3,5", "1", "mlx5"]
 
 
 def test_the_demo_runs_and_runs_again(tmp_path):

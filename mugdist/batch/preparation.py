@@ -72,16 +72,18 @@ def prepare_once(
     """Unless that is done. If another job is at it, wait for that one."""
     lock = Lock(dataset, beside=True)
     while not is_prepared(dataset):
-        if lock.is_held():
+        if lock.is_held(except_by_job=allocation.job):
             _log.info("waiting for another job to prepare %s", dataset)
-            while lock.is_held():
+            while lock.is_held(except_by_job=allocation.job):
                 time.sleep(_SECONDS_BETWEEN_LOOKS)
             continue
         try:
             steps.Step("preparing", _command(sources, dataset, allocation, options)).run()
             return
         except MugdistError:
-            if not (lock.is_held() or is_prepared(dataset)):  # else it lost a race
+            if not (
+                lock.is_held(except_by_job=allocation.job) or is_prepared(dataset)
+            ):  # else it lost a race
                 raise
 
 

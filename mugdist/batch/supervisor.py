@@ -23,6 +23,9 @@ FRUITLESS_REQUEUES = 2  # in a row
 
 _SECONDS_TO_CLEAN_UP = 20  # within the 30 that Slurm allows by default after SIGTERM
 _SECONDS_FOR_SLURM_TO_END_US = 30
+_SECONDS_BETWEEN_LOOKS = 0.2
+_SECONDS_BEFORE_RETRIES = (2, 10, 30)  # for a busy controller
+_REFUSALS = ("disabled", "denied", "not permitted", "Only batch jobs")
 _log = logging.getLogger(__name__)
 
 
@@ -45,11 +48,16 @@ def supervise(
             cause = f"ran out of memory; {OUT_OF_MEMORY_REMEDY}"
         _log.error("the job's main process %s", cause)
         status = 128 - status
+    if status == EXIT_STOPPED and not signals and _is_preempted():
+        # In a grace time only the steps get SIGTERM. A job that ends by itself may not be requeued.
+        _log.info("Saved for a preemption; waiting for Slurm to end this job.")
+        while not signals:
+            time.sleep(_SECONDS_BETWEEN_LOOKS)
     fruitless = _FruitlessRuns(out, allocation.job)
     is_unfinished = status == EXIT_NODE_LOST or (status == EXIT_STOPPED and WARNING in signals)
     if signal.SIGTERM in signals:
         # scancel and preemption look alike from here, and Slurm knows which it was.
-        _log.info("Slurm has ended this job, and requeues it if that was a preemption.")
+        _log.info("Slurm has ended this job, and may requeue it if that was a preemption.")
     elif is_unfinished:
         if fruitless.count(has_progressed=bool(achievements() - before)) > FRUITLESS_REQUEUES:
             _log.error(
@@ -61,12 +69,15 @@ def supervise(
             return status
     fruitless.forget()
     if status == EXIT_NODE_LOST or status > 128:
-        _log.info("To resume:\n  %s", allocation.resubmission(script))
+        _log.info(
+            "To resume, with any other flags that you gave sbatch:\n  %s",
+            allocation.resubmission(script),
+        )
     return status
 
 
 def _run_child(work: Callable[[], None]) -> tuple[int, set[int]]:
-    """Its exit status, and the signals that this process has received."""
+    """Its exit status, and the signals that this process has received, then and later."""
     adopt_orphans()
     received: set[int] = set()
 
@@ -82,7 +93,7 @@ def _run_child(work: Callable[[], None]) -> tuple[int, set[int]]:
         if number == WARNING and not received:
             os.write(2, b"Slurm warns that this job will end soon; saving.\n")
         received.add(number)
-        # Not SIGTERM: Slurm sends that to the child as well, and a second one would abort it.
+        # Not SIGTERM: Slurm may send that to the child as well, and a second one would abort it.
         if child.pid and child.exitcode is None:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(child.pid, WARNING)
@@ -96,19 +107,31 @@ def _run_child(work: Callable[[], None]) -> tuple[int, set[int]]:
     return child.exitcode, received
 
 
-def _requeue(allocation: Allocation) -> bool:
+def _is_preempted() -> bool:
     try:
-        # Requeueing would revive a job that was cancelled a moment ago.
-        if Allocation.current().fields["JobState"] != "RUNNING":
-            return False
-        _log.info("Requeueing job %s.", allocation.job)
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        slurm.ask("scontrol", "requeue", allocation.job)
-    except MugdistError as error:
-        _log.warning("this job cannot be requeued (%s)", error)
+        return Allocation.current().fields.get("PreemptTime", "").isdigit()
+    except MugdistError:
         return False
-    time.sleep(_SECONDS_FOR_SLURM_TO_END_US)
-    return True
+
+
+def _requeue(allocation: Allocation) -> bool:
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    for pause in (0, *_SECONDS_BEFORE_RETRIES):
+        time.sleep(pause)
+        try:
+            # Requeueing would revive a job that was cancelled a moment ago.
+            if Allocation.current().fields["JobState"] != "RUNNING":
+                return False
+            _log.info("Requeueing job %s.", allocation.job)
+            slurm.ask("scontrol", "requeue", allocation.job)
+        except MugdistError as error:
+            _log.warning("this job cannot be requeued (%s)", error)
+            if any(word in str(error) for word in _REFUSALS):
+                return False
+        else:
+            time.sleep(_SECONDS_FOR_SLURM_TO_END_US)
+            return True
+    return False
 
 
 class _FruitlessRuns:

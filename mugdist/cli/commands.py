@@ -103,24 +103,31 @@ def train(
     from mugdist.cli.progress import training_progress
     from mugdist.cluster.launchers import find_launch
     from mugdist.cluster.processes import exiting_at_once
-    from mugdist.parallel.launched import meeting
+    from mugdist.parallel.launched import Meeting, meeting
     from mugdist.train.run import train, train_as_launched
 
-    launch = find_launch()
-    if launch is None or ranks not in (None, launch.size):
+    def train_alone() -> None:
         settings, start = load_training(config, overrides or [], origin)
         with training_progress() as report:
             model = train(dataset, out, settings, ranks or 1, report, start)
         say(f"The model is in {model}")
-        return
-    if launch.rank > 0:
-        logging.getLogger("mugdist").setLevel(logging.ERROR)
-    with exiting_at_once(), ending_clearly(), meeting(launch, out) as met:
+
+    def train_together(met: Meeting, is_first: bool) -> None:
+        logging.getLogger("mugdist").setLevel(logging.INFO if is_first else logging.ERROR)
         settings, start = load_training(config, overrides or [], origin)
-        with training_progress(is_shown=launch.rank == 0) as report:
+        with training_progress(is_shown=is_first) as report:
             model = train_as_launched(dataset, out, settings, met, report, start)
-        if launch.rank == 0:
+        if is_first:
             say(f"The model is in {model}")
+
+    launch = find_launch()
+    if launch is None or ranks not in (None, launch.size):
+        return train_alone()
+    with exiting_at_once(), ending_clearly():
+        with meeting(launch, out) as met:
+            if met.shares_folder:
+                return train_together(met, launch.rank == 0)
+        return train_alone()
 
 
 def load_training(

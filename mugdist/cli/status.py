@@ -40,7 +40,8 @@ def watch(sweep: Path) -> None:
             print(_CLEAR_SCREEN, end="")
         say(f"{sweep}, at {time.strftime('%H:%M:%S')}\n")
         show(status)
-        if not (status["job"] and status["job"]["state"] in LIVE):
+        state = status["job"]["state"] if status["job"] else None
+        if state not in LIVE or (state == "unknown" and status["finished"]):
             break
         say()
         time.sleep(_SECONDS_BETWEEN_LOOKS)

@@ -24,6 +24,7 @@ def show_job(status: dict[str, Any]) -> None:
         {
             "pending": f"{name} is pending" + (f" ({job['reason']})." if job["reason"] else "."),
             "running": f"{name} is running on {job['host']}.",
+            "unknown": f"{name} is not running, and squeue does not say whether it is pending.",
             "ended": f"{name} has ended: {job['reason']}.",
             "dead": f"{name} is dead: it was killed, or this folder is a copy. Submit or run it "
             "again to resume.",

@@ -34,7 +34,7 @@ def end_descendants(patience: float = 0) -> None:
 
 @contextlib.contextmanager
 def exiting_at_once() -> Iterator[None]:
-    """End with the block, and skip the clean-up, in which a rank's threads may abort or hang."""
+    """End with the block, and skip Python's clean-up, in which a rank's threads may abort."""
     status = 0
     try:
         yield
@@ -46,6 +46,9 @@ def exiting_at_once() -> Iterator[None]:
     finally:
         with contextlib.suppress(OSError):
             sys.stdout.flush()
+        if "mpi4py.MPI" in sys.modules:
+            # MPICH signs off in a C exit handler. Without it, mpiexec kills the rest and returns 0.
+            ctypes.CDLL(None).exit(status)
         os._exit(status)
 
 

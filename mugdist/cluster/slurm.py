@@ -1,9 +1,11 @@
 """Asking Slurm about this job and the user's queue."""
 
+import functools
 import itertools
 import os
 import re
 import shlex
+import shutil
 import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,6 +24,7 @@ _FLAGS_FROM_FIELDS = {
     "account": "Account",
     "qos": "QOS",
     "constraint": "Features",
+    "reservation": "Reservation",
     "time": "TimeLimit",
     "nodes": "NumNodes",
 }
@@ -105,6 +108,8 @@ class Allocation:
         if not known["gpus-per-node"]:
             known["gres"] = re.sub("gres[:/]", "", self.fields.get("TresPerNode", ""))
         flags = [f"--{flag}={value}" for flag, value in known.items() if value not in _UNSET]
+        if self.fields.get("OverSubscribe") == "NO":
+            flags.append("--exclusive")
         folder = os.environ.get("SLURM_SUBMIT_DIR", ".")
         if (work := self.fields.get("WorkDir", folder)) != folder:
             flags.append(f"--chdir={work}")
@@ -119,21 +124,31 @@ class QueuedJob(NamedTuple):
     job: str
     state: str
     reason: str
-    name: str
     folder: str
     command: str  # some versions add the arguments, unquoted
 
 
-def own_jobs() -> list[QueuedJob]:
-    """The user's unfinished jobs; none if there is no Slurm to ask."""
+def own_jobs() -> list[QueuedJob] | None:
+    """The user's unfinished jobs, or None if Slurm is installed but does not answer."""
+    if shutil.which("squeue") is None:
+        return []
     separator = "\x1f"
-    columns = separator.join(("%A", "%T", "%r", "%j", "%Z", "%o"))
+    columns = separator.join(("%A", "%T", "%r", "%Z", "%o"))
     try:
         lines = ask("squeue", "--me", "--noheader", f"--format={columns}", seconds=10).split("\n")
     except MugdistError:
-        return []
+        return None
     rows = (line.split(separator) for line in lines)
     return [QueuedJob(*row) for row in rows if len(row) == len(QueuedJob._fields)]
+
+
+@functools.cache
+def submit_line(job: str) -> str:
+    """As it was typed but unquoted, where the site keeps accounts; otherwise empty."""
+    try:
+        return ask("sacct", f"--jobs={job}", "-XnP", "--format=SubmitLine", seconds=10).strip()
+    except MugdistError:
+        return ""
 
 
 def ask(*command: str, seconds: float = _SECONDS_TO_ANSWER) -> str:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
@@ -17,6 +18,8 @@ _SHAPE_OF_JOB = re.compile(
     r"|GPUS$|GPUS_PER|GRES$|LABELIO)"
 )
 _SLURM_SAYS_OUT_OF_MEMORY = re.compile(r"Out Of Memory|oom[-_]kill|Exceeded \w+ memory limit")
+_NO_PEER_ACCESS = ("NCCL_P2P_DISABLE=1", "NCCL_NVLS_ENABLE=0")
+_KILLED = 128 + signal.SIGKILL
 _SECONDS_TO_END = 5
 
 
@@ -37,21 +40,23 @@ def srun(
         options += ["--distribution=arbitrary"]
     return [
         *("srun", *options, f"--nodelist={','.join(names)}"),
-        *("--whole", "--overlap", "--mem=0", "--export=ALL"),
+        *("--whole", "--overlap", "--overcommit", "--mem=0", "--export=ALL"),
         *("--kill-on-bad-exit=1", "--wait=0", "--quiet", "--job-name=mugdist"),
-        _gpu_option(tasks) if gpus else "--gres=none",
+        *(_gpu_options(tasks) if gpus else ["--gres=none"]),
         *([f"--mpi={mpi}"] if mpi else []),
         *command,
     ]
 
 
-def _gpu_option(tasks: Mapping[Node, int]) -> str:
-    """Not --gpus=TOTAL, which Slurm 22.05 deals out wrongly to a step on several nodes."""
+def _gpu_options(tasks: Mapping[Node, int]) -> list[str]:
+    """Never --gpus alone, which Slurm 22.05 deals out wrongly to a step on several nodes."""
     if len(counts := {node.gpus for node in tasks}) == 1:
-        return f"--gres=gpu:{counts.pop()}"
-    # Only where it must be, since NCCL has fewer ways between GPUs that cannot see each other.
+        return [f"--gres=gpu:{counts.pop()}"]
     assert all(node.gpus == count for node, count in tasks.items())
-    return "--gpus-per-task=1"
+    # This may hide a node's GPUs from each other, and NCCL's direct paths then fail.
+    unset = (entry for entry in _NO_PEER_ACCESS if entry.partition("=")[0] not in os.environ)
+    export = ",".join(["ALL", *unset])
+    return [f"--gpus={sum(tasks.values())}", "--gpus-per-task=1", f"--export={export}"]
 
 
 def start(
@@ -111,7 +116,8 @@ class Step:
                 status = process.wait()
             finally:
                 end(process)
-        if status and (is_out_of_memory or memory.kills):
+        # Where jobs have no control groups of their own, the count includes other jobs' kills.
+        if status and (is_out_of_memory or (status == _KILLED and memory.kills)):
             raise MugdistError(f"{self._activity} ran out of memory; {OUT_OF_MEMORY_REMEDY}")
         if status == EXIT_STOPPED or (self._stop_signal and status not in (0, 1)):
             raise StoppedError(f"{self._activity} has stopped")

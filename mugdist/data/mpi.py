@@ -8,7 +8,8 @@ from mugdist.team import Team
 
 _log = logging.getLogger(__name__)
 
-# How MPICH's, Open MPI's and Slurm's launchers announce (task count, this task's number).
+# How MPICH's, Open MPI's and Slurm's launchers announce (task count, this task's number). Unlike
+# `find_launch`, this asks how large MPI's world should be, whoever started it.
 _LAUNCHER_VARIABLES = (
     ("PMI_SIZE", "PMI_RANK"),
     ("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"),

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Final, cast
 
 import torch
 
@@ -27,6 +27,7 @@ Report = Callable[[Any], None]
 # Called on every rank with its world, a way to report to the caller, and "was I asked to stop?".
 RankWork = Callable[[World, Report, Callable[[], bool]], None]
 
+_START_METHOD: Final = "spawn"  # CUDA does not survive a fork
 _SECONDS_TO_FIND_CAUSE = 1.0
 
 
@@ -35,7 +36,7 @@ def run_ranks(work: RankWork, size: int, device: DeviceType, report: Report) -> 
 
     A signal asks the ranks to stop, as `stopping_gently` describes.
     """
-    stop = multiprocessing.get_context("spawn").RawValue("b", False)
+    stop = multiprocessing.get_context(_START_METHOD).RawValue("b", False)
 
     def ask_to_stop() -> None:
         stop.value = True
@@ -73,7 +74,7 @@ def explaining_lack_of_memory(world: World) -> Iterator[None]:
 
 
 def _run_processes(work: RankWork, seats: list[Seat], stop: Any, report: Report) -> None:
-    context = multiprocessing.get_context("spawn")
+    context = multiprocessing.get_context(_START_METHOD)
     processes: dict[Connection, BaseProcess] = {}
     level = logging.getLogger("mugdist").getEffectiveLevel()
     try:

@@ -7,7 +7,7 @@ import os
 import re
 import socket
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,10 +35,11 @@ class _Member(NamedTuple):
     host: str
     cores: str  # which of them the launcher has bound it to
     gpus: str
+    folder: str
 
 
 class Meeting:
-    def __init__(self, launch: Launch, store: Store, address: str | None) -> None:
+    def __init__(self, launch: Launch, store: Store, address: str | None, folder: Path) -> None:
         """`address` is this node's, if that is known already."""
         self._launch = launch
         self._address = address
@@ -48,11 +49,20 @@ class Meeting:
             str(sorted(os.sched_getaffinity(0))),
             # Slurm may show each task its own GPU, and number each of them 0.
             " ".join(os.environ.get(v, "") for v in ("CUDA_VISIBLE_DEVICES", "SLURM_STEP_GPUS")),
+            str(folder),
         )
         store.set(f"member/{launch.rank}", json.dumps(own))
         keys = [f"member/{rank}" for rank in range(launch.size)]
         self._members = [_Member(*json.loads(store.get(key))) for key in keys]
         self._own = own
+        store.set(f"informed/{launch.rank}", "")
+        if launch.rank == 0:  # whose store this is
+            store.wait([f"informed/{rank}" for rank in range(launch.size)])
+
+    @property
+    def shares_folder(self) -> bool:
+        """If not, the tasks were meant to work each on its own."""
+        return len({member.folder for member in self._members}) == 1
 
     def join(self, settings: Settings) -> tuple[World, int]:
         """Collective. The world, and this rank's threads."""
@@ -86,7 +96,7 @@ def meeting(launch: Launch, folder: Path) -> Iterator[Meeting]:
     try:
         with folder_while_used(folder, folder):
             store, address = _open_store(launch, folder)
-            yield Meeting(launch, store, address)
+            yield Meeting(launch, store, address, folder)
     except (MugdistError, OSError) as error:
         is_reporter = store is None or _is_first_to_report(store, error)
         # The launcher may kill all once one has failed, and the store ends with rank 0.
@@ -135,18 +145,23 @@ def _meet_through_mpi(launch: Launch) -> tuple[Store, str]:
 def _meet_through_file(launch: Launch, folder: Path) -> tuple[Store, str]:
     """srun names no port, and one derived from the job's id might be taken."""
     step = (os.environ.get(f"SLURM_{name}", "0") for name in ("JOB_ID", "RESTART_COUNT", "STEP_ID"))
-    note = folder / f".rendezvous-{'-'.join(step)}"
+    # The second place is for tasks that each have a folder of their own.
+    notes = [place / f".rendezvous-{'-'.join(step)}" for place in (folder, Path.cwd())]
     address = _address_among(expand_hosts(os.environ["SLURM_STEP_NODELIST"]))
     if launch.rank > 0:
-        store = rendezvous.connect(_await_endpoint(note))
+        store = rendezvous.connect(_await_endpoint(notes))
         store.set(f"arrived/{launch.rank}", "")
         return store, address
     store, endpoint = rendezvous.serve(address)
     try:
-        note.write_text(json.dumps(endpoint))
+        notes[0].write_text(json.dumps(endpoint))
+        with contextlib.suppress(OSError):
+            notes[1].write_text(json.dumps(endpoint))
         store.wait([f"arrived/{rank}" for rank in range(1, launch.size)])
     finally:
-        note.unlink(missing_ok=True)
+        for note in notes:
+            with contextlib.suppress(OSError):
+                note.unlink()
     return store, address
 
 
@@ -154,14 +169,15 @@ def _address_among(hosts: Collection[str]) -> str:
     return internal_address(hosts) if len(hosts) > 1 else LOOPBACK
 
 
-def _await_endpoint(note: Path) -> Endpoint:
+def _await_endpoint(notes: Sequence[Path]) -> Endpoint:
     deadline = time.monotonic() + PATIENCE.total_seconds()
     while time.monotonic() < deadline:
-        with contextlib.suppress(OSError, ValueError):
-            if note in note.parent.iterdir():  # listing makes NFS forget that it was missing
-                return Endpoint(*json.loads(note.read_text()))
-        time.sleep(0.1)
+        for note in notes:
+            with contextlib.suppress(OSError, ValueError):
+                if note in note.parent.iterdir():  # listing makes NFS forget that it was missing
+                    return Endpoint(*json.loads(note.read_text()))
+        time.sleep(0.2)
     raise MugdistError(
-        f"{note.parent}: rank 0 did not show up here; all nodes must share this folder. If each "
-        "task is meant to train a model of its own, add --ranks 1"
+        f"{notes[0].parent}: rank 0 did not show up here; all nodes must share this folder. For "
+        "a task that is to train alone, add --ranks 1"
     )

@@ -7,19 +7,19 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from mugdist.cluster.slurm import QueuedJob, own_jobs
+from mugdist.cluster.slurm import QueuedJob, own_jobs, submit_line
 from mugdist.errors import DamagedError
 from mugdist.lock import Lock
 from mugdist.storage import Manifest
 from mugdist.sweep.access import Dashboard
 from mugdist.sweep.folder import SETTLED
 
-JOB_NAME = "mugdist-sweep"  # as in slurm/sweep.sh
 DEFAULT_OUT = Path("runs/sweep")
 
 # The states in which more is to come.
-LIVE = ("pending", "starting", "running", "suspended", "ending")
+LIVE = ("pending", "starting", "running", "suspended", "ending", "unknown")
 
+_SCRIPT = "slurm/sweep.sh"
 _SLURM_STATES = {
     "RUNNING": "starting",
     "CONFIGURING": "starting",
@@ -51,7 +51,8 @@ def describe_job(sweep: Path) -> dict[str, Any] | None:
     record = _read_record(sweep)
     is_original = record is not None and record.folder == str(sweep.resolve())
     known = record.slurm_job if record and is_original else None
-    queued = [job for job in own_jobs() if job.job == known or _writes_to(job, sweep)]
+    queue = own_jobs()
+    queued = [job for job in queue or [] if job.job == known or _writes_to(job, sweep)]
     current = min(queued, key=lambda job: job.state == "PENDING", default=None)
     is_locked = Lock(sweep).is_held()
     if is_locked and record and record.slurm_job and current is None:
@@ -64,6 +65,8 @@ def describe_job(sweep: Path) -> dict[str, Any] | None:
     if record is None:
         return None
     facts = {"slurm_job": record.slurm_job, "host": record.host, "log": record.log}
+    if known and queue is None and not is_locked:
+        return _job("unknown", **facts)  # it may be waiting in the queue
     if record.outcome:
         return _job("starting") if is_locked else _job("ended", reason=record.outcome, **facts)
     if not is_locked:
@@ -111,7 +114,9 @@ def _read_record(sweep: Path) -> JobRecord | None:
 
 def _writes_to(job: QueuedJob, sweep: Path) -> bool:
     """For a job that has not written its record yet."""
-    if job.name != JOB_NAME:
+    _, is_sweep, arguments = job.command.partition(_SCRIPT)
+    if not is_sweep:
         return False
-    match = re.search(r" --out[ =](.*?)(?= --\w| [\w.]+=|$)", job.command)
+    arguments = arguments or submit_line(job.job).partition(_SCRIPT)[2]
+    match = re.search(r" --out[ =](.*?)(?= --\w| [\w.]+=| \S+\.ya?ml\b|$)", arguments)
     return Path(job.folder, match[1] if match else DEFAULT_OUT).resolve() == sweep.resolve()

@@ -40,10 +40,12 @@ class Board:
             def appear(self) -> None:
                 """Ray keeps an actor until its calls are done, even without a handle."""
 
+        TrialCard.__qualname__ = TrialCard.__name__
         self._card: Any = ray.remote(num_cpus=0)(TrialCard)
         self._searches = searches
         self._log = ray_logs / "trials.log"
         self._shown: dict[str, _Shown] = {}
+        self._waiting: dict[str, tuple[TrialRecord, str, str]] = {}
         self._progress = Gauge("mugdist_progress", "Share of a trial's steps", ("trial",))
         self._loss = Gauge("mugdist_loss", "Per example", ("trial",))
         self._accuracy = Gauge("mugdist_accuracy", "PLANE validation", ("trial", "configuration"))
@@ -57,25 +59,34 @@ class Board:
         # With spaces that do not break, the narrow column puts one score on each line.
         parts = [
             describe_point(trial.point),
-            *(name if x is None else f"{name} {100 * x:.1f}" for name, x in scores.items()),
+            *(
+                f"{name} ...." if x is None else f"{name} {100 * x:.1f}"
+                for name, x in scores.items()
+            ),
         ]
         with contextlib.suppress(OSError), self._log.open("a") as log:
             when = trial.updated.strftime("%H:%M:%S")
             print(when, trial.name, progress, f"step {trial.step:,}", *parts, sep="  ", file=log)
         text = " ".join(part.replace(" ", "\N{NO-BREAK SPACE}") for part in parts)
-        self._replace_card(trial, f"{trial.name} {progress}", text)
+        self._waiting[trial.name] = trial, f"{trial.name} {progress}", text
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Replace the cards that are out of date and have stood long enough."""
+        for trial, name, text in list(self._waiting.values()):
+            old = self._shown.get(trial.name) if trial.state == "running" else None
+            if old is None or time.monotonic() - old.since >= _SECONDS_BETWEEN_CARDS:
+                del self._waiting[trial.name]
+                if old is None or old.stage != _stage(trial):
+                    self._replace_card(trial, name, text)
 
     def _replace_card(self, trial: TrialRecord, name: str, text: str) -> None:
-        stage = int(trial.progress * _CARDS_BY_PROGRESS), len(trial.evaluations)
-        old, now = self._shown.get(trial.name), time.monotonic()
-        is_running = trial.state == "running"
-        if is_running and old and (old.stage == stage or now - old.since < _SECONDS_BETWEEN_CARDS):
-            return
+        now = time.monotonic()
         # A namespace for each, since the old card may still hold the same name.
         actor = self._card.options(name=name, namespace=f"card-{now}").remote(text)
         actor.appear.remote()
-        if is_running:
-            self._shown[trial.name] = _Shown(actor, stage, now)
+        if trial.state == "running":
+            self._shown[trial.name] = _Shown(actor, _stage(trial), now)
         else:
             self._shown.pop(trial.name, None)
 
@@ -87,3 +98,7 @@ class Board:
         for name, accuracy in scores.items():
             if accuracy is not None:
                 self._accuracy.set(accuracy, tags | {"configuration": name})
+
+
+def _stage(trial: TrialRecord) -> tuple[int, int]:
+    return int(trial.progress * _CARDS_BY_PROGRESS), len(trial.evaluations)

@@ -3,7 +3,8 @@
 import logging
 import re
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from mugdist.cluster.machine import Machine
 from mugdist.cluster.memory import OUT_OF_MEMORY_REMEDY
@@ -14,6 +15,9 @@ from mugdist.sweep.job import Job, Notice
 from mugdist.sweep.ledger import Ledger
 from mugdist.sweep.ray_cluster import RayCluster
 from mugdist.sweep.resources import seats_for
+
+if TYPE_CHECKING:
+    from mugdist.sweep.board import Board
 
 _SECONDS_BETWEEN_ROLL_CALLS = 2
 _SECONDS_FOR_A_CAUSE_TO_ARRIVE = 0.5
@@ -28,12 +32,12 @@ class Oversight:
         ledger: Ledger,
         job: Job,
         cluster: RayCluster | None = None,
-        show: Callable[[TrialRecord], None] | None = None,
+        board: "Board | None" = None,
     ) -> None:
         self._ledger = ledger
         self._job = job
         self._cluster = cluster
-        self._show = show or (lambda _: None)
+        self._board = board
         self._curves = Curves(job.sweep)
         self._halt: MugdistError | None = None
         self._lost: set[Machine] = set()
@@ -75,9 +79,15 @@ class Oversight:
         if self._is_stopping and not is_any_running and not self._ledger.is_complete:
             message = "stopped, with running trials saved; the same command resumes"
             raise self._halt or StoppedError(message)
+        if self._board:
+            self._board.refresh()
         if self._cluster and time.monotonic() >= self._next_roll_call:
             self._call_the_roll(self._cluster)
             self._next_roll_call = time.monotonic() + _SECONDS_BETWEEN_ROLL_CALLS
+
+    def _show(self, trial: TrialRecord) -> None:
+        if self._board:
+            self._board.show(trial)
 
     def _call_the_roll(self, cluster: RayCluster) -> None:
         lost = {m: cause for m, cause in cluster.lost().items() if m not in self._lost}
@@ -90,6 +100,8 @@ class Oversight:
         seats = [seats_for(m, resources.threads) for m in cluster.machines if m not in self._lost]
         room = max(seats, default=0) if self._job.on_one_node else sum(seats)
         if cluster.machines[0] in self._lost or room < resources.ranks:
+            if cluster.killed_for_memory:  # another allocation like this would fare no better
+                raise MugdistError(f"{what} ran out of memory; {OUT_OF_MEMORY_REMEDY}")
             raise NodeLostError(f"lost {what}, which the trials need; the same command resumes")
         _log.warning("lost %s; the sweep goes on with the other nodes", what)
 

@@ -16,7 +16,6 @@ from typing import Self
 
 from mugdist.cluster import steps
 from mugdist.cluster.machine import Machine
-from mugdist.cluster.memory import OUT_OF_MEMORY_REMEDY
 from mugdist.cluster.network import LOOPBACK, internal_address
 from mugdist.cluster.slurm import Node
 from mugdist.errors import MugdistError, StoppedError
@@ -88,7 +87,7 @@ class _Agent:
                     self.started = news
                 if news.killed_for_memory:
                     self.killed_for_memory = news.killed_for_memory
-                    _log.warning("%s ran out of memory; %s", self.name, OUT_OF_MEMORY_REMEDY)
+                    _log.warning("the kernel killed a process on %s for lack of memory", self.name)
                 self.error = self.error or news.error
 
 

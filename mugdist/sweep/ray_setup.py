@@ -158,7 +158,7 @@ def connected(head: Head, scratch: Path) -> Iterator[None]:
 
 @contextmanager
 def local_ray(machine: Machine) -> Iterator[Path]:
-    """A cluster of this machine alone. Yields its scratch folder."""
+    """A `RayCluster` of this machine alone. Yields its scratch folder."""
     from mugdist.sweep.ray_cluster import RayCluster  # which is built on this module
 
     with RayCluster([machine]) as cluster:

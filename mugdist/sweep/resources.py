@@ -66,6 +66,7 @@ def table_bytes(words: int, dim: int) -> int:
 
 
 def divide(machine: Machine, definition: SweepDefinition, words: int, trials: int) -> Resources:
+    """`lay_out` for one machine."""
     return lay_out([machine], definition, words, trials).resources
 
 

@@ -107,8 +107,8 @@ def _run(
         from mugdist.sweep.tuning import run_trials
 
         job = Job(out, dataset.folder.resolve(), plane, resources, cluster.scratch, on_one_node)
-        show = Board(ledger.folder.searches, logs_of(cluster.scratch)).show if dashboard else None
-        oversight = Oversight(ledger, job, cluster, show)
+        board = Board(ledger.folder.searches, logs_of(cluster.scratch)) if dashboard else None
+        oversight = Oversight(ledger, job, cluster, board)
         run_trials(ledger, job, oversight)
         oversight.look_around(is_any_running=False)
 

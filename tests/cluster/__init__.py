@@ -100,7 +100,7 @@ class Cluster:
         return Job(self, self.run("sbatch", "--parsable", *words).strip())
 
     def wait_until_idle(self):
-        states = ("sinfo", "--noheader", "--Node", "--format=%t")
+        states = ("sinfo", "--noheader", "--Node", "--partition=main", "--format=%t")
         wait_until(lambda: self.run(*states, status=None).split() == ["idle"] * 2, every=0.3)
 
     def processes(self, node):
