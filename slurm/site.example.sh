@@ -1,5 +1,6 @@
 # shellcheck shell=bash
 # Copy this to slurm/site.sh. Every job script runs it first, and all nodes inherit what it exports.
+# A line that fails ends the job.
 
 # module load python/3.11 openmpi
 

@@ -8,7 +8,8 @@
 #SBATCH --time=5
 
 trap 'export MUGDIST_WARNED=1' USR1 # the warning can come in the job's first second
-export MUGDIST_CHECKOUT=${MUGDIST_CHECKOUT:-${SLURM_SUBMIT_DIR:-.}} # $0 is Slurm's copy
+# Under sbatch, $0 is Slurm's copy.
+export MUGDIST_CHECKOUT=${MUGDIST_CHECKOUT:-${SLURM_SUBMIT_DIR:-$(dirname "$0")/..}}
 source "$MUGDIST_CHECKOUT/slurm/start.sh" smoke "$@"
 echo "error: submit this from the checkout's root, or set MUGDIST_CHECKOUT" >&2
 exit 1

@@ -1,10 +1,15 @@
 # shellcheck shell=bash
 # Sourced by each job script, whose process then becomes Python.
 
+arguments=("$@") # the site's commands may change these
 if [ -f "$MUGDIST_CHECKOUT/slurm/site.sh" ]; then
-  # In a function, so that the site's commands cannot change the script's arguments.
-  load_site() { source "$MUGDIST_CHECKOUT/slurm/site.sh"; }
-  load_site || { echo "error: slurm/site.sh failed; see above" >&2 && exit 1; }
+  # Only its own lines count: what a module system sources fails harmlessly all the time.
+  site_failed() { echo "error: slurm/site.sh:$1: this line failed" >&2 && exit 1; }
+  trap '[[ $BASH_SOURCE != /dev/fd/* ]] || site_failed $LINENO' ERR
+  as_on_linux='1s/^\xEF\xBB\xBF//; s/\r$//; s/\r/\n/g'
+  source <(sed "$as_on_linux" "$MUGDIST_CHECKOUT/slurm/site.sh" && printf '\n:\n')
+  [ $? = 0 ] || { echo "error: slurm/site.sh is not valid bash; see above" >&2 && exit 1; }
+  trap - ERR
 fi
 
 python=${MUGDIST_PYTHON:-$MUGDIST_CHECKOUT/.venv/bin/python}
@@ -17,4 +22,4 @@ if ! "$python" -c 'import importlib.util as u, sys; sys.exit(not u.find_spec("ra
 fi
 
 trap '' USR1 # until Python has caught it
-exec "$python" -m mugdist.cli.job "$@"
+exec "$python" -m mugdist.cli.job "${arguments[@]}"

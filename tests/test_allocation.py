@@ -1,12 +1,16 @@
 """What is made of Slurm's answers, for kinds of cluster that the test cluster is not."""
 
 import getpass
+import os
 import shlex
+import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support import ROOT
 
 from mugdist.batch.preparation import Sources, check_sources
 from mugdist.cluster.machine import Machine
@@ -145,7 +149,9 @@ def test_work_left_follows_each_searchs_pace():
 
     trials = [trial("a", 0, "finished", 100, 10), trial("b", 0, "running", 50, 15)]
     status = {"trials": dict(enumerate(trials))}
-    assert seconds_of_work_left(status, 2, ["a", "b", "c"]) == 10 + 1.5 * 30 + 2 * 20
+    assert seconds_of_work_left(status, 2, ["a", "b", "c"]) == pytest.approx(
+        10 + 1.5 * 30 + 2 * 25 / 1.5
+    )
     assert seconds_of_work_left({"trials": {}}, 2, ["a"]) is None
 
 
@@ -187,3 +193,30 @@ def test_a_silent_controller_does_not_make_a_job_dead(monkeypatch, tmp_path):
     for queue, state in ((None, "unknown"), ([], "dead")):
         monkeypatch.setattr(activity, "own_jobs", lambda queue=queue: queue)
         assert activity.describe_job(tmp_path)["state"] == state
+
+
+@pytest.mark.parametrize(
+    ("site", "expected"),
+    [
+        ("export SEEN=yes\n", "yes sweep a b"),
+        (
+            "\ufeff# caf\xe9\r\nexport SEEN=yes\r\nset -- other\r\n[ -d /none ] && SEEN=no",
+            "yes sweep a b",
+        ),
+        ("export SEEN=yes\nsource harmless.sh\n", "yes sweep a b"),
+        ("true\nfalse\ntrue\n", "error: slurm/site.sh:2: this line failed"),
+        ("if true\n", "error: slurm/site.sh is not valid bash; see above"),
+    ],
+)
+def test_the_site_file_as_people_save_it(tmp_path, site, expected):
+    shutil.copytree(ROOT / "slurm", tmp_path / "slurm")
+    (tmp_path / "slurm/site.sh").write_bytes(site.encode())
+    (tmp_path / "harmless.sh").write_text("false\ntrue\n")
+    (tmp_path / "python").write_text('#!/bin/sh\n[ "$1" = -c ] || echo "$SEEN $3 $4"\n')
+    (tmp_path / "python").chmod(0o755)
+    variables = {"PATH": os.environ["PATH"], "MUGDIST_PYTHON": "./python"}
+    done = subprocess.run(
+        ["slurm/sweep.sh", "a b"], cwd=tmp_path, env=variables, capture_output=True, text=True
+    )
+    assert (done.stdout + done.stderr).splitlines()[-1] == expected
+    assert done.returncode == expected.startswith("error")

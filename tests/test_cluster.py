@@ -315,7 +315,7 @@ def test_a_warning_in_the_first_second_requeues_but_not_for_ever(cluster):
     cluster.write("slurm/site.sh", "kill -USR1 $$")
     job = cluster.submit("slurm/train.sh", *SMALL)
     assert "3 runs in a row saved nothing new" in job.wait(status=130)
-    assert job.field("Restarts") == "2"
+    assert (job.field("Restarts"), job.log.count("That is early")) == ("2", 3)
     assert [path.name for path in (cluster.checkout / "runs").iterdir()] == ["dataset"]
 
 
@@ -336,6 +336,8 @@ def test_mistakes_end_a_job_with_their_remedy_before_it_prepares_anything(bare):
     for message, job in jobs.items():
         assert re.fullmatch(f"error: .*{message}.*\n", job.wait(status=1))
     assert not (bare.checkout / "runs").exists()
+    assert "read why in slurm-" in bare.mugdist("status", "runs/sweep", status=1)
+    assert "go before the script" in bare.submit("slurm/sweep.sh", "--time=9").wait(status=2)
 
 
 def test_an_out_of_memory_kill_is_called_one(cluster, memory_limit):

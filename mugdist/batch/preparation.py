@@ -38,7 +38,7 @@ class Sources(NamedTuple):
             missing = self.data / _CORPUS_IN_DATA[0] if kg.exists() else kg
             raise MugdistError(
                 f"{missing}: not found, and there is no dataset yet; put the paper's data there "
-                "(docs/data.md), or give --data, --dataset, or --kg and --corpus"
+                "(docs/data.md), or give --data, or --kg and --corpus"
             )
         return kg, corpus
 

@@ -23,6 +23,7 @@ FRUITLESS_REQUEUES = 2  # in a row
 
 _SECONDS_TO_CLEAN_UP = 20  # within the 30 that Slurm allows by default after SIGTERM
 _SECONDS_FOR_SLURM_TO_END_US = 30
+_SECONDS_OF_AN_EARLY_WARNING = 35  # Slurm looks at time limits every 30
 _SECONDS_BETWEEN_LOOKS = 0.2
 _SECONDS_BEFORE_RETRIES = (2, 10, 30)  # for a busy controller
 _REFUSALS = ("disabled", "denied", "not permitted", "Only batch jobs")
@@ -65,7 +66,9 @@ def supervise(
                 "give it a longer --time, or a later warning (--signal=B:USR1@SECONDS)",
                 FRUITLESS_REQUEUES + 1,
             )
-        elif _requeue(allocation):
+            fruitless.forget()
+            return status
+        if _requeue(allocation):
             return status
     fruitless.forget()
     if status == EXIT_NODE_LOST or status > 128:
@@ -80,6 +83,7 @@ def _run_child(work: Callable[[], None]) -> tuple[int, set[int]]:
     """Its exit status, and the signals that this process has received, then and later."""
     adopt_orphans()
     received: set[int] = set()
+    began = time.monotonic()
 
     def start() -> None:
         # The warning stays pending until the work can act on it.
@@ -92,6 +96,8 @@ def _run_child(work: Callable[[], None]) -> tuple[int, set[int]]:
     def forward(number: int, _frame: object) -> None:
         if number == WARNING and not received:
             os.write(2, b"Slurm warns that this job will end soon; saving.\n")
+            if time.monotonic() - began < _SECONDS_OF_AN_EARLY_WARNING:
+                os.write(2, b"That is early: --time must be well above the warning's 180 s.\n")
         received.add(number)
         # Not SIGTERM: Slurm may send that to the child as well, and a second one would abort it.
         if child.pid and child.exitcode is None:

@@ -14,13 +14,16 @@ from mugdist.batch.supervisor import supervise
 from mugdist.cli import commands, options
 from mugdist.cli.app import make_app, repeat_corpus_option
 from mugdist.cli.ending import ending_clearly
-from mugdist.cli.terminal import say, start_output
-from mugdist.cluster.slurm import Allocation
+from mugdist.cli.terminal import notice, say, start_output
+from mugdist.cluster.slurm import Allocation, is_in_job
+from mugdist.config.sweep import SweepDefinition, load_sweep
 from mugdist.errors import MugdistError
+from mugdist.parallel.gpus import require_usable
 from mugdist.sweep.activity import DEFAULT_OUT
 from mugdist.sweep.folder import SETTLED, SweepFolder
 
 _CHECKOUT = Path(os.environ.get("MUGDIST_CHECKOUT", "."))
+_EXIT_USAGE = 2
 _DATA = Path("data")
 _DATASET = Path("runs/dataset")
 
@@ -35,7 +38,9 @@ def sweep(
         Argument(metavar="[FILE] [KEY=VALUE]...", help="By default tune/paper.yaml."),
     ] = None,
     dataset: Annotated[Path, Option(metavar="DIR", help="Prepared if it is missing.")] = _DATASET,
-    benchmarks: Annotated[Path | None, Option(metavar="DIR", help="Holds plane/.")] = None,
+    benchmarks: Annotated[
+        Path | None, Option(metavar="DIR", help="By default benchmarks/ in --data.")
+    ] = None,
     out: options.SweepOut = DEFAULT_OUT,
     data: _Data = _DATA,
     kg: options.Kg = None,
@@ -46,19 +51,24 @@ def sweep(
     """Run a sweep on all nodes of the job. Submitting it again resumes it."""
     file, overrides = _split_off_path(words, _CHECKOUT / "tune/paper.yaml")
     sources, plane = Sources(data, kg, corpus or []), benchmarks or data / "benchmarks"
+
+    def load() -> SweepDefinition:
+        from mugdist.model.geometry import ARCHITECTURES
+
+        return load_sweep(file, overrides, ARCHITECTURES)
+
     if dry_run:
         if not is_prepared(dataset):
             raise MugdistError(f"{dataset}: a dry run needs it; first `sbatch slurm/prepare.sh`")
+        if is_in_job():  # else it would time a CPU in place of a GPU that torch cannot use
+            require_usable(Allocation.current().nodes, load().settings.device)
         commands.sweep(file, dataset, plane, out, overrides, dry_run=True)
         return
 
     def work(job: Allocation) -> None:
         from mugdist.batch.sweep import sweep_in_job
-        from mugdist.config.sweep import load_sweep
-        from mugdist.model.geometry import ARCHITECTURES
 
-        definition = load_sweep(file, overrides, ARCHITECTURES)
-        commands.conclude(sweep_in_job(definition, sources, dataset, plane, out, dashboard, job))
+        commands.conclude(sweep_in_job(load(), sources, dataset, plane, out, dashboard, job))
 
     _supervised(work, dataset, out)
 
@@ -135,8 +145,13 @@ def run() -> None:
     start_output()
     with ending_clearly():
         name, *arguments = sys.argv[1:]
-        app = make_app([globals()[name]])
-        app(repeat_corpus_option(arguments), prog_name=f"sbatch [FLAGS] slurm/{name}.sh")
+        app = make_app(f for f in (sweep, train, prepare, smoke) if f.__name__ == name)
+        try:
+            app(repeat_corpus_option(arguments), prog_name=f"sbatch [FLAGS] slurm/{name}.sh")
+        except SystemExit as ending:
+            if ending.code == _EXIT_USAGE:
+                notice("Slurm's own flags, such as --time, go before the script's name.")
+            raise
 
 
 def _split_off_path(words: list[str] | None, default: Path) -> tuple[Path, list[str]]:

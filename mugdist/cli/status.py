@@ -21,6 +21,9 @@ def read_status(sweep: Path) -> dict[str, Any]:
     job = describe_job(sweep)  # first, so that the trials are no older than a job that has ended
     if job and not SweepManifest.path(sweep).exists():
         return {"finished": False, "job": job}
+    if not sweep.exists() and (logs := list(Path().glob("slurm-*.out"))):
+        newest = max(logs, key=lambda log: log.stat().st_mtime)
+        raise MugdistError(f"{sweep}: no such sweep; if its job has ended, read why in {newest}")
     folder = SweepFolder(sweep)
     status = summarise(folder)
     work = seconds_of_work_left(status, folder.definition.trials_per_search, list(folder.searches))
@@ -41,6 +44,11 @@ def watch(sweep: Path) -> None:
         say(f"{sweep}, at {time.strftime('%H:%M:%S')}\n")
         show(status)
         state = status["job"]["state"] if status["job"] else None
+        if state == "pending" and status["job"]["reason"] == "DependencyNeverSatisfied":
+            raise MugdistError(
+                f"the job that {status['job']['slurm_job']} waits for has failed; read that "
+                "one's log, and scancel this one"
+            )
         if state not in LIVE or (state == "unknown" and status["finished"]):
             break
         say()

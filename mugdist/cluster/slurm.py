@@ -126,6 +126,7 @@ class QueuedJob(NamedTuple):
     reason: str
     folder: str
     command: str  # some versions add the arguments, unquoted
+    started: int | None = None  # in seconds since 1970
 
 
 def own_jobs() -> list[QueuedJob] | None:
@@ -133,13 +134,16 @@ def own_jobs() -> list[QueuedJob] | None:
     if shutil.which("squeue") is None:
         return []
     separator = "\x1f"
-    columns = separator.join(("%A", "%T", "%r", "%Z", "%o"))
+    columns = separator.join(("%A", "%T", "%r", "%Z", "%o", "%S"))
     try:
         lines = ask("squeue", "--me", "--noheader", f"--format={columns}", seconds=10).split("\n")
     except MugdistError:
         return None
-    rows = (line.split(separator) for line in lines)
-    return [QueuedJob(*row) for row in rows if len(row) == len(QueuedJob._fields)]
+    rows = (line.split(separator) for line in lines if line.count(separator) == 5)
+    return [
+        QueuedJob(job, state, reason, folder, command, int(start) if start.isdigit() else None)
+        for job, state, reason, folder, command, start in rows
+    ]
 
 
 @functools.cache

@@ -49,7 +49,9 @@ def srun(
 
 
 def _gpu_options(tasks: Mapping[Node, int]) -> list[str]:
-    """Never --gpus alone, which Slurm 22.05 deals out wrongly to a step on several nodes."""
+    """Slurm 22.05 deals --gpus out wrongly over nodes, and may refuse --gres for just one."""
+    if len(tasks) == 1:
+        return [f"--gpus={next(iter(tasks)).gpus}"]
     if len(counts := {node.gpus for node in tasks}) == 1:
         return [f"--gres=gpu:{counts.pop()}"]
     assert all(node.gpus == count for node, count in tasks.items())

@@ -20,8 +20,9 @@ DEFAULT_OUT = Path("runs/sweep")
 LIVE = ("pending", "starting", "running", "suspended", "ending", "unknown")
 
 _SCRIPT = "slurm/sweep.sh"
+_STEPS_OF_WARMING_UP = 40  # a first report times little but compiling
 _SLURM_STATES = {
-    "RUNNING": "starting",
+    "RUNNING": "running",
     "CONFIGURING": "starting",
     "COMPLETING": "ending",
     "SUSPENDED": "suspended",
@@ -53,13 +54,12 @@ def describe_job(sweep: Path) -> dict[str, Any] | None:
     known = record.slurm_job if record and is_original else None
     queue = own_jobs()
     queued = [job for job in queue or [] if job.job == known or _writes_to(job, sweep)]
-    current = min(queued, key=lambda job: job.state == "PENDING", default=None)
+    # A rival that is about to be refused must not hide the job at work.
+    current = min(queued, key=lambda job: (job.state == "PENDING", job.job != known), default=None)
     is_locked = Lock(sweep).is_held()
     if is_locked and record and record.slurm_job and current is None:
         is_locked = Lock(sweep).is_beating()  # it has just died, or is another user's or cluster's
-    state = _SLURM_STATES.get(current.state, "pending") if current else None
-    has_started = is_locked and record is not None and record.outcome is None
-    if current and state and not (state == "starting" and has_started):
+    if current and (state := _state_in_queue(current, record, is_locked)) != "running":
         reason = current.reason if state == "pending" and current.reason != "None" else None
         return _job(state, slurm_job=current.job, reason=reason)
     if record is None:
@@ -85,19 +85,30 @@ def seconds_of_work_left(
     status: dict[str, Any], per_search: int, searches: list[str]
 ) -> float | None:
     """For one trial at a time, from the pace of each search so far. None before there is any."""
-    totals: dict[str, list[float]] = defaultdict(list)
+    seconds: dict[str, float] = defaultdict(float)
+    timed: dict[str, float] = defaultdict(float)  # this and the next in whole trials
     done: dict[str, float] = defaultdict(float)
     for trial in status["trials"].values():
+        search, is_settled = trial["search"], trial["state"] in SETTLED
         share = trial["step"] / trial["total_steps"] if trial["total_steps"] else 0
-        if share:
-            totals[trial["search"]].append(trial["training_seconds"] / share)
+        if share and (is_settled or trial["step"] > _STEPS_OF_WARMING_UP):
+            seconds[search] += trial["training_seconds"]
+            timed[search] += share
         if trial["number"] < per_search:
-            done[trial["search"]] += 1 if trial["state"] in SETTLED else share
-    everyone = [seconds for known in totals.values() for seconds in known]
-    if not everyone:
+            done[search] += 1 if is_settled else share
+    if not timed:
         return None
-    paces = {search: totals[search] or everyone for search in searches}
-    return sum((per_search - done[s]) * sum(pace) / len(pace) for s, pace in paces.items())
+    overall = sum(seconds.values()) / sum(timed.values())
+    paces = {search: seconds[search] / share for search, share in timed.items()}
+    return sum((per_search - done[search]) * paces.get(search, overall) for search in searches)
+
+
+def _state_in_queue(job: QueuedJob, record: JobRecord | None, is_locked: bool) -> str:
+    if (state := _SLURM_STATES.get(job.state, "pending")) != "running":
+        return state
+    if record is None or record.started.timestamp() < (job.started or 0):
+        return "starting"  # the record is from an earlier run
+    return "running" if is_locked and record.outcome is None else "ending"
 
 
 def _job(state: str, **facts: object) -> dict[str, Any]:

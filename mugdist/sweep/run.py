@@ -151,7 +151,7 @@ def _recorded(out: Path, resources: Resources, venue: Venue) -> Iterator[None]:
     try:
         yield
     except BaseException as error:
-        outcome = str(error) or "it was interrupted"
+        outcome = str(error).removesuffix("; the same command resumes") or "it was interrupted"
         raise
     finally:
         with contextlib.suppress(OSError):  # the disk may be full, which is the error to show
