@@ -119,6 +119,20 @@ def test_a_dead_rank_a_dead_driver_and_a_corrupt_checkpoint(command, dataset, tm
     assert_as_if_unbroken(tmp_path / "best", dataset, tmp_path / "unbroken", ranks=2)
 
 
+def test_a_sweep_whose_ray_dies_ends_and_says_so(command, tmp_path):
+    driver = start(*command(tmp_path, *ONE_SEARCH, "trials=1", "kg.epochs=1000000"))
+    try:
+        wait_until(lambda: any(tmp_path.glob("tune/*")), driver)
+        children = psutil.Process(driver.pid).children(recursive=True)
+        next(child for child in filter(is_alive, children) if child.name() == "raylet").kill()
+        _, log = driver.communicate(timeout=PATIENCE)
+    finally:
+        driver.kill()
+    assert driver.returncode == 75, log
+    assert "(Ray's raylet was killed by SIGKILL)" in log
+    wait_until(lambda: not any(map(is_alive, children)))
+
+
 @pytest.fixture
 def small_disk(tmp_path):
     disk = tmp_path / "disk"

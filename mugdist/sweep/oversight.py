@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 from mugdist.cluster.machine import Machine
 from mugdist.cluster.memory import OUT_OF_MEMORY_REMEDY
-from mugdist.errors import DiskFullError, MugdistError, NodeLostError, StoppedError
+from mugdist.errors import DiskFullError, MugdistError, StoppedError
 from mugdist.sweep.curves import Curves
 from mugdist.sweep.folder import TrialRecord
 from mugdist.sweep.job import Job, Notice
 from mugdist.sweep.ledger import Ledger
-from mugdist.sweep.ray_cluster import RayCluster
+from mugdist.sweep.ray_cluster import RayCluster, describe
 from mugdist.sweep.resources import seats_for
 
 if TYPE_CHECKING:
@@ -95,15 +95,12 @@ class Oversight:
             return
         self._lost |= lost.keys()
         cluster.has_failures = True
-        what = ", ".join(f"{m.name or 'this machine'} ({cause})" for m, cause in lost.items())
         resources = self._job.resources
         seats = [seats_for(m, resources.threads) for m in cluster.machines if m not in self._lost]
         room = max(seats, default=0) if self._job.on_one_node else sum(seats)
         if cluster.machines[0] in self._lost or room < resources.ranks:
-            if cluster.killed_for_memory:  # another allocation like this would fare no better
-                raise MugdistError(f"{what} ran out of memory; {OUT_OF_MEMORY_REMEDY}")
-            raise NodeLostError(f"lost {what}, which the trials need; the same command resumes")
-        _log.warning("lost %s; the sweep goes on with the other nodes", what)
+            raise cluster.loss_of(lost)
+        _log.warning("lost %s; the sweep goes on with the other nodes", describe(lost))
 
     def _explain(self, name: str, error: str) -> str:
         """`error` with its cause as the last line."""

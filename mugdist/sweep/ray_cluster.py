@@ -16,15 +16,17 @@ from typing import Self
 
 from mugdist.cluster import steps
 from mugdist.cluster.machine import Machine
+from mugdist.cluster.memory import OUT_OF_MEMORY_REMEDY
 from mugdist.cluster.network import LOOPBACK, internal_address
 from mugdist.cluster.slurm import Node
-from mugdist.errors import MugdistError, StoppedError
+from mugdist.errors import EXIT_NODE_LOST, MugdistError, NodeLostError, StoppedError
 from mugdist.sweep import agent
 from mugdist.sweep.agent import DONE, STOP, News, Order
 from mugdist.sweep.ray_setup import Head, connected
 
 _SECONDS_TO_START = 300  # a cold import from a network file system can take minutes
 _SECONDS_FOR_A_WORKER = 120
+_SECONDS_TO_UNWIND = 5
 _SECONDS_TO_END = 10
 _FAILURES_WHOSE_LOGS_ARE_KEPT = 3
 _log = logging.getLogger(__name__)
@@ -64,6 +66,9 @@ class _Agent:
                 raise MugdistError(f"Ray did not start on {self.name} ({cause})")
             time.sleep(0.05)
         return self.started
+
+    def await_silence(self) -> None:
+        self._listener.join()
 
     def dismiss(self) -> None:
         assert self._process.stdin
@@ -115,11 +120,13 @@ class RayCluster:
         self._environment = {f"{pool}_NUM_THREADS": str(threads) for pool in pools}
         self._agents: list[_Agent] = []
         self._stack = contextlib.ExitStack()
+        self._has_disconnected = threading.Event()
 
     def __enter__(self) -> Self:
         with self._stack as stack:
             stack.push(self._shut_down)
             head = self._start()
+            threading.Thread(target=self._exit_if_stuck_without_head, daemon=True).start()
             stack.enter_context(connected(head, self.scratch))
             self._stack = stack.pop_all()
         return self
@@ -130,7 +137,11 @@ class RayCluster:
         error: BaseException | None,
         at: TracebackType | None,
     ) -> None:
+        lost = self.lost() if self._agents[0].has_ended else None
+        self.has_failures |= bool(lost)
         self._stack.__exit__(kind, error, at)
+        if lost:  # whatever else went wrong has followed from this
+            raise self.loss_of(lost) from None
 
     @property
     def scratch(self) -> Path:
@@ -186,6 +197,14 @@ class RayCluster:
         silent = [a.machine for a in self._agents if a.started and a.started.node not in alive]
         return dict.fromkeys(silent, "it does not answer") | lost
 
+    def loss_of(self, lost: Mapping[Machine, str]) -> MugdistError:
+        """The error for machines that the trials cannot do without."""
+        if self.killed_for_memory:  # another allocation like this would fare no better
+            return MugdistError(f"{describe(lost)} ran out of memory; {OUT_OF_MEMORY_REMEDY}")
+        return NodeLostError(
+            f"lost {describe(lost)}, which the trials need; the same command resumes"
+        )
+
     def _start(self) -> Head:
         for machine, node in zip(self.machines, self._remote, strict=True):
             self._agents.append(_Agent(machine, node, self._environment))
@@ -215,11 +234,19 @@ class RayCluster:
         self._require_no_stop()
         return head
 
+    def _exit_if_stuck_without_head(self) -> None:
+        """Once the head is gone, Ray's calls block, even those that clean up."""
+        self._agents[0].await_silence()
+        if not self._has_disconnected.wait(_SECONDS_TO_UNWIND):
+            _log.error("%s", error := self.loss_of(self.lost()))
+            os._exit(EXIT_NODE_LOST if isinstance(error, NodeLostError) else 1)
+
     def _require_no_stop(self) -> None:
         if self.is_stopping:
             raise StoppedError("stopped before any trial ran; the same command resumes")
 
     def _shut_down(self, kind: object, error: BaseException | None, at: object) -> None:
+        self._has_disconnected.set()
         was_asked = isinstance(error, StoppedError | KeyboardInterrupt)
         has_failed = self.has_failures or (error is not None and not was_asked)
         deadline = time.monotonic() + _SECONDS_TO_END
@@ -234,6 +261,10 @@ class RayCluster:
         if has_failed and self._logs and self._logs.exists():
             _log.info("Ray's logs are in %s", self._logs)
             _prune_logs(self._logs)
+
+
+def describe(lost: Mapping[Machine, str]) -> str:
+    return ", ".join(f"{m.name or 'this machine'} ({cause})" for m, cause in lost.items())
 
 
 def _prune_logs(folder: Path) -> None:
