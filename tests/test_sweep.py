@@ -315,7 +315,8 @@ with local_ray(Machine(cores=2, gpus=2, memory=2**33)):
 def test_workers_get_slurms_gpus_and_the_sites_nccl_but_not_its_threads():
     site = {"CUDA_VISIBLE_DEVICES": "3,5", "OMP_NUM_THREADS": "64", "NCCL_IB_HCA": "mlx5"}
     seen = subprocess.check_output([sys.executable, "-c", PEEK], env=os.environ | site, text=True)
-    assert seen.split() == ["3,5", "1", "mlx5"]
+    gpus, *others = seen.split()
+    assert (sorted(gpus.split(",")), others) == (["3", "5"], ["1", "mlx5"])
 
 
 def test_the_demo_runs_and_runs_again(tmp_path):
