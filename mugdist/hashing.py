@@ -11,6 +11,10 @@ from numpy.typing import NDArray
 
 from mugdist.jit import Ints, compiled, inlined
 
+INCREMENT = 0x9E3779B97F4A7C15
+MIXERS = 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
+_INCREMENT, _FIRST_MIXER, _SECOND_MIXER = map(np.uint64, (INCREMENT, *MIXERS))
+
 
 class Purpose(IntEnum):
     """Keeps the streams of one seed apart. Changing a value changes every result."""
@@ -26,9 +30,9 @@ class Purpose(IntEnum):
 @inlined
 def draw(key: np.uint64, counter: int) -> np.uint64:
     """64 random bits. Under one key, distinct counters give distinct draws."""
-    bits = key + (np.uint64(counter) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    bits = key + (np.uint64(counter) + np.uint64(1)) * _INCREMENT
+    bits = (bits ^ (bits >> np.uint64(30))) * _FIRST_MIXER
+    bits = (bits ^ (bits >> np.uint64(27))) * _SECOND_MIXER
     return bits ^ (bits >> np.uint64(31))
 
 

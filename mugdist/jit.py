@@ -39,11 +39,6 @@ def inlined(function: _Function) -> _Function:
     return cast(_Function, register_jitable(forceinline=True, _nrt=False, **_OPTIONS)(function))
 
 
-def accessor(function: _Function) -> _Function:
-    """For a one-liner that returns a view, which an `inlined` function may not do."""
-    return cast(_Function, numba.njit(inline="always")(function))
-
-
 def _cached(function: _Function, parallel: bool) -> _Function:
     # Numba checks only the function's own file, and would keep stale code for a callee that
     # changed in another. It names cache files after `__qualname__`, so the digest goes there.

@@ -5,7 +5,8 @@ from unittest import mock
 import pytest
 from hypothesis import settings
 
-pytest.register_assert_rewrite("support")
+os.environ.setdefault("TRITON_INTERPRET", "1")  # before anything imports Triton
+pytest.register_assert_rewrite("problems", "support")
 
 from support import ROOT, SMALL, WARM, make_dataset, small_settings, wait_until  # noqa: E402
 

@@ -25,6 +25,7 @@ from mugdist.train.run import train
 
 ROOT = Path(__file__).parent.parent
 MUGDIST = [sys.executable, "-m", "mugdist"]
+ON_GPU = os.environ.get("TRITON_INTERPRET") == "0"
 PATIENCE = 400  # seconds; only ends a hang
 ONE_SEARCH = ["architecture=RotE", "method=altern"]
 SMALL = ["dim=16", "batch_size=256", "kg.epochs=10", "syntax.epochs=1", "device=cpu"]

@@ -6,45 +6,16 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from problems import NAMES, assert_matches_autograd, gradients, problem
+from support import relative_error
 
 from mugdist.kernels.distinct import distinct
 from mugdist.kernels.fused.backend import FusedBackend
 from mugdist.kernels.fused.logistic import softplus_to_slopes
-from mugdist.kernels.interface import Batch, Rows
+from mugdist.kernels.interface import Adagrad, Rows
 from mugdist.kernels.pytorch import TorchBackend
+from mugdist.kernels.rows import gather_rows, sum_rows
 from mugdist.model.geometry import ARCHITECTURES
-
-NAMES = ["RotE", "RefE", "AttE"]
-
-
-def problem(name, shared, seed=0, n=100, dim=20, words=12, chunk=16, width=5):
-    """So few words that ids repeat, and negatives collide with heads and tails."""
-    torch.manual_seed(seed)
-    ids = torch.randint(words, (2 * n + (math.ceil(n / chunk) if shared else n) * width,))
-    unique, slots = distinct(ids)
-    batch = Batch(slots, torch.randint(4, (n,)), shared, chunk, width, 1.7 if shared else 1.0)
-    table = torch.randn(words, dim + 2) / dim**0.5
-    relations = torch.randn(5, len(ARCHITECTURES[name].parts), dim)
-    relations[:, 0] /= dim**0.5
-    return batch, Rows(table, unique), relations
-
-
-def gradients(backend, batch, rows, relations):
-    relation_gradient = torch.ones_like(relations)  # must be added to, not overwritten
-    loss, row_gradient = backend.gradients(batch, rows, relations, relation_gradient)
-    return float(loss), row_gradient.clone(), relation_gradient
-
-
-def assert_matches_autograd(backend, name, batch, rows, relations):
-    exact_rows = rows._replace(values=rows.values.double())
-    expected = gradients(TorchBackend(ARCHITECTURES[name]), batch, exact_rows, relations.double())
-    loss, *found = gradients(backend, batch, rows, relations)
-    assert loss == pytest.approx(expected[0], rel=1e-5)
-    # A float32 sum gathers rounding with each term, and here one row may have thousands of uses.
-    most_uses = int(torch.bincount(batch.slots, minlength=1).max())
-    tolerance = 1e-5 + most_uses * torch.finfo(torch.float32).eps / 2
-    for ours, exact in zip(found, expected[1:], strict=True):
-        assert (ours - exact).norm() <= tolerance * (exact.norm() + 1)
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -64,6 +35,33 @@ def assert_matches_autograd(backend, name, batch, rows, relations):
 )
 def test_fused_gradients_match_autograd(name, shared, sizes, threads):
     assert_matches_autograd(FusedBackend(name, threads), name, *problem(name, shared, **sizes))
+
+
+@pytest.mark.parametrize("shared", [True, False])
+@given(seed=st.integers(0, 2**32), dim=st.sampled_from([2, 30, 32]), threads=st.integers(1, 3))
+def test_the_fused_descent_is_the_two_calls(shared, seed, dim, threads):
+    batch, rows, relations = problem("AttE", shared, seed, dim=dim, words=400)
+    outcomes = []
+    for backend in (TorchBackend(ARCHITECTURES["AttE"]), FusedBackend("AttE", threads)):
+        own, gradient = rows._replace(values=rows.values.clone()), torch.zeros_like(relations)
+        adagrad = Adagrad(torch.full((400, 3), 0.5), 0.2, 0.3)
+        backend.descend(batch, own, relations, gradient, adagrad)
+        outcomes.append((own.values - rows.values, adagrad.accumulators, gradient))
+    assert max(map(relative_error, *outcomes)) < 1e-5
+
+
+@pytest.mark.parametrize("shared", [True, False])
+@given(seed=st.integers(0, 2**32), n_lent=st.sampled_from([0, 1, 70, 400]))
+def test_lent_rows_get_their_gradient_and_the_others_their_update(shared, seed, n_lent):
+    batch, rows, relations = problem("RefE", shared, seed, words=400)
+    lent, home = rows.values[rows.positions[:n_lent]], rows.positions[n_lent:]
+    outcomes = []
+    for backend in (TorchBackend(ARCHITECTURES["RefE"]), FusedBackend("RefE", 2)):
+        table, adagrad = rows.values.clone(), Adagrad(torch.full((400, 3), 0.5), 0.2, 0.3)
+        inputs = lent.clone(), Rows(table, home), relations, torch.zeros_like(relations)
+        _, gradient = backend.descend_partly(batch, *inputs, adagrad)
+        outcomes.append(torch.cat([gradient, table - rows.values]))
+    assert relative_error(*outcomes) < 1e-5
 
 
 def test_reused_buffers_carry_nothing_from_one_step_to_the_next():
@@ -117,3 +115,17 @@ def test_distinct_ids(values):
     unique, slots = distinct(torch.tensor(values, dtype=torch.int64))
     assert sorted(unique.tolist()) == sorted(set(values))
     assert unique[slots].tolist() == values
+
+
+@given(
+    st.lists(st.lists(st.integers(0, 30), unique=True), min_size=3, max_size=3), st.integers(1, 40)
+)
+def test_rows_are_gathered_and_summed(by_rank, width):
+    ids = torch.tensor([value for values in by_rank for value in values], dtype=torch.int64)
+    table, terms = torch.arange(31.0 * width).view(31, width), torch.empty(len(ids), width)
+    gather_rows(terms.numpy(), table.numpy(), ids.numpy())
+    assert torch.equal(terms, table[ids])
+    parts = sum_rows(terms.split(list(map(len, by_rank))), ids)
+    unique, summed = map(torch.cat, zip(*parts, strict=True))
+    assert sorted(unique.tolist()) == ids.unique().tolist()
+    assert torch.equal(summed, table[unique] * ids.bincount()[unique, None])

@@ -16,6 +16,39 @@ def distinct(ids: Tensor) -> tuple[Tensor, Tensor]:
     return unique_ids, inverse
 
 
+def distinct_by_owner(ids: Tensor, ranks: int) -> tuple[Tensor, Tensor, Tensor]:
+    """As `distinct`, grouped by id mod `ranks`: (unique div `ranks`, slots, each group's size)."""
+    if ids.is_cpu:
+        positions, slots, counts = _distinct_by_owner(ids.numpy(), ranks)
+        return torch.from_numpy(positions), torch.from_numpy(slots), torch.from_numpy(counts)
+    return sorted_by_owner(ids, ranks)
+
+
+def sorted_by_owner(ids: Tensor, ranks: int) -> tuple[Tensor, Tensor, Tensor]:
+    """`distinct_by_owner` on any device."""
+    keys, slots = torch.unique((ids % ranks) << 32 | ids // ranks, return_inverse=True)
+    bounds = torch.searchsorted(keys, torch.arange(ranks + 1, device=ids.device) << 32)
+    return keys & (2**32 - 1), slots, bounds.diff()
+
+
+@compiled
+def _distinct_by_owner(ids: Ints, ranks: int) -> tuple[Ints, Ints, Ints]:
+    unique, slots = _distinct(ids)
+    counts, following = np.zeros(ranks, np.int64), np.zeros(ranks, np.int64)
+    for slot in range(len(unique)):
+        counts[unique[slot] % ranks] += 1
+    for rank in range(1, ranks):
+        following[rank] = following[rank - 1] + counts[rank - 1]
+    positions, moved = np.empty_like(unique), np.empty_like(unique)
+    for slot in range(len(unique)):
+        position, owner = divmod(unique[slot], ranks)
+        moved[slot], positions[following[owner]] = following[owner], position
+        following[owner] += 1
+    for i in range(len(slots)):
+        slots[i] = moved[slots[i]]
+    return positions, slots, counts
+
+
 @compiled
 def _distinct(ids: Ints) -> tuple[Ints, Ints]:
     # Open addressing in a map sized by the batch: no sort, and nothing as large as the table.

@@ -4,12 +4,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from mugdist.kernels.interface import ADAGRAD_EPSILON, Batch, Rows
+from mugdist.kernels.interface import ADAGRAD_EPSILON, Backend, Batch, Rows
 from mugdist.model import geometry
 from mugdist.model.geometry import BIASES, HEAD_BIAS, VECTOR, Architecture
 
 
-class TorchBackend:
+class TorchBackend(Backend):
     name = "torch"
 
     def __init__(self, architecture: Architecture) -> None:

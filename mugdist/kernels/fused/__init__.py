@@ -1,4 +1,5 @@
-"""The fused CPU back end: Numba loops with hand-derived gradients.
+"""The fused CPU back end: Numba loops over SIMD packets, with hand-derived gradients.
 
-The loops are short and touch few arrays each, which is what lets LLVM vectorise them.
+Inside a step, a vector is padded: each of its halves is filled up with zeros to whole packets, so
+that no loop has a remainder. Only the table's own rows are unpadded.
 """

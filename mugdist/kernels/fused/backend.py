@@ -4,84 +4,146 @@ import math
 
 import numba
 import numpy as np
-import scipy.linalg  # noqa: F401 (loads the BLAS that Numba calls, so that it can be limited)
-import threadpoolctl
 import torch
 from torch import Tensor
 
-from mugdist.jit import Floats, compiled
-from mugdist.kernels.fused import transform
-from mugdist.kernels.fused.gradients import Step, Workspace, use_gradients
-from mugdist.kernels.fused.merge import merge_relations, merge_rows
-from mugdist.kernels.fused.update import adagrad
-from mugdist.kernels.interface import Batch, Rows
+from mugdist.jit import Floats
+from mugdist.kernels.fused import transform, vectors
+from mugdist.kernels.fused.gradients import scratch_size, use_gradients
+from mugdist.kernels.fused.layout import Step, Workspace, chain_uses
+from mugdist.kernels.fused.merge import merge
+from mugdist.kernels.fused.update import Sink, update_rows
+from mugdist.kernels.interface import Adagrad, Backend, Batch, Rows
+from mugdist.stopwatch import Lap, untimed
 
 FUSED_ARCHITECTURES = {"RotE": transform.ROTE, "RefE": transform.REFE, "AttE": transform.ATTE}
 
+_NO_ROWS = np.empty((0, 0), np.float32)
 
-class FusedBackend:
+
+class FusedBackend(Backend):
     name = "numba"
 
     def __init__(self, architecture: str, threads: int) -> None:
         self._kind = FUSED_ARCHITECTURES[architecture]
         self._lanes = threads
         self._buffers: dict[str, np.ndarray] = {}
+        self._workspaces: dict[tuple[object, ...], Workspace] = {}  # views of those, by shape
         numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
-        # Each lane calls BLAS on its own small matrices; BLAS threads would only contend.
-        threadpoolctl.threadpool_limits(1, user_api="blas")
 
     def gradients(
         self, batch: Batch, rows: Rows, relations: Tensor, relation_gradient: Tensor
     ) -> tuple[float, Tensor]:
-        raw, slots, values = relations.numpy(), batch.slots.numpy(), rows.values.numpy()
-        n, dim, row_width = len(batch.relations), raw.shape[2], values.shape[1]
-        normalised = self._buffer("normalised", raw.shape)
-        _normalise(raw, normalised)
+        d_rows = self._buffer("d_rows", len(rows.positions), rows.values.shape[1])
+        sink = Sink(d_rows, rows.values.numpy(), _NO_ROWS, rows.positions.numpy(), 0.0, 0.0)
+        loss = self._run(batch, _NO_ROWS, relations, relation_gradient, sink)
+        return loss, torch.from_numpy(d_rows)
+
+    def update(
+        self, rows: Rows, accumulators: Tensor, gradient: Tensor, lr: float, bias_lr: float
+    ) -> None:
+        sink = _sink(_NO_ROWS, rows, Adagrad(accumulators, lr, bias_lr))
+        update_rows(sink, gradient.numpy(), self._lanes)
+
+    def descend(
+        self,
+        batch: Batch,
+        rows: Rows,
+        relations: Tensor,
+        relation_gradient: Tensor,
+        adagrad: Adagrad,
+        lap: Lap = untimed,
+    ) -> float:
+        sink = _sink(_NO_ROWS, rows, adagrad)
+        return self._run(batch, _NO_ROWS, relations, relation_gradient, sink, lap)
+
+    def descend_partly(
+        self,
+        batch: Batch,
+        lent: Tensor,
+        home: Rows,
+        relations: Tensor,
+        relation_gradient: Tensor,
+        adagrad: Adagrad,
+    ) -> tuple[float, Tensor]:
+        sink = _sink(lent.numpy(), home, adagrad)
+        return self._run(batch, sink.d_rows, relations, relation_gradient, sink), lent
+
+    def _run(
+        self,
+        batch: Batch,
+        lent: Floats,
+        relations: Tensor,
+        relation_gradient: Tensor,
+        sink: Sink,
+        lap: Lap = untimed,
+    ) -> float:
         step = Step(
             kind=self._kind,
-            rows=values,
-            used=rows.positions.numpy()[slots],
+            lent=lent,
+            rows=sink.rows,
+            positions=sink.positions,
+            slots=batch.slots.numpy(),
             relation_ids=batch.relations.numpy(),
-            relations=normalised,
+            relations=_flat(relations),
             shared=batch.shared,
             chunk=batch.chunk,
             width=batch.width,
             negative_weight=float(batch.negative_weight),
         )
-        work = Workspace(
-            queries=self._buffer("queries", (n, dim)),
-            slopes=self._buffer("slopes", (n, batch.width)),
-            d_uses=self._buffer("d_uses", (len(slots) if batch.shared else 2 * n, row_width)),
-            d_relations=self._buffer("d_relations", (self._lanes, *raw.shape)),
-            touched=self._buffer("touched", (self._lanes, len(raw)), np.bool_),
+        n_slots = len(lent) + len(step.positions)
+        room = max(n_slots, len(step.slots))  # the same for all batches of one shape
+        shape = len(step.relation_ids), room, step.shared, step.chunk, step.width, relations.shape
+        if shape not in self._workspaces:
+            self._workspaces[shape] = self._workspace(step, room, *relations.shape)
+        work = self._workspaces[shape]
+        chain_uses(step.slots, work.first_use[:n_slots], work.next_use)
+        losses = use_gradients(step, work, sink)
+        lap("kernel")
+        merge(step, work, sink, _flat(relation_gradient))
+        lap("update")
+        return float(sum(losses.tolist()))
+
+    def _workspace(self, step: Step, n_slots: int, count: int, parts: int, dim: int) -> Workspace:
+        n, uses, size = len(step.relation_ids), len(step.slots), 2 * vectors.padded(dim // 2)
+        lanes, scratch = self._lanes, scratch_size(min(step.chunk, n), step.width, size)
+        return Workspace(
+            normalised=self._buffer("normalised", lanes * count, parts * size),
+            queries=self._buffer("queries", n, size),
+            d_uses=self._buffer("d_uses", uses if step.shared else 2 * n, size),
+            slopes=self._buffer("slopes", uses),
+            d_relations=self._buffer("d_relations", lanes * count, parts * size),
+            touched=self._buffer("touched", lanes, count, dtype=np.bool_),
+            scratch=self._buffer("scratch", lanes, scratch),
+            first_use=self._buffer("first_use", n_slots, dtype=np.int64),
+            next_use=self._buffer("next_use", uses, dtype=np.int64),
         )
-        d_rows = self._buffer("d_rows", (len(rows.positions), row_width))
-        losses = use_gradients(step, work)
-        merge_rows(step, work, slots, d_rows)
-        merge_relations(work, raw, relation_gradient.numpy())
-        return sum(losses.tolist()), torch.from_numpy(d_rows)
 
-    def update(
-        self, rows: Rows, accumulators: Tensor, gradient: Tensor, lr: float, bias_lr: float
-    ) -> None:
-        values, index = rows.values.numpy(), rows.positions.numpy()
-        adagrad(values, accumulators.numpy(), index, gradient.numpy(), float(lr), float(bias_lr))
-
-    def _buffer(self, name: str, shape: tuple[int, ...], dtype: type = np.float32) -> np.ndarray:
+    def _buffer(self, name: str, *shape: int, dtype: type = np.float32) -> np.ndarray:
         """Zero when new. It only ever grows, so steady steps allocate nothing large."""
         size = math.prod(shape)
         if name not in self._buffers or len(self._buffers[name]) < size:
             self._buffers[name] = _aligned_zeros(size + size // 4, dtype)
+            self._workspaces.clear()  # they would keep the old one alive
         return self._buffers[name][:size].reshape(shape)
 
 
+def _sink(d_rows: Floats, rows: Rows, adagrad: Adagrad) -> Sink:
+    return Sink(
+        d_rows,
+        rows.values.numpy(),
+        adagrad.accumulators.numpy(),
+        rows.positions.numpy(),
+        float(adagrad.lr),
+        float(adagrad.bias_lr),
+    )
+
+
+def _flat(relations: Tensor) -> Floats:
+    return relations.view(len(relations), -1).numpy()
+
+
 def _aligned_zeros(size: int, dtype: type) -> np.ndarray:
-    """Starts on a cache line, so that fewer vector loads straddle two."""
+    """Starts on a cache line, so that no packet straddles two."""
     raw = np.zeros(size * np.dtype(dtype).itemsize + 64, np.uint8)
     return raw[-raw.ctypes.data % 64 :][: len(raw) - 64].view(dtype)
-
-
-@compiled
-def _normalise(relations: Floats, out: Floats) -> None:
-    for relation in range(len(relations)):
-        transform.normalise(relations[relation], out[relation])

@@ -1,66 +1,67 @@
-"""Adding up what the lanes produced, in an order that does not depend on their timing."""
+"""Adding up what the lanes left, in an order that does not depend on their timing."""
 
 import numba
 import numpy as np
 
-from mugdist.jit import Floats, Index, Ints, compiled, inlined, threaded
+from mugdist.jit import Floats, Index, compiled, threaded
 from mugdist.kernels.fused import transform, vectors
-from mugdist.kernels.fused.gradients import Step, Workspace
+from mugdist.kernels.fused.layout import NO_USE, Step, Workspace, own_relation, word_in
+from mugdist.kernels.fused.packets import row
+from mugdist.kernels.fused.update import PREFETCH_DISTANCE, Sink, prefetch_state, settle
+
+_SLOTS_PER_TURN = 16  # lanes take turns, because the first slots have the most uses
 
 
 @threaded
-def merge_rows(step: Step, work: Workspace, slots: Ints, d_rows: Floats) -> None:
-    """Write [n_slots, dim + 2]: for each slot, the sum over its uses."""
-    starts, uses = _uses_by_slot(slots, len(d_rows))
-    lanes = len(work.touched)
-    for lane in numba.prange(lanes):
-        _merge_lane(step, work, starts, uses, d_rows, np.int64(lane))
+def merge(step: Step, work: Workspace, sink: Sink, d_relations: Floats) -> None:
+    """Settle the rows that have several uses, and add to `d_relations`."""
+    for lane in numba.prange(len(work.touched)):
+        _merge_relations(step, work, d_relations, np.int64(lane))
+        _merge_rows(step, work, sink, np.int64(lane))
 
 
 @compiled
-def merge_relations(work: Workspace, relations: Floats, d_relations: Floats) -> None:
-    """Add to `d_relations`, and leave the lanes' sums cleared for the next step."""
-    for lane in range(len(work.touched)):
-        for relation in range(len(relations)):
-            if work.touched[lane, relation]:
-                d_normalised = work.d_relations[lane, relation]
-                transform.normalise_backward(
-                    relations[relation], d_normalised, d_relations[relation]
-                )
-                vectors.clear(d_normalised.reshape(-1))
-                work.touched[lane, relation] = False
+def _merge_relations(step: Step, work: Workspace, d_relations: Floats, lane: Index) -> None:
+    (lanes, count), dim = work.touched.shape, step.rows.shape[1] - 2
+    parts = d_relations.shape[1] // dim
+    for relation in range(lane, count, lanes):
+        raw, out = row(step.relations, relation), row(d_relations, relation)
+        for source in range(lanes):
+            if work.touched[source, relation]:
+                d_normalised = own_relation(step, work.d_relations, source, relation)
+                transform.normalise_backward(raw, d_normalised, out, parts, dim)
+                work.touched[source, relation] = False
 
 
 @compiled
-def _uses_by_slot(slots: Ints, n_slots: int) -> tuple[Ints, Ints]:
-    """A counting sort: slot s has the uses uses[starts[s]:starts[s + 1]]."""
-    starts = np.zeros(n_slots + 2, np.int64)
-    for use in range(len(slots)):
-        starts[slots[use] + 2] += 1
-    for slot in range(n_slots):
-        starts[slot + 2] += starts[slot + 1]
-    uses = np.empty_like(slots)
-    for use in range(len(slots)):
-        uses[starts[slots[use] + 1]] = use
-        starts[slots[use] + 1] += 1
-    return starts, uses
-
-
-@inlined
-def _merge_lane(
-    step: Step, work: Workspace, starts: Ints, uses: Ints, d_rows: Floats, lane: Index
-) -> None:
-    (n, dim), lanes = work.queries.shape, len(work.touched)
-    for slot in range(lane * len(d_rows) // lanes, (lane + 1) * len(d_rows) // lanes):
-        if not step.shared:
-            vectors.prefetch(step.rows[step.used[uses[starts[min(slot + 3, len(d_rows) - 1)]]]])
-        d_row = d_rows[slot]
-        vectors.clear(d_row)
-        for use in uses[starts[slot] : starts[slot + 1]]:
+def _merge_rows(step: Step, work: Workspace, sink: Sink, lane: Index) -> None:
+    n, dim, size = len(step.relation_ids), step.rows.shape[1] - 2, work.queries.shape[1]
+    unsettled, count = np.empty(len(step.lent) + len(step.positions), np.int64), 0
+    for turn in range(lane * _SLOTS_PER_TURN, len(unsettled), len(work.touched) * _SLOTS_PER_TURN):
+        for slot in range(turn, min(turn + _SLOTS_PER_TURN, len(unsettled))):
+            use, unsettled[count] = work.first_use[slot], slot
+            count += use == NO_USE or work.next_use[use] != NO_USE
+    d_vector = row(work.scratch, lane)
+    for i in range(count):
+        slot, ahead = unsettled[i], unsettled[min(i + PREFETCH_DISTANCE, count - 1)]
+        prefetch_state(sink, ahead)
+        use, d_head_bias, d_tail_bias = work.first_use[slot], np.float32(0), np.float32(0)
+        vectors.clear(d_vector, size)
+        while use != NO_USE:
             if use < len(work.d_uses):
-                vectors.add(d_row, 1, work.d_uses[use])
-            else:  # an independent negative: cheaper to derive here than to have stored
-                example, j = divmod(use - 2 * n, step.width)
-                slope, row = work.slopes[example, j], step.rows[step.used[use]]
-                vectors.add_difference(d_row[:dim], 2 * slope, work.queries[example], row)
-                d_row[dim + 1] += slope
+                following = work.next_use[use]
+                if following == NO_USE:
+                    following = work.first_use[unsettled[min(i + 1, count - 1)]]
+                stored = row(work.d_uses, min(max(following, 0), len(work.d_uses) - 1))
+                vectors.add_stored(d_vector, row(work.d_uses, use), size, stored)
+            else:  # an independent negative: cheaper derived than stored
+                query = row(work.queries, (use - 2 * n) // step.width)
+                word = word_in(step, slot)
+                vectors.add_difference(d_vector, 2 * work.slopes[use], query, word, dim // 2)
+            if use < n:
+                d_head_bias += work.slopes[use]
+            else:
+                d_tail_bias += work.slopes[use]
+            use = work.next_use[use]
+        d_biases = d_head_bias, d_tail_bias
+        settle(sink, slot, d_vector, d_biases, word_in(step, ahead))

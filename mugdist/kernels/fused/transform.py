@@ -1,128 +1,185 @@
 """q(x, r) and its gradient for one example; `model/geometry.py` is the definition.
 
-A relation is [n_parts, dim], in that file's order, with its pairs already normalised. One loop
-serves both Givens maps: `sign` is +1 for a rotation and -1 for a reflection.
+All vectors are padded, and `half` is the padded length of a half. A relation is its parts in that
+file's order, with its pairs normalised. A unit pair can only turn, so its gradient is one number,
+by its angle, kept in the first half of that part.
 """
 
 import numpy as np
 
-from mugdist.jit import Floats, Real, inlined
+from mugdist.jit import Index, inlined
 from mugdist.kernels.fused import vectors
 from mugdist.kernels.fused.logistic import sigmoid
+from mugdist.kernels.fused.packets import (
+    PACKET,
+    Address,
+    Packet,
+    load,
+    root,
+    shift,
+    splat,
+    store,
+    total,
+)
 from mugdist.model.geometry import PAIR_EPSILON
 
 ROTE, REFE, ATTE = range(3)
 
 _TRANSLATION, _PAIRS, _REFLECTION, _ATTENTION = range(4)
-_ROTATE, _REFLECT = np.float32(1), np.float32(-1)
 
 
 @inlined
-def forward(kind: int, x: Floats, relation: Floats, query: Floats, difference: Floats) -> Real:
-    """Write q. AttE also keeps Rot(x) - Ref(x) in `difference`, and returns its weight."""
-    weight: Real = np.float32(0)
-    if kind == ATTE:
-        _givens(difference, x, relation[_PAIRS], _ROTATE)
-        _givens(query, x, relation[_REFLECTION], _REFLECT)
-        vectors.add(difference, -1, query)
-        logit = vectors.dot(difference, relation[_ATTENTION]) / np.sqrt(np.float32(len(x)))
-        weight = sigmoid(logit)
-        vectors.add(query, weight, difference)
-    else:
-        _givens(query, x, relation[_PAIRS], _ROTATE if kind == ROTE else _REFLECT)
-    vectors.add(query, 1, relation[_TRANSLATION])
+def forward(kind: int, x: Address, relation: Address, query: Address, dim: Index) -> np.float32:
+    """Write q. Returns AttE's weight of the rotation."""
+    half = vectors.padded(dim // 2)
+    weight = _weight(x, relation, dim) if kind == ATTE else np.float32(kind == ROTE)
+    for i in range(0, half, PACKET):
+        x0, x1 = _pair(x, 0, half, i)
+        c, s = _pair(relation, _PAIRS, half, i)
+        if kind == ATTE:
+            a0, a1 = _rotate(x0, x1, c, s)
+            b0, b1 = _reflect(x0, x1, *_pair(relation, _REFLECTION, half, i))
+            y0, y1 = b0 + splat(weight) * (a0 - b0), b1 + splat(weight) * (a1 - b1)
+        else:
+            y0, y1 = _rotate(x0, x1, c, s) if kind == ROTE else _reflect(x0, x1, c, s)
+        t0, t1 = _pair(relation, _TRANSLATION, half, i)
+        store(query, i, y0 + t0)
+        store(query, half + i, y1 + t1)
     return weight
 
 
 @inlined
 def backward(
     kind: int,
-    x: Floats,
-    relation: Floats,
-    difference: Floats,
-    weight: Real,
-    d_query: Floats,
-    d_x: Floats,
-    d_relation: Floats,
+    x: Address,
+    relation: Address,
+    weight: np.float32,
+    d_query: Address,
+    d_relation: Address,
+    dim: Index,
 ) -> None:
-    """Write `d_x` and add to `d_relation`. Overwrites `d_query` and `difference`."""
-    vectors.add(d_relation[_TRANSLATION], 1, d_query)
-    vectors.clear(d_x)
+    """Replace `x` by its gradient, and add to `d_relation`."""
+    half = vectors.padded(dim // 2)
+    vectors.add(d_relation, 1, d_query, 2 * half)
     if kind == ATTE:
-        d_logit = vectors.dot(d_query, difference) * weight * (1 - weight) / np.sqrt(len(x))
-        vectors.add(d_relation[_ATTENTION], d_logit, difference)
-        d_rotated, d_reflected = difference, d_query
-        vectors.combine(d_rotated, weight, d_query, d_logit, relation[_ATTENTION])
-        vectors.add(d_reflected, -1, d_rotated)
-        _givens_backward(d_rotated, x, relation[_PAIRS], _ROTATE, d_x, d_relation[_PAIRS])
-        _givens_backward(
-            d_reflected, x, relation[_REFLECTION], _REFLECT, d_x, d_relation[_REFLECTION]
-        )
-    else:
-        sign = _ROTATE if kind == ROTE else _REFLECT
-        _givens_backward(d_query, x, relation[_PAIRS], sign, d_x, d_relation[_PAIRS])
-
-
-@inlined
-def normalise(relation: Floats, out: Floats) -> None:
-    for part in range(len(relation)):
-        if _holds_pairs(part):
-            (c, s), (unit_c, unit_s) = _halves(relation[part]), _halves(out[part])
-            for i in range(len(c)):
-                scale = _inverse_length(c[i], s[i])
-                unit_c[i], unit_s[i] = c[i] * scale, s[i] * scale
+        _attention_backward(x, relation, weight, d_query, d_relation, dim)
+        return
+    for i in range(0, half, PACKET):
+        (x0, x1), (g0, g1) = _pair(x, 0, half, i), _pair(d_query, 0, half, i)
+        c, s = _pair(relation, _PAIRS, half, i)
+        if kind == ROTE:
+            d0, d1 = _rotate_back(g0, g1, c, s)
+            _add(d_relation, 2 * half * _PAIRS + i, x0 * d1 - x1 * d0)
         else:
-            vectors.copy(out[part], relation[part])
+            d0, d1 = _reflect(g0, g1, c, s)  # its own inverse
+            _add(d_relation, 2 * half * _PAIRS + i, x1 * d0 - x0 * d1)
+        store(x, i, d0)
+        store(x, half + i, d1)
 
 
 @inlined
-def normalise_backward(relation: Floats, d_normalised: Floats, d_relation: Floats) -> None:
-    """Add to `d_relation`. Only the part of a gradient that turns a pair passes through."""
-    for part in range(len(relation)):
-        if _holds_pairs(part):
-            c, s = _halves(relation[part])
-            (d_unit_c, d_unit_s), (d_c, d_s) = (
-                _halves(d_normalised[part]),
-                _halves(d_relation[part]),
-            )
-            for i in range(len(c)):
-                scale = _inverse_length(c[i], s[i])
-                unit_c, unit_s = c[i] * scale, s[i] * scale
-                turn = (d_unit_s[i] * unit_c - d_unit_c[i] * unit_s) * scale
-                d_c[i] -= turn * unit_s
-                d_s[i] += turn * unit_c
-        else:
-            vectors.add(d_relation[part], 1, d_normalised[part])
+def normalise(relation: Address, out: Address, parts: Index, dim: Index) -> None:
+    """`relation` is unpadded."""
+    half = vectors.padded(dim // 2)
+    for part in range(parts):
+        for i in range(0, half, PACKET):
+            c, s = vectors.load_halves(shift(relation, part * dim), i, dim // 2)
+            scale = _inverse_length(c, s) if _holds_pairs(part) else splat(1)
+            store(out, 2 * half * part + i, c * scale)
+            store(out, 2 * half * part + half + i, s * scale)
 
 
 @inlined
-def _givens(out: Floats, x: Floats, pairs: Floats, sign: np.float32) -> None:
-    (y0, y1), (x0, x1), (c, s) = _halves(out), _halves(x), _halves(pairs)
-    for i in range(len(y0)):
-        a, b = x0[i], sign * x1[i]
-        y0[i], y1[i] = c[i] * a - s[i] * b, s[i] * a + c[i] * b
-
-
-@inlined
-def _givens_backward(
-    d_y: Floats, x: Floats, pairs: Floats, sign: np.float32, d_x: Floats, d_pairs: Floats
+def normalise_backward(
+    relation: Address, d_normalised: Address, d_relation: Address, parts: Index, dim: Index
 ) -> None:
-    (g0, g1), (x0, x1), (c, s) = _halves(d_y), _halves(x), _halves(pairs)
-    (d_x0, d_x1), (d_c, d_s) = _halves(d_x), _halves(d_pairs)
-    for i in range(len(g0)):
-        first, second = c[i] * g0[i] + s[i] * g1[i], c[i] * g1[i] - s[i] * g0[i]
-        d_x0[i] += first
-        d_x1[i] += sign * second
-    for i in range(len(g0)):
-        a, b = x0[i], sign * x1[i]
-        first, second = a * g0[i] + b * g1[i], a * g1[i] - b * g0[i]
-        d_c[i] += first
-        d_s[i] += second
+    """Add to `d_relation`, which like `relation` is unpadded."""
+    half = vectors.padded(dim // 2)
+    for part in range(parts):
+        out = shift(d_relation, part * dim)
+        for i in range(0, half, PACKET):
+            g0, g1 = _pair(d_normalised, part, half, i)
+            d0, d1 = vectors.load_halves(out, i, dim // 2)
+            if _holds_pairs(part):
+                c, s = vectors.load_halves(shift(relation, part * dim), i, dim // 2)
+                turn = g0 / (c * c + s * s + splat(PAIR_EPSILON))
+                vectors.store_halves(out, i, dim // 2, d0 - turn * s, d1 + turn * c)
+            else:
+                vectors.store_halves(out, i, dim // 2, d0 + g0, d1 + g1)
 
 
 @inlined
-def _halves(x: Floats) -> tuple[Floats, Floats]:
-    return x[: len(x) // 2], x[len(x) // 2 :]
+def _weight(x: Address, relation: Address, dim: Index) -> np.float32:
+    half = vectors.padded(dim // 2)
+    logit = _dot_difference(shift(relation, 2 * half * _ATTENTION), x, relation, half)
+    return sigmoid(logit / np.sqrt(np.float32(dim)))
+
+
+@inlined
+def _attention_backward(
+    x: Address, relation: Address, weight: np.float32, d_query: Address, out: Address, dim: Index
+) -> None:
+    half = vectors.padded(dim // 2)
+    d_weight = _dot_difference(d_query, x, relation, half)
+    d_logit = splat(d_weight * weight * (np.float32(1) - weight) / np.sqrt(np.float32(dim)))
+    for i in range(0, half, PACKET):
+        x0, x1 = _pair(x, 0, half, i)
+        e0, e1 = _difference(x0, x1, relation, half, i)
+        _add(out, 2 * half * _ATTENTION + i, d_logit * e0)
+        _add(out, 2 * half * _ATTENTION + half + i, d_logit * e1)
+        (g0, g1), (a0, a1) = _pair(d_query, 0, half, i), _pair(relation, _ATTENTION, half, i)
+        r0, r1 = splat(weight) * g0 + d_logit * a0, splat(weight) * g1 + d_logit * a1
+        u0, u1 = _rotate_back(r0, r1, *_pair(relation, _PAIRS, half, i))
+        v0, v1 = _reflect(g0 - r0, g1 - r1, *_pair(relation, _REFLECTION, half, i))
+        _add(out, 2 * half * _PAIRS + i, x0 * u1 - x1 * u0)
+        _add(out, 2 * half * _REFLECTION + i, x1 * v0 - x0 * v1)
+        store(x, i, u0 + v0)
+        store(x, half + i, u1 + v1)
+
+
+@inlined
+def _dot_difference(y: Address, x: Address, relation: Address, half: Index) -> np.float32:
+    """y . (Rot(x) - Ref(x))"""
+    sum0 = sum1 = splat(0)
+    for i in range(0, half, PACKET):
+        e0, e1 = _difference(load(x, i), load(x, half + i), relation, half, i)
+        sum0 += e0 * load(y, i)
+        sum1 += e1 * load(y, half + i)
+    return total(sum0 + sum1)
+
+
+@inlined
+def _difference(
+    x0: Packet, x1: Packet, relation: Address, half: Index, i: Index
+) -> tuple[Packet, Packet]:
+    a0, a1 = _rotate(x0, x1, *_pair(relation, _PAIRS, half, i))
+    b0, b1 = _reflect(x0, x1, *_pair(relation, _REFLECTION, half, i))
+    return a0 - b0, a1 - b1
+
+
+@inlined
+def _rotate(x0: Packet, x1: Packet, c: Packet, s: Packet) -> tuple[Packet, Packet]:
+    return c * x0 - s * x1, s * x0 + c * x1
+
+
+@inlined
+def _rotate_back(x0: Packet, x1: Packet, c: Packet, s: Packet) -> tuple[Packet, Packet]:
+    return c * x0 + s * x1, c * x1 - s * x0
+
+
+@inlined
+def _reflect(x0: Packet, x1: Packet, c: Packet, s: Packet) -> tuple[Packet, Packet]:
+    return c * x0 + s * x1, s * x0 - c * x1
+
+
+@inlined
+def _pair(vector: Address, part: Index, half: Index, i: Index) -> tuple[Packet, Packet]:
+    return load(vector, 2 * half * part + i), load(vector, 2 * half * part + half + i)
+
+
+@inlined
+def _add(out: Address, i: Index, packet: Packet) -> None:
+    store(out, i, load(out, i) + packet)
 
 
 @inlined
@@ -131,6 +188,5 @@ def _holds_pairs(part: int) -> bool:
 
 
 @inlined
-def _inverse_length(c: np.float32, s: np.float32) -> np.float32:
-    length: np.float32 = np.sqrt(c * c + s * s + np.float32(PAIR_EPSILON))
-    return np.float32(1) / length
+def _inverse_length(c: Packet, s: Packet) -> Packet:
+    return splat(1) / root(c * c + s * s + splat(PAIR_EPSILON))

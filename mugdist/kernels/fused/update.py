@@ -1,43 +1,71 @@
-"""Row-wise Adagrad."""
+"""What becomes of a row's whole gradient: row-wise Adagrad, or a place in `d_rows`."""
+
+from typing import NamedTuple
 
 import numba
 import numpy as np
 
-from mugdist.jit import Floats, Index, Ints, Real, inlined, threaded
-from mugdist.kernels.fused import vectors
+from mugdist.jit import Floats, Index, Ints, Real, compiled, inlined, threaded
+from mugdist.kernels.fused import packets, vectors
+from mugdist.kernels.fused.packets import Address, row
 from mugdist.kernels.interface import ADAGRAD_EPSILON
 
-_PREFETCH_DISTANCE = 2
+PREFETCH_DISTANCE = 3  # rows: a step's lie scattered through the table
+
+
+class Sink(NamedTuple):
+    d_rows: Floats  # [any, dim + 2]: takes the gradients of the first slots
+    rows: Floats  # [any, dim + 2]
+    accumulators: Floats  # [any, 3]
+    positions: Ints  # of the other slots, which are updated
+    lr: float
+    bias_lr: float
 
 
 @threaded
-def adagrad(
-    rows: Floats, accumulators: Floats, index: Ints, gradient: Floats, lr: Real, bias_lr: Real
-) -> None:
-    for slot in numba.prange(len(index)):
-        _update_row(rows, accumulators, index, gradient, np.int64(slot), lr, bias_lr)
+def update_rows(sink: Sink, gradient: Floats, lanes: int) -> None:
+    """`gradient` is [n_slots, dim + 2]."""
+    for lane in numba.prange(lanes):
+        _update_share(sink, gradient, np.int64(lane), lanes)
+
+
+@compiled
+def _update_share(sink: Sink, gradient: Floats, lane: Index, lanes: int) -> None:
+    count, dim = len(gradient), gradient.shape[1] - 2
+    padded = np.empty((1, 2 * vectors.padded(dim // 2)), np.float32)
+    for slot in range(lane * count // lanes, (lane + 1) * count // lanes):
+        ahead = min(slot + PREFETCH_DISTANCE, count - 1)
+        prefetch_state(sink, ahead)
+        d_row, d_vector = row(gradient, slot), row(padded, 0)
+        vectors.pad(d_vector, d_row, dim // 2, row(gradient, ahead))
+        d_biases = d_row[dim], d_row[dim + 1]
+        settle(sink, slot, d_vector, d_biases, row(sink.rows, sink.positions[ahead]))
 
 
 @inlined
-def _update_row(
-    rows: Floats,
-    accumulators: Floats,
-    index: Ints,
-    gradient: Floats,
-    slot: Index,
-    lr: Real,
-    bias_lr: Real,
+def settle(
+    sink: Sink, slot: Index, d_vector: Address, d_biases: tuple[Real, Real], ahead: Address
 ) -> None:
-    ahead = index[min(slot + _PREFETCH_DISTANCE, len(index) - 1)]
-    vectors.prefetch(rows[ahead])
-    vectors.prefetch(accumulators[ahead])
-    row, sums, d_row = rows[index[slot]], accumulators[index[slot]], gradient[slot]
-    dim = len(row) - 2
-    sums[0] += vectors.dot(d_row[:dim], d_row) / np.float32(dim)
-    vectors.add(row[:dim], -_step_size(lr, sums[0]), d_row)
+    """`d_vector` is padded. Starts to load the row `ahead`."""
+    dim = sink.rows.shape[1] - 2
+    if slot < len(sink.d_rows):
+        d_row = row(sink.d_rows, slot)
+        vectors.unpad(d_row, d_vector, dim // 2, ahead)
+        d_row[dim], d_row[dim + 1] = d_biases
+        return
+    position = sink.positions[slot - len(sink.d_rows)]
+    word, sums = row(sink.rows, position), row(sink.accumulators, position)
+    sums[0] += vectors.squared_norm(d_vector, 2 * vectors.padded(dim // 2)) / np.float32(dim)
+    vectors.add_to_row(word, -_step_size(sink.lr, sums[0]), d_vector, dim // 2, ahead)
     for bias in range(2):
-        sums[1 + bias] += d_row[dim + bias] * d_row[dim + bias]
-        row[dim + bias] -= _step_size(bias_lr, sums[1 + bias]) * d_row[dim + bias]
+        sums[1 + bias] += d_biases[bias] * d_biases[bias]
+        word[dim + bias] -= _step_size(sink.bias_lr, sums[1 + bias]) * d_biases[bias]
+
+
+@inlined
+def prefetch_state(sink: Sink, slot: Index) -> None:
+    if slot >= len(sink.d_rows):
+        packets.claim(row(sink.accumulators, sink.positions[slot - len(sink.d_rows)]), 0)
 
 
 @inlined

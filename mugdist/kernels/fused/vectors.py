@@ -1,92 +1,154 @@
-"""Loops over one float32 vector. The output's length is the length of the loop."""
+"""Loops over padded vectors of `size` floats, and between them and the table's rows.
 
-from typing import Any
+A `row` is unpadded, with `half` pairs. A loop that takes a row `ahead` starts to load it, for
+writing if the loop itself writes a row.
+"""
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
-from mugdist.jit import Floats, Real, inlined
-
-_FLOATS_PER_CACHE_LINE = 16
+from mugdist.jit import Index, Real, inlined
+from mugdist.kernels.fused import packets
+from mugdist.kernels.fused.packets import PACKET, Address, Packet, load, shift, splat, store
 
 
 @inlined
-def copy(out: Floats, x: Floats) -> None:
-    for i in range(len(out)):
-        out[i] = x[i]
+def padded(count: Index) -> int:
+    return int((count + PACKET - 1) // PACKET * PACKET)
 
 
 @inlined
-def clear(out: Floats) -> None:
-    for i in range(len(out)):
-        out[i] = 0
+def clear(out: Address, size: Index) -> None:
+    for i in range(0, size, PACKET):
+        store(out, i, splat(0))
 
 
 @inlined
-def add(out: Floats, scale: Real, x: Floats) -> None:
-    """out += scale * x"""
-    for i in range(len(out)):
-        out[i] += np.float32(scale) * x[i]
+def scale(out: Address, factor: Real, x: Address, size: Index) -> None:
+    """out = factor * x"""
+    for i in range(0, size, PACKET):
+        store(out, i, splat(factor) * load(x, i))
 
 
 @inlined
-def combine(out: Floats, a: Real, x: Floats, b: Real, y: Floats) -> None:
-    """out = a * x + b * y"""
-    for i in range(len(out)):
-        out[i] = np.float32(a) * x[i] + np.float32(b) * y[i]
+def add(out: Address, factor: Real, x: Address, size: Index) -> None:
+    """out += factor * x"""
+    for i in range(0, size, PACKET):
+        store(out, i, load(out, i) + splat(factor) * load(x, i))
 
 
 @inlined
-def add_difference(out: Floats, scale: Real, x: Floats, y: Floats) -> None:
-    """out += scale * (x - y)"""
-    for i in range(len(out)):
-        out[i] += np.float32(scale) * (x[i] - y[i])
+def add_stored(out: Address, x: Address, size: Index, ahead: Address) -> None:
+    """out += x"""
+    for i in range(0, size // 2, PACKET):
+        _prefetch_pairs(ahead, i)
+        for k in (2 * i, 2 * i + PACKET):
+            store(out, k, load(out, k) + load(x, k))
 
 
 @inlined
-def total(x: Floats) -> Real:
-    result = np.float32(0)
-    for i in range(len(x)):
-        result += x[i]
-    return result
+def pass_back(difference: Address, factor: Real, d_query: Address, size: Index) -> None:
+    """Scale q - e into the gradient of e, and take the same from the gradient of q."""
+    for i in range(0, size, PACKET):
+        gradient = splat(factor) * load(difference, i)
+        store(difference, i, gradient)
+        store(d_query, i, load(d_query, i) - gradient)
 
 
 @inlined
-def dot(x: Floats, y: Floats) -> Real:
-    result = np.float32(0)
-    for i in range(len(x)):
-        result += x[i] * y[i]
-    return result
+def squared_norm(x: Address, size: Index) -> np.float32:
+    """`size` is an even number of packets, as a padded vector's is."""
+    even = odd = splat(0)
+    for i in range(0, size, 2 * PACKET):
+        even += load(x, i) * load(x, i)
+        odd += load(x, i + PACKET) * load(x, i + PACKET)
+    return packets.total(even + odd)
 
 
 @inlined
-def squared_distance(x: Floats, y: Floats) -> Real:
-    result = np.float32(0)
-    for i in range(len(x)):
-        result += (x[i] - y[i]) * (x[i] - y[i])
-    return result
+def load_halves(row: Address, i: Index, half: Index) -> tuple[Packet, Packet]:
+    """The pairs from i on of an unpadded vector, as they would be in a padded one."""
+    if i + PACKET <= half:
+        return load(row, i), load(row, half + i)
+    return packets.load_first(row, i, half - i), packets.load_first(row, half + i, half - i)
 
 
 @inlined
-def prefetch(x: Floats) -> None:
-    """Start loading a row that is needed soon: a step's rows lie scattered through the table."""
-    for i in range(0, len(x), _FLOATS_PER_CACHE_LINE):
-        _prefetch_line(x, i)
+def store_halves(row: Address, i: Index, half: Index, first: Packet, second: Packet) -> None:
+    if i + PACKET <= half:
+        store(row, i, first)
+        store(row, half + i, second)
+    else:
+        packets.store_first(row, i, half - i, first)
+        packets.store_first(row, half + i, half - i, second)
 
 
-def _define_prefetch_line(_typing: Any, array: Any, index: Any) -> tuple[Any, Any]:
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        data = context.make_array(array)(context, builder, arguments[0]).data
-        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
-        signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
-        function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
-        for_reading, keep_cached, is_data = map(cgutils.int32_t, (0, 3, 1))
-        builder.call(function, [address, for_reading, keep_cached, is_data])
+@inlined
+def pad(out: Address, row: Address, half: Index, ahead: Address) -> np.float32:
+    """Copy an unpadded vector, and return its squared norm."""
+    second, squares0, squares1 = shift(out, padded(half)), splat(0), splat(0)
+    for i in range(0, half, PACKET):
+        _prefetch_pairs(ahead, i)
+        x0, x1 = load_halves(row, i, half)
+        store(out, i, x0)
+        store(second, i, x1)
+        squares0 += x0 * x0
+        squares1 += x1 * x1
+    packets.prefetch(ahead, 2 * half + 1)
+    return packets.total(squares0 + squares1)
 
-    return types.void(array, index), generate
+
+@inlined
+def subtract(out: Address, x: Address, row: Address, half: Index, ahead: Address) -> np.float32:
+    """out = x - row, whose squared norm is returned."""
+    second, squares0, squares1 = padded(half), splat(0), splat(0)
+    for i in range(0, half, PACKET):
+        _prefetch_pairs(ahead, i)
+        e0, e1 = load_halves(row, i, half)
+        d0, d1 = load(x, i) - e0, load(x, second + i) - e1
+        store(out, i, d0)
+        store(out, second + i, d1)
+        squares0 += d0 * d0
+        squares1 += d1 * d1
+    packets.prefetch(ahead, 2 * half + 1)
+    return packets.total(squares0 + squares1)
 
 
-_prefetch_line = intrinsic(_define_prefetch_line)
+@inlined
+def add_difference(out: Address, factor: Real, x: Address, row: Address, half: Index) -> None:
+    """out += factor * (x - row)"""
+    second, times = padded(half), splat(factor)
+    for i in range(0, half, PACKET):
+        e0, e1 = load_halves(row, i, half)
+        store(out, i, load(out, i) + times * (load(x, i) - e0))
+        store(out, second + i, load(out, second + i) + times * (load(x, second + i) - e1))
+
+
+@inlined
+def unpad(row: Address, x: Address, half: Index, ahead: Address) -> None:
+    second = shift(x, padded(half))
+    for i in range(0, half, PACKET):
+        _claim_pairs(ahead, i)
+        store_halves(row, i, half, load(x, i), load(second, i))
+
+
+@inlined
+def add_to_row(row: Address, factor: Real, x: Address, half: Index, ahead: Address) -> None:
+    """row += factor * x"""
+    second, times = shift(x, padded(half)), splat(factor)
+    for i in range(0, half, PACKET):
+        _claim_pairs(ahead, i)
+        y0, y1 = load_halves(row, i, half)
+        store_halves(row, i, half, y0 + times * load(x, i), y1 + times * load(second, i))
+    packets.claim(ahead, 2 * half + 1)
+
+
+@inlined
+def _prefetch_pairs(row: Address, i: Index) -> None:
+    for offset in range(0, 2 * PACKET, packets.FLOATS_PER_CACHE_LINE):
+        packets.prefetch(row, 2 * i + offset)
+
+
+@inlined
+def _claim_pairs(row: Address, i: Index) -> None:
+    for offset in range(0, 2 * PACKET, packets.FLOATS_PER_CACHE_LINE):
+        packets.claim(row, 2 * i + offset)

@@ -1,0 +1,103 @@
+"""Scoring a chunk against its negatives. Both ways write `d_queries` and the heads' slopes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mugdist.jit import Floats, Real, inlined
+from mugdist.kernels.fused import vectors
+from mugdist.kernels.fused.layout import Step, Workspace, is_sole_use, word_of
+from mugdist.kernels.fused.logistic import softplus_to_slopes
+from mugdist.kernels.fused.packets import Address, row, shift
+from mugdist.kernels.fused.products import add_product, transpose
+from mugdist.kernels.fused.update import PREFETCH_DISTANCE, Sink, prefetch_state, settle
+
+_NO_EXAMPLE = np.float32(-1e30)  # the score of a column that only fills up a tile
+
+
+class Chunk(NamedTuple):
+    """The examples in hand. A word is copied in, and its gradient then replaces it."""
+
+    start: int
+    length: int
+    queries: Address  # [length, size]
+    d_queries: Address  # [columns, size]: the length in whole tiles
+    transposed: Address  # [size, columns]
+    heads: Address  # [length, size]
+    tails: Address  # [length, size]: first q - e
+    negatives: Address  # [width, size]: the pool, or one example's q - e
+
+
+@inlined
+def score_pool(step: Step, work: Workspace, chunk: Chunk, terms: Floats, scores: Floats) -> Real:
+    """With three matrix products. `terms` are head_bias - |q|^2; `scores` is [width, columns]."""
+    n, dim, size = len(step.relation_ids), step.rows.shape[1] - 2, work.queries.shape[1]
+    (width, columns), start, length = scores.shape, chunk.start, chunk.length
+    first_use, two = 2 * n + start // step.chunk * width, np.float32(2)
+    pool, d_queries, slopes = chunk.negatives, chunk.d_queries, row(scores, 0)
+
+    # score = head_bias - |q|^2 + 2 q.e + tail_bias - |e|^2
+    for j in range(width):
+        word, ahead = word_of(step, first_use + j), word_of(step, first_use + j + PREFETCH_DISTANCE)
+        word_term = word[dim + 1] - vectors.pad(shift(pool, j * size), word, dim // 2, ahead)
+        for i in range(columns):
+            scores[j, i] = terms[i] + word_term if i < length else _NO_EXAMPLE
+    vectors.scale(d_queries, 1, chunk.queries, length * size)
+    vectors.clear(shift(d_queries, length * size), (columns - length) * size)
+    transpose(chunk.transposed, d_queries, columns, size)
+    add_product(slopes, two, pool, (size, 1), chunk.transposed, (width, size, columns))
+
+    loss = softplus_to_slopes(scores.reshape(-1), step.negative_weight)
+    head_slopes = work.slopes[start : start + length]
+    for i in range(length):
+        head_slopes[i] = 0
+    for j in range(width):
+        total = np.float32(0)
+        for i in range(length):
+            head_slopes[i] += scores[j, i]
+            total += scores[j, i]
+        work.slopes[first_use + j] = total
+
+    for i in range(length):
+        d_query = shift(d_queries, i * size)
+        vectors.scale(d_query, -two * head_slopes[i], d_query, size)
+    add_product(d_queries, two, slopes, (1, columns), pool, (length, width, size))
+    for j in range(width):
+        d_word = shift(pool, j * size)
+        vectors.scale(d_word, -two * work.slopes[first_use + j], d_word, size)
+    add_product(pool, two, slopes, (columns, 1), chunk.queries, (width, length, size))
+    return loss
+
+
+@inlined
+def score_independent(step: Step, work: Workspace, sink: Sink, chunk: Chunk) -> Real:
+    """A negative that nothing else uses is settled at once; `merge.py` derives the others again."""
+    n, dim, size = len(step.relation_ids), step.rows.shape[1] - 2, work.queries.shape[1]
+    loss: Real = 0.0
+    for i in range(chunk.length):
+        example = chunk.start + i
+        query, d_query = shift(chunk.queries, i * size), shift(chunk.d_queries, i * size)
+        first_use, head_bias = 2 * n + example * step.width, word_of(step, example)[dim]
+        slopes = work.slopes[first_use : first_use + step.width]
+        for j in range(step.width):
+            word, ahead = (
+                word_of(step, first_use + j),
+                word_of(step, first_use + j + PREFETCH_DISTANCE),
+            )
+            prefetch_state(sink, step.slots[first_use + j])
+            distance = vectors.subtract(
+                shift(chunk.negatives, j * size), query, word, dim // 2, ahead
+            )
+            slopes[j] = head_bias + word[dim + 1] - distance
+        loss += softplus_to_slopes(slopes, step.negative_weight)
+        vectors.clear(d_query, size)
+        total = np.float32(0)
+        for j in range(step.width):
+            use, d_word = first_use + j, shift(chunk.negatives, j * size)
+            vectors.pass_back(d_word, 2 * slopes[j], d_query, size)
+            total += slopes[j]
+            if is_sole_use(step, work, use):
+                ahead = word_of(step, use + step.width)
+                settle(sink, step.slots[use], d_word, (np.float32(0), slopes[j]), ahead)
+        work.slopes[example] = total
+    return loss

@@ -1,0 +1,31 @@
+"""Replaying a step as a CUDA graph: one launch from the host, in place of some thirty."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+
+class Replay:
+    """Each call does `work` once. On a GPU, its result is valid until the next.
+
+    `work` must always launch the same kernels on the same tensors, and never wait for the device.
+    """
+
+    def __init__(self, work: Callable[[], Tensor]) -> None:
+        self._work = work
+        self._graph: torch.cuda.CUDAGraph | None = None
+        self._result: Tensor | None = None
+
+    def __call__(self) -> Tensor:
+        if self._result is None or not self._result.is_cuda:
+            self._result = self._work()  # compiles and loads the kernels, which a capture may not
+            return self._result
+        if self._graph is None:
+            graph = torch.cuda.CUDAGraph()
+            # NCCL's watchdog calls CUDA from its own thread, which would spoil a global capture.
+            with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+                self._result = self._work()
+            self._graph = graph
+        self._graph.replay()
+        return self._result

@@ -1,0 +1,66 @@
+"""Collecting and adding up whole rows. On CPU, torch's own neither prefetch nor work in place."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mugdist.jit import Floats, Ints, compiled
+from mugdist.kernels.distinct import distinct
+from mugdist.kernels.fused.packets import FLOATS_PER_CACHE_LINE, claim, prefetch, row
+
+_PREFETCH_DISTANCE = 4
+
+
+@compiled
+def gather_rows(out: Floats, table: Floats, positions: Ints) -> None:
+    for i in range(len(out)):
+        ahead = row(table, positions[min(i + _PREFETCH_DISTANCE, len(out) - 1)])
+        for k in range(0, out.shape[1], FLOATS_PER_CACHE_LINE):
+            prefetch(ahead, k)
+            claim(row(out, min(i + 1, len(out) - 1)), k)  # its last reader was another rank
+        target, source = row(out, i), row(table, positions[i])
+        for k in range(out.shape[1]):
+            target[k] = source[k]
+
+
+def sum_rows(parts: Sequence[Tensor], ids: Tensor) -> list[tuple[Tensor, Tensor]]:
+    """Each id's rows added up, as parts again: (ids, rows), with no id in two of them.
+
+    `ids` name the rows of all `parts` in turn, and are distinct within one. Overwrites `parts`.
+    """
+    unique, slots = distinct(ids)
+    if not ids.is_cpu:
+        summed = parts[0].new_zeros(len(unique), parts[0].shape[1])
+        return [(unique, summed.index_add_(0, slots, torch.cat(list(parts))))]
+    counts = _sum_in_place(tuple(part.numpy() for part in parts), slots.numpy(), len(unique))
+    kept = unique[slots].split([len(part) for part in parts])
+    return [(kept[i][:count], parts[i][:count]) for i, count in enumerate(counts.tolist())]
+
+
+@compiled
+def _sum_in_place(parts: tuple[Floats, ...], slots: Ints, n_slots: int) -> Ints:
+    """Only a repeat moves: onto its first, and the part's last row and slot into its place."""
+    homes = np.full((n_slots, 2), -1)  # a part, and a row of it
+    counts, start = np.empty(len(parts), np.int64), 0
+    for number in range(len(parts)):
+        part, i, count = parts[number], 0, len(parts[number])
+        while i < count:
+            slot = slots[start + i]
+            if homes[slot, 0] < 0:
+                homes[slot, 0], homes[slot, 1], i = number, i, i + 1
+                continue
+            count -= 1
+            total, term, last = (
+                row(parts[homes[slot, 0]], homes[slot, 1]),
+                row(part, i),
+                row(part, count),
+            )
+            for k in range(part.shape[1]):
+                total[k] += term[k]
+            for k in range(part.shape[1]):
+                term[k] = last[k]
+            slots[start + i] = slots[start + count]
+        counts[number], start = count, start + len(part)
+    return counts

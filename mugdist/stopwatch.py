@@ -1,0 +1,26 @@
+"""Where a step's time goes. The step calls a `Lap` at the end of each phase."""
+
+import time
+from collections.abc import Callable
+from typing import Literal, get_args
+
+Phase = Literal["read", "sample", "exchange", "kernel", "update", "deepspeed"]
+PHASES: tuple[Phase, ...] = get_args(Phase)
+Lap = Callable[[Phase], None]
+
+
+def untimed(_phase: Phase) -> None:
+    """The lap of a training that nobody times."""
+
+
+class Stopwatch:
+    def __init__(self, wait_for_device: Callable[[], None] = lambda: None) -> None:
+        self.seconds = dict.fromkeys(PHASES, 0.0)
+        self._wait_for_device = wait_for_device
+        self._since = time.perf_counter()
+
+    def lap(self, phase: Phase) -> None:
+        self._wait_for_device()
+        now = time.perf_counter()
+        self.seconds[phase] += now - self._since
+        self._since = now
