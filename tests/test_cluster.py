@@ -18,17 +18,20 @@ from support import (
     ONE_SEARCH,
     SMALL,
     assert_as_if_unbroken,
+    assert_same_bits,
     folder_bytes,
     has_joined_a_world,
     is_rank,
     make_dataset,
     newest_step,
+    run,
     status_of,
     wait_until,
 )
 
 from mugdist.cluster.slurm import expand_hosts
 from mugdist.data.dataset import Dataset
+from mugdist.parallel.mailboxes import SWITCH
 from mugdist.train.checkpoint import Checkpoint
 
 SWEEP = ["slurm/sweep.sh", "tune/workstation.yaml", *SMALL, *ONE_SEARCH]
@@ -284,7 +287,10 @@ def test_prepare_then_train_and_resubmit_where_requeueing_is_forbidden(bare, tmp
     again = Job(bare, bare.run("sh", "-c", log.splitlines()[-1]).split()[-1])
     assert "3 x cpu" in again.wait()
     assert sorted(path.name for path in out.iterdir()) == ["checkpoints", "model"]
-    assert_as_if_unbroken(out, Dataset(bare.checkout / "runs/dataset"), tmp_path, ranks=3)
+    unbroken = ["train", bare.checkout / "runs/dataset", "--out", tmp_path, "--ranks", 3, *settings]
+    # Shared memory adds up three ranks' gradients in another order than gloo.
+    assert "through gloo" in run(*unbroken, env=os.environ | {SWITCH: "0"}).stderr
+    assert_same_bits(out, tmp_path)
 
 
 def test_a_preempted_training_saves_and_leaves_requeueing_to_slurm(cluster):

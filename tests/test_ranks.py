@@ -3,6 +3,7 @@
 import functools
 import itertools
 import os
+import shutil
 import signal
 from contextlib import closing
 from unittest import mock
@@ -15,13 +16,14 @@ from mugdist.data.dataset import Dataset
 from mugdist.errors import MugdistError
 from mugdist.evaluate.benchmarks import read_plane
 from mugdist.parallel.launch import run_ranks
+from mugdist.parallel.table import ShardedTable
 from mugdist.sweep.scoring import Scorer
 from mugdist.train.checkpoint import Checkpoint, CheckpointStore
 from mugdist.train.trainer import Trainer
 
 STEPS = 200
 # The knowledge graph's epoch is 6 batches of 272 examples and one of 64, which idles other ranks.
-BASE = ["kg.batch_size=272", "kg.epochs=20", "syntax.epochs=2"]
+BASE = ["chunk=64", "kg.batch_size=272", "kg.epochs=20", "syntax.epochs=2"]
 CASES = {
     "AttE": [],
     "RotE, independent, by degree": [
@@ -44,17 +46,11 @@ def whole(table, own):
 
 
 def observe(trainer, scorer):
-    table, update, seen = trainer.table, trainer.backend.update, {}
-    first_gradient = torch.zeros_like(table.values)
-
-    def spy(rows, accumulators, gradient, *rates):
-        if trainer.step == 0:
-            first_gradient[rows.positions] = gradient
-        update(rows, accumulators, gradient, *rates)
-
-    trainer.backend.update = spy
+    table, seen = trainer.table, {}
+    initial = table.values.clone()
     list(trainer.train(1))
-    seen["row gradient"] = whole(table, first_gradient)
+    seen["scaled row gradient"] = whole(table, table.values - initial)
+    seen["squared row gradient"] = whole(table, table.accumulators)
     seen["relation gradient"] = trainer.relations.state()["syntax.exp_avg"].clone()  # a tenth of it
     seen["loss"] = torch.tensor([done.loss for done in trainer.train(STEPS)])
     seen["rows"], seen["accumulators"] = (
@@ -62,6 +58,9 @@ def observe(trainer, scorer):
         whole(table, table.accumulators),
     )
     seen["relations"] = trainer.relations.values.clone()
+    fetched = table.fetch(torch.arange(0, 40, 3).repeat(2))
+    rows, summed = table.return_gradient(fetched, fetched.rows.values[fetched.rows.positions])
+    assert torch.allclose(summed, table.world.size * rows.values[rows.positions])
     return {
         "tensors": {name: tensor.numpy() for name, tensor in seen.items()},
         "step": trainer.step,
@@ -102,7 +101,7 @@ def outcomes(language, dataset, tmp_path_factory):
 
 
 def test_the_cases_include_a_short_batch_with_idle_ranks(dataset):
-    assert 2 * dataset.manifest.graphs["kg"].triples % 272 == 64 == small_settings().kg.chunk
+    assert 2 * dataset.manifest.graphs["kg"].triples % 272 == 64 == small_settings(*BASE).kg.chunk
 
 
 @pytest.mark.parametrize(("case", "ranks"), list(itertools.product(CASES, (2, 3))))
@@ -125,6 +124,36 @@ def test_each_rank_holds_only_its_share(outcomes, dataset, ranks):
 def test_a_sharded_table_scores_like_a_whole_one(outcomes, ranks):
     alone, shared = outcomes[1]["AttE"], outcomes[ranks]["AttE"]
     assert shared["scores"] == pytest.approx(alone["scores"], abs=0.01)
+
+
+def train_through_triton(language, folder, world, report, _wants_stop):
+    tables = []
+    for backend in ("numba", "triton"):
+        overrides = f"backend={backend}", "method=kge", "batch_size=20", "chunk=8", "pool=3"
+        settings, dataset = (
+            small_settings(*overrides, "relation_every=2"),
+            Dataset(language.dataset),
+        )
+        with closing(Trainer(world, dataset, settings, 1, CheckpointStore(folder))) as trainer:
+            list(trainer.train(4))
+            tables.append(whole(trainer.table, trainer.table.values))
+    report((trainer.backend.name, relative_error(*tables)))
+
+
+def test_the_triton_kernels_train_a_sharded_table(language, tmp_path):
+    found = []
+    run_ranks(functools.partial(train_through_triton, language, tmp_path), 2, "cpu", found.append)
+    assert found == [("triton", pytest.approx(0, abs=1e-4))]
+
+
+def test_a_rank_restores_from_its_own_file_alone(outcomes, tmp_path):
+    start = CheckpointStore(outcomes[3]["folder"] / "AttE").path(STEPS)
+    checkpoint = Checkpoint.open(shutil.copytree(start, tmp_path / "copy"))
+    for other in (0, 2):
+        (checkpoint.folder / f"rows-{other:05d}.safetensors").unlink()
+    world = mock.Mock(rank=1, size=3, device=torch.device("cpu"))
+    checkpoint.restore(table := ShardedTable(world, checkpoint.manifest.words, 16))
+    assert table.values.tolist() == outcomes[3]["AttE"]["tensors"]["rows"][1::3].tolist()
 
 
 def finish(language, start, folder, world, report, _wants_stop):

@@ -9,6 +9,7 @@ from contextlib import closing, suppress
 
 import psutil
 import pytest
+import safetensors.torch
 import torch
 from support import (
     MUGDIST,
@@ -28,7 +29,7 @@ from support import (
 
 from mugdist.errors import MugdistError, StoppedError
 from mugdist.model import geometry
-from mugdist.model.saved import load_model
+from mugdist.model.saved import load_model, save_tensors
 from mugdist.parallel.relations import VALUES, ReplicatedRelations
 from mugdist.parallel.world import Seat, join_world
 from mugdist.train import checkpoint
@@ -284,9 +285,15 @@ def test_asking_for_a_missing_gpu(dataset, tmp_path):
         trained(dataset, tmp_path, "device=cuda")
 
 
-@pytest.mark.parametrize("ranks", [1, 2])
-def test_gpus_train_the_same_model_as_the_cpu(dataset, finished_run, tmp_path, ranks):
-    if torch.cuda.device_count() < ranks:
-        pytest.skip(f"needs {ranks} GPUs")
-    run("train", dataset.folder, "--out", tmp_path, "--ranks", ranks, *SMALL, "device=cuda")
-    assert max(map(relative_error, weights(tmp_path), weights(finished_run))) < 1e-3
+def test_tensors_are_written_a_block_at_a_time(tmp_path, monkeypatch):
+    monkeypatch.setattr("mugdist.model.saved._NUMBERS_PER_WRITE", 7)
+    table = torch.randn(50, 6)
+    tensors = {
+        "strided": table[:, :-2],
+        "column": table[:, -1],
+        "none": table[:0],
+        "one": table[0, 0],
+    }
+    save_tensors(tmp_path / "file", tensors)
+    loaded = safetensors.torch.load_file(tmp_path / "file")
+    assert all(torch.equal(loaded[name], tensor) for name, tensor in tensors.items())

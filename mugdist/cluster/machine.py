@@ -9,3 +9,4 @@ class Machine(NamedTuple):
     memory: int  # bytes: of one GPU, or without GPUs, of the host
     host_memory: int | None = None  # where a job's share of it is known
     name: str = ""  # Slurm's
+    trials_per_gpu: int = 1  # at most

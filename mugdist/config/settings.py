@@ -21,7 +21,7 @@ METHOD_GRAPHS: dict[Method, tuple[Graph, ...]] = {
     "altern": GRAPHS,
 }
 
-# These change how a training runs, and its result only by rounding, so a resume may change them.
+# These change a begun training's result only by rounding, so a resume may change them.
 EXECUTION_KEYS = frozenset({"backend", "device", "threads", "checkpoint_seconds"})
 
 MAX_SCORES_PER_BATCH = 2**28
@@ -42,15 +42,24 @@ class GraphSettings(Section):
     distribution: Literal["uniform", "degree"] = "uniform"
     degree_power: float = Field(default=0.75, ge=0, le=4)
     sampler: Literal["shared", "independent"] = "shared"
-    pool: int = Field(default=32, ge=1, le=2**16)
-    chunk: int = Field(default=64, ge=1, le=2**16)
+    pool: int = Field(default=64, ge=1, le=2**16)
+    chunk: int = Field(default=32, ge=1, le=2**16)
 
     @model_validator(mode="after")
     def _batch_fits(self) -> Self:
-        key = "pool" if self.sampler == "shared" else "negatives"
-        if self.batch_size * getattr(self, key) > MAX_SCORES_PER_BATCH:
+        if self.batch_size * self.width > MAX_SCORES_PER_BATCH:
+            key = "pool" if self.sampler == "shared" else "negatives"
             raise ValueError(f"batch_size times {key} must not exceed {MAX_SCORES_PER_BATCH:,}")
         return self
+
+    @property
+    def width(self) -> int:
+        """How many negatives each example is scored against."""
+        return self.pool if self.sampler == "shared" else self.negatives
+
+    def negatives_in(self, examples: int) -> int:
+        """How many are drawn for the first `examples` of a batch."""
+        return self.width * (-(-examples // self.chunk) if self.sampler == "shared" else examples)
 
 
 class KnowledgeSettings(GraphSettings):
@@ -73,7 +82,7 @@ class Settings(Section):
     relation_clip: float = Field(default=0.0, ge=0)
     relation_schedule: Literal["constant", "linear"] = "constant"
 
-    backend: Literal["auto", "torch", "numba"] = "auto"
+    backend: Literal["auto", "torch", "numba", "triton"] = "auto"
     device: Literal["auto", "cpu", "cuda"] = "auto"
     threads: int | None = Field(default=None, ge=1, le=1024)
     checkpoint_seconds: float = Field(default=600.0, ge=0)
@@ -105,17 +114,28 @@ class Settings(Section):
 
     def flat(self) -> dict[str, Any]:
         """Every setting under its dotted key."""
-        values = self.model_dump()
-        for graph in GRAPHS:
-            values |= {f"{graph}.{key}": value for key, value in values.pop(graph).items()}
-        return values
+        return _dotted(self.model_dump())
+
+    def given(self) -> dict[str, Any]:
+        """As `flat`, without those that were left at their defaults."""
+        return _dotted(self.model_dump(exclude_unset=True))
 
     def affecting_results(self) -> dict[str, Any]:
         return {key: value for key, value in self.flat().items() if key not in EXECUTION_KEYS}
 
     def replace(self, values: Mapping[str, Any]) -> "Settings":
         """A copy with other values, under keys as the user writes them."""
-        return Settings.model_validate(nest(self.flat() | spread(values)))
+        return Settings.model_validate(nest(self.given() | spread(values)))
+
+    def with_defaults(self, values: Mapping[str, Any]) -> "Settings":
+        """As `replace`, but what was given stays."""
+        return Settings.model_validate(nest(spread(values) | self.given()))
+
+
+def _dotted(values: dict[str, Any]) -> dict[str, Any]:
+    for graph in GRAPHS:
+        values |= {f"{graph}.{key}": value for key, value in values.pop(graph, {}).items()}
+    return values
 
 
 SETTING_KEYS = (*GraphSettings.model_fields, *Settings().flat())

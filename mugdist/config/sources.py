@@ -44,9 +44,9 @@ def load_settings(
     for layer in read_layers(file, arguments):
         for key, entry in layer.items():
             if key == "ranks":
-                raise entry.error("`train` takes this as the option --ranks")
+                raise entry.error("give this as the option --ranks")
             if key.partition(".")[0] in ("space", "composition", "strategy", "trials"):
-                raise entry.error("this key belongs to `mugdist sweep`, not to `train`")
+                raise entry.error("this key belongs to `mugdist sweep` alone")
         require_known(layer, SETTING_KEYS)
         entries |= spread(layer)
     return validate(Settings, entries, architectures=architectures)

@@ -34,7 +34,7 @@ from mugdist.errors import MugdistError
 SweptMethod = Literal["kge", "static", "altern"]
 
 _DEFAULT_TRIALS = 20  # for a search that is not a grid
-_MAY_CHANGE_ON_RESUME = {"trials", "ranks", "concurrency"}
+_MAY_CHANGE_ON_RESUME = {"trials", "ranks", "concurrency", "trials_per_gpu"}
 _OneOrMore = BeforeValidator(lambda v: list(dict.fromkeys(v)) if isinstance(v, list) else [v])
 
 
@@ -60,6 +60,7 @@ class SweepOptions(Section):
     early_stopping: bool = False
     ranks: int | None = Field(default=None, ge=1)
     concurrency: int | None = Field(default=None, ge=1)
+    trials_per_gpu: int = Field(default=1, ge=1, le=48)  # the most that CUDA's MPS serves
 
 
 class SweepDefinition(SweepOptions):

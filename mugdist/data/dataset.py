@@ -114,7 +114,10 @@ def directed(triples: Triples, first_relation: int = 0) -> Triples:
 
     Relation r of the graph becomes 2 * (first_relation + r), and its reciprocal the next number.
     """
-    examples = np.concatenate([triples, triples[:, ::-1]])
-    examples[:, 1] = 2 * (examples[:, 1] + first_relation)
-    examples[len(triples) :, 1] += 1
-    return np.ascontiguousarray(examples)
+    examples = np.empty((2, len(triples), 3), triples.dtype)
+    examples[0] = triples
+    examples[0, :, 1] = 2 * (triples[:, 1] + first_relation)
+    for column in range(3):  # NumPy is slow over a last axis this short
+        examples[1, :, column] = examples[0, :, 2 - column]
+    examples[1, :, 1] += 1
+    return examples.reshape(-1, 3)

@@ -1,7 +1,7 @@
 """One graph's examples in training order, read ahead from its shards.
 
 An epoch visits the shards in a hashed order. A window is one shard's triples in both directions,
-shuffled. Two windows are in memory: the one in use and the next.
+shuffled. In memory are the window in use, and the few that are read ahead.
 """
 
 import bisect
@@ -19,14 +19,18 @@ _Place = tuple[int, int]  # epoch, and the window's position in it
 
 
 class ExampleStream:
-    def __init__(self, dataset: Dataset, graph: Graph, seed: int, first_relation: int = 0) -> None:
+    def __init__(
+        self, dataset: Dataset, graph: Graph, seed: int, first_relation: int = 0, ahead: int = 1
+    ) -> None:
+        """`ahead` windows are read at once, each by a thread."""
         self._dataset = dataset
         self._shards = dataset.manifest.graphs[graph].shards
         self._graph_number = GRAPHS.index(graph)
         self._seed = seed
         self._first_relation = first_relation
-        self._reader = ThreadPoolExecutor(1, f"read-{graph}")
-        self._ahead: tuple[_Place, Future[Triples]] | None = None
+        self._reader = ThreadPoolExecutor(ahead, f"read-{graph}")
+        self._depth = ahead
+        self._ahead: dict[_Place, Future[Triples]] = {}
         self._epoch = -1
         self._start = 0  # of the current window, within its epoch
         self._window: Triples = np.empty((0, 3), np.int32)
@@ -48,13 +52,15 @@ class ExampleStream:
         sizes = (2 * self._shards[shard].triples for shard in self._shard_order(epoch))
         starts = list(itertools.accumulate(sizes, initial=0))
         position = bisect.bisect_right(starts, example) - 1
-        if self._ahead and self._ahead[0] == (epoch, position):
-            self._window = self._ahead[1].result()
-        else:
-            self._window = self._load(epoch, position)
+        ready = self._ahead.pop((epoch, position), None)
+        self._window = ready.result() if ready else self._load(epoch, position)
         self._epoch, self._start = epoch, starts[position]
-        following = divmod(epoch * len(self._shards) + position + 1, len(self._shards))
-        self._ahead = following, self._reader.submit(self._load, *following)
+        number = epoch * len(self._shards) + position
+        places = (divmod(number + 1 + offset, len(self._shards)) for offset in range(self._depth))
+        self._ahead = {
+            place: self._ahead.get(place) or self._reader.submit(self._load, *place)
+            for place in places
+        }
 
     def _shard_order(self, epoch: int) -> list[int]:
         key = hashing.stream_key(self._seed, Purpose.SHARD_ORDER, self._graph_number, epoch)

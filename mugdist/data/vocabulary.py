@@ -1,6 +1,8 @@
 """The words and relations of a dataset. A word's position is its id, the most frequent first."""
 
-from collections.abc import Iterable, Sequence
+import io
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -53,19 +55,22 @@ class Vocabulary:
 
     @classmethod
     def read(cls, folder: Path, manifest: Manifest) -> "Vocabulary":
-        lines = _table_lines(manifest.read_bytes(folder, WORDS_FILE))
+        table = manifest.read_bytes(folder, WORDS_FILE)
         count, in_kg, in_syntax, kg_degree, syntax_degree = np.loadtxt(
-            (line.partition("\t")[2] for line in lines), np.int64, ndmin=2, unpack=True
+            (line.partition("\t")[2] for line in _table_lines(table)),
+            np.int64,
+            ndmin=2,
+            unpack=True,
         )
         relations: dict[Graph, list[str]] = {graph: [] for graph in GRAPHS}
         for line in _table_lines(manifest.read_bytes(folder, RELATIONS_FILE)):
             graph, name = line.split("\t")
             relations["kg" if graph == "kg" else "syntax"].append(name)
         return cls(
-            words=[line.partition("\t")[0] for line in lines],
-            corpus_count=count,
+            words=[line.partition("\t")[0] for line in _table_lines(table)],
+            corpus_count=count.copy(),  # a view would keep all five columns
             member={"kg": in_kg > 0, "syntax": in_syntax > 0},
-            degree={"kg": kg_degree, "syntax": syntax_degree},
+            degree={"kg": kg_degree.copy(), "syntax": syntax_degree.copy()},
             relations=relations,
         )
 
@@ -76,6 +81,6 @@ def _write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[obje
         file.writelines("\t".join(map(str, row)) + "\n" for row in rows)
 
 
-def _table_lines(content: bytes) -> list[str]:
+def _table_lines(content: bytes) -> Iterator[str]:
     # Not `splitlines`, which also cuts at characters that a word may hold.
-    return content.decode().split("\n")[1:-1]
+    return (line[:-1].decode() for line in itertools.islice(io.BytesIO(content), 1, None))

@@ -1,10 +1,11 @@
 """The model format: a self-contained folder of safetensors, JSON and text."""
 
-import os
-import re
+import json
+import math
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+import numpy as np
 import safetensors.torch
 import torch
 from torch import Tensor
@@ -22,6 +23,7 @@ CHECKPOINT_IN_MODEL = "checkpoint"
 
 _WORDS_FILE = "words.txt"
 _RELATIONS_FILE = "relations.safetensors"
+_NUMBERS_PER_WRITE = 2**20
 _COLUMNS: dict[str, slice | int] = {
     "vectors": VECTOR,
     "head_bias": HEAD_BIAS,
@@ -54,7 +56,11 @@ class ModelManifest(Manifest):
 
 
 def save_model(
-    out: Path, manifest: ModelManifest, words: list[str], rows: Iterable[Tensor], relations: Tensor
+    out: Path,
+    manifest: ModelManifest,
+    words: Iterable[str],
+    rows: Iterable[Tensor],
+    relations: Tensor,
 ) -> None:
     """`rows` are consecutive blocks [n, dim + 2]; each becomes a file, so memory stays small."""
     with staged_folder(out) as folder:
@@ -65,7 +71,8 @@ def save_model(
             save_tensors(folder / row_files[-1], columns)
         parts = find_architecture(manifest.settings.architecture).parts
         save_tensors(folder / _RELATIONS_FILE, dict(zip(parts, relations.unbind(1), strict=True)))
-        (folder / _WORDS_FILE).write_bytes("".join(f"{word}\n" for word in words).encode())
+        with (folder / _WORDS_FILE).open("wb") as file:
+            file.writelines(f"{word}\n".encode() for word in words)
         files = seal(*sorted(folder.iterdir()))
         manifest.model_copy(update={"row_files": row_files, "files": files}).write(folder)
 
@@ -94,15 +101,22 @@ def load_model(path: Path) -> tuple[Model, ModelManifest]:
 
 
 def save_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
-    packed = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    try:
-        safetensors.torch.save_file(packed, path)
-    except safetensors.SafetensorError as error:  # how it reports the system's errors
-        if code := re.search(r"os error (\d+)", str(error)):
-            raise OSError(int(code[1]), os.strerror(int(code[1])), str(path)) from None
-        raise MugdistError(f"{path}: {error}") from None
-    # The library makes its files private, which would lock out the user's group.
-    path.chmod(path.parent.stat().st_mode & 0o666)
+    """Float32 tensors as safetensors, a block at a time.
+
+    The library's own writer would first copy a GPU's whole share of the table to the host.
+    """
+    header, end = {}, 0
+    for name, tensor in tensors.items():
+        start, end = end, end + 4 * tensor.numel()
+        header[name] = {"dtype": "F32", "shape": [*tensor.shape], "data_offsets": [start, end]}
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % 8)  # aligns the numbers
+    with path.open("wb") as file:
+        file.write(len(text).to_bytes(8, "little") + text)
+        for tensor in tensors.values():
+            rows = torch.atleast_1d(tensor.detach())
+            for block in rows.split(max(1, _NUMBERS_PER_WRITE // math.prod(rows.shape[1:]))):
+                file.write(np.ascontiguousarray(block.cpu().numpy(), "<f4").data)
 
 
 def _model_folder(path: Path) -> Path:

@@ -10,7 +10,7 @@ from mugdist.errors import MugdistError
 
 DeviceType = Literal["cpu", "cuda"]
 
-_MOST_THREADS_BY_DEFAULT = 8  # a default batch has 16 chunks, so more would mostly wait
+_MOST_THREADS_BY_DEFAULT = 8  # with more, the serial part of a default batch takes most of a step
 
 
 def usable_cores() -> int:
@@ -26,8 +26,8 @@ def choose_device(settings: Settings, ranks: int) -> DeviceType:
     if gpus < ranks:
         remedy = "use fewer ranks" if gpus else "install a CUDA build of torch"
         raise MugdistError(
-            f"each rank needs its own GPU, and torch {torch.__version__} sees {gpus} for "
-            f"{ranks}; {remedy}, or set device=cpu"
+            f"each rank needs its own GPU, and torch {torch.__version__} sees {gpus} of the "
+            f"{ranks} needed; {remedy}, or set device=cpu"
         )
     return "cuda"
 

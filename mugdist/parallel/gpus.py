@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,6 +11,8 @@ from mugdist.cluster.slurm import Node
 from mugdist.errors import MugdistError
 
 _SECONDS_TO_ANSWER = 300  # a cold import from a network file system, or a driver that hangs
+_MODULE = "mugdist.parallel.gpus"
+_TRY_SHARING = "sharing"
 
 
 class Gpus(NamedTuple):
@@ -18,19 +21,22 @@ class Gpus(NamedTuple):
     names: list[str]
     memory: int  # bytes, of the smallest
     problem: str | None  # why there are no more, with the remedy
+    can_be_shared: bool = False  # by several processes; tried only on request
 
 
-def probe_here() -> Gpus:
-    return _answer(_start(steps.python_module(__name__)), "this machine")
+def probe_here(sharing: bool = False) -> Gpus:
+    return _answer(_start(_command(sharing)), "this machine")
 
 
-def require_usable(nodes: Sequence[Node], device: str = "auto") -> dict[Node, Gpus]:
+def require_usable(
+    nodes: Sequence[Node], device: str = "auto", sharing: bool = False
+) -> dict[Node, Gpus]:
     """Every GPU that Slurm gave the job, by node; none if the `device` setting is `cpu`."""
     if device == "cpu":
         return {}
     if device == "cuda" and not any(node.gpus for node in nodes):
         raise MugdistError("device is cuda, but the job has no GPUs; add --gpus=N to sbatch")
-    command = steps.python_module(__name__)
+    command = _command(sharing)
     probes = {n: _start(steps.srun({n: 1}, command, gpus=True)) for n in nodes if n.gpus}
     try:
         found = {node: _answer(probe, node.name) for node, probe in probes.items()}
@@ -45,6 +51,10 @@ def require_usable(nodes: Sequence[Node], device: str = "auto") -> dict[Node, Gp
                 f"{len(gpus.names)}: {problem}. To train on CPUs, ask for no GPUs or set device=cpu"
             )
     return found
+
+
+def _command(sharing: bool) -> list[str]:
+    return steps.python_module(_MODULE, *[_TRY_SHARING] * sharing)
 
 
 def _start(command: list[str]) -> "subprocess.Popen[str]":
@@ -86,4 +96,7 @@ def _try_each() -> Gpus:
 
 
 if __name__ == "__main__":
-    print(json.dumps(_try_each()))
+    usable = _try_each()
+    # A second process, beside this one's contexts, settles it for every compute mode and for MPS.
+    can_be_shared = _TRY_SHARING in sys.argv and probe_here().names == usable.names
+    print(json.dumps(usable._replace(can_be_shared=can_be_shared)))

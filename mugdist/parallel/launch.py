@@ -31,8 +31,10 @@ _START_METHOD: Final = "spawn"  # CUDA does not survive a fork
 _SECONDS_TO_FIND_CAUSE = 1.0
 
 
-def run_ranks(work: RankWork, size: int, device: DeviceType, report: Report) -> None:
-    """One rank runs in this process. Only rank 0 reports. `work` must pickle.
+def run_ranks(
+    work: RankWork, size: int, device: DeviceType, report: Report, apart: bool = False
+) -> None:
+    """One rank runs in this process, unless `apart`. Only rank 0 reports. `work` must pickle.
 
     A signal asks the ranks to stop, as `stopping_gently` describes.
     """
@@ -47,7 +49,7 @@ def run_ranks(work: RankWork, size: int, device: DeviceType, report: Report) -> 
             Seat(rank, size, f"cuda:{rank}" if device == "cuda" else "cpu", rendezvous)
             for rank in range(size)
         ]
-        if size == 1:
+        if size == 1 and not apart:
             _work_in_seat(work, seats[0], report, stop)
         else:
             _run_processes(work, seats, stop, report)

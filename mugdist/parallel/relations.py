@@ -50,7 +50,9 @@ class ReplicatedRelations:
         """Collective. Reduce, clip and apply the gradient, then clear it."""
         for graph, gradient in self._split(self.gradient).items():
             self._parameters[graph].grad = gradient
-        if self._world.size > 1:
+        if self._world.shares_memory:
+            self._world.sum(self.gradient)
+        elif self._world.size > 1:
             self.gradient *= self._world.size  # the engine averages where the loss is a sum
             self._engine.allreduce_gradients()
         for graph in self._parameters.keys() - self.trained:

@@ -10,8 +10,10 @@ from torch import Tensor
 from mugdist.jit import Ints
 from mugdist.kernels.distinct import distinct
 from mugdist.kernels.interface import ACCUMULATORS, Rows
+from mugdist.kernels.rows import sum_rows
 from mugdist.model.geometry import BIASES
 from mugdist.model.initial import initial_rows
+from mugdist.parallel.routes import Route, plan_routes
 from mugdist.parallel.world import World
 
 _NUMBERS_PER_BLOCK = 2**20
@@ -34,17 +36,10 @@ class Sharding(NamedTuple):
         return np.arange(owned.start, owned.stop, owned.step)
 
 
-class _Route(NamedTuple):
-    order: Tensor  # int64[n_slots]: the slots, grouped by owner
-    asked: list[int]  # how many rows this rank asked of each
-    served: list[int]  # how many each asked of this one
-    positions: Tensor  # int64[sum(served)]: of the rows served
-
-
 class Fetched(NamedTuple):
     rows: Rows
     slots: Tensor  # int64[n_ids]: each requested id's slot in `rows`
-    route: _Route | None  # None with one rank
+    route: Route | None  # None with one rank
 
 
 class ShardedTable:
@@ -65,34 +60,34 @@ class ShardedTable:
     def is_finite(self) -> bool:
         """On this rank."""
         parts = blocks(len(self.values), self.dim)
-        return all(self.values[start:stop].isfinite().all() for start, stop in parts)
+        # Zero times an infinity is NaN, and one sum is faster than `isfinite`.
+        return all((self.values[start:stop] * 0).sum() == 0 for start, stop in parts)
 
     def fetch(self, ids: Tensor) -> Fetched:
         """Collective. Each distinct row travels once."""
-        unique, slots = distinct(ids)
-        world = self.world
-        if world.size == 1:
+        if self.world.size == 1:
+            unique, slots = distinct(ids)
             return Fetched(Rows(self.values, unique), slots, None)
-        owners = unique % world.size
-        order = torch.argsort(owners, stable=True)
-        counts = torch.bincount(owners, minlength=world.size)
-        one_each = [1] * world.size
-        asked, served = counts.tolist(), world.exchange(counts, one_each, one_each).tolist()
-        positions = world.exchange(unique[order] // world.size, asked, served)
-        values = world.exchange(self.values.index_select(0, positions), served, asked)
-        index = torch.empty_like(order)
-        index[order] = torch.arange(len(order), device=order.device)
-        return Fetched(Rows(values, index), slots, _Route(order, asked, served, positions))
+        [route] = plan_routes(self.world, [ids])()
+        values = self.lend(route).clone()
+        rows = Rows(values, torch.arange(len(values), device=values.device))
+        return Fetched(rows, route.slots, route)
+
+    def lend(self, route: Route) -> Tensor:
+        """Collective. The rows that this rank asked for, valid until the next collective."""
+        return self.world.lend_rows(self.values, route.served, route.asked, route.positions)
 
     def return_gradient(self, fetched: Fetched, gradient: Tensor) -> tuple[Rows, Tensor]:
         """Collective. [n_slots, dim + 2] to the owned rows that any rank used, and their sums."""
-        if (route := fetched.route) is None:
+        if fetched.route is None:
             return fetched.rows, gradient
-        outgoing = gradient.index_select(0, route.order)
-        incoming = self.world.exchange(outgoing, route.asked, route.served)
-        positions, slots = distinct(route.positions)
-        summed = incoming.new_zeros(len(positions), incoming.shape[1])
-        return Rows(self.values, positions), summed.index_add_(0, slots, incoming)
+        rows, sums = zip(*self.take_back(fetched.route, gradient), strict=True)
+        return Rows(self.values, torch.cat([part.positions for part in rows])), torch.cat(sums)
+
+    def take_back(self, route: Route, gradient: Tensor) -> list[tuple[Rows, Tensor]]:
+        """Collective. The same in parts, which are valid until the next collective."""
+        parts = self.world.return_rows(gradient, route.asked, route.served)
+        return [(Rows(self.values, ids), sums) for ids, sums in sum_rows(parts, route.positions)]
 
     def lookup(self, ids: Ints) -> Tensor:
         """Collective. float32[len(ids), dim + 2]."""

@@ -1,8 +1,10 @@
 """The ranks of one training, and the collectives between them."""
 
 import functools
+import math
 import os
 import socket
+from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,6 +15,7 @@ from torch.distributed import Store
 
 from mugdist.cluster.network import interface_of
 from mugdist.parallel.deepspeed_setup import start_communication
+from mugdist.parallel.mailboxes import open_mailboxes
 from mugdist.team import Team
 
 _COLLECTIVE_TIMEOUT = timedelta(minutes=30)  # outlasts the slowest rank's checkpoint
@@ -34,19 +37,66 @@ class World(Team):
     def __init__(self, seat: Seat, communication: Any) -> None:
         super().__init__(seat.rank, seat.size, self._gather_objects)
         self.device = torch.device(seat.device)
+        self.sent_bytes = 0  # to other ranks, in exchanges
         self._communication = communication
+        may_share = self.size > 1 and self.device.type == "cpu" and seat.address is None
+        patience = _COLLECTIVE_TIMEOUT.total_seconds()
+        self._mailboxes = open_mailboxes(self, patience) if may_share else None
+
+    @property
+    def shares_memory(self) -> bool:
+        return self._mailboxes is not None
 
     def sum(self, tensor: Tensor) -> Tensor:
         """Over all ranks, in place."""
-        if self.size > 1:
+        if self._mailboxes:
+            self._mailboxes.sum(tensor.numpy())
+        elif self.size > 1:
             self._communication.all_reduce(tensor)
         return tensor
 
     def exchange(self, tensor: Tensor, send: list[int], receive: list[int]) -> Tensor:
         """All-to-all: `send[r]` consecutive rows go to rank r, and `receive[r]` come from it."""
+        return self.start_exchange(tensor, send, receive)()
+
+    def start_exchange(
+        self, tensor: Tensor, send: list[int], receive: list[int]
+    ) -> Callable[[], Tensor]:
+        """As `exchange`, but only a call of the result waits for the network."""
+        if self._mailboxes:
+            received = self.lend_rows(tensor, send, receive).clone()
+            return lambda: received
+        self._count(tensor, send)
         received = tensor.new_empty((sum(receive), *tensor.shape[1:]))
-        self._communication.all_to_all_single(received, tensor, receive, send)
-        return received
+        transfer = self._communication.all_to_all_single(
+            received, tensor, receive, send, async_op=True
+        )
+
+        def wait() -> Tensor:
+            transfer.wait()
+            return received
+
+        return wait
+
+    def lend_rows(
+        self, tensor: Tensor, send: list[int], receive: list[int], positions: Tensor | None = None
+    ) -> Tensor:
+        """`exchange` of the rows at `positions`, or of all. Valid until the next collective."""
+        if not self._mailboxes:
+            rows = tensor if positions is None else tensor.index_select(0, positions)
+            return self.exchange(rows, send, receive)
+        self._count(tensor, send)
+        index = None if positions is None else positions.numpy()
+        return torch.from_numpy(self._mailboxes.lend_rows(tensor.numpy(), send, receive, index))
+
+    def return_rows(self, tensor: Tensor, send: list[int], receive: list[int]) -> list[Tensor]:
+        """`lend_rows`, by sender. Rows written over those that were lent are not copied."""
+        if not self._mailboxes:
+            return list(self.exchange(tensor, send, receive).split(receive))
+        self._count(tensor, send)
+        return list(
+            map(torch.from_numpy, self._mailboxes.return_rows(tensor.numpy(), send, receive))
+        )
 
     def describe_seat(self) -> str:
         """This rank's node, device and network interface."""
@@ -55,7 +105,12 @@ class World(Team):
             link = f"NCCL over {os.environ.get('NCCL_SOCKET_IFNAME', 'its own choice')}"
         else:
             device, link = "cpu", f"gloo over {os.environ[_GLOO_INTERFACE]}"
+            link += " and shared memory" if self._mailboxes else ""
         return f"{socket.gethostname()} ({device}{f', {link}' if self.size > 1 else ''})"
+
+    def _count(self, tensor: Tensor, send: list[int]) -> None:
+        row_bytes = math.prod(tensor.shape[1:]) * tensor.element_size()
+        self.sent_bytes += row_bytes * (sum(send) - send[self.rank])
 
     def _gather_objects(self, value: object) -> list[Any]:
         values = [None] * self.size

@@ -17,6 +17,9 @@ from torch import Tensor
 from mugdist.config.settings import Settings
 from mugdist.data.vocabulary import Vocabulary
 from mugdist.errors import DamagedError, MugdistError, NewerFormatError, disk_full, is_disk_full
+from mugdist.jit import Ints
+from mugdist.kernels.interface import ACCUMULATORS
+from mugdist.model.geometry import BIASES
 from mugdist.model.saved import (
     CHECKPOINT_IN_MODEL,
     CHECKPOINTS_IN_RUN,
@@ -26,12 +29,12 @@ from mugdist.model.saved import (
     save_tensors,
 )
 from mugdist.parallel.relations import VALUES
-from mugdist.parallel.table import ShardedTable, Sharding, blocks
+from mugdist.parallel.table import ShardedTable, blocks
 from mugdist.storage import Manifest, kind_of, remove_folder, seal, staged_folder
 
 KEPT = 2  # the older one stands in if the newer is damaged
 _RELATIONS_FILE = "relations.safetensors"
-_NUMBERS_PER_MODEL_FILE = 2**25
+_NUMBERS_PER_MODEL_FILE = 2**24
 _log = logging.getLogger(__name__)
 
 
@@ -93,12 +96,10 @@ class Checkpoint:
         return safetensors.torch.load(self.manifest.read_bytes(self.folder, _RELATIONS_FILE))
 
     def restore(self, table: ShardedTable) -> None:
-        sharding = table.sharding
-        for start, stop in blocks(sharding.n_rows, table.dim):
-            first, last = sharding.count_below(start), sharding.count_below(stop)
-            owned = sharding.ids(first, last) - start
-            table.values[first:last] = self._read("rows", start, stop)[owned]
-            table.accumulators[first:last] = self._read("accumulators", start, stop)[owned]
+        for start, stop in blocks(len(table.values), table.dim):
+            ids = table.sharding.ids(start, stop)
+            table.values[start:stop] = self._read("rows", ids)
+            table.accumulators[start:stop] = self._read("accumulators", ids)
 
     def export(self, vocabulary: Vocabulary, out: Path, selection: Selection | None = None) -> None:
         """Write the model: the words and relations of the graphs it trained on."""
@@ -113,24 +114,24 @@ class Checkpoint:
             selection=selection,
             origin=self.manifest.origin,
         )
-        words = [vocabulary.words[index] for index in np.flatnonzero(trained)]
+        ids = np.flatnonzero(trained)
+        words = (vocabulary.words[index] for index in ids)
         rows: Iterator[Tensor] = (
-            self._read("rows", start, stop)[np.flatnonzero(trained[start:stop])]
-            for start, stop in blocks(len(vocabulary), settings.dim, _NUMBERS_PER_MODEL_FILE)
+            self._read("rows", ids[start:stop])
+            for start, stop in blocks(len(ids), settings.dim, _NUMBERS_PER_MODEL_FILE)
         )
         save_model(out, manifest, words, rows, self.relation_state()[VALUES])
 
-    def _read(self, tensor: str, start: int, stop: int) -> Tensor:
-        """The rows [start, stop) of the whole table, collected from every rank's file."""
-        ids, parts = [], []
-        for rank in range(self.manifest.ranks):
-            sharding = Sharding(self.manifest.words, rank, self.manifest.ranks)
-            first, last = sharding.count_below(start), sharding.count_below(stop)
-            if first < last:
-                with safetensors.safe_open(self.folder / _rows_file(rank), "pt") as file:
-                    parts.append(file.get_slice(tensor)[first:last])
-                ids.append(sharding.ids(first, last))
-        return torch.cat(parts)[np.argsort(np.concatenate(ids))]
+    def _read(self, tensor: str, ids: Ints) -> Tensor:
+        """These rows, from the files that hold them; on as many ranks as saved, from one."""
+        width = self.manifest.settings.dim + BIASES if tensor == "rows" else ACCUMULATORS
+        rows = torch.empty(len(ids), width)
+        positions, owners = np.divmod(ids, self.manifest.ranks)
+        for rank in np.unique(owners):
+            with safetensors.safe_open(self.folder / _rows_file(rank), "pt") as file:
+                mapped = file.get_slice(tensor)[:]  # only the pages that are indexed get read
+                rows[owners == rank] = mapped[positions[owners == rank]]
+        return rows
 
 
 class CheckpointStore:

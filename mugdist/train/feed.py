@@ -4,59 +4,94 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mugdist.config.settings import Graph, Settings
-from mugdist.data.dataset import Dataset
+from mugdist.config.settings import Graph, GraphSettings, Settings
+from mugdist.data.dataset import Dataset, Triples
 from mugdist.data.stream import ExampleStream
+from mugdist.data.vocabulary import Vocabulary
 from mugdist.kernels.interface import Batch
 from mugdist.parallel.world import World
+from mugdist.stopwatch import Lap, untimed
 from mugdist.train.negatives import NegativeSampler
 from mugdist.train.schedule import Span
+
+_WINDOWS_AHEAD_OF_A_GPU = 3  # it can use up a window faster than one thread shuffles the next
+
+
+def share_of(own: GraphSettings, size: int, rank: int, ranks: int) -> range:
+    """A rank's examples in a batch of this size.
+
+    It takes whole chunks, perhaps none, so each example meets the same negatives on any number of
+    ranks.
+    """
+    chunks = -(-size // own.chunk)
+    first, stop = (chunks * r // ranks for r in (rank, rank + 1))
+    return range(first * own.chunk, min(stop * own.chunk, size))
+
+
+def negative_weights(vocabulary: Vocabulary, settings: Settings, graph: Graph) -> np.ndarray:
+    """float64[n_words], proportional to each word's chance of being a negative."""
+    own, degree = settings.of(graph), vocabulary.degree[graph]
+    if own.distribution == "uniform":
+        return vocabulary.words_of(settings.graphs).astype(np.float64)
+    return np.where(degree > 0, degree**own.degree_power, 0)
 
 
 class Feed:
     def __init__(self, dataset: Dataset, graph: Graph, settings: Settings, world: World) -> None:
         vocabulary = dataset.vocabulary
         self._world = world
-        self._settings = own = settings.of(graph)
-        self._shared = own.sampler == "shared"
-        self._width = own.pool if self._shared else own.negatives
+        self._settings = settings.of(graph)
         earlier_graphs = settings.graphs[: settings.graphs.index(graph)]
         first_relation = len(vocabulary.relations_of(earlier_graphs))
-        self._stream = ExampleStream(dataset, graph, settings.seed, first_relation)
-        if own.distribution == "uniform":
-            weights = vocabulary.words_of(settings.graphs).astype(np.float64)
+        ahead = _WINDOWS_AHEAD_OF_A_GPU if world.device.type == "cuda" else 1
+        self._stream = ExampleStream(dataset, graph, settings.seed, first_relation, ahead)
+        self.sampler = NegativeSampler(negative_weights(vocabulary, settings, graph), settings.seed)
+        self.draws_on_device = False  # needs Triton
+
+    def take(self, span: Span, step: int, lap: Lap = untimed) -> tuple[Tensor, Tensor]:
+        """Word ids, in the order of `Batch.slots`, and relation ids."""
+        share, examples = self._read(span)
+        lap("read")
+        first_position = self._settings.negatives_in(share.start)
+        if self.draws_on_device:
+            self.sampler.move_to(step, self._world.device)
+            taken = self.draw_on_device(self._upload(examples), first_position)
         else:
-            degree = vocabulary.degree[graph]
-            weights = np.where(degree > 0, degree**own.degree_power, 0)
-        self._sampler = NegativeSampler(weights, settings.seed)
+            n = len(examples)
+            words = np.empty(2 * n + self._settings.negatives_in(n), np.int64)
+            words[:n], words[n : 2 * n] = examples[:, 0], examples[:, 2]
+            self.sampler.fill(words[2 * n :], step, first_position)
+            taken = self._upload(words), self._upload(examples[:, 1].astype(np.int64))
+        lap("sample")
+        return taken
 
-    def take(self, span: Span, step: int) -> tuple[Tensor, Tensor]:
-        """Word ids, in the order of `Batch.slots`, and relation ids.
+    def read(self, span: Span) -> Tensor:
+        """int32[n, 3], on its way to the device."""
+        return self._upload(self._read(span)[1])
 
-        A rank takes whole chunks, perhaps none, so each example meets the same negatives on any
-        number of ranks.
-        """
-        world, chunk, size = self._world, self._settings.chunk, span.stop - span.start
-        chunks = -(-size // chunk)
-        first_chunk = chunks * world.rank // world.size
-        stop_chunk = chunks * (world.rank + 1) // world.size
-        start, stop = first_chunk * chunk, min(stop_chunk * chunk, size)
-        n = stop - start
-        first_group, groups = (
-            (first_chunk, stop_chunk - first_chunk) if self._shared else (start, n)
-        )
-
-        examples = self._stream.read(span.epoch, span.start + start, span.start + stop)
-        words = np.empty(2 * n + groups * self._width, np.int64)
-        words[:n], words[n : 2 * n] = examples[:, 0], examples[:, 2]
-        self._sampler.fill(words[2 * n :], step, first_group * self._width)
-        relations = torch.from_numpy(examples[:, 1].astype(np.int64))
-        return torch.from_numpy(words).to(world.device), relations.to(world.device)
+    def draw_on_device(self, examples: Tensor, first_position: int = 0) -> tuple[Tensor, Tensor]:
+        """As `take`, for the step that the sampler was moved to."""
+        n = len(examples)
+        words = examples.new_empty(2 * n + self._settings.negatives_in(n), dtype=torch.int64)
+        words[: 2 * n].view(2, n).copy_(examples.T[::2])
+        self.sampler.fill_on_device(words[2 * n :], first_position)
+        return words, examples[:, 1].long()
 
     def batch(self, slots: Tensor, relations: Tensor) -> Batch:
+        own = self._settings
         # A pool stands in for k independent negatives, whatever its size.
-        weight = self._settings.negatives / self._width
-        return Batch(slots, relations, self._shared, self._settings.chunk, self._width, weight)
+        weight = own.negatives / own.width
+        return Batch(slots, relations, own.sampler == "shared", own.chunk, own.width, weight)
 
     def close(self) -> None:
         self._stream.close()
+
+    def _read(self, span: Span) -> tuple[range, Triples]:
+        share = share_of(self._settings, span.stop - span.start, self._world.rank, self._world.size)
+        start, stop = span.start + share.start, span.start + share.stop
+        return share, self._stream.read(span.epoch, start, stop)
+
+    def _upload(self, array: np.ndarray) -> Tensor:
+        tensor, device = torch.from_numpy(array), self._world.device
+        # From pinned memory the copy is only queued, so the host runs ahead of the GPU.
+        return tensor if device.type == "cpu" else tensor.pin_memory().to(device, non_blocking=True)

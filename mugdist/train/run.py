@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mugdist import __version__
+from mugdist.config.defaults import as_begun, for_device
 from mugdist.config.settings import Settings, describe_changes
 from mugdist.data.dataset import Dataset
 from mugdist.errors import DamagedError, MugdistError, StoppedError
@@ -47,7 +48,7 @@ def train(
 ) -> Path:
     """On ranks of this machine. Returns the model's folder."""
     device = choose_device(settings, ranks)
-    with _open_run(Dataset(dataset_folder), out, settings, origin) as plan:
+    with _open_run(Dataset(dataset_folder), out, settings, device, origin) as plan:
         if plan:
             threads = choose_threads(settings, usable_cores() // ranks)
             run_ranks(functools.partial(_train_rank, plan, threads), ranks, device, report)
@@ -68,8 +69,8 @@ def train_as_launched(
         world, threads = meeting.join(settings)
 
         def open_run() -> _Plan | None:
-            dataset = Dataset(dataset_folder)
-            return leader_only.enter_context(_open_run(dataset, out, settings, origin))
+            dataset, device = Dataset(dataset_folder), world.device.type
+            return leader_only.enter_context(_open_run(dataset, out, settings, device, origin))
 
         if plan := world.leader(open_run):
             with explaining_lack_of_memory(world):
@@ -80,7 +81,7 @@ def train_as_launched(
 
 @contextlib.contextmanager
 def _open_run(
-    dataset: Dataset, out: Path, settings: Settings, origin: Checkpoint | None
+    dataset: Dataset, out: Path, settings: Settings, device: str, origin: Checkpoint | None
 ) -> Iterator[_Plan | None]:
     """Check and lock the run, and write its model once the block has trained it.
 
@@ -98,8 +99,11 @@ def _open_run(
         return
     with Lock(out).held():
         if resume := checkpoints.newest():
-            _require_same_run(out, resume.manifest, dataset, settings, origin)
+            settings = _require_same_run(out, resume.manifest, dataset, settings, origin)
             _log.info("resuming from step %s", f"{resume.manifest.step:,}")
+        else:
+            asked, settings = settings, for_device(settings, device, dataset.examples)
+            announce_defaults(asked, settings)
         dataset.verify()
         remove_leftovers(out, MODEL_IN_RUN)
         remove_leftovers(checkpoints.folder)
@@ -111,6 +115,11 @@ def _open_run(
         checkpoint = Checkpoint.open(checkpoints.path(last_step))
         checkpoints.prune(keep=1)  # first, to make room
         checkpoint.export(dataset.vocabulary, model)
+
+
+def announce_defaults(asked: Settings, taken: Settings) -> None:
+    if changed := {f"{key}={value}" for key, value in taken.flat().items() - asked.flat().items()}:
+        _log.info("taking the defaults for a GPU: %s", " ".join(sorted(changed)))
 
 
 def warn_of_other_version(folder: Path, manifest: Manifest) -> None:
@@ -140,7 +149,9 @@ def _require_same_run(
     dataset: Dataset,
     settings: Settings,
     origin: Checkpoint | None,
-) -> None:
+) -> Settings:
+    """Returns `settings`, with the defaults that the run began with."""
+    settings = as_begun(settings, stored.settings)
     if stored.dataset_fingerprint != dataset.manifest.fingerprint:
         raise MugdistError(
             f"{out}: was trained on another dataset than {dataset.folder}; "
@@ -156,6 +167,7 @@ def _require_same_run(
     if origin and origin.digest != stored.origin:
         raise MugdistError(f"{out}: did not begin from {origin.folder}; choose another --out")
     warn_of_other_version(out, stored)
+    return settings
 
 
 def _require_fitting_origin(origin: Checkpoint, dataset: Dataset, settings: Settings) -> None:
@@ -192,6 +204,8 @@ def _train_rank(
             *(settings.architecture, settings.method, settings.dim, f"{trainer.schedule.total:,}"),
             *(world.size, world.device.type, trainer.backend.name, threads),
         )
+        if world.size > 1 and world.device.type == "cpu":
+            _log.info("rows travel through %s", "shared memory" if world.shares_memory else "gloo")
         for finished in trainer.train(trainer.schedule.total, wants_stop):
             report(finished)
         if trainer.step < trainer.schedule.total:

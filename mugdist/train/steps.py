@@ -1,0 +1,149 @@
+"""The three ways to take a step: on a whole table, on a sharded one, and wholly on one GPU."""
+
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Generic, NamedTuple, TypeVar
+
+import torch
+from torch import Tensor
+
+from mugdist.config.settings import Graph, Settings
+from mugdist.kernels.distinct import distinct
+from mugdist.kernels.interface import Adagrad, Backend, DeviceBackend, Rows
+from mugdist.kernels.replay import Replay
+from mugdist.parallel.relations import ReplicatedRelations
+from mugdist.parallel.routes import Route, keep_at_home, plan_routes
+from mugdist.parallel.table import ShardedTable
+from mugdist.stopwatch import Lap, untimed
+from mugdist.train.feed import Feed
+from mugdist.train.schedule import Span
+
+STEPS_PER_PLAN = 8  # whose ids travel together
+
+Work = Sequence[tuple[int, Span]]  # steps, each with its number
+_Backend = TypeVar("_Backend", bound=Backend)
+
+
+@dataclass
+class Steps(Generic[_Backend]):
+    """One rank holds the table, so rows are read and updated where they lie."""
+
+    settings: Settings
+    feeds: Mapping[Graph, Feed]
+    table: ShardedTable
+    relations: ReplicatedRelations
+    backend: _Backend
+
+    def take(self, work: Work, lap: Lap = untimed) -> Iterator[float | Tensor]:
+        """Collective. Yields each step's loss, after which the caller may update the relations."""
+        for step, span in work:
+            words, relation_ids = self.feeds[span.graph].take(span, step, lap)
+            positions, slots = distinct(words)
+            lap("sample")
+            yield self.backend.descend(
+                self.feeds[span.graph].batch(slots, relation_ids),
+                Rows(self.table.values, positions),
+                self.relations.values,
+                self.relations.gradient,
+                self._adagrad(span.graph),
+                lap,
+            )
+
+    def close(self) -> None:
+        pass
+
+    def _adagrad(self, graph: Graph) -> Adagrad:
+        return Adagrad(self.table.accumulators, self.settings.of(graph).lr, self.settings.bias_lr)
+
+
+class _Plan(NamedTuple):
+    graphs: list[Graph]
+    relation_ids: list[Tensor]
+    await_routes: Callable[[], list[Route]]
+
+
+class ShardedSteps(Steps[Backend]):
+    """Rows travel to the ranks that use them, and gradients back to their owners.
+
+    Rows cannot travel early without going stale. Ids can, so those of the next few steps cross
+    the network while these are computed.
+    """
+
+    def take(self, work: Work, lap: Lap = untimed) -> Iterator[float | Tensor]:
+        starts = range(0, len(work), STEPS_PER_PLAN)
+        plans = (self._plan(work[start : start + STEPS_PER_PLAN], lap) for start in starts)
+        following = next(plans, None)
+        while plan := following:
+            routes = [keep_at_home(route, self.table.world.rank) for route in plan.await_routes()]
+            lap("exchange")
+            following = next(plans, None)
+            for step in zip(plan.graphs, plan.relation_ids, routes, strict=True):
+                yield self._step(*step, lap)
+
+    def _plan(self, work: Work, lap: Lap) -> _Plan:
+        taken = [self.feeds[span.graph].take(span, step, lap) for step, span in work]
+        await_routes = plan_routes(self.table.world, [words for words, _ in taken])
+        lap("exchange")
+        return _Plan([span.graph for _, span in work], [ids for _, ids in taken], await_routes)
+
+    def _step(self, graph: Graph, relation_ids: Tensor, route: Route, lap: Lap) -> float | Tensor:
+        lent = self.table.lend(route)
+        lap("exchange")
+        adagrad = self._adagrad(graph)
+        loss, gradient = self.backend.descend_partly(
+            self.feeds[graph].batch(route.slots, relation_ids),
+            lent,
+            Rows(self.table.values, route.home),
+            self.relations.values,
+            self.relations.gradient,
+            adagrad,
+        )
+        lap("kernel")
+        parts = self.table.take_back(route, gradient)
+        lap("exchange")
+        for rows, summed in parts:
+            self.backend.update(rows, adagrad.accumulators, summed, adagrad.lr, adagrad.bias_lr)
+        lap("update")
+        return loss
+
+
+@dataclass
+class DeviceSteps(Steps[DeviceBackend]):
+    """One GPU holds the table. The host sends the examples and the step's key, and never waits."""
+
+    _replays: dict[Graph, tuple[Tensor, Replay]] = field(default_factory=dict, init=False)
+
+    def take(self, work: Work, lap: Lap = untimed) -> Iterator[float | Tensor]:
+        for step, span in work:
+            feed = self.feeds[span.graph]
+            examples = feed.read(span)
+            feed.sampler.move_to(step, examples.device)
+            lap("read")
+            # A graph has one shape, and no phases to time.
+            if len(examples) < self.settings.of(span.graph).batch_size or lap is not untimed:
+                yield self._step(span.graph, examples, lap)
+                continue
+            if span.graph not in self._replays:
+                inbox = torch.empty_like(examples)
+                replay = Replay(functools.partial(self._step, span.graph, inbox, untimed))
+                self._replays[span.graph] = inbox, replay
+            inbox, replay = self._replays[span.graph]
+            inbox.copy_(examples)
+            yield replay()
+
+    def close(self) -> None:
+        self._replays.clear()  # they refer back to this, and would keep the table's memory
+
+    def _step(self, graph: Graph, examples: Tensor, lap: Lap) -> Tensor:
+        feed, relations = self.feeds[graph], self.relations
+        batch = feed.batch(*feed.draw_on_device(examples))
+        lap("sample")
+        return self.backend.descend_by_id(
+            batch,
+            self.table.values,
+            relations.values,
+            relations.gradient,
+            self._adagrad(graph),
+            lap,
+        )

@@ -1,0 +1,213 @@
+"""The Triton back end: on a GPU in `tests/gpu.sh`, and else under Triton's interpreter."""
+
+import logging
+import math
+import os
+import subprocess
+import sys
+from contextlib import closing
+
+import numpy as np
+import pytest
+import torch
+from problems import NAMES, assert_matches_autograd, gradients, problem
+from support import ON_GPU, ROOT, SMALL, relative_error, run, small_settings, weights
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from mugdist.kernels.distinct import distinct_by_owner, sorted_by_owner
+from mugdist.kernels.gpu.backend import TritonBackend
+from mugdist.kernels.interface import Adagrad, Rows
+from mugdist.kernels.pytorch import TorchBackend
+from mugdist.model.geometry import ARCHITECTURES
+from mugdist.parallel.world import Seat, join_world
+from mugdist.train.checkpoint import CheckpointStore
+from mugdist.train.negatives import NegativeSampler
+from mugdist.train.trainer import Trainer
+
+DEVICE = torch.device("cuda:0" if ON_GPU else "cpu")
+# Sizes that are no multiples of a tile, and span several.
+SIZES = [
+    {"n": 1, "dim": 2, "words": 1, "chunk": 1, "width": 1},
+    {"n": 21, "dim": 70, "words": 9, "chunk": 8, "width": 3},
+]
+LARGE = [
+    {"n": 5000, "dim": 300, "words": 3, "chunk": 64, "width": 35},
+    {"n": 3000, "dim": 128, "words": 10**5, "chunk": 200, "width": 130},
+    {"n": 40, "dim": 8192, "words": 100, "chunk": 32, "width": 64},
+]
+TINY = ["batch_size=24", "chunk=8", "pool=4", "negatives=3", "relation_every=2", "every=1"]
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("shared", [True, False])
+def test_gradients_match_autograd(name, shared):
+    for sizes in [*SIZES, {"n": 0}, *LARGE * ON_GPU]:
+        inputs = problem(name, shared, device=DEVICE, **sizes)
+        assert_matches_autograd(TritonBackend(name), name, *inputs)
+
+
+@pytest.mark.parametrize(
+    ("shared", "sizes"),
+    [(True, {"n": 75, "chunk": 70, "width": 67, "dim": 6}), (False, {"n": 2, "dim": 600})],
+)
+def test_chunks_pools_and_rows_larger_than_a_tile(shared, sizes):
+    inputs = problem("RotE", shared, device=DEVICE, **sizes)
+    assert_matches_autograd(TritonBackend("RotE"), "RotE", *inputs)
+
+
+@pytest.mark.parametrize("shared", [True, False])
+@pytest.mark.parametrize("use", [0, 4, -1], ids=["head", "tail", "negative"])
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_a_non_finite_row_shows_in_the_loss(shared, use):
+    batch, rows, relations = problem("RotE", shared, n=4, words=10_000, device=DEVICE)
+    rows.values[rows.positions[batch.slots[use]], 0] = math.nan
+    assert math.isnan(gradients(TritonBackend("RotE"), batch, rows, relations)[0])
+
+
+def test_a_step_by_id_is_the_two_calls():
+    batch, rows, relations = problem("AttE", True, n=20, words=60, device=DEVICE)
+    outcomes = []
+    for backend in (TorchBackend(ARCHITECTURES["AttE"]), TritonBackend("AttE")):
+        table, gradient = rows.values.clone(), torch.zeros_like(relations)
+        adagrad = Adagrad(torch.full((60, 3), 0.5, device=DEVICE), 0.2, 0.3)
+        if backend.name == "torch":
+            backend.descend(batch, Rows(table, rows.positions), relations, gradient, adagrad)
+        else:
+            by_id = batch._replace(slots=rows.positions[batch.slots])
+            backend.descend_by_id(by_id, table, relations, gradient, adagrad)
+        outcomes.append((table - rows.values, adagrad.accumulators, gradient))
+    assert max(map(relative_error, *outcomes)) < 1e-5
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2**63 - 1])
+def test_the_device_draws_the_hosts_negatives(seed):
+    sampler = NegativeSampler(np.random.default_rng(0).integers(0, 50, 1000) ** 2.0, seed)
+    for step, first in [(0, 0), (1, 1), (10**9, 2**27)]:
+        on_host, on_device = np.empty(1500, np.int64), torch.empty(1500, dtype=int, device=DEVICE)
+        sampler.fill(on_host, step, first)
+        sampler.move_to(step, DEVICE)
+        sampler.fill_on_device(on_device, first)
+        assert on_device.tolist() == on_host.tolist()
+
+
+@pytest.mark.parametrize("group", [distinct_by_owner, sorted_by_owner])
+@pytest.mark.parametrize("n", [0, 1, 500])
+def test_ids_are_grouped_by_owner(group, n):
+    ids = torch.randint(90, (n,), generator=torch.Generator().manual_seed(n)).to(DEVICE)
+    positions, slots, counts = group(ids, 7)
+    unique = 7 * positions + torch.arange(7, device=DEVICE).repeat_interleave(counts)
+    assert torch.equal(unique[slots], ids)
+    assert len(unique) == len(ids.unique())
+
+
+def start_trainer(dataset, folder, *overrides):
+    world = join_world(Seat(device=str(DEVICE)))
+    return closing(
+        Trainer(world, dataset, small_settings(*TINY, *overrides), 1, CheckpointStore(folder))
+    )
+
+
+@pytest.mark.parametrize("sampler", ["shared", "independent"])
+def test_it_trains_the_same_model_as_pytorch(dataset, tmp_path, sampler):
+    outcomes, steps = [], 40 if ON_GPU else 6
+    for backend in ("torch", "triton"):
+        overrides = f"backend={backend}", "method=kge", f"sampler={sampler}"
+        if ON_GPU:  # whole batches to replay, and more ids than torch sorts in one block
+            overrides += "method=syg", "epochs=1000", "batch_size=4096", "chunk=32", "pool=64"
+        with start_trainer(dataset, tmp_path, *overrides) as trainer:
+            losses = torch.tensor([done.loss for done in trainer.train(steps)])
+            assert trainer.backend.name == backend
+            outcomes.append((losses, trainer.table.values, trainer.relations.values))
+    assert max(map(relative_error, *outcomes)) < 1e-3
+
+
+class Waits(TorchDispatchMode):
+    """Records the operations that would make the host wait for a GPU."""
+
+    NAMES = ("_local_scalar_dense", "nonzero", "unique", "masked_select", "bincount", "equal")
+
+    def __init__(self):
+        super().__init__()
+        self.seen = []
+
+    def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
+        self.seen += [name for name in self.NAMES if name in str(function)]
+        return function(*arguments, **(keywords or {}))
+
+
+def test_the_host_never_waits_within_a_step(dataset, tmp_path):
+    with start_trainer(dataset, tmp_path, "backend=triton", "method=kge") as trainer:
+        list(trainer.train(4 if ON_GPU else 1))  # a capture waits, once
+        spans = [
+            span for span, _ in zip(trainer.schedule.spans(trainer.step), range(2), strict=False)
+        ]
+        if ON_GPU:
+            torch.cuda.set_sync_debug_mode("error")
+        try:
+            with Waits() as waits:
+                loss = trainer._take_steps(spans)  # with an update of the relations
+            assert waits.seen == []
+        finally:
+            if ON_GPU:
+                torch.cuda.set_sync_debug_mode("default")
+        with Waits() as waits:
+            assert float(loss) > 0
+        assert waits.seen  # so the watch works
+
+
+def wrong_update(monkeypatch):
+    right = TritonBackend.update
+    monkeypatch.setattr(TritonBackend, "update", lambda *a: right(*a[:-2], 1.01 * a[-2], a[-1]))
+
+
+def wrong_draws(monkeypatch):
+    monkeypatch.setattr(NegativeSampler, "fill_on_device", lambda _, out, first: out.fill_(0))
+
+
+def broken(monkeypatch):
+    monkeypatch.setattr(TritonBackend, "gradients", lambda *_: 1 / 0)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "reason"),
+    [
+        (wrong_update, "its update of the rows differs from PyTorch's"),
+        (wrong_draws, "its negatives differ"),
+        (broken, "it fails with ZeroDivisionError"),
+    ],
+)
+def test_pytorch_takes_over_from_faulty_kernels(
+    dataset, tmp_path, monkeypatch, caplog, spoil, reason
+):
+    spoil(monkeypatch)
+    with (
+        caplog.at_level(logging.WARNING),
+        start_trainer(dataset, tmp_path, "backend=triton") as trainer,
+    ):
+        assert trainer.backend.name == "torch"
+        assert reason in caplog.text
+        assert math.isfinite(next(trainer.train(1)).loss)
+
+
+@pytest.mark.parametrize("capability", [80, 90])
+def test_the_kernels_compile_for_real_gpus(tmp_path, capability):
+    environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
+    script = [sys.executable, ROOT / "tests/compile_triton.py", str(capability)]
+    compiled = subprocess.check_output(script, env=environment, text=True).split()
+    kernels = "_draw adagrad add_runs finish_examples pull_pools pull_queries score_independent"
+    assert sorted(set(compiled)) == f"{kernels} score_pools write_queries".split()
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_the_command_trains_the_same_model_as_on_the_cpu(dataset, tmp_path, ranks):
+    if not ON_GPU or torch.cuda.device_count() < ranks:
+        pytest.skip(f"needs {ranks} GPUs, and tests/gpu.sh")
+    run("train", dataset.folder, "--out", tmp_path / "cpu", *SMALL, "backend=torch")
+    on_gpus = "--out", tmp_path / "gpu", "--ranks", ranks, *SMALL, "device=cuda"
+    assert "triton back end" in run("train", dataset.folder, *on_gpus).stderr
+    assert max(map(relative_error, weights(tmp_path / "gpu"), weights(tmp_path / "cpu"))) < 1e-3
+
+
+def test_the_gpus_script_needs_no_ray():
+    script = "import sys, conftest, test_triton, mugdist.bench.run; sys.exit('ray' in sys.modules)"
+    subprocess.run([sys.executable, "-c", script], cwd=ROOT / "tests", check=True)
