@@ -20,10 +20,11 @@ from mugdist.cluster.steps import Step
 from mugdist.config.settings import Settings
 from mugdist.config.sweep import SweepDefinition
 from mugdist.errors import MugdistError, StoppedError
+from mugdist.parallel.gpus import Gpus
 from mugdist.sweep import activity
 from mugdist.sweep.access import tunnel
 from mugdist.sweep.activity import seconds_of_work_left
-from mugdist.sweep.resources import lay_out, table_bytes
+from mugdist.sweep.resources import lay_out, survey_nodes, table_bytes, trials_on_each_gpu
 
 GIB = 2**30
 ANSWER = """JobId=8 ArrayJobId=7 JobName=other
@@ -108,6 +109,35 @@ def define(threads=None, **options):
 def test_laying_out_nodes(machines, options, words, trials, expected, on_one_node):
     layout = lay_out(machines, define(**options), words, trials)
     assert (layout.resources, layout.on_one_node) == (expected, on_one_node)
+
+
+@pytest.mark.parametrize(
+    ("options", "words", "trials", "expected", "on_each"),
+    [
+        ({}, 10**5, 100, ("cuda", 1, 4, 8), 4),
+        ({}, 10**5, 3, ("cuda", 1, 8, 3), 2),
+        ({"concurrency": 2}, 10**5, 100, ("cuda", 1, 8, 2), 1),
+        ({}, 10**7, 100, ("cuda", 1, 8, 4), 2),  # only two such tables fit
+        ({"ranks": 2}, 10**5, 100, ("cuda", 2, 8, 1), 1),
+    ],
+)
+def test_small_trials_share_a_gpu(options, words, trials, expected, on_each):
+    layout = lay_out([gpu_node(2)._replace(trials_per_gpu=4)], define(**options), words, trials)
+    assert (layout.resources, trials_on_each_gpu(layout)) == (expected, on_each)
+
+
+def test_sharing_does_not_spread_a_lone_trial_over_nodes():
+    layout = lay_out([gpu_node(4)._replace(trials_per_gpu=2)] * 2, define(), 10**5, trials=1)
+    assert (layout.resources.ranks, layout.on_one_node) == (4, True)
+
+
+@pytest.mark.parametrize("can_be_shared", [True, False])
+def test_a_gpu_in_exclusive_mode_is_not_shared(monkeypatch, caplog, can_be_shared):
+    node, found = Node("g1", 8, GIB, 1), Gpus(["H100"], 80 * GIB, None, can_be_shared)
+    monkeypatch.setattr("mugdist.sweep.resources.require_usable", lambda *_, **__: {node: found})
+    [machine] = survey_nodes([node], "auto", trials_per_gpu=3)
+    assert machine.trials_per_gpu == (3 if can_be_shared else 1)
+    assert ("take one process each" in caplog.text) != can_be_shared
 
 
 @given(

@@ -58,7 +58,7 @@ def test_plane_by_hand():
 def ranks_of(model, task, dataset):
     ids = np.flatnonzero(dataset.vocabulary.member["kg"])
     rows = model.rows[[model.ids.get(word, 0) for word in dataset.vocabulary.words]]
-    candidates = completion.Candidates(ids, rows[ids])
+    candidates = completion.Candidates(ids, rows, positions=ids)
     found = completion.rank_tails(
         task, model.architecture, model.relations, rows.__getitem__, candidates
     )
@@ -67,7 +67,8 @@ def ranks_of(model, task, dataset):
 
 @pytest.mark.parametrize("tied", [False, True])
 def test_completion_matches_brute_force(model, dataset, tied, monkeypatch):
-    monkeypatch.setattr(completion, "_SCORES_PER_BLOCK", 1)  # several blocks
+    monkeypatch.setattr(completion, "_QUERIES_PER_BLOCK", 16)
+    monkeypatch.setattr(completion, "_CANDIDATES_PER_BLOCK", 37)
     if tied:  # small whole numbers, which tie exactly
         relations = torch.zeros(len(model.relations), 2, 16)
         relations[:, 1, :8] = 1

@@ -304,11 +304,15 @@ import os
 from mugdist.sweep.ray_setup import local_ray
 from mugdist.sweep.resources import Machine
 
-with local_ray(Machine(cores=2, gpus=2, memory=2**33)):
+with local_ray(Machine(cores=6, gpus=2, memory=2**33)):
     import ray
+    from mugdist.sweep.job import Resources
+    from mugdist.sweep.trial import placement
 
     names = ("CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS", "NCCL_IB_HCA")
     print(*ray.get(ray.remote(num_gpus=2)(lambda: [os.environ[n] for n in names]).remote()))
+    three_on_each_gpu = [placement(Resources("cuda", 1, 1, 6), False, 3)() for _ in range(6)]
+    assert all(group.wait(60) for group in three_on_each_gpu)
 """
 
 

@@ -12,7 +12,14 @@ from mugdist.storage import require_vacant
 from mugdist.sweep.access import Exposure, announced_dashboard
 from mugdist.sweep.folder import SweepFolder, SweepManifest
 from mugdist.sweep.resources import lay_out, survey_nodes
-from mugdist.sweep.run import Venue, check_inputs, read_paired_splits, require_resumable, sweep
+from mugdist.sweep.run import (
+    Venue,
+    check_inputs,
+    read_paired_splits,
+    require_resumable,
+    sweep,
+    with_venue_defaults,
+)
 
 _log = logging.getLogger(__name__)
 
@@ -32,10 +39,11 @@ def sweep_in_job(
     if SweepManifest.path(out).exists():
         with Lock(out).held():
             if is_prepared(dataset):
-                require_resumable(out, check_inputs(definition, Dataset(dataset), benchmarks)[0])
+                begun = with_venue_defaults(definition, Dataset(dataset), out, on_gpus=False)
+                require_resumable(out, check_inputs(begun, Dataset(dataset), benchmarks)[0])
     else:
         require_vacant(out)
-    machines = survey_nodes(allocation.nodes, definition.settings.device)
+    machines = survey_nodes(allocation.nodes, definition.settings.device, definition.trials_per_gpu)
     lay_out(machines, definition, words=0, trials=1)
     with announced_dashboard(exposure, out, allocation.nodes) as dashboard:
         _log.info("%s", allocation)

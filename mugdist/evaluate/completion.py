@@ -1,7 +1,7 @@
 """Filtered graph completion, in both directions, among the knowledge graph's words.
 
 Ranks hold their own candidates and exchange only queries and counts, so a sharded table is never
-gathered.
+gathered. Scores are made a block at a time, whose size does not depend on the graph's.
 """
 
 from collections.abc import Callable
@@ -18,7 +18,8 @@ from mugdist.data.triples import Split
 from mugdist.jit import Ints
 from mugdist.model.geometry import HEAD_BIAS, VECTOR, Architecture, score_all
 
-_SCORES_PER_BLOCK = 2**22
+_QUERIES_PER_BLOCK = 256
+_CANDIDATES_PER_BLOCK = 8192
 
 
 @dataclass(frozen=True)
@@ -35,9 +36,10 @@ class Candidates(NamedTuple):
     """The knowledge graph's words that this rank holds."""
 
     ids: Ints  # ascending
-    rows: Tensor  # float32[len(ids), dim + 2]
+    rows: Tensor  # float32[any, dim + 2]
     ranks: int = 1
     sum_over_ranks: Callable[[Tensor], Tensor] = lambda counts: counts
+    positions: Ints | None = None  # of each id in `rows`, unless they hold just these, in order
 
 
 def load_task(dataset: Dataset, split: Split) -> Task:
@@ -76,17 +78,18 @@ def rank_tails(
 
     `relations` are the knowledge graph's, and `lookup` gives the rows of word ids.
     """
-    size = max(16, _SCORES_PER_BLOCK * candidates.ranks // task.n_candidates)
     ranks = []
-    for start in range(0, len(task.examples), size):
-        head_ids, relation_ids, tail_ids = task.examples[start : start + size].T.copy()
-        true_tails = task.true_tails[start : start + size]
-        heads = lookup(head_ids)
-        queries = architecture.query(heads[:, VECTOR], relations[relation_ids])
-        scores = score_all(queries, heads[:, HEAD_BIAS], candidates.rows)  # [size, n_held]
-        beaten = _count_beaten(scores, tail_ids, true_tails, candidates)
+    for start in range(0, len(task.examples), _QUERIES_PER_BLOCK):
+        block = slice(start, start + _QUERIES_PER_BLOCK)
+        (head_ids, relation_ids, tail_ids), true_tails = (
+            task.examples[block].T,
+            task.true_tails[block],
+        )
+        heads, tails = lookup(np.concatenate([head_ids, tail_ids])).chunk(2)
+        queries = architecture.query(heads[:, VECTOR], relations[relation_ids.copy()])
+        beaten = _count_beaten(queries, heads[:, HEAD_BIAS], tails, true_tails, candidates)
         rivals = task.n_candidates - np.array([len(tails) for tails in true_tails])
-        ranks.append(1 + rivals - beaten)
+        ranks.append(1 + rivals - candidates.sum_over_ranks(beaten).cpu().numpy())
     return np.concatenate(ranks)
 
 
@@ -96,28 +99,34 @@ def summarise(task: Task, ranks: NDArray[np.float64]) -> dict[str, Any]:
 
 
 def _count_beaten(
-    scores: Tensor, tail_ids: Ints, true_tails: list[Ints], candidates: Candidates
-) -> NDArray[np.float64]:
-    """How many rivals score below the true tail, with a tie counting half."""
-    examples = np.arange(len(scores))
-    # Read from the same matrix as its rivals: other arithmetic would break ties by rounding.
-    target = scores.new_zeros(len(scores))
-    cells = _held_cells(examples, tail_ids, candidates)
-    target[cells[0]] = scores[cells]
-    target = candidates.sum_over_ranks(target)
-    target = torch.where(target.isfinite(), target, torch.nan)
-    owners = np.repeat(examples, [len(tails) for tails in true_tails])
-    scores[_held_cells(owners, np.concatenate(true_tails), candidates)] = torch.nan
-    # In place and in floats, which is several times faster than counting comparisons.
-    margins = scores.sub_(target[:, None]).nan_to_num_(nan=1.0).sign_()
-    beaten = (scores.shape[1] - margins.sum(dim=1).double()) / 2
-    return candidates.sum_over_ranks(beaten).cpu().numpy()
+    queries: Tensor, head_bias: Tensor, tails: Tensor, true_tails: list[Ints], held: Candidates
+) -> Tensor:
+    """float64[n]: how many of this rank's rivals score below the true tail; a tie counts half."""
+    n, beaten = len(queries), queries.new_zeros(len(queries), dtype=torch.float64)
+    owners, answers = (
+        np.repeat(np.arange(n), list(map(len, true_tails))),
+        np.concatenate(true_tails),
+    )
+    for start in range(0, len(held.ids), _CANDIDATES_PER_BLOCK):
+        block = slice(start, start + _CANDIDATES_PER_BLOCK)
+        ids, rows = (
+            held.ids[block],
+            held.rows[block if held.positions is None else held.positions[block]],
+        )
+        # In one product with their rivals: other arithmetic would break ties by rounding.
+        scores = score_all(queries, head_bias, torch.cat([tails, rows]))
+        target, scores = scores.diagonal()[:, None], scores[:, n:]
+        scores[_held_cells(owners, answers, ids)] = torch.nan
+        # In place and in floats, which is several times faster than counting comparisons.
+        margins = scores.sub_(torch.where(target.isfinite(), target, torch.nan))
+        beaten += (len(ids) - margins.nan_to_num_(nan=1.0).sign_().sum(dim=1)) / 2
+    return beaten
 
 
-def _held_cells(examples: Ints, words: Ints, candidates: Candidates) -> tuple[Ints, Ints]:
-    """The (example, word) pairs whose word this rank holds, as cells of the score matrix."""
-    columns = np.searchsorted(candidates.ids, words)
-    is_held = columns < np.searchsorted(candidates.ids, words, "right")
+def _held_cells(examples: Ints, words: Ints, ids: Ints) -> tuple[Ints, Ints]:
+    """The (example, word) pairs whose word is among `ids`, as cells of their score matrix."""
+    columns = np.searchsorted(ids, words)
+    is_held = columns < np.searchsorted(ids, words, "right")
     return examples[is_held], columns[is_held]
 
 

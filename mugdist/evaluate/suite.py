@@ -11,7 +11,7 @@ from mugdist.data.triples import Split
 from mugdist.errors import MugdistError, quoted
 from mugdist.evaluate import completion
 from mugdist.evaluate.benchmarks import Benchmarks, read_benchmarks
-from mugdist.evaluate.plane import evaluate_plane
+from mugdist.evaluate.plane import evaluate_compositions
 from mugdist.evaluate.similarity import evaluate_similarity
 from mugdist.model.model import HYPERNYM, Model, usable_compositions
 from mugdist.model.saved import ModelManifest, load_model
@@ -49,7 +49,7 @@ def _plane(model: Model, sets: Benchmarks) -> dict[str, Any]:
         _log.info("PLANE is left out: the model has not learnt the relation %s", HYPERNYM[1])
         return {}
     return {
-        part: {name: evaluate_plane(model, splits, name) for name in compositions}
+        part: evaluate_compositions(model, splits, compositions)
         for part, splits in sets.plane.items()
     }
 
@@ -79,7 +79,7 @@ def _completion(model: Model, manifest: ModelManifest, dataset: Dataset) -> dict
             f"{dataset.folder}: does not match the model, which lacks {len(unknown):,} of its "
             f"knowledge graph's words and relations, such as {quoted(unknown[0])}"
         )
-    rows = model.rows[[model.ids[word] for word in words]]
+    positions = np.array([model.ids[word] for word in words])
     relations = model.relations[
         [2 * model.relation_names.index(name) + reverse for name in names for reverse in (0, 1)]
     ]
@@ -91,8 +91,8 @@ def _completion(model: Model, manifest: ModelManifest, dataset: Dataset) -> dict
                 task,
                 model.architecture,
                 relations,
-                lambda wanted: rows[np.searchsorted(ids, wanted)],
-                completion.Candidates(ids, rows),
+                lambda wanted: model.rows[positions[np.searchsorted(ids, wanted)]],
+                completion.Candidates(ids, model.rows, positions=positions),
             )
             figures[part] = completion.summarise(task, ranks)
     return figures

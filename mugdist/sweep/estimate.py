@@ -1,10 +1,8 @@
 """`sweep --dry-run`: what a sweep would run, and the disk and time that it needs."""
 
-import math
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,11 +18,11 @@ from mugdist.parallel.devices import DeviceType, choose_device
 from mugdist.parallel.world import Seat, join_world
 from mugdist.sweep.folder import SETTLED, SweepFolder, SweepManifest, TrialRecord, trial_name
 from mugdist.sweep.resources import table_bytes
-from mugdist.sweep.run import check_inputs, require_resumable
+from mugdist.sweep.run import check_inputs, require_resumable, with_venue_defaults
 from mugdist.sweep.search import blind_points
-from mugdist.train.checkpoint import KEPT, CheckpointStore
+from mugdist.train.checkpoint import KEPT
 from mugdist.train.schedule import Schedule
-from mugdist.train.trainer import Trainer
+from mugdist.train.trainer import rehearsal
 
 _SECONDS_PER_TIMING = 0.3
 
@@ -52,6 +50,10 @@ def estimate(
 ) -> Estimate:
     """Writes nothing. Times a few real steps of each architecture and graph on this machine."""
     dataset = Dataset(dataset_folder)
+    device = choose_device(definition.settings.replace({"device": "auto"}), 1)
+    device = "cpu" if definition.settings.device == "cpu" else device
+    is_for_gpus = "cuda" in (device, definition.settings.device)
+    definition = with_venue_defaults(definition, dataset, out, is_for_gpus)
     wanted, _ = check_inputs(definition, dataset, benchmarks)
     records: dict[str, TrialRecord] = {}
     if SweepManifest.path(out).exists():
@@ -64,8 +66,6 @@ def estimate(
             name = trial_name(search.name, number)
             point = records[name].point if name in records else point
             planned[name] = search, point, definition.trial_settings(search, point)
-    device = choose_device(definition.settings.replace({"device": "auto"}), 1)
-    device = "cpu" if definition.settings.device == "cpu" else device
     pace = _Pace(dataset, device, [settings for *_, settings in planned.values()])
 
     trials, sizes = [], defaultdict(list)
@@ -121,14 +121,9 @@ class _Pace:
         return bool(table_bytes(self._dataset.manifest.words, settings.dim) < free / 2)
 
     def _time(self, settings: Settings, graph: Graph) -> float:
-        endless = {"method": "kge" if graph == "kg" else "syg", "epochs": 10**6}
-        # At these rates nothing diverges, and a step costs the same.
-        settings = settings.replace(endless | {"lr": 1e-3, "bias_lr": 1e-3, "relation_lr": 1e-3})
-        settings = settings.model_copy(update={"checkpoint_seconds": math.inf})
+        settings = settings.replace({"method": "kge" if graph == "kg" else "syg"})
         world = join_world(Seat(device="cuda:0" if self._device == "cuda" else "cpu"))
-        with closing(
-            Trainer(world, self._dataset, settings, 1, CheckpointStore(Path()))
-        ) as trainer:
+        with rehearsal(world, self._dataset, settings, 1) as trainer:
             list(trainer.train(1))  # compiles, and reads the first shard
             began, examples = time.monotonic(), 0
             while time.monotonic() - began < _SECONDS_PER_TIMING:
@@ -142,4 +137,4 @@ def _kind(settings: Settings, graph: Graph) -> tuple[str, Graph, str]:
 
 def _work(settings: Settings, own: GraphSettings) -> int:
     """Proportional to the arithmetic of one example."""
-    return settings.dim * (own.pool if own.sampler == "shared" else own.negatives)
+    return settings.dim * own.width

@@ -29,6 +29,7 @@ class Job:
     resources: Resources
     scratch: Path  # the driver's node's
     on_one_node: bool = False  # whether all ranks of a trial must share a node
+    trials_per_gpu: int = 1
 
     @property
     def local_scratch(self) -> Path:

@@ -96,7 +96,11 @@ class Oversight:
         self._lost |= lost.keys()
         cluster.has_failures = True
         resources = self._job.resources
-        seats = [seats_for(m, resources.threads) for m in cluster.machines if m not in self._lost]
+        seats = [
+            seats_for(m, resources.threads, self._job.trials_per_gpu)
+            for m in cluster.machines
+            if m not in self._lost
+        ]
         room = max(seats, default=0) if self._job.on_one_node else sum(seats)
         if cluster.machines[0] in self._lost or room < resources.ranks:
             raise cluster.loss_of(lost)

@@ -1,5 +1,6 @@
 """How a sweep divides its machines among its trials."""
 
+import logging
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -13,11 +14,13 @@ from mugdist.errors import MugdistError
 from mugdist.kernels.interface import ACCUMULATORS
 from mugdist.model.geometry import BIASES
 from mugdist.parallel.devices import choose_device, choose_threads, usable_cores
-from mugdist.parallel.gpus import require_usable
+from mugdist.parallel.gpus import Gpus, probe_here, require_usable
 from mugdist.sweep.job import Resources
 
 _GIB = 2**30
-_TABLE_SHARE_OF_MEMORY = 0.4  # scoring may copy a rank's rows, and a step needs room too
+_TABLE_SHARE_OF_MEMORY = 0.4  # a step, the samplers and the vocabulary need room too
+_GPU_BYTES_PER_TRIAL = 2 * _GIB  # its CUDA context and a step, besides its table
+_log = logging.getLogger(__name__)
 
 
 class _Needs(NamedTuple):
@@ -44,20 +47,47 @@ def survey(definition: SweepDefinition) -> Machine:
     if choose_device(definition.settings, definition.ranks or 1) == "cpu":
         return Machine(usable_cores(), 0, psutil.virtual_memory().total)
     memory = torch.cuda.get_device_properties(0).total_memory
-    return Machine(usable_cores(), torch.cuda.device_count(), memory)
+    machine = Machine(usable_cores(), torch.cuda.device_count(), memory)
+    if definition.trials_per_gpu == 1:
+        return machine
+    return _shared(machine, probe_here(sharing=True), definition.trials_per_gpu)
 
 
-def survey_nodes(nodes: Sequence[Node], device: str) -> list[Machine]:
+def survey_nodes(nodes: Sequence[Node], device: str, trials_per_gpu: int = 1) -> list[Machine]:
     """A job's nodes. Refuses GPUs that torch cannot use."""
-    gpus = require_usable(nodes, device)
+    gpus = require_usable(nodes, device, sharing=trials_per_gpu > 1)
     machines = []
     for node in nodes:
         memory = node.memory or psutil.virtual_memory().total  # then take all to be like this one
         if node in gpus:
-            machines.append(Machine(node.cores, node.gpus, gpus[node].memory, memory, node.name))
+            machine = Machine(node.cores, node.gpus, gpus[node].memory, memory, node.name)
+            machines.append(_shared(machine, gpus[node], trials_per_gpu))
         else:
             machines.append(Machine(node.cores, 0, memory, memory, node.name))
     return machines
+
+
+def _shared(machine: Machine, gpus: Gpus, trials_per_gpu: int) -> Machine:
+    if trials_per_gpu > 1 and not gpus.can_be_shared:
+        _log.warning(
+            "the GPUs of %s take one process each, so trials_per_gpu is 1; ask the site for "
+            "the default compute mode, or for MPS",
+            machine.name or "this machine",
+        )
+        return machine
+    return machine._replace(trials_per_gpu=trials_per_gpu)
+
+
+def trials_on_each_gpu(layout: Layout) -> int:
+    """No more than needed: Ray fills one GPU before it takes the next."""
+    _, ranks, threads, concurrency = layout.resources
+    hosts = [machine for machine in layout.machines if machine.gpus]
+    sharers = 1
+    while hosts and ranks * concurrency > sum(
+        min(m.cores // threads, sharers * m.gpus) for m in hosts
+    ):
+        sharers += 1
+    return sharers
 
 
 def table_bytes(words: int, dim: int) -> int:
@@ -84,7 +114,12 @@ def lay_out(
 
     def seats(ranks: int, needs: _Needs, threads: int = least_threads) -> list[int]:
         share = table / ranks
-        return [_seats(m, threads, share, needs) if m.gpus or not on_gpus else 0 for m in machines]
+        # Ray gives all trials one fraction, and NCCL wants a GPU for each rank.
+        per_gpu = min((_sharers(m, share) for m in machines if m.gpus and ranks == 1), default=1)
+        return [
+            _seats(m, threads, share, needs, per_gpu) if m.gpus or not on_gpus else 0
+            for m in machines
+        ]
 
     def room(ranks: int, needs: _Needs, threads: int = least_threads) -> int:
         """How many trials fit. One spans machines only if none can hold it."""
@@ -99,7 +134,11 @@ def lay_out(
         raise _too_large(machines, definition.ranks or 1, least_threads, table)
     ranks, needs = fit
     if on_gpus and not definition.ranks:
-        spare = range(max(seats(ranks, needs)), ranks, -1)
+        spare = range(
+            max(min(n, m.gpus) for n, m in zip(seats(ranks, needs), machines, strict=True)),
+            ranks,
+            -1,
+        )
         ranks = next((n for n in spare if room(n, needs) >= trials), ranks)
     most_trials = room(ranks, needs) if needs is _COMFORTABLE else 1
     concurrency = min(most_trials, trials, definition.concurrency or trials)
@@ -120,20 +159,23 @@ def lay_out(
     )
 
 
-def seats_for(machine: Machine, threads: int) -> int:
+def seats_for(machine: Machine, threads: int, per_gpu: int = 1) -> int:
     """How many ranks its cores and GPUs can take."""
-    return min(machine.cores // threads, machine.gpus or machine.cores)
+    return min(machine.cores // threads, per_gpu * machine.gpus or machine.cores)
 
 
-def _seats(machine: Machine, threads: int, shard: float, needs: _Needs) -> int:
+def _sharers(machine: Machine, table: float) -> int:
+    fit = machine.memory / (_GPU_BYTES_PER_TRIAL + table / _TABLE_SHARE_OF_MEMORY)
+    return max(1, min(machine.trials_per_gpu, int(fit)))
+
+
+def _seats(machine: Machine, threads: int, shard: float, needs: _Needs, per_gpu: int) -> int:
     """How many ranks it can take that each hold `shard` bytes of a table."""
-    seats, room = seats_for(machine, threads), shard / needs.table_share
+    seats, room = seats_for(machine, threads, per_gpu), shard / needs.table_share
     if not machine.gpus:
         return min(seats, max(0, int((machine.memory - needs.ray) / (needs.cpu_rank + room))))
-    if machine.host_memory:  # a checkpoint passes through it
-        seats = min(
-            seats, max(0, int((machine.host_memory - needs.ray) / (needs.gpu_rank + shard)))
-        )
+    if machine.host_memory:
+        seats = min(seats, max(0, (machine.host_memory - needs.ray) // needs.gpu_rank))
     return seats if room <= machine.memory else 0
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from mugdist.cluster.machine import Machine
 from mugdist.cluster.slurm import Allocation
+from mugdist.config.defaults import as_begun, for_device
 from mugdist.config.settings import describe_changes
 from mugdist.config.sweep import SweepDefinition
 from mugdist.data.dataset import Dataset
@@ -29,10 +30,12 @@ from mugdist.sweep.ledger import Ledger
 from mugdist.sweep.oversight import Oversight
 from mugdist.sweep.ray_cluster import RayCluster
 from mugdist.sweep.ray_setup import logs_of, write_token
-from mugdist.sweep.resources import Layout, lay_out, survey
-from mugdist.train.run import warn_of_other_version
+from mugdist.sweep.resources import Layout, lay_out, survey, trials_on_each_gpu
+from mugdist.train.run import announce_defaults, warn_of_other_version
 
 _LOGS_FOLDER = "logs"
+# No one default batch would suit all the values of these.
+_SHAPING_A_BATCH = {"batch_size", "epochs", "pool", "sampler"}
 _log = logging.getLogger(__name__)
 
 
@@ -54,10 +57,12 @@ def sweep(
 ) -> SweepFolder:
     """By default on this machine, without a dashboard."""
     dataset = Dataset(dataset_folder)
-    wanted, plane = check_inputs(definition, dataset, benchmarks)
-    dataset.verify()
     venue = venue or Venue()
     venue = replace(venue, machines=venue.machines or [survey(definition)])
+    on_gpus = any(machine.gpus for machine in venue.machines)
+    definition = with_venue_defaults(definition, dataset, out, on_gpus)
+    wanted, plane = check_inputs(definition, dataset, benchmarks)
+    dataset.verify()
     words = dataset.manifest.words
     lay_out(venue.machines, definition, words, trials=1)  # refuse before writing
     with _opened(out, wanted, dataset) as folder:
@@ -69,6 +74,19 @@ def sweep(
             with _recorded(out, layout.resources, venue):
                 _run(ledger, dataset, plane, layout, venue)
     return folder
+
+
+def with_venue_defaults(
+    definition: SweepDefinition, dataset: Dataset, out: Path, on_gpus: bool
+) -> SweepDefinition:
+    """A new sweep takes its devices' defaults, and a begun one keeps its own."""
+    settings = definition.settings
+    if SweepManifest.path(out).exists():
+        settings = as_begun(settings, SweepManifest.read(out).definition.settings)
+    elif on_gpus and not _SHAPING_A_BATCH & {key.split(".")[-1] for key in definition.space}:
+        settings = for_device(settings, "cuda", dataset.examples)
+        announce_defaults(definition.settings, settings)
+    return definition.model_copy(update={"settings": settings})
 
 
 def check_inputs(
@@ -106,7 +124,10 @@ def _run(
         from mugdist.sweep.board import Board  # these import Ray
         from mugdist.sweep.tuning import run_trials
 
-        job = Job(out, dataset.folder.resolve(), plane, resources, cluster.scratch, on_one_node)
+        sharers = trials_on_each_gpu(layout)
+        job = Job(
+            out, dataset.folder.resolve(), plane, resources, cluster.scratch, on_one_node, sharers
+        )
         board = Board(ledger.folder.searches, logs_of(cluster.scratch)) if dashboard else None
         oversight = Oversight(ledger, job, cluster, board)
         run_trials(ledger, job, oversight)

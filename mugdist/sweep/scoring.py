@@ -9,7 +9,7 @@ from mugdist.config.settings import Composition
 from mugdist.data.dataset import Dataset
 from mugdist.evaluate import completion
 from mugdist.evaluate.benchmarks import Part, Splits
-from mugdist.evaluate.plane import evaluate_plane
+from mugdist.evaluate.plane import evaluate_compositions
 from mugdist.model.model import Model
 from mugdist.train.trainer import Trainer
 
@@ -31,7 +31,7 @@ class Scorer:
         for part, splits in self._plane.items():
             if is_final or part == "validation":
                 model = self._plane_model(trainer, part)
-                scores["plane"][part] = {c: evaluate_plane(model, splits, c) for c in compositions}
+                scores["plane"][part] = evaluate_compositions(model, splits, compositions)
         if is_final and self._task:
             scores["completion"] = {"validation": self._complete(trainer, self._task)}
         return scores
@@ -41,7 +41,7 @@ class Scorer:
         owned = table.sharding.ids()
         positions = np.flatnonzero(self._vocabulary.member["kg"][owned])
         candidates = completion.Candidates(
-            owned[positions], table.values[positions], world.size, world.sum
+            owned[positions], table.values, world.size, world.sum, positions
         )
         # The knowledge graph's relations come first in a trainer's, under the dataset's ids.
         ranks = completion.rank_tails(

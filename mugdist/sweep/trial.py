@@ -14,8 +14,12 @@ RECORD = "record"  # the result key of its record, as JSON
 NOTICES = "notices"  # the result key of what its first rank has logged
 
 
-def placement(resources: Resources, on_one_node: bool = False) -> tune.PlacementGroupFactory:
-    rank = {"CPU": float(resources.threads), "GPU": float(resources.device == "cuda")}
+def placement(
+    resources: Resources, on_one_node: bool = False, trials_per_gpu: int = 1
+) -> tune.PlacementGroupFactory:
+    # Rounded down to Ray's precision, so that the shares of a GPU never add up to more than it.
+    gpus = 10_000 // trials_per_gpu / 10_000 if resources.device == "cuda" else 0.0
+    rank = {"CPU": float(resources.threads), "GPU": gpus}
     bundles = [rank] if resources.ranks == 1 else [{}, *[rank] * resources.ranks]
     return tune.PlacementGroupFactory(bundles, strategy="STRICT_PACK" if on_one_node else "PACK")
 

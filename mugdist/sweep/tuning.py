@@ -26,7 +26,9 @@ def run_trials(ledger: Ledger, job: Job, oversight: Oversight | None = None) -> 
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)  # the ledger reports failures
     oversight = oversight or Oversight(ledger, job)
     trainable = tune.with_parameters(Trial, job=job)
-    trainable = tune.with_resources(trainable, placement(job.resources, job.on_one_node))
+    trainable = tune.with_resources(
+        trainable, placement(job.resources, job.on_one_node, job.trials_per_gpu)
+    )
     trainable.__qualname__ = "TrialRunner"  # on the dashboard
     tuner = tune.Tuner(
         trainable,
