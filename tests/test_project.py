@@ -12,10 +12,10 @@ from mugdist.cli.terminal import printable
 from mugdist.config.settings import GraphSettings, Settings
 from mugdist.config.sweep import SweepOptions
 
-FOUNDATION = "__version__ errors jit hashing storage lock team"
+FOUNDATION = "__version__ errors jit stopwatch hashing storage lock team"
 LAYERS = (
-    f"{FOUNDATION} cluster config data model kernels parallel evaluate train sweep demo doctor "
-    "batch cli __main__"
+    f"{FOUNDATION} cluster config data model kernels parallel evaluate train sweep bench demo "
+    "doctor batch cli __main__"
 )
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -42,6 +42,7 @@ def test_each_heavy_library_has_one_home():
 
     assert homes("ray", 1) == {"sweep"}
     assert homes("deepspeed", 2) == {"parallel/deepspeed_setup"}
+    assert homes("triton", 2) == {"kernels/gpu"}
     assert homes("mpi4py", 2) == {"data/mpi"}
 
 
@@ -69,6 +70,9 @@ def test_commands_import_only_what_they_need(modules, absent):
         ("train nowhere --out run", "nowhere: no such dataset"),
         ("train . --out run --config missing.yaml", "missing.yaml: No such file"),
         ("evaluate . --benchmarks .", "not a model"),
+        ("bench method=altern", "bench times one graph's steps"),
+        ("bench .", "give a dataset to bench as --dataset"),
+        ("bench --dataset nowhere", "nowhere: no such dataset"),
         ("status .", "not a sweep"),
         ("status nowhere --watch", "nowhere: no such sweep"),
         ("best . --all --configuration AttE-kge-add --out model", "not both"),

@@ -238,6 +238,33 @@ def best(
             say(f"Left out {name}: none of its trials has finished")
 
 
+def bench(
+    overrides: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="[KEY=VALUE]...",
+            help="Settings: dim is 300, method is syg or kge, and what is given is not varied.",
+        ),
+    ] = None,
+    dataset: Annotated[
+        Path | None, Option(metavar="DIR", help="From `mugdist prepare`; by default made up.")
+    ] = None,
+    ranks: Annotated[int | None, Option(min=1, max=256, help="Time only this many ranks.")] = None,
+    seconds: Annotated[float, Option(min=0, max=600, help="Of one timing.")] = 2.0,
+    repeats: Annotated[int, Option(min=1, max=100, help="Timings for each median.")] = 3,
+    config: options.Config = None,
+    as_json: _Json = False,
+) -> None:
+    """Time training on this machine, by back end, sampler, threads and ranks."""
+    from mugdist.bench.run import bench
+    from mugdist.cli.bench_views import show_bench
+
+    if folders := [word for word in overrides or [] if "=" not in word and Path(word).is_dir()]:
+        raise MugdistError(f"{folders[0]}: give a dataset to bench as --dataset")
+    settings, _ = load_training(config, overrides or [], None)
+    (say_json if as_json else show_bench)(bench(settings, dataset, ranks, seconds, repeats))
+
+
 def doctor() -> None:
     """Check packages, GPUs, MPI, Slurm and the ranks' network, and say how to mend them."""
     from mugdist.cli.views import show_finding
@@ -252,4 +279,4 @@ def doctor() -> None:
         raise MugdistError(f"failed checks: {', '.join(failed)}")
 
 
-ALL = (demo, prepare, train, evaluate, sweep, status, best, doctor)
+ALL = (demo, prepare, train, evaluate, sweep, status, best, bench, doctor)

@@ -1,0 +1,1 @@
+"""`bench`: how fast this machine trains, where the time goes, and what limits it."""

@@ -1,0 +1,59 @@
+"""What a step must compute, read and send, from the settings and the words' frequencies alone."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mugdist.config.settings import Graph, Settings
+from mugdist.data.vocabulary import Vocabulary
+from mugdist.model.geometry import BIASES, find_architecture
+from mugdist.train.feed import negative_weights, share_of
+
+_FLOAT_BYTES, _ID_BYTES = 4, 8
+_OPERATIONS_PER_PART = 10  # per coordinate, there and back; AttE has four parts
+
+
+class Costs(NamedTuple):
+    """Expected, for one full batch. The arrays are by rank."""
+
+    operations: float  # floating-point, over all ranks
+    table_bytes: float  # each distinct row, read and written once
+    sent_bytes: np.ndarray  # to other ranks: counts, ids, rows and gradients
+    served_rows: np.ndarray  # looked up by their owner, for itself too
+    relation_bytes: float  # sent by each rank in a ring all-reduce, spread over the steps
+
+
+def step_costs(vocabulary: Vocabulary, settings: Settings, graph: Graph, ranks: int) -> Costs:
+    """Takes every head, tail and negative for an independent draw."""
+    own, dim = settings.of(graph), settings.dim
+    as_positive, as_negative = (
+        weights / weights.sum()
+        for weights in (vocabulary.degree[graph], negative_weights(vocabulary, settings, graph))
+    )
+    owners = np.arange(len(vocabulary)) % ranks
+
+    def distinct_rows(examples: int) -> np.ndarray:
+        """By owner."""
+        unused = (1 - as_positive) ** (2 * examples) * (1 - as_negative) ** own.negatives_in(
+            examples
+        )
+        return np.bincount(owners, 1 - unused, ranks)
+
+    shares = [len(share_of(own, own.batch_size, rank, ranks)) for rank in range(ranks)]
+    by_share = {examples: distinct_rows(examples) for examples in {*shares, own.batch_size}}
+    asked = np.array([by_share[examples] for examples in shares])  # [asker, owner]
+    fetched, served = (asked.sum(axis) - asked.diagonal() for axis in (1, 0))
+    row_bytes, parts = (
+        _FLOAT_BYTES * (dim + BIASES),
+        len(find_architecture(settings.architecture).parts),
+    )
+    relation_bytes = _FLOAT_BYTES * 2 * len(vocabulary.relations_of(settings.graphs)) * parts * dim
+    # Three multiplications and additions for each coordinate of each scored word.
+    per_example = dim * (6 * (own.width + 1) + _OPERATIONS_PER_PART * parts)
+    return Costs(
+        operations=own.batch_size * per_example,
+        table_bytes=2 * row_bytes * by_share[own.batch_size].sum(),
+        sent_bytes=(fetched + served) * row_bytes + (fetched + ranks - 1) * _ID_BYTES,
+        served_rows=asked.sum(axis=0),
+        relation_bytes=2 * (ranks - 1) / ranks * relation_bytes / settings.relation_every,
+    )

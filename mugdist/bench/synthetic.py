@@ -1,0 +1,64 @@
+"""A dataset with the sizes and skew of a parsed corpus, and no meaning, for timing without data."""
+
+from pathlib import Path
+
+import numpy as np
+
+from mugdist.config.settings import GRAPHS, Graph
+from mugdist.data.dataset import Dataset, DatasetManifest, GraphEntry, PrepareSettings, write_shard
+from mugdist.data.fingerprints import dataset_fingerprint
+from mugdist.data.vocabulary import Vocabulary
+from mugdist.storage import seal, staged_folder
+
+# As in WN18RR beside 19 million tokens of Wikipedia.
+WORDS = 92_000
+_RELATIONS: dict[Graph, int] = {"kg": 11, "syntax": 44}
+_KG_TRIPLES = 77_000
+
+
+def write_synthetic(out: Path, words: int = WORDS, syntax_shards: int = 2) -> Dataset:
+    """Relations and the corpus's words follow Zipf's law, and the knowledge graph's are uniform."""
+    random, settings = np.random.default_rng(0), PrepareSettings()
+    sizes = {"kg": [_KG_TRIPLES], "syntax": [settings.shard_triples] * syntax_shards}
+    degree = {graph: np.zeros(words, np.int64) for graph in GRAPHS}
+
+    def zipf(bound: int, count: int) -> np.ndarray:
+        return ((bound + 1) ** random.random(count) - 1).astype(np.int32)
+
+    with staged_folder(out) as folder:
+        graphs: dict[Graph, GraphEntry] = {}
+        files: dict[str, str] = {}
+        for graph in GRAPHS:
+            shards = []
+            for number, size in enumerate(sizes[graph]):
+                ends = (
+                    random.integers(words, size=2 * size)
+                    if graph == "kg"
+                    else zipf(words, 2 * size)
+                )
+                degree[graph] += np.bincount(ends, minlength=words)
+                triples = np.stack(
+                    [ends[:size], zipf(_RELATIONS[graph], size), ends[size:]], axis=1
+                )
+                shards.append(write_shard(path := folder / f"{graph}-{number:05d}.h5", triples))
+                files |= seal(path)
+            graphs[graph] = GraphEntry(
+                sources=["synthetic"], words=words, relations=_RELATIONS[graph], shards=shards
+            )
+        files |= Vocabulary(
+            words=[f"word{number}" for number in range(words)],
+            corpus_count=degree["syntax"],
+            member={graph: np.ones(words, bool) for graph in GRAPHS},
+            degree=degree,
+            relations={g: [f"{g}{number}" for number in range(_RELATIONS[g])] for g in GRAPHS},
+        ).write(folder)
+        DatasetManifest(
+            files=files,
+            fingerprint=dataset_fingerprint(files, graphs.values()),
+            kg_fingerprint=None,
+            settings=settings,
+            words=words,
+            shared_words=words,
+            graphs=graphs,
+        ).write(folder)
+    return Dataset(out)

@@ -1,0 +1,97 @@
+"""Timing the real training loop, as each rank does it."""
+
+import contextlib
+import ctypes
+import functools
+import re
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+
+from mugdist.bench.limits import wait_for
+from mugdist.config.settings import Settings
+from mugdist.data.dataset import Dataset
+from mugdist.parallel.launch import Report
+from mugdist.parallel.world import World
+from mugdist.stopwatch import Phase, Stopwatch
+from mugdist.train.trainer import Trainer, rehearsal
+
+_SHARE_FOR_WARMING, _SHARE_FOR_PHASES = 0.2, 0.3  # each on top of the time for the rate
+
+
+class Timing(NamedTuple):
+    backend: str  # the one that ran
+    examples_per_second: float
+    phases: dict[Phase, float]  # shares of the time, on the first rank
+    peak_bytes: int  # of the host's memory, in the largest rank
+    peak_gpu_bytes: int
+    sent_bytes: list[float]  # per step, by rank
+
+
+def time_cases(
+    dataset_folder: Path,
+    cases: Sequence[Settings],
+    seconds: float,
+    world: World,
+    report: Report,
+    wants_stop: Callable[[], bool],
+) -> None:
+    """Collective. Reports a `Timing` for each case in turn."""
+    dataset = Dataset(dataset_folder)
+    for settings in cases:
+        if any(world.each(wants_stop)):
+            return
+        _forget_peaks(world.device)
+        report(_time(world, dataset, settings, seconds))
+
+
+def _time(world: World, dataset: Dataset, settings: Settings, seconds: float) -> Timing:
+    with rehearsal(world, dataset, settings, settings.threads or 1) as trainer:
+        _train_for(trainer, _SHARE_FOR_WARMING * seconds)  # the first steps compile
+        first_step, sent_before = trainer.step, world.sent_bytes
+        rate = _train_for(trainer, seconds)
+        sent = (world.sent_bytes - sent_before) / (trainer.step - first_step)
+        # Apart from the rate, since a GPU has to finish each phase before the next may start.
+        stopwatch = Stopwatch(functools.partial(wait_for, world.device))
+        trainer.lap = stopwatch.lap
+        _train_for(trainer, _SHARE_FOR_PHASES * seconds)
+    total, on_gpu = sum(stopwatch.seconds.values()), world.device.type == "cuda"
+    return Timing(
+        backend=trainer.backend.name,
+        examples_per_second=rate,
+        phases={phase: spent / total for phase, spent in stopwatch.seconds.items()},
+        peak_bytes=max(world.each(peak_resident_bytes)),
+        peak_gpu_bytes=max(world.each(torch.cuda.max_memory_reserved)) if on_gpu else 0,
+        sent_bytes=world.each(lambda: sent),
+    )
+
+
+def _train_for(trainer: Trainer, seconds: float) -> float:
+    """Returns examples per second of wall time. Strides double, as a round may take very long."""
+    began, examples, stride = time.perf_counter(), 0, 1
+
+    def is_over() -> bool:
+        return not time.perf_counter() - began < seconds
+
+    while stride == 1 or not trainer.world.leader(is_over):
+        examples += sum(done.examples for done in trainer.train(trainer.step + stride, is_over))
+        stride = 2 * max(stride, trainer.settings.relation_every)
+    return examples / (time.perf_counter() - began)
+
+
+def peak_resident_bytes() -> int:
+    found = re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())
+    return 1024 * int(found[1]) if found else 0
+
+
+def _forget_peaks(device: torch.device) -> None:
+    """So that a case is not charged for what an earlier one used."""
+    with contextlib.suppress(AttributeError, OSError):  # not glibc, or a read-only /proc
+        ctypes.CDLL(None).malloc_trim(0)
+        Path("/proc/self/clear_refs").write_text("5")
+    if device.type == "cuda":
+        torch.cuda.empty_cache()
+        torch.cuda.reset_peak_memory_stats(device)

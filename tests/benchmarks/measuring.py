@@ -1,0 +1,58 @@
+"""Running the real commands, and the datasets that the benchmarks share."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+MUGDIST = [sys.executable, "-m", "mugdist"]
+ROOT = Path(__file__).parent.parent.parent
+
+
+class Measured(NamedTuple):
+    seconds: float
+    megabytes: float  # the peak of the largest process
+    output: str
+
+
+class Places(NamedTuple):
+    data: Path
+    kept: Path  # datasets and logs, which a later run may reuse
+    scratch: Path
+    peers: Path | None  # the Python of their environment
+
+    def corpus(self, parts=16):
+        return sorted((self.data / "wikipedia/parsed").iterdir())[:parts]
+
+    def dataset(self, parts=16):
+        """WN18RR and this many parts of the corpus."""
+        if not (out := self.kept / f"parts-{parts}").exists():
+            inputs = ["--kg", self.data / "wn18rr", "--corpus", *self.corpus(parts)]
+            measure("prepare", *inputs, "--out", out)
+        return out
+
+
+def on_cores(count):
+    return ["taskset", "-c", ",".join(map(str, sorted(os.sched_getaffinity(0))[:count]))]
+
+
+def measure(*arguments, launcher=()):
+    command = [*launcher, *MUGDIST, *map(str, arguments)]
+    began = time.monotonic()
+    with tempfile.TemporaryFile("w+") as log:
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True) as process:
+            output = process.stdout.read()
+            _, status, usage = os.wait4(process.pid, 0)
+        log.seek(0)
+        sys.stderr.writelines(line for line in log if status or line.startswith("warning"))
+    if status:
+        raise SystemExit(f"failed: {' '.join(command)}")
+    return Measured(time.monotonic() - began, usage.ru_maxrss * 1024 / 1e6, output)
+
+
+def bench(*arguments, launcher=()):
+    return json.loads(measure("bench", "--json", *arguments, launcher=launcher).output)["results"]

@@ -1,0 +1,94 @@
+"""Time to quality: validation MRR and MEN along whole trainings, each on one core."""
+
+import json
+import statistics
+import time
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from mugdist.config.defaults import for_device
+from mugdist.config.sources import load_settings
+from mugdist.data.dataset import Dataset
+from mugdist.evaluate import completion
+from mugdist.evaluate.benchmarks import read_benchmarks
+from mugdist.evaluate.similarity import evaluate_similarity
+from mugdist.model.geometry import ARCHITECTURES
+from mugdist.model.model import Model
+from mugdist.parallel.world import Seat, join_world
+from mugdist.train.checkpoint import CheckpointStore
+from mugdist.train.trainer import Trainer
+
+POINTS = 8
+SEEDS = range(3)
+LARGE_BATCH = "batch_size=4096 lr=0.3 bias_lr=0.6"
+GOAL = 0.39, 0.52  # the MRR and MEN whose time is reported: independent negatives, less the margins
+MARGINS = 0.01, 0.02
+CASES = {  # whose defaults apply, and what else is set; all train on the CPU
+    "independent": ("cpu", "sampler=independent"),
+    "small pool": ("cpu", "pool=32 chunk=64"),
+    "CPU defaults": ("cpu", ""),
+    "large batch": ("cpu", LARGE_BATCH),
+    "GPU defaults": ("cuda", ""),
+}
+
+
+def curve(dataset, men, settings):
+    """(seconds, MRR, MEN) at each eighth. CPU seconds, so the core may be shared."""
+    task = completion.load_task(dataset, "valid")
+    ids = np.flatnonzero(dataset.vocabulary.member["kg"])
+    trainer = Trainer(join_world(Seat()), dataset, settings, 1, CheckpointStore(Path()))
+    trainer.save = lambda: None
+    table, relations, seconds = trainer.table, trainer.relations.values, 0
+    with closing(trainer):
+        for point in range(1, POINTS + 1):
+            began = time.process_time()
+            list(trainer.train(trainer.schedule.total * point // POINTS))
+            seconds += time.process_time() - began
+            candidates = completion.Candidates(ids, table.values, positions=ids)
+            ranks = completion.rank_tails(
+                task, trainer.architecture, relations, table.lookup, candidates
+            )
+            words, names = dataset.vocabulary.words, trainer.relation_names
+            model = Model(trainer.architecture, words, table.values, names, relations)
+            similarity = evaluate_similarity(model, {"men": men})["men_validation"]["spearman"]
+            yield seconds, float((1 / ranks).mean()), similarity
+
+
+def logged_curve(log, dataset, men, settings):
+    """A training that `log` holds is not repeated."""
+    key = settings.affecting_results()
+    for entry in map(json.loads, log.read_text().splitlines() if log.exists() else []):
+        if entry["settings"] == key:
+            return entry["curve"]
+    found = list(curve(dataset, men, settings))
+    with log.open("a") as file:
+        print(json.dumps({"settings": key, "curve": found}), file=file)
+    return found
+
+
+def seconds_to_goal(found):
+    return next((time for time, *scores in found if min(np.subtract(scores, GOAL)) >= 0), np.inf)
+
+
+def quality(places):
+    """The defaults come within 0.01 MRR and 0.02 MEN of independent negatives, in less time."""
+    dataset, log = Dataset(places.dataset()), places.kept / "quality.jsonl"
+    men = read_benchmarks(places.data / "benchmarks").similarity["men"]
+    means = {}
+    for name, (device, arguments) in CASES.items():
+        curves = []
+        for seed in SEEDS:
+            settings = load_settings(None, [*arguments.split(), f"seed={seed}"], ARCHITECTURES)
+            curves.append(logged_curve(log, dataset, men, for_device(settings, device)))
+        ends = np.array(curves)[:, -1]
+        means[name] = (seconds, mrr, similarity) = ends.mean(axis=0)
+        spread = ends.std(axis=0, ddof=1)
+        print(
+            f"{name}: MRR {mrr:.3f} +/- {spread[1]:.3f}, MEN {similarity:.3f} +/- {spread[2]:.3f}, "
+            f"{seconds:.0f} s; {statistics.median(map(seconds_to_goal, curves)):.0f} s to {GOAL}"
+        )
+    for name in ("CPU defaults", "GPU defaults", "large batch"):
+        longer, *better = means[name] - means["independent"]
+        yield longer < 0 and min(np.add(better, MARGINS)) >= 0

@@ -1,0 +1,114 @@
+"""The targets for memory and traffic. Each benchmark yields whether each of its targets is met."""
+
+import functools
+import os
+import shutil
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from unittest import mock
+
+import psutil
+from measuring import measure
+
+from mugdist.bench.costs import step_costs
+from mugdist.bench.synthetic import write_synthetic
+from mugdist.config.defaults import for_device
+from mugdist.config.settings import Settings
+from mugdist.data.dataset import Dataset
+from mugdist.parallel.launch import run_ranks
+from mugdist.parallel.mailboxes import SWITCH
+from mugdist.sweep.resources import table_bytes
+from mugdist.train.trainer import rehearsal
+
+MPIEXEC = shutil.which("mpiexec", path=Path(sys.executable).parent) or "mpiexec"
+YARDSTICK = Settings(method="syg", dim=300)
+COUNTED_STEPS = 64
+LINKS = {"NVLink": 300e9, "InfiniBand": 25e9}  # bytes per second out of one GPU; assumed
+
+
+def prepare(places):
+    """The whole corpus in under 3 minutes and 2 GB per process."""
+    inputs = ["--kg", places.data / "wn18rr", "--corpus", *places.corpus()]
+    for processes in (1, 2):
+        out, launcher = places.scratch / str(processes), [MPIEXEC, "-n", str(processes)]
+        seconds, megabytes, _ = measure("prepare", *inputs, "--out", out, launcher=launcher)
+        print(f"{processes} process(es): {seconds:.0f} s, {megabytes:.0f} MB")
+        yield seconds < 180 and megabytes < 2000
+
+
+def memory(places):
+    """Ten times the triples over the same words: the same memory to train, linear preparing."""
+    found, [part] = [], places.corpus(1)
+    for copies in (1, 10):
+        files = [shutil.copy(part, places.scratch / f"{n}-{part.name}") for n in range(copies)]
+        dataset, run = (places.scratch / f"{name}-{copies}" for name in ("dataset", "run"))
+        options = "--min-count", 5 * copies, "--shard-triples", 2**18
+        preparing = measure("prepare", "--corpus", *files, *options, "--out", dataset)
+        training = measure("train", dataset, "--out", run, "method=syg", "epochs=1", "device=cpu")
+        found.append((preparing.seconds, training.megabytes))
+        print(
+            f"{Dataset(dataset).manifest.graphs['syntax'].triples:,} triples: prepare "
+            f"{preparing.seconds:.1f} s, {preparing.megabytes:.0f} MB; "
+            f"train {training.megabytes:.0f} MB"
+        )
+    yield found[1][0] <= 11 * found[0][0]
+    yield found[1][1] <= 1.05 * found[0][1]
+
+
+def table(places):
+    """Five million words on two ranks: no process exceeds 1.3 times its share plus 1 GB."""
+    words, dataset = 5_000_000, places.scratch / "dataset"
+    # In a process of its own: a child's peak starts at its parent's size.
+    with ProcessPoolExecutor(1) as pool:
+        pool.submit(write_synthetic, dataset, words, 1).result()
+    share = table_bytes(words, 128) / 2 / 1e6
+    settings = "--ranks", 2, "dim=128", "epochs=1", "device=cpu", "checkpoint_seconds=5"
+    for name, start in (("new", ()), ("restored", ("--from", places.scratch / "new"))):
+        run = measure("train", dataset, "--out", places.scratch / name, *settings, *start)
+        print(f"{name}: {run.megabytes:,.0f} MB at most, for a share of {share:,.0f} MB")
+        yield run.megabytes < 1.3 * share + 1000
+
+
+def count_bytes(dataset, world, report, _wants_stop):
+    def on_loopback():
+        return world.leader(lambda: psutil.net_io_counters(pernic=True)["lo"].bytes_sent)
+
+    with rehearsal(world, Dataset(dataset), YARDSTICK, 1) as trainer:
+        list(trainer.train(1))
+        world.sent_bytes, before = 0, on_loopback()
+        list(trainer.train(trainer.step + COUNTED_STEPS))
+        handed_over = world.each(lambda: world.sent_bytes / COUNTED_STEPS)
+        report((handed_over, (on_loopback() - before) / COUNTED_STEPS))
+
+
+def traffic(places):
+    """The cost model is within 3% of what gloo sends. Nothing else may be using loopback."""
+    vocabulary = Dataset(places.dataset()).vocabulary
+    for ranks in (2, 4, 8):
+        found, costs = [], step_costs(vocabulary, YARDSTICK, "syntax", ranks)
+        with mock.patch.dict(os.environ, {SWITCH: "0"}):
+            run_ranks(functools.partial(count_bytes, places.dataset()), ranks, "cpu", found.append)
+        [(sent, on_wire)], in_all = found, costs.sent_bytes.sum() + ranks * costs.relation_bytes
+        print(
+            f"{ranks} ranks, kB a step: the busiest sends {max(sent) / 1e3:,.0f}, predicted "
+            f"{max(costs.sent_bytes) / 1e3:,.0f}; loopback carries {on_wire / 1e3:,.0f}, "
+            f"predicted {in_all / 1e3:,.0f}"
+        )
+        yield max(abs(sent / costs.sent_bytes - 1)) < 0.03 and abs(on_wire / in_all - 1) < 0.03
+
+    settings = for_device(YARDSTICK, "cuda")
+    print(f"Predictions for a batch of {settings.syntax.batch_size:,}:")
+    for ranks in (2, 8, 16, 32, 64):
+        costs = step_costs(vocabulary, settings, "syntax", ranks)
+        sent, load = max(costs.sent_bytes) + costs.relation_bytes, costs.served_rows
+        ceilings = (
+            f"{settings.syntax.batch_size * speed / sent / 1e6:,.0f} million over {link}"
+            for link, speed in LINKS.items()
+        )
+        print(
+            f"{ranks} GPUs: {sent / 1e6:.1f} MB and {max(load):,.0f} rows a step for the busiest, "
+            f"{max(load) / load.mean():.2f} times the mean; examples/s at most",
+            *ceilings,
+            sep=", ",
+        )

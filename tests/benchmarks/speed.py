@@ -1,0 +1,123 @@
+"""The targets for speed on CPU. Each benchmark yields whether each of its targets is met."""
+
+import json
+import os
+import statistics
+import subprocess
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+from measuring import ROOT, bench, measure, on_cores
+from quality import LARGE_BATCH
+
+from mugdist.data.dataset import Dataset
+
+PEERS = Path(__file__).with_name("peers")
+TURNS = 3
+COMPLETION = {
+    # dimension: the published test MRR, the seconds allowed, and settings chosen on validation
+    32: (0.455, 120, "lr=0.3 negatives=10 epochs=200"),
+    500: (0.49, 1200, "lr=0.06 negatives=3 epochs=120"),
+}
+FOR_COMPLETION = "architecture=RotE method=kge distribution=degree bias_lr=0.15 relation_lr=0.1"
+
+
+def medians(rates):
+    for name, found in rates.items():
+        spread = f"{min(found):,.0f} to {max(found):,.0f}"
+        print(f"{name}: {statistics.median(found):,.0f} examples/s ({spread})")
+    return {name: statistics.median(found) for name, found in rates.items()}
+
+
+def ratio(rates, ours, theirs, target):
+    print(f"{ours} / {theirs}: {rates[ours] / rates[theirs]:.2f}, target {target}")
+    return rates[ours] / rates[theirs] >= target
+
+
+def peers(places):
+    """One core, against PyTorch-BigGraph, PyKEEN and our own PyTorch back end."""
+    if not places.peers:
+        raise SystemExit("the peers need --peers PYTHON; see docs/development.md")
+    dataset, triples = Dataset(places.dataset()), places.scratch / "triples.npy"
+    np.save(triples, dataset.read(dataset.manifest.graphs["syntax"].shards[0])[:300_000])
+    environment = os.environ | {"OMP_NUM_THREADS": "1", "PYSTOW_HOME": str(places.scratch)}
+    ours = {
+        "defaults": "backend=numba sampler=shared",
+        "pool 35": "backend=numba sampler=shared pool=35 chunk=35",  # BigGraph's own shape
+        "independent": "backend=numba sampler=independent",
+        "torch": "backend=torch sampler=shared",
+    }
+    theirs = {
+        "BigGraph": ["time_biggraph.py", "uniform"],
+        "BigGraph, in-batch": ["time_biggraph.py", "batch"],
+        "PyKEEN": ["time_pykeen.py"],
+    }
+    rates = defaultdict(list)
+    for _ in range(TURNS):  # so that a slow spell of the machine hits all
+        for name, settings in ours.items():
+            options = "--dataset", dataset.folder, "--repeats", 1, "--seconds", 4, "device=cpu"
+            [result] = bench(*options, *settings.split(), launcher=on_cores(1))
+            rates[name].append(result["examples_per_second"])
+        for name, (script, *options) in theirs.items():
+            sizes = dataset.manifest.words, 300, 35, 1024
+            command = [*on_cores(1), places.peers, PEERS / script, triples, *sizes, *options]
+            done = subprocess.run(
+                list(map(str, command)), env=environment, capture_output=True, text=True
+            )
+            if done.returncode:
+                raise SystemExit(done.stderr)
+            rates[name].append(float(done.stdout))
+    rates = medians(rates)
+    for peer in ("BigGraph", "BigGraph, in-batch"):
+        yield ratio(rates, "pool 35", peer, 3)
+        yield ratio(rates, "defaults", peer, 1.5)
+    yield ratio(rates, "independent", "PyKEEN", 50)
+    yield ratio(rates, "defaults", "torch", 3)
+
+
+def scaling(places):
+    """Two threads give 1.7 times one and two ranks 1.4, at a batch that keeps the quality."""
+    options = "--dataset", places.dataset(), "--repeats", 9, "--seconds", 3, "device=cpu"
+    settings = "backend=numba", "sampler=shared", *LARGE_BATCH.split()
+    results = bench(*options, *settings, launcher=on_cores(2))
+    rates = medians(
+        dict(zip(("one", "2 threads", "2 ranks"), (r["repeats"] for r in results), strict=True))
+    )
+    for result in results:
+        shares = result["phases"] | {key: result[key]["share"] for key in ("compute", "bandwidth")}
+        print(*(f"{name} {share:.0%}" for name, share in shares.items()), sep=", ")
+    one, two, _ = (result["compute"]["limit"] for result in results)
+    print(f"a matrix product gains {two / one:.2f} from the second core")
+    yield ratio(rates, "2 threads", "one", 1.7)
+    yield ratio(rates, "2 ranks", "one", 1.4)
+
+
+def completion(places):
+    """RotE reaches the published test MRR on standard WN18RR, on two cores."""
+    dataset = places.scratch / "offsets"
+    measure("prepare", "--kg", places.data / "wn18rr-offsets", "--out", dataset)
+    arguments = ["train", dataset, *FOR_COMPLETION.split(), "device=cpu"]
+    measure(*arguments, "epochs=1", "--out", places.scratch / "compiling")
+    for dim, (target, allowed, settings) in COMPLETION.items():
+        found = []
+        for seed in range(3):
+            out, own = places.scratch / f"{dim}-{seed}", (f"dim={dim}", f"seed={seed}")
+            run = measure(*arguments, *own, *settings.split(), "--out", out, launcher=on_cores(2))
+            figures = json.loads(measure("evaluate", out, "--dataset", dataset, "--json").output)
+            valid, test = (figures["completion"][part]["mrr"] for part in ("validation", "test"))
+            print(*own, f"{run.seconds:.0f} s, MRR {valid:.4f} on validation, {test:.4f} on test")
+            found.append(test)
+            yield run.seconds < allowed
+        yield statistics.median(found) >= target
+
+
+def sweep(places):
+    """A whole sweep keeps two cores training for 85% of its wall time."""
+    out, data = places.scratch / "sweep", ["--dataset", places.dataset(4)]
+    arguments = [ROOT / "tune/workstation.yaml", *data, "--benchmarks", places.data / "benchmarks"]
+    run = measure("sweep", *arguments, "--out", out, "trials=4", "device=cpu", launcher=on_cores(2))
+    trials = json.loads(measure("status", out, "--json").output)["trials"].values()
+    share = sum(trial["training_seconds"] for trial in trials) / (2 * run.seconds)
+    print(f"{len(trials)} trials in {run.seconds:.0f} s, training for {share:.1%} of it")
+    yield share >= 0.85
