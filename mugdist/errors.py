@@ -91,6 +91,11 @@ def quoted(text: str, limit: int = 60) -> str:
     return repr(text if len(text) <= limit else text[:limit] + "...")
 
 
+def printable(text: str) -> str:
+    """Users' text must not drive a terminal, or hide in a table."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+
+
 def suggestion(name: str, valid: Iterable[str]) -> str:
     """The nearest valid name as a question, or all of them if none is near."""
     by_lower_case = {candidate.lower(): candidate for candidate in valid}

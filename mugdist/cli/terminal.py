@@ -8,6 +8,8 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
+from mugdist.errors import printable as printable
+
 
 class _NoticeHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
@@ -61,8 +63,3 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns
 def percent(figure: dict[str, Any]) -> str:
     error = figure["standard_error"]
     return f"{100 * figure['accuracy']:.1f}" + ("" if error is None else f" +/- {100 * error:.1f}")
-
-
-def printable(text: str) -> str:
-    """Users' text must not drive the terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from mugdist.cli.sweep_views import show_status as show_status
 from mugdist.cli.terminal import percent, say, say_table
-from mugdist.config.settings import GRAPH_NAMES
+from mugdist.config.settings import COMPOSITIONS, GRAPH_NAMES
 
 if TYPE_CHECKING:
     from mugdist.data.dataset import DatasetManifest
@@ -52,6 +52,8 @@ def show_evaluation(figures: dict[str, Any]) -> None:
     say(f"{name}, dim {model['dim']}, {model['words']:,} words\n")
     for part, by_composition in figures.get("plane", {}).items():
         _show_plane(part, by_composition)
+    if controls := figures.get("controls"):
+        _show_controls(controls)
     if completion := figures.get("completion"):
         keys = ("mrr", "hits_at_1", "hits_at_3", "hits_at_10")
         say_table(
@@ -77,6 +79,9 @@ def show_evaluation(figures: dict[str, Any]) -> None:
             ),
         )
 
+    if phrases := figures.get("phrases"):
+        _show_phrases(phrases)
+
 
 def show_finding(finding: "Finding") -> None:
     lines = [*finding.lines, *([f"-> {finding.remedy}"] if finding.remedy else [])]
@@ -92,7 +97,7 @@ def _show_losses(read: str, *losses: tuple[int, str]) -> None:
 def _show_plane(part: str, by_composition: dict[str, Any]) -> None:
     columns = list(by_composition.values())
     first = columns[0]
-    rows = [["accuracy", *map(percent, columns)]]
+    rows = [["accuracy", *map(percent, columns)], ["  95% interval", *map(_interval, columns)]]
     rows += [
         [f"  split {split}", *(f"{100 * column['splits'][split]:.1f}" for column in columns)]
         for split in first["splits"]
@@ -104,4 +109,38 @@ def _show_plane(part: str, by_composition: dict[str, Any]) -> None:
         ]
     for key, label in (("yes_share", 'answered "yes"'), ("coverage", "coverage")):
         rows.append([label, *(f"{100 * column[key]:.1f}" for column in columns)])
+    rows.append(["ROC AUC", *map(_area, columns)])
     say_table((f"PLANE {part}, %", *by_composition), rows)
+    flagged = {name: c["one_sided"] for name, c in by_composition.items() if c["one_sided"]}
+    if flagged:
+        verdicts = (f'{name} answers nearly all "{answer}"' for name, answer in flagged.items())
+        say(f"On {part}, {', and '.join(verdicts)}.\n")
+
+
+def _show_controls(controls: dict[str, Any]) -> None:
+    from mugdist.evaluate.controls import describe_control
+
+    say_table(
+        ("Controls on PLANE test, %", "accuracy", "95% interval", "ROC AUC"),
+        (
+            [describe_control(name, figures), percent(figures), _interval(figures), _area(figures)]
+            for name, figures in controls.items()
+        ),
+    )
+
+
+def _show_phrases(phrases: dict[str, Any]) -> None:
+    rows = []
+    for kind, by_composition in phrases.items():
+        added, each = by_composition["add"], (by_composition.get(name) for name in COMPOSITIONS)
+        scores = (f"{s['spearman']:.3f}" if s and s["coverage"] else "-" for s in each)
+        rows.append([kind, f"{added['pairs']:,}", f"{100 * added['coverage']:.1f}", *scores])
+    say_table(("Phrase similarity, Spearman", "pairs", "coverage %", *COMPOSITIONS), rows)
+
+
+def _interval(figures: dict[str, Any]) -> str:
+    return " to ".join(f"{100 * end:.1f}" for end in figures["interval"])
+
+
+def _area(figures: dict[str, Any]) -> str:
+    return "-" if figures["auc"] is None else f"{100 * figures['auc']:.1f}"

@@ -11,6 +11,8 @@ import random
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from mugdist.evaluate.benchmarks import PHRASE_COLUMNS, PHRASES_FILE, SIMILARITY_FILES
+
 _FAMILIES = 6
 _KINDS_PER_FAMILY = 5
 _NOUNS_PER_KIND = 8
@@ -87,6 +89,29 @@ class Language:
             for part, adjectives in zip(("validation", "test"), halves, strict=True):
                 rows = [header, *self._items(adjectives)]
                 _write_rows(folder / part / f"split_{split}.csv", rows, ",")
+
+    def write_ratings(self, folder: Path) -> None:
+        """Stand-ins for MEN and ML10, rated by the number of ancestors that two nouns share."""
+        families = {noun: family for family, nouns in self._nouns.items() for noun in nouns}
+        choose, pairs = self._random.choice, []
+        for first in families:
+            second = choose(self._nouns[choose((families[first], choose(self._families)))])
+            is_of_a_kind = self._hypernym[first] == self._hypernym[second]
+            pairs.append((first, second, (families[first] == families[second]) + is_of_a_kind))
+        _write_rows(folder / SIMILARITY_FILES["men"], pairs, " ")
+
+        def phrase(kind: str, noun: str) -> tuple[str, str]:
+            family = families[noun]
+            if kind == "verbobjects":
+                return noun, choose(self._verbs[family])
+            return choose([a for a, (_, own) in self._adjectives.items() if own == family]), noun
+
+        rows = [
+            (kind, *phrase(kind, first), *phrase(kind, second), rating)
+            for kind in ("adjectivenouns", "verbobjects")
+            for first, second, rating in pairs
+        ]
+        _write_rows(folder / PHRASES_FILE, [PHRASE_COLUMNS, *rows], " ")
 
     def _items(self, adjectives: list[str]) -> Iterator[Sequence[object]]:
         for adjective in adjectives:

@@ -22,6 +22,10 @@ class Workspace(NamedTuple):
     sweep: Path
     model: Path
 
+    @property
+    def report(self) -> Path:
+        return self.sweep.with_name("report")
+
     @classmethod
     def under(cls, folder: Path) -> "Workspace":
         names = ("kg", "corpus.conllu", "benchmarks", "dataset", "sweep", "model")
@@ -38,6 +42,7 @@ def open_workspace(folder: Path, sentences: int = 20_000) -> Workspace:
             language.write_graph(paths.kg)
             language.write_plane(paths.benchmarks / "plane")
             language.write_corpus(paths.corpus, sentences)
+            language.write_ratings(paths.benchmarks)
             definition = resources.files("mugdist.demo").joinpath(SWEEP_FILE).read_bytes()
             (staging / SWEEP_FILE).write_bytes(definition)
             (staging / _NOTE_FILE).write_text(_NOTE)

@@ -1,1 +1,1 @@
-"""PLANE, graph completion and word similarity."""
+"""PLANE with its controls, graph completion, and the similarity of words and phrases."""

@@ -1,9 +1,9 @@
-"""Reading a folder of benchmarks: whichever PLANE splits and similarity sets it holds."""
+"""Reading a folder of benchmarks: whichever PLANE splits and sets of ratings it holds."""
 
 import logging
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -13,6 +13,9 @@ from mugdist.errors import MugdistError, bad_line, quoted
 
 Part = Literal["validation", "test"]
 PARTS: tuple[Part, ...] = ("validation", "test")
+ADJECTIVE_CLASSES = ("intersective", "subsective", "intensional")
+PhraseKind = Literal["AN", "VO", "NN"]
+PHRASE_KINDS: tuple[PhraseKind, ...] = ("AN", "VO", "NN")
 
 SIMILARITY_FILES = {
     "simlex": "SimLex-999.txt",
@@ -20,6 +23,8 @@ SIMILARITY_FILES = {
     "ws353_sim": "wordsim_similarity_goldstandard.txt",
     "ws353_rel": "wordsim_relatedness_goldstandard.txt",
 }
+PHRASES_FILE = "mitchell_data.txt"
+PHRASE_COLUMNS = ("type", "s1lemma1", "s1lemma2", "s2lemma1", "s2lemma2", "rating")
 
 _PLANE_COLUMNS = {
     "hypo": "hypo",
@@ -34,6 +39,11 @@ _ADJECTIVE_CLASSES = {"i": "intersective", "n": "subsective", "s": "subsective",
 _INFERENCE_TYPES = {"1": 1, "2": 2, "3": 3}
 _WORD_COLUMN = re.compile(r"w(ord)?[12]")
 _RATING_COLUMNS = {"simlex999", "similarity", "score", "rating", "humanmean"}
+_PHRASE_TYPES: dict[str, PhraseKind] = {
+    "adjectivenouns": "AN",
+    "verbobjects": "VO",
+    "compoundnouns": "NN",
+}
 
 _log = logging.getLogger(__name__)
 
@@ -45,10 +55,22 @@ class Item(NamedTuple):
     adjective_class: str
     inference_type: int
 
+    @property
+    def adjective(self) -> str:
+        return self.premise[0]
+
 
 class Pair(NamedTuple):
     first: str
     second: str
+    rating: float
+
+
+class PhrasePair(NamedTuple):
+    """One person's rating. The root is always the second word: `war fight`."""
+
+    first: Phrase
+    second: Phrase
     rating: float
 
 
@@ -59,26 +81,34 @@ Splits = dict[int, list[Item]]  # by the number in the file's name
 class Benchmarks:
     plane: dict[Part, Splits]
     similarity: dict[str, list[Pair]]
+    phrases: dict[PhraseKind, list[PhrasePair]] = field(default_factory=dict)
+
+    @property
+    def rated_words(self) -> set[str]:
+        """Those of the similarity sets, of words and of phrases."""
+        words = {w for pairs in self.similarity.values() for p in pairs for w in p[:2]}
+        return words | {w for pairs in self.phrases.values() for p in pairs for w in p[0] + p[1]}
 
 
 def read_benchmarks(folder: Path) -> Benchmarks:
     plane = read_plane(folder)
-    paths = {name: folder / file for name, file in SIMILARITY_FILES.items()}
-    similarity = {name: read_pairs(path) for name, path in paths.items() if path.exists()}
-    if not plane and not similarity:
+    names = [*SIMILARITY_FILES.values(), PHRASES_FILE]
+    missing = [name for name in names if not (folder / name).exists()]
+    if not plane and missing == names:
         raise MugdistError(
             f"{folder}: no benchmark here; expected plane/validation/, plane/test/, "
-            + ", ".join(SIMILARITY_FILES.values())
+            + ", ".join(names)
         )
-    others = [
-        p.name for p in sorted(folder.glob("[!.]*")) if p.is_file() and p not in paths.values()
-    ]
-    if others and len(similarity) < len(paths):
-        missing = [path.name for name, path in paths.items() if name not in similarity]
+    others = [p.name for p in sorted(folder.glob("[!.]*")) if p.is_file() and p.name not in names]
+    if others and missing:
         _log.info("not found: %s; not recognised: %s", ", ".join(missing), ", ".join(others))
     if unpaired := describe_unpaired(plane):
         _log.warning("%s: %s", folder, unpaired)
-    return Benchmarks(plane, similarity)
+    return Benchmarks(
+        plane,
+        {key: read_pairs(folder / f) for key, f in SIMILARITY_FILES.items() if f not in missing},
+        {} if PHRASES_FILE in missing else read_phrase_pairs(folder / PHRASES_FILE),
+    )
 
 
 def describe_unpaired(plane: dict[Part, Splits]) -> str:
@@ -99,14 +129,21 @@ def read_plane(folder: Path) -> dict[Part, Splits]:
 
 
 def read_items(path: Path) -> list[Item]:
-    header, *rows = read_rows(path, min_fields=3)
-    names = column_names(header)
-    if missing := [shown for name, shown in _PLANE_COLUMNS.items() if name not in names]:
-        raise bad_line(path, header.line, f"the header lacks the columns {', '.join(missing)}")
-    if not rows:
-        raise MugdistError(f"{path}: the file holds a header but no items")
-    columns = [names.index(name) for name in _PLANE_COLUMNS]
-    return [_item(path, row.line, [row.fields[column] for column in columns]) for row in rows]
+    return [_item(path, *row) for row in _read_columns(path, _PLANE_COLUMNS, "items")]
+
+
+def read_phrase_pairs(path: Path) -> dict[PhraseKind, list[PhrasePair]]:
+    pairs: dict[PhraseKind, list[PhrasePair]] = {kind: [] for kind in PHRASE_KINDS}
+    for line, fields in _read_columns(path, {name: name for name in PHRASE_COLUMNS}, "ratings"):
+        name, *words, rating = map(normalise_word, fields)
+        if name not in _PHRASE_TYPES:
+            choices = ", ".join(_PHRASE_TYPES)
+            raise bad_line(path, line, f"type must be one of {choices}, found {quoted(name)}")
+        if not all(words):
+            raise bad_line(path, line, "a word is empty")
+        pair = PhrasePair(tuple(words[:2]), tuple(words[2:]), _rating(path, line, rating))
+        pairs[_PHRASE_TYPES[name]].append(pair)
+    return {kind: each for kind, each in pairs.items() if each}
 
 
 def read_pairs(path: Path) -> list[Pair]:
@@ -119,6 +156,18 @@ def read_pairs(path: Path) -> list[Pair]:
     if not rows:
         raise MugdistError(f"{path}: the file holds a header but no pairs")
     return [_pair(path, row.line, [row.fields[c] for c in columns or range(3)]) for row in rows]
+
+
+def _read_columns(path: Path, wanted: dict[str, str], content: str) -> list[Row]:
+    """`wanted` gives each column's bare name and how to show it."""
+    header, *rows = read_rows(path, min_fields=3)
+    names = column_names(header)
+    if missing := [shown for name, shown in wanted.items() if name not in names]:
+        raise bad_line(path, header.line, f"the header lacks the columns {', '.join(missing)}")
+    if not rows:
+        raise MugdistError(f"{path}: the file holds a header but no {content}")
+    columns = [names.index(name) for name in wanted]
+    return [Row(row.line, [row.fields[column] for column in columns]) for row in rows]
 
 
 def _read_splits(folder: Path) -> Splits:
@@ -179,10 +228,14 @@ def _pair(path: Path, line: int, fields: list[str]) -> Pair:
     first, second, text = map(normalise_word, fields)
     if not (first and second):
         raise bad_line(path, line, "a word is empty")
+    return Pair(first, second, _rating(path, line, text))
+
+
+def _rating(path: Path, line: int, text: str) -> float:
     try:
         rating = float(text.replace(",", "."))  # ratings are small, so a comma is a decimal one
     except ValueError:
         rating = math.nan
     if not math.isfinite(rating):
         raise bad_line(path, line, f"the rating must be a number, found {quoted(text)}")
-    return Pair(first, second, rating)
+    return rating

@@ -18,6 +18,8 @@ from mugdist.data.triples import Split
 from mugdist.jit import Ints
 from mugdist.model.geometry import HEAD_BIAS, VECTOR, Architecture, score_all
 
+HELD_OUT: dict[str, Split] = {"validation": "valid", "test": "test"}  # by part
+
 _QUERIES_PER_BLOCK = 256
 _CANDIDATES_PER_BLOCK = 8192
 

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from scipy.stats import spearmanr
+from torch import Tensor
 
 from mugdist.evaluate.benchmarks import Pair
 from mugdist.model.geometry import VECTOR
@@ -36,13 +38,22 @@ def split_men(pairs: Sequence[Pair]) -> tuple[list[Pair], list[Pair]]:
 def correlate(model: Model, pairs: Sequence[Pair]) -> dict[str, float]:
     """Over the pairs whose words are known. NaN or constant cosines score 0."""
     known = [pair for pair in pairs if model.knows((pair.first, pair.second))]
-    first = model.word_rows([pair.first for pair in known])[:, VECTOR]
-    second = model.word_rows([pair.second for pair in known])[:, VECTOR]
-    cosines = torch.cosine_similarity(first, second).numpy().round(_COSINE_DECIMALS)
-    ratings = [pair.rating for pair in known]
-    is_defined = np.isfinite(cosines).all() and len(set(cosines)) > 1 and len(set(ratings)) > 1
+    first = model.word_rows([pair.first for pair in known])
+    second = model.word_rows([pair.second for pair in known])
     return {
-        "spearman": float(spearmanr(cosines, ratings).statistic) if is_defined else 0.0,
+        "spearman": spearman(cosines_of(first, second), [pair.rating for pair in known]),
         "coverage": len(known) / len(pairs),
         "pairs": len(pairs),
     }
+
+
+def cosines_of(first: Tensor, second: Tensor) -> NDArray[np.float64]:
+    """Two sets of rows, [n, dim + 2], to [n]."""
+    cosines = torch.cosine_similarity(first[:, VECTOR], second[:, VECTOR])
+    return cosines.numpy().round(_COSINE_DECIMALS)
+
+
+def spearman(cosines: NDArray[np.float64], ratings: Sequence[float]) -> float:
+    """0 where it is not defined."""
+    is_defined = np.isfinite(cosines).all() and len(set(cosines)) > 1 and len(set(ratings)) > 1
+    return float(spearmanr(cosines, ratings).statistic) if is_defined else 0.0

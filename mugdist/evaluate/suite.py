@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from mugdist.data.dataset import Dataset
-from mugdist.data.triples import Split
 from mugdist.errors import MugdistError, quoted
 from mugdist.evaluate import completion
 from mugdist.evaluate.benchmarks import Benchmarks, read_benchmarks
+from mugdist.evaluate.controls import evaluate_controls
+from mugdist.evaluate.phrases import LABELS, evaluate_phrases, find_relation
 from mugdist.evaluate.plane import evaluate_compositions
 from mugdist.evaluate.similarity import evaluate_similarity
 from mugdist.model.model import HYPERNYM, Model, usable_compositions
 from mugdist.model.saved import ModelManifest, load_model
 
-_HELD_OUT: dict[str, Split] = {"validation": "valid", "test": "test"}
 _log = logging.getLogger(__name__)
 
 
@@ -26,10 +26,13 @@ def evaluate(model_folder: Path, dataset: Path | None, benchmarks: Path | None) 
         raise MugdistError("nothing to evaluate on; give --dataset, --benchmarks or both")
     model, manifest = load_model(model_folder)
     sets = read_benchmarks(benchmarks) if benchmarks else Benchmarks({}, {})
+    data, plane = Dataset(dataset) if dataset else None, _plane(model, sets)
     measures = {
-        "plane": _plane(model, sets),
-        "completion": _completion(model, manifest, Dataset(dataset)) if dataset else {},
+        "plane": plane,
+        "controls": _controls(manifest, sets, data) if "test" in plane else {},
+        "completion": _completion(model, manifest, data) if data else {},
         "similarity": evaluate_similarity(model, sets.similarity),
+        "phrases": _phrases(model, sets),
     }
     if not any(measures.values()):
         raise MugdistError(f"{model_folder}: none of the given data can evaluate this model")
@@ -52,6 +55,26 @@ def _plane(model: Model, sets: Benchmarks) -> dict[str, Any]:
         part: evaluate_compositions(model, splits, compositions)
         for part, splits in sets.plane.items()
     }
+
+
+def _controls(manifest: ModelManifest, sets: Benchmarks, dataset: Dataset | None) -> dict[str, Any]:
+    if dataset is None:
+        _log.info("the frequency control is left out: give --dataset, which has the counts")
+    selection = manifest.selection
+    was_chosen_on_plane = selection and selection.objective.startswith("plane.")
+    if selection and was_chosen_on_plane and selection.rivals is None:
+        _log.info("the coin control has one guesser: the model does not record its sweep's size")
+    guessers = (selection.rivals if selection and was_chosen_on_plane else None) or 1
+    return evaluate_controls(sets.plane, dataset.vocabulary if dataset else None, guessers)
+
+
+def _phrases(model: Model, sets: Benchmarks) -> dict[str, Any]:
+    has_syntax = any(graph == "syntax" for graph, _ in model.relation_names)
+    for kind in sets.phrases:
+        if has_syntax and not find_relation(kind, model.relation_names):
+            labels = " or ".join(LABELS[kind])
+            _log.info("%s phrases are only added: the model has no relation %s", kind, labels)
+    return evaluate_phrases(model, sets.phrases)
 
 
 def _completion(model: Model, manifest: ModelManifest, dataset: Dataset) -> dict[str, Any]:
@@ -84,7 +107,7 @@ def _completion(model: Model, manifest: ModelManifest, dataset: Dataset) -> dict
         [2 * model.relation_names.index(name) + reverse for name in names for reverse in (0, 1)]
     ]
     figures = {}
-    for part, split in _HELD_OUT.items():
+    for part, split in completion.HELD_OUT.items():
         if split in entry.held_out:
             task = completion.load_task(dataset, split)
             ranks = completion.rank_tails(

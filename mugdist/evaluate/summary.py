@@ -1,8 +1,11 @@
-"""Summarising one figure over splits."""
+"""Summarising one figure over splits, seeds or resamples."""
 
 import math
 import statistics
 from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
 
 
 def mean_and_error(values: Iterable[float]) -> tuple[float, float | None]:
@@ -10,3 +13,8 @@ def mean_and_error(values: Iterable[float]) -> tuple[float, float | None]:
     values = list(values)
     error = statistics.stdev(values) / math.sqrt(len(values)) if len(values) > 1 else None
     return statistics.fmean(values), error
+
+
+def central_range(values: NDArray[np.float64]) -> list[float]:
+    """The ends of the middle 95%."""
+    return [float(end) for end in np.quantile(values, [0.025, 0.975])]

@@ -47,11 +47,16 @@ class Model:
         """float64[n_parts, dim]."""
         return self.relations[2 * self.relation_names.index(name)].double()
 
-    def phrase_rows(self, phrases: Sequence[Phrase], composition: Composition) -> Tensor:
-        """float64[n, dim + 2]. A single word stands for itself."""
+    def phrase_rows(
+        self,
+        phrases: Sequence[Phrase],
+        composition: Composition,
+        name: Relation | None = ADJECTIVE_MODIFIER,
+    ) -> Tensor:
+        """float64[n, dim + 2]. The root comes last, and a single word stands for itself."""
         roots = self.word_rows([phrase[-1] for phrase in phrases])
         dependents = self.word_rows([phrase[0] for phrase in phrases])
-        relation = None if composition == "add" else self.relation(ADJECTIVE_MODIFIER)
+        relation = self.relation(name) if name and composition != "add" else None
         composed = compose(composition, self.architecture, roots, relation, dependents)
         is_phrase = torch.tensor([len(phrase) > 1 for phrase in phrases], dtype=torch.bool)
         return torch.where(is_phrase[:, None], composed, roots)

@@ -38,7 +38,8 @@ class Selection(Record):
     composition: Composition
     trial: str
     objective: str  # a key in the JSON of `evaluate`
-    score: float
+    score: float | None  # None for a baseline that had nothing to be chosen on
+    rivals: int | None = None  # how many trials and compositions it was chosen from
 
 
 class ModelManifest(Manifest):

@@ -1,0 +1,125 @@
+"""Predictors that know nothing of meaning. A PLANE figure counts only where it beats them."""
+
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mugdist.data.vocabulary import Vocabulary
+from mugdist.evaluate.benchmarks import Item, Part, Splits, describe_unpaired
+from mugdist.evaluate.judge import Judge, one_sided
+from mugdist.evaluate.summary import central_range, mean_and_error
+
+_MOST_CONTESTS, _FEWEST_CONTESTS = 1000, 40
+_COINS_IN_ALL_CONTESTS = 10**8  # about a second's work
+
+
+def describe_control(name: str, figures: dict[str, Any]) -> str:
+    guessers = f"best of {figures.get('guessers', 0):,} coin guessers"
+    return {
+        "always_yes": 'always "yes"',
+        "frequency": "threshold on the adjective's frequency",
+        "in_graph": '"yes" if all words are in the knowledge graph',
+        "coins_per_split": f"{guessers}, chosen per split",
+        "coins_by_mean": f"{guessers}, chosen by the validation mean",
+    }[name]
+
+
+def evaluate_controls(
+    plane: dict[Part, Splits], vocabulary: Vocabulary | None, guessers: int
+) -> dict[str, dict[str, Any]]:
+    """On the test splits. One that is fitted or chosen sees only validation splits."""
+    if "test" not in plane:
+        return {}
+    test, judge = plane["test"], Judge(plane["test"])
+    is_paired = "validation" in plane and not describe_unpaired(plane)
+    scores = {"always_yes": {number: np.zeros(len(items)) for number, items in test.items()}}
+    if vocabulary and is_paired and vocabulary.corpus_count.any():
+        scores["frequency"] = {
+            number: _by_frequency(plane["validation"][number], items, vocabulary)
+            for number, items in test.items()
+        }
+    if vocabulary and vocabulary.member["kg"].any():
+        scores["in_graph"] = {n: _by_membership(items, vocabulary) for n, items in test.items()}
+    figures = {name: judge.figures(each) for name, each in scores.items()}
+    return figures | (_coin_contests(plane, guessers) if is_paired else {})
+
+
+def _by_frequency(
+    fitting: Sequence[Item], items: Sequence[Item], vocabulary: Vocabulary
+) -> NDArray[np.float64]:
+    """The distance from the threshold, and on the side, that does best on `fitting`."""
+
+    def log_counts(each: Sequence[Item]) -> NDArray[np.float64]:
+        ids = np.array([vocabulary.ids.get(item.adjective, -1) for item in each])
+        return np.log1p(np.where(ids < 0, 0, vocabulary.corpus_count[ids]).astype(np.float64))
+
+    values, positions = np.unique(log_counts(fitting), return_inverse=True)
+    votes = np.bincount(positions, [1 if item.entails else -1 for item in fitting])
+    thresholds = np.concatenate([values[:1] - 1, (values[1:] + values[:-1]) / 2, values[-1:] + 1])
+    # Right answers minus wrong ones, when "yes" is said above each threshold.
+    margins = votes.sum() - 2 * np.concatenate([[0], votes.cumsum()])
+    best = np.abs(margins).argmax()
+    scores: NDArray[np.float64] = log_counts(items) - thresholds[best]
+    return scores if margins[best] >= 0 else -scores
+
+
+def _by_membership(items: Sequence[Item], vocabulary: Vocabulary) -> NDArray[np.float64]:
+    """What a `kge` model gains from answering "no" to the words it lacks."""
+    words = {vocabulary.words[index] for index in np.flatnonzero(vocabulary.member["kg"])}
+    return np.array([1.0 if words.issuperset(i.premise + i.conclusion) else -1.0 for i in items])
+
+
+def _coin_contests(plane: dict[Part, Splits], guessers: int) -> dict[str, dict[str, Any]]:
+    """A guesser tosses one coin for each adjective. One contest is luck too, so many are held."""
+    adjectives = {i.adjective for splits in plane.values() for s in splits.values() for i in s}
+    rows = {adjective: row for row, adjective in enumerate(sorted(adjectives))}
+    (true, false), test = (_item_shares(plane[part], rows) for part in ("validation", "test"))
+    gains = (true - false).astype(np.float32)  # [n_adjectives, n_splits], from saying "yes"
+    contests = _COINS_IN_ALL_CONTESTS // (guessers * len(rows))
+    generator, per_split, by_mean = np.random.default_rng(0), [], []
+    for _ in range(min(max(contests, _FEWEST_CONTESTS), _MOST_CONTESTS)):
+        coins = generator.integers(2, size=(guessers, len(rows)), dtype=np.bool_)
+        gained = coins @ gains  # [guessers, n_splits]
+        per_split.append(coins[gained.argmax(axis=0)])
+        by_mean.append(coins[[gained.mean(axis=1).argmax()] * gained.shape[1]])
+    return {
+        name: {"guessers": guessers} | _judge_guessers(np.array(chosen), test, list(plane["test"]))
+        for name, chosen in (("coins_per_split", per_split), ("coins_by_mean", by_mean))
+    }
+
+
+def _item_shares(splits: Splits, rows: dict[str, int]) -> NDArray[np.float64]:
+    """[2, n_adjectives, n_splits]: each adjective's true, then false, share of a split's items."""
+    shares = np.zeros((2, len(rows), len(splits)))
+    for column, items in enumerate(splits.values()):
+        for item in items:
+            shares[int(not item.entails), rows[item.adjective], column] += 1 / len(items)
+    return shares
+
+
+def _judge_guessers(
+    says_yes: NDArray[np.bool_], shares: NDArray[np.float64], numbers: list[int]
+) -> dict[str, Any]:
+    """`says_yes` is [n_contests, n_splits, n_adjectives]. The interval is over contests."""
+    hits, false_alarms = np.einsum("csa,las->lcs", says_yes, shares)
+    true, false = shares.sum(axis=1)
+    accuracies = hits + false - false_alarms  # [n_contests, n_splits]
+    accuracy, error = mean_and_error(accuracies.mean(axis=0).tolist())
+    areas = [
+        (hits[:, split].mean() / true[split] + 1 - false_alarms[:, split].mean() / false[split]) / 2
+        for split in np.flatnonzero(true * false)
+    ]
+    yes_share = float((hits + false_alarms).mean())
+    return {
+        "accuracy": accuracy,
+        "standard_error": error,
+        "interval": central_range(accuracies.mean(axis=1)),
+        "auc": fmean(areas) if areas else None,
+        "splits": dict(zip(map(str, numbers), accuracies.mean(axis=0).tolist(), strict=True)),
+        "coverage": 1.0,
+        "yes_share": yes_share,
+        "one_sided": one_sided(yes_share),
+    }

@@ -1,0 +1,126 @@
+"""From any predictor's scores on PLANE to its figures. Models and controls meet the same judge."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.stats import rankdata
+
+from mugdist.evaluate.benchmarks import Item, Splits
+from mugdist.evaluate.summary import central_range, mean_and_error
+
+# By split, one for each item. From 0 up the answer is "yes"; NaN marks an unknown word.
+Scores = Mapping[int, NDArray[np.float64]]
+
+ONE_SIDED_SHARE = 0.9
+RESAMPLES = 2000
+
+_Flags = NDArray[np.bool_]  # one for each item of a split
+_GROUPINGS: dict[str, Callable[[Item], str]] = {
+    "by_class": lambda item: item.adjective_class,
+    "by_type": lambda item: str(item.inference_type),
+    "by_class_and_type": lambda item: f"{item.adjective_class}_{item.inference_type}",
+}
+
+
+class Judge:
+    def __init__(self, splits: Splits) -> None:
+        self.splits = splits
+        self.entails = {n: np.array([i.entails for i in items]) for n, items in splits.items()}
+        self.groups = {
+            grouping: {number: _members(map(key, items)) for number, items in splits.items()}
+            for grouping, key in _GROUPINGS.items()
+        }
+        # What is resampled. The splits share adjectives, so one draw serves them all.
+        units = sorted({_unit(item) for items in splits.values() for item in items})
+        numbers = {unit: number for number, unit in enumerate(units)}
+        self._units = {n: np.array([numbers[_unit(i)] for i in s]) for n, s in splits.items()}
+        self._classes = _members(adjective_class for adjective_class, _ in units)
+
+    def figures(self, scores: Scores) -> dict[str, Any]:
+        """Every figure is a mean over splits."""
+        said_yes = {number: scores[number] >= 0 for number in self.splits}
+        is_right = {number: said_yes[number] == self.entails[number] for number in self.splits}
+        areas = [_area_under_roc(scores[number], self.entails[number]) for number in self.splits]
+        defined = [area for area in areas if area is not None]
+        yes_share = fmean(map(_share, said_yes.values()))
+        return {
+            **_summary(is_right.values()),
+            "interval": central_range(self._resampled_accuracies(is_right)),
+            "auc": fmean(defined) if defined else None,
+            "splits": {str(number): _share(flags) for number, flags in is_right.items()},
+            "coverage": fmean(_share(~np.isnan(scores[number])) for number in self.splits),
+            "yes_share": yes_share,
+            "one_sided": one_sided(yes_share),
+            **{grouping: self._breakdown(is_right, grouping) for grouping in _GROUPINGS},
+        }
+
+    def _breakdown(self, is_right: Mapping[int, _Flags], grouping: str) -> dict[str, Any]:
+        groups: dict[str, list[_Flags]] = {}
+        for number, members in self.groups[grouping].items():
+            for name, is_member in members.items():
+                groups.setdefault(name, []).append(is_right[number][is_member])
+        return {name: _summary(groups[name]) for name in sorted(groups)}
+
+    def _resampled_accuracies(self, is_right: Mapping[int, _Flags]) -> NDArray[np.float64]:
+        """[RESAMPLES]. Each class keeps its share of the items, so chance stays where it is."""
+        total = np.zeros(RESAMPLES)
+        for number, units in self._units.items():
+            for name, is_member in self.groups["by_class"][number].items():
+                present, positions = np.unique(units[is_member], return_inverse=True)
+                right = is_right[number][is_member]
+                tallies = np.stack([np.bincount(positions, right), np.bincount(positions)], axis=1)
+                columns = np.searchsorted(np.flatnonzero(self._classes[name]), present)
+                drawn_right, drawn = (self._draws[name][:, columns] @ tallies).T
+                accuracy = np.full(RESAMPLES, _share(right))  # for a draw that misses this split
+                np.divide(drawn_right, drawn, out=accuracy, where=drawn > 0)
+                total += _share(is_member) * accuracy
+        return total / len(self.splits)
+
+    @cached_property
+    def _draws(self) -> dict[str, NDArray[np.float64]]:
+        """By class, [RESAMPLES, its adjectives]: how often each is drawn. Always the same."""
+        generator = np.random.default_rng(0)
+        sizes = {name: int(self._classes[name].sum()) for name in sorted(self._classes)}
+        return {
+            name: generator.multinomial(size, np.full(size, 1 / size), RESAMPLES).astype(float)
+            for name, size in sizes.items()
+        }
+
+
+def one_sided(yes_share: float) -> str | None:
+    """The answer that a predictor gives to nearly everything, if there is one."""
+    if max(yes_share, 1 - yes_share) < ONE_SIDED_SHARE:
+        return None
+    return "yes" if yes_share > 0.5 else "no"
+
+
+def _area_under_roc(scores: NDArray[np.float64], entails: _Flags) -> float | None:
+    """The chance that a true item outscores a false one. Unknown words tie for the lowest."""
+    true, false = int(entails.sum()), int((~entails).sum())
+    if not (true and false):
+        return None
+    ranks = rankdata(np.where(np.isnan(scores), -np.inf, scores))
+    return float((ranks[entails].sum() - true * (true + 1) / 2) / (true * false))
+
+
+def _unit(item: Item) -> tuple[str, str]:
+    return item.adjective_class, item.adjective
+
+
+def _members(names: Iterable[str]) -> dict[str, _Flags]:
+    each: Sequence[str] = list(names)
+    array = np.array(each)
+    return {name: array == name for name in sorted(set(each))}
+
+
+def _share(flags: _Flags) -> float:
+    return int(flags.sum()) / len(flags)
+
+
+def _summary(is_right: Iterable[_Flags]) -> dict[str, float | None]:
+    accuracy, error = mean_and_error(map(_share, is_right))
+    return {"accuracy": accuracy, "standard_error": error}
