@@ -48,6 +48,10 @@ def bench(
     settings = settings.with_defaults(_YARDSTICK)
     if len(settings.graphs) > 1:
         raise MugdistError("bench times one graph's steps; set method=syg or method=kge")
+    if settings.table == "zero":
+        raise MugdistError(
+            "bench measures table=sharded; `mugdist sweep --dry-run` times table=zero"
+        )
     with tempfile.TemporaryDirectory(prefix="mugdist-") as scratch:
         dataset = (
             Dataset(dataset_folder) if dataset_folder else write_synthetic(Path(scratch, "set"))

@@ -21,7 +21,8 @@ def for_device(
 ) -> Settings:
     """`examples` are per epoch; without them, the data is taken to be long."""
     is_sized = any(f"{graph}.batch_size" in settings.given() for graph in GRAPHS)
-    if device != "cuda" or is_sized or any(settings.of(g).sampler != "shared" for g in GRAPHS):
+    is_as_measured = all(settings.of(graph).sampler == "shared" for graph in GRAPHS)
+    if device != "cuda" or is_sized or not is_as_measured or settings.table == "zero":
         return settings
     for defaults in _FOR_GPUS if "syntax" in settings.graphs else _FOR_GPUS[1:]:
         larger = _where_valid(settings, defaults)

@@ -9,6 +9,7 @@ from mugdist.errors import suggestion
 
 Graph = Literal["kg", "syntax"]
 Method = Literal["kge", "syg", "static", "altern"]
+Table = Literal["sharded", "zero"]
 Composition = Literal["add", "Rh", "Rt", "BiD"]
 
 GRAPHS: tuple[Graph, ...] = get_args(Graph)
@@ -22,7 +23,11 @@ METHOD_GRAPHS: dict[Method, tuple[Graph, ...]] = {
 }
 
 # These change a begun training's result only by rounding, so a resume may change them.
-EXECUTION_KEYS = frozenset({"backend", "device", "threads", "checkpoint_seconds"})
+EXECUTION_KEYS = frozenset({"backend", "device", "threads", "checkpoint_seconds", "zero_stage"})
+
+# Under `table=zero`, one Adam trains everything at `lr`, at every step.
+SHARDED_KEYS = ("bias_lr", "relation_lr", "relation_every", "relation_clip", "relation_schedule")
+ADAM_LR = 0.001
 
 MAX_SCORES_PER_BATCH = 2**28
 _LARGEST_RATE = 1e30  # fits float32
@@ -73,6 +78,7 @@ class Settings(Section):
     seed: int = Field(default=0, ge=0, lt=2**63)
     every: int = Field(default=5, ge=1)
     every_unit: Literal["steps", "epochs"] = "steps"
+    table: Table = "sharded"
     kg: KnowledgeSettings = KnowledgeSettings()
     syntax: GraphSettings = GraphSettings()
 
@@ -86,6 +92,23 @@ class Settings(Section):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     threads: int | None = Field(default=None, ge=1, le=1024)
     checkpoint_seconds: float = Field(default=600.0, ge=0)
+    zero_stage: int = Field(default=2, ge=1, le=3)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _adam_has_its_own_rate(cls, values: Any) -> Any:
+        if not isinstance(values, dict) or values.get("table") != "zero":
+            return values
+        sections = ((graph, values.get(graph, {})) for graph in GRAPHS)
+        return values | {g: {"lr": ADAM_LR} | own for g, own in sections if isinstance(own, dict)}
+
+    @field_validator(*SHARDED_KEYS)
+    @classmethod
+    def _applies_to_the_table(cls, value: object, info: ValidationInfo) -> object:
+        is_default = value == cls.model_fields[str(info.field_name)].default
+        if info.data.get("table") == "zero" and not is_default:
+            raise ValueError("has no effect under table=zero, where Adam trains everything at lr")
+        return value
 
     @field_validator("architecture")
     @classmethod
@@ -108,6 +131,10 @@ class Settings(Section):
     def graphs(self) -> tuple[Graph, ...]:
         """The graphs that the method trains on."""
         return METHOD_GRAPHS[self.method]
+
+    @property
+    def optimiser(self) -> str:
+        return "dense Adam" if self.table == "zero" else "row-wise Adagrad"
 
     def of(self, graph: Graph) -> GraphSettings:
         return self.kg if graph == "kg" else self.syntax

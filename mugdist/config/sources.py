@@ -14,7 +14,11 @@ from pydantic import BaseModel, ValidationError
 from mugdist.config.settings import SETTING_KEYS, Settings, nest, spread
 from mugdist.errors import MugdistError, bad_line, describe_os_error, quoted, suggestion
 
+PRESET = "preset"
 MAX_FILE_BYTES = 2**18
+
+_PRESETS = Path(__file__).with_name("presets")
+_SWEEP_KEYS = ("space", "pinned", "composition", "objective", "strategy", "trials", "seeds")
 _MAX_DEPTH = 4  # space.kg.lr.low; also ends the descent into a YAML alias that contains itself
 
 _Model = TypeVar("_Model", bound=BaseModel)
@@ -45,7 +49,7 @@ def load_settings(
         for key, entry in layer.items():
             if key == "ranks":
                 raise entry.error("give this as the option --ranks")
-            if key.partition(".")[0] in ("space", "composition", "strategy", "trials"):
+            if key.partition(".")[0] in _SWEEP_KEYS:
                 raise entry.error("this key belongs to `mugdist sweep` alone")
         require_known(layer, SETTING_KEYS)
         entries |= spread(layer)
@@ -53,14 +57,17 @@ def load_settings(
 
 
 def read_layers(file: Path | None, arguments: Sequence[str]) -> list[Layer]:
-    return [_file_layer(file) if file else {}, _argument_layer(arguments)]
+    """A preset, the file and the arguments. Each wins over those before it."""
+    layers = [_file_layer(file) if file else {}, _argument_layer(arguments)]
+    named = [layer.pop(PRESET) for layer in layers if PRESET in layer]
+    return [_preset_layer(named[-1]), *layers] if named else layers
 
 
 def require_known(layer: Layer, valid: Collection[str]) -> None:
     for key, entry in layer.items():
         if key not in valid:
             raise MugdistError(
-                f"{entry.origin}: unknown key {quoted(key)}; {suggestion(key, valid)}"
+                f"{entry.origin}: unknown key {quoted(key)}; {suggestion(key, [*valid, PRESET])}"
             )
 
 
@@ -77,6 +84,14 @@ def validate(model: type[_Model], entries: Mapping[str, Entry], **context: objec
         raise entries[location].error(f"{cause} (got {quoted(str(first['input']))})")
     involved = [entry for key, entry in entries.items() if key.startswith(location)]
     raise MugdistError(f"{involved[-1].origin}: {cause}")
+
+
+def _preset_layer(entry: Entry) -> Layer:
+    files = {path.stem: path for path in sorted(_PRESETS.glob("*.yaml"))}
+    if (name := str(entry.value)) not in files:
+        raise entry.error(f"unknown preset {quoted(name)}; {suggestion(name, files)}")
+    origin = f"preset {name}"
+    return {key: own._replace(origin=origin) for key, own in _file_layer(files[name]).items()}
 
 
 def _file_layer(path: Path) -> Layer:

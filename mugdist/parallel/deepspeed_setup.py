@@ -8,6 +8,8 @@ from typing import Any
 import torch
 from torch.optim.lr_scheduler import LRScheduler
 
+_LARGEST_BUCKET = 2**24  # numbers
+
 
 def start_communication(rank: int, size: int, device: torch.device) -> Any:
     """`deepspeed.comm`, over the process group that the caller has started."""
@@ -30,6 +32,49 @@ def start_communication(rank: int, size: int, device: torch.device) -> Any:
 def build_engine(
     module: torch.nn.Module, optimiser: torch.optim.Optimizer, schedule: LRScheduler, clip: float
 ) -> Any:
+    return _initialise(module, optimiser, schedule, clip, {"stage": 0})
+
+
+def build_zero_engine(module: torch.nn.Module, optimiser: torch.optim.Optimizer, stage: int) -> Any:
+    zero = {
+        "stage": stage,
+        # The default bucket takes 2 GB whatever the model. A larger tensor travels without it.
+        "reduce_bucket_size": min(sum(p.numel() for p in module.parameters()), _LARGEST_BUCKET),
+        # Stage 3 would reduce on a second stream, and a step has nothing left to overlap with.
+        "overlap_comm": False,
+    }
+    return _initialise(module, optimiser, None, 0.0, zero)
+
+
+def assemble(parameter: torch.nn.Parameter, moment: str | None) -> torch.Tensor:
+    """Collective. A partitioned parameter's values, or the optimiser's moment of them.
+
+    DeepSpeed's own checkpoints do not restore the optimiser on another number of ranks.
+    """
+    from deepspeed.utils import safe_get_full_fp32_param, safe_get_full_optimizer_state
+
+    whole: torch.Tensor = (
+        safe_get_full_optimizer_state(parameter, moment)
+        if moment
+        else safe_get_full_fp32_param(parameter)
+    )
+    return whole.detach()
+
+
+def scatter(parameter: torch.nn.Parameter, moment: str, whole: torch.Tensor) -> None:
+    """Each rank keeps its partition of the moment."""
+    from deepspeed.utils import safe_set_full_optimizer_state
+
+    safe_set_full_optimizer_state(parameter, whole, moment)
+
+
+def _initialise(
+    module: torch.nn.Module,
+    optimiser: torch.optim.Optimizer,
+    schedule: LRScheduler | None,
+    clip: float,
+    zero: dict[str, Any],
+) -> Any:
     """The optimiser is torch's because DeepSpeed would compile its own Adam at start-up."""
     import deepspeed
 
@@ -37,7 +82,7 @@ def build_engine(
         # Nominal: the engine never sees examples, but demands a batch that the ranks divide.
         "train_micro_batch_size_per_gpu": 1,
         "gradient_clipping": clip,  # its default is 1.0, not off
-        "zero_optimization": {"stage": 0},
+        "zero_optimization": zero,
         "timers": {"throughput": {"enabled": False}},
     }
     engine, *_ = deepspeed.initialize(

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from mugdist.config.settings import Graph, Settings
 from mugdist.parallel.deepspeed_setup import build_engine
+from mugdist.parallel.dense import flushing_denormals
 from mugdist.parallel.world import World
 
 VALUES = "values"  # the key of the parameters in a state; the others are Adam's, as GRAPH.NAME
@@ -57,12 +58,8 @@ class ReplicatedRelations:
             self._engine.allreduce_gradients()
         for graph in self._parameters.keys() - self.trained:
             self._parameters[graph].grad = None
-        # A rare relation's moments decay into denormals, which many CPUs handle very slowly.
-        torch.set_flush_denormal(True)
-        try:
+        with flushing_denormals():
             self._engine.step()
-        finally:
-            torch.set_flush_denormal(False)
         self.gradient.zero_()
         self.trained.clear()
 

@@ -16,6 +16,8 @@ from mugdist.model.initial import initial_rows
 from mugdist.parallel.routes import Route, plan_routes
 from mugdist.parallel.world import World
 
+ROWS = "rows"  # the key of the values among a table's tensors
+
 _NUMBERS_PER_BLOCK = 2**20
 
 
@@ -45,13 +47,23 @@ class Fetched(NamedTuple):
 class ShardedTable:
     """Plain tensors, not Parameters, which DeepSpeed would overwrite with rank 0's."""
 
-    def __init__(self, world: World, n_rows: int, dim: int) -> None:
+    def __init__(
+        self, world: World, n_rows: int, dim: int, tensors: dict[str, Tensor] | None = None
+    ) -> None:
+        """`tensors` are this rank's rows and optimiser's state; by default zeros, for Adagrad."""
         self.world = world
         self.sharding = Sharding(n_rows, world.rank, world.size)
         self.dim = dim
         owned = self.sharding.count_below(n_rows)
-        self.values = _zeros(owned, dim + BIASES, world.device)
-        self.accumulators = _zeros(owned, ACCUMULATORS, world.device)
+        self.tensors = tensors or {
+            ROWS: _zeros(owned, dim + BIASES, world.device),
+            "accumulators": _zeros(owned, ACCUMULATORS, world.device),
+        }
+        self.values = self.tensors[ROWS]
+
+    @property
+    def accumulators(self) -> Tensor:
+        return self.tensors["accumulators"]
 
     def initialise(self, seed: int) -> None:
         for start, stop in blocks(len(self.values), self.dim):

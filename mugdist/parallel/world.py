@@ -47,6 +47,10 @@ class World(Team):
     def shares_memory(self) -> bool:
         return self._mailboxes is not None
 
+    @property
+    def device_name(self) -> str:
+        return torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else "cpu"
+
     def sum(self, tensor: Tensor) -> Tensor:
         """Over all ranks, in place."""
         if self._mailboxes:
@@ -101,12 +105,11 @@ class World(Team):
     def describe_seat(self) -> str:
         """This rank's node, device and network interface."""
         if self.device.type == "cuda":
-            device = torch.cuda.get_device_name(self.device)
             link = f"NCCL over {os.environ.get('NCCL_SOCKET_IFNAME', 'its own choice')}"
         else:
-            device, link = "cpu", f"gloo over {os.environ[_GLOO_INTERFACE]}"
+            link = f"gloo over {os.environ[_GLOO_INTERFACE]}"
             link += " and shared memory" if self._mailboxes else ""
-        return f"{socket.gethostname()} ({device}{f', {link}' if self.size > 1 else ''})"
+        return f"{socket.gethostname()} ({self.device_name}{f', {link}' if self.size > 1 else ''})"
 
     def _count(self, tensor: Tensor, send: list[int]) -> None:
         row_bytes = math.prod(tensor.shape[1:]) * tensor.element_size()

@@ -29,7 +29,7 @@ from mugdist.model.saved import (
     save_tensors,
 )
 from mugdist.parallel.relations import VALUES
-from mugdist.parallel.table import ShardedTable, blocks
+from mugdist.parallel.table import ROWS, ShardedTable, blocks
 from mugdist.storage import Manifest, kind_of, remove_folder, seal, staged_folder
 
 KEPT = 2  # the older one stands in if the newer is damaged
@@ -98,8 +98,8 @@ class Checkpoint:
     def restore(self, table: ShardedTable) -> None:
         for start, stop in blocks(len(table.values), table.dim):
             ids = table.sharding.ids(start, stop)
-            table.values[start:stop] = self._read("rows", ids)
-            table.accumulators[start:stop] = self._read("accumulators", ids)
+            for name, tensor in table.tensors.items():
+                tensor[start:stop] = self.read(name, ids)
 
     def export(self, vocabulary: Vocabulary, out: Path, selection: Selection | None = None) -> None:
         """Write the model: the words and relations of the graphs it trained on."""
@@ -117,14 +117,14 @@ class Checkpoint:
         ids = np.flatnonzero(trained)
         words = (vocabulary.words[index] for index in ids)
         rows: Iterator[Tensor] = (
-            self._read("rows", ids[start:stop])
+            self.read(ROWS, ids[start:stop])
             for start, stop in blocks(len(ids), settings.dim, _NUMBERS_PER_MODEL_FILE)
         )
         save_model(out, manifest, words, rows, self.relation_state()[VALUES])
 
-    def _read(self, tensor: str, ids: Ints) -> Tensor:
+    def read(self, tensor: str, ids: Ints) -> Tensor:
         """These rows, from the files that hold them; on as many ranks as saved, from one."""
-        width = self.manifest.settings.dim + BIASES if tensor == "rows" else ACCUMULATORS
+        width = ACCUMULATORS if tensor == "accumulators" else self.manifest.settings.dim + BIASES
         rows = torch.empty(len(ids), width)
         positions, owners = np.divmod(ids, self.manifest.ranks)
         for rank in np.unique(owners):
@@ -177,7 +177,7 @@ class CheckpointStore:
 
         def write_rows() -> dict[str, str]:
             path = staging / _rows_file(world.rank)
-            save_tensors(path, {"rows": table.values, "accumulators": table.accumulators})
+            save_tensors(path, table.tensors)
             return seal(path)
 
         def publish() -> None:

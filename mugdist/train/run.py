@@ -177,6 +177,7 @@ def _require_fitting_origin(origin: Checkpoint, dataset: Dataset, settings: Sett
         {
             "architecture": s.architecture,
             "dim": s.dim,
+            "table": s.table,
             "the method's graphs": " and ".join(s.graphs),
         }
         for s in (origin.manifest.settings, settings)
@@ -204,7 +205,10 @@ def _train_rank(
             *(settings.architecture, settings.method, settings.dim, f"{trainer.schedule.total:,}"),
             *(world.size, world.device.type, trainer.backend.name, threads),
         )
-        if world.size > 1 and world.device.type == "cpu":
+        if settings.table == "zero":
+            how = f"ZeRO stage {settings.zero_stage}" if world.size > 1 else "whole on one rank"
+            _log.info("dense Adam, %s", how)
+        elif world.size > 1 and world.device.type == "cpu":
             _log.info("rows travel through %s", "shared memory" if world.shares_memory else "gloo")
         for finished in trainer.train(trainer.schedule.total, wants_stop):
             report(finished)

@@ -7,10 +7,9 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
-from torch import Tensor
 
 from mugdist.config.settings import Settings
 from mugdist.data.dataset import Dataset
@@ -18,16 +17,14 @@ from mugdist.errors import DivergedError
 from mugdist.kernels.pytorch import TorchBackend
 from mugdist.kernels.select import select_backend
 from mugdist.model.geometry import find_architecture
-from mugdist.model.initial import initial_relations
-from mugdist.parallel.relations import VALUES, ReplicatedRelations
-from mugdist.parallel.table import ShardedTable
+from mugdist.parallel.relations import VALUES
 from mugdist.parallel.world import World
 from mugdist.stopwatch import Lap, untimed
 from mugdist.train.checkpoint import Checkpoint, CheckpointManifest, CheckpointStore
 from mugdist.train.feed import Feed
-from mugdist.train.schedule import Schedule, Span
+from mugdist.train.learners import DenseLearner, Learner, RowLearner, Snapshot, Workshop
+from mugdist.train.schedule import Schedule
 from mugdist.train.self_check import find_fault
-from mugdist.train.steps import DeviceSteps, ShardedSteps, Steps
 
 _STEPS_PER_ROUND = 32
 _log = logging.getLogger(__name__)
@@ -64,24 +61,11 @@ class Trainer:
         self.schedule = Schedule(settings, dataset.examples)
         torch.set_num_threads(threads)
         self.backend = select_backend(settings, world.device, threads)
-        self.table = ShardedTable(world, len(dataset.vocabulary), settings.dim)
-        counts = {graph: 2 * len(dataset.vocabulary.relations[graph]) for graph in settings.graphs}
-        if resume:
-            resume.restore(self.table)
-            self.step, state = resume.manifest.step, resume.relation_state()
-        elif origin:
-            origin.restore(self.table)
-            self.step, state = 0, origin.relation_state()
-        else:
-            self.table.initialise(settings.seed)
-            count = sum(counts.values())
-            values = initial_relations(settings.seed, self.architecture, count, settings.dim)
-            self.step, state = 0, {VALUES: values}
-        self.relations = ReplicatedRelations(
-            world, settings, counts, state, self.step, self.schedule.total
-        )
         self._feeds = {graph: Feed(dataset, graph, settings, world) for graph in settings.graphs}
-        self._steps = self._choose_steps()
+        if any(world.each(lambda: self.backend.name == "triton")):
+            self._check_triton()
+        self.step = resume.manifest.step if resume else 0
+        self._learner = self._choose_learner(resume or origin)
         self.lap: Lap = untimed
         self._checkpoints = checkpoints
         self._origin = resume.manifest.origin if resume else origin.digest if origin else None
@@ -95,7 +79,8 @@ class Trainer:
             steps = min(self.pause_at(self.step + _STEPS_PER_ROUND), until) - self.step
             spans = list(itertools.islice(self.schedule.spans(self.step), steps))
             with self._threads_left_to_the_backend():
-                loss = self._take_steps(spans)
+                loss = self._learner.take(list(enumerate(spans, self.step)), self.lap)
+            self.step += steps
             examples = sum(span.stop - span.start for span in spans)
             is_due = time.monotonic() - self._saved_at >= self.settings.checkpoint_seconds
             loss, checkpoint, stop = self._sum_over_ranks(float(loss), is_due, wants_stop())
@@ -109,28 +94,20 @@ class Trainer:
             if stop:
                 return
 
-    def _take_steps(self, spans: list[Span]) -> float | Tensor:
-        """Returns their summed loss."""
-        loss: float | Tensor = 0.0
-        losses = self._steps.take(list(enumerate(spans, self.step)), self.lap)
-        for span, step_loss in zip(spans, losses, strict=True):
-            loss += step_loss
-            self.step += 1
-            self.relations.trained.add(span.graph)
-            if self.step == self.pause_at(self.step):
-                self.relations.update()
-                self.lap("deepspeed")
-        return loss
+    def snapshot(self) -> Snapshot:
+        """Collective. The weights, for scoring."""
+        return self._learner.snapshot(with_optimiser=False)
 
     def pause_at(self, step: int) -> int:
         """The first step from `step` on that updates the relations, and so leaves none pending."""
-        return min(step + -step % self.settings.relation_every, self.schedule.total)
+        return min(step + -step % self._learner.period, self.schedule.total)
 
     def save(self) -> None:
         """Collective."""
         if self.step == self.saved_step:
             return
-        is_finite = self.table.is_finite() and bool(self.relations.values.isfinite().all())
+        table, relations = self._learner.snapshot(with_optimiser=True)
+        is_finite = table.is_finite() and bool(relations[VALUES].isfinite().all())
         if self._sum_over_ranks(not is_finite)[0]:
             raise self._diverged("some weights are")
         manifest = CheckpointManifest(
@@ -138,16 +115,15 @@ class Trainer:
             dataset_fingerprint=self.dataset.manifest.fingerprint,
             kg_fingerprint=self.dataset.manifest.kg_fingerprint,
             step=self.step,
-            words=self.table.sharding.n_rows,
+            words=table.sharding.n_rows,
             ranks=self.world.size,
             origin=self._origin,
         )
-        self._checkpoints.save(manifest, self.table, self.relations.state())
+        self._checkpoints.save(manifest, table, relations)
         self.saved_step, self._saved_at = self.step, time.monotonic()
 
     def close(self) -> None:
-        self._steps.close()
-        self.relations.close()
+        self._learner.close()
         for feed in self._feeds.values():
             feed.close()
 
@@ -155,18 +131,21 @@ class Trainer:
     def _threads_left_to_the_backend(self) -> Iterator[None]:
         """Torch's idle threads spin for milliseconds, on the cores that Numba's need."""
         threads = torch.get_num_threads()
-        torch.set_num_threads(threads if self.backend.name == "torch" else 1)
+        has_work = self.backend.name == "torch" or self.settings.table == "zero"
+        torch.set_num_threads(threads if has_work else 1)
         try:
             yield
         finally:
             torch.set_num_threads(threads)
 
-    def _choose_steps(self) -> Steps[Any]:
-        if any(self.world.each(lambda: self.backend.name == "triton")):
-            self._check_triton()
-        kind: type[Steps[Any]] = DeviceSteps if self.backend.name == "triton" else Steps
-        kind = ShardedSteps if self.world.size > 1 else kind
-        return kind(self.settings, self._feeds, self.table, self.relations, self.backend)
+    def _choose_learner(self, start: Checkpoint | None) -> Learner:
+        vocabulary = self.dataset.vocabulary
+        shop = Workshop(self.world, vocabulary, self.settings, self._feeds, self.backend, start)
+        if self.settings.table == "zero":
+            return DenseLearner(shop)
+        learner = RowLearner(shop, self.step, self.schedule.total)
+        self.table, self.relations = learner.table, learner.relations  # the live weights
+        return learner
 
     def _check_triton(self) -> None:
         """Collective. If it is wrong on any rank, PyTorch's back end takes over on all."""
@@ -182,15 +161,17 @@ class Trainer:
         return self.world.sum(own).tolist()
 
     def _diverged(self, subject: str) -> DivergedError:
+        rates = "lr" if self.settings.table == "zero" else "lr, bias_lr or relation_lr"
         return DivergedError(
             f"training diverged: {subject} not finite by step {self.step} of "
-            f"{self.schedule.total}; lower lr, bias_lr or relation_lr"
+            f"{self.schedule.total}; lower {rates}"
         )
 
 
 def rehearsal(world: World, dataset: Dataset, settings: Settings, threads: int) -> closing[Trainer]:
     """A training to be timed, which never ends, saves or diverges."""
     # A step costs the same at any rate.
-    calm = {"epochs": 10**6, "lr": 1e-3, "bias_lr": 1e-3, "relation_lr": 1e-3}
+    calm = {"epochs": 10**6, "lr": 1e-3}
+    calm |= {"bias_lr": 1e-3, "relation_lr": 1e-3} if settings.table == "sharded" else {}
     settings = settings.replace(calm).model_copy(update={"checkpoint_seconds": math.inf})
     return closing(Trainer(world, dataset, settings, threads, CheckpointStore(Path())))

@@ -1,0 +1,141 @@
+"""The whole model under dense Adam: partitioned by ZeRO across ranks, and plain on one."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any, Literal, NamedTuple
+
+import torch
+from torch import Tensor
+
+from mugdist.parallel import deepspeed_setup
+from mugdist.parallel.world import World
+
+Part = Literal["rows", "relations"]
+MOMENTS = ("exp_avg", "exp_avg_sq")  # Adam's own names
+
+
+class Gradient(NamedTuple):
+    """One rank's term of a step's gradient, without the rows that are zero."""
+
+    positions: Tensor  # int64[n_touched], distinct
+    rows: Tensor  # float32[n_touched, dim + 2]
+    relations: Tensor  # float32[n_relations, n_parts, dim]
+
+
+Differentiate = Callable[[Tensor, Tensor], Gradient]  # from the whole table and the relations
+
+
+class WholeModel(torch.nn.Module):
+    """For one rank, which has nothing to partition and so can reuse its gradient's memory."""
+
+    def __init__(self, rows: Tensor, relations: Tensor) -> None:
+        super().__init__()
+        self.rows = torch.nn.Parameter(rows)  # [n_words, dim + 2]
+        self.relations = torch.nn.Parameter(relations)  # [n_relations, n_parts, dim]
+        self.adam = torch.optim.Adam(self.parameters(), fused=True)
+
+    def descend(self, differentiate: Differentiate, lr: float) -> None:
+        gradient = differentiate(self.rows.detach(), self.relations.detach())
+        if self.rows.grad is None:
+            self.rows.grad = torch.zeros_like(self.rows)
+        self.rows.grad.index_copy_(0, gradient.positions, gradient.rows)
+        self.relations.grad = gradient.relations
+        with self._stepping(lr):
+            self.adam.step()
+        self.rows.grad.index_fill_(0, gradient.positions, 0)
+
+    def read(self, part: Part, moment: str | None = None) -> Tensor:
+        """The values, or one of Adam's moments of them."""
+        parameter = self.get_parameter(part)
+        tensor: Tensor = self.adam.state[parameter][moment] if moment else parameter.detach()
+        return tensor
+
+    @property
+    def steps(self) -> Tensor:
+        """Adam's count, for its bias correction."""
+        count: Tensor = next(iter(self.adam.state.values()))["step"]
+        return count
+
+    def restore_adam(self, steps: Tensor, moments: Callable[[Part, str], Tensor]) -> None:
+        """Adam has no state to overwrite before its first step, so it takes one that is idle."""
+        self.descend(_no_gradient, lr=0.0)
+        for state in self.adam.state.values():
+            state["step"].copy_(steps)
+        for part in ("rows", "relations"):
+            for moment in MOMENTS:
+                self._write(part, moment, moments(part, moment))
+
+    def close(self) -> None:
+        pass
+
+    def _write(self, part: Part, moment: str, values: Tensor) -> None:
+        self.read(part, moment).copy_(values)
+
+    @contextlib.contextmanager
+    def _stepping(self, lr: float) -> Iterator[None]:
+        for group in self.adam.param_groups:
+            group["lr"] = lr
+        with flushing_denormals():
+            yield
+
+
+class ZeroModel(WholeModel):
+    """Every method is collective. A step gathers or reduces the whole table, at any stage."""
+
+    def __init__(self, world: World, stage: int, rows: Tensor, relations: Tensor) -> None:
+        super().__init__(rows, relations)
+        self._world = world
+        self._engines = [deepspeed_setup.build_zero_engine(self, self.adam, stage)]  # no submodule
+
+    def forward(self, differentiate: Differentiate) -> Tensor:
+        # The engine averages over ranks, where their terms add up.
+        marker: Tensor = _Given.apply(self.rows, self.relations, differentiate, self._world.size)  # type: ignore[no-untyped-call]
+        return marker
+
+    def descend(self, differentiate: Differentiate, lr: float) -> None:
+        [engine] = self._engines
+        engine.backward(engine(differentiate))
+        with self._stepping(lr):
+            engine.step()
+
+    def read(self, part: Part, moment: str | None = None) -> Tensor:
+        return deepspeed_setup.assemble(self.get_parameter(part), moment)
+
+    def close(self) -> None:
+        self._engines.pop().destroy()
+
+    def _write(self, part: Part, moment: str, values: Tensor) -> None:
+        deepspeed_setup.scatter(self.get_parameter(part), moment, values.to(self._world.device))
+
+
+class _Given(torch.autograd.Function):
+    """Hands a kernel's gradient to autograd, through whose hooks alone ZeRO sees gradients."""
+
+    @staticmethod
+    def forward(
+        context: Any, rows: Tensor, relations: Tensor, differentiate: Differentiate, scale: int
+    ) -> Tensor:
+        with torch.enable_grad():  # for the PyTorch back end
+            context.gradient = differentiate(rows.detach(), relations.detach())
+        context.shape, context.scale = rows.shape, scale
+        return rows.new_zeros(())
+
+    @staticmethod
+    def backward(context: Any, _: Tensor) -> tuple[Tensor, Tensor, None, None]:
+        (positions, rows, relations), scale = context.gradient, context.scale
+        whole = rows.new_zeros(context.shape).index_copy_(0, positions, scale * rows)
+        return whole, scale * relations, None, None
+
+
+@contextlib.contextmanager
+def flushing_denormals() -> Iterator[None]:
+    """The moments of what is rarely trained decay into denormals, which slow many CPUs badly."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+
+
+def _no_gradient(rows: Tensor, relations: Tensor) -> Gradient:
+    return Gradient(rows.new_empty(0, dtype=torch.int64), rows[:0], torch.zeros_like(relations))
