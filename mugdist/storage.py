@@ -81,13 +81,7 @@ class Manifest(Record):
         """Replace the manifest in one step, so that a reader sees the old one or the new."""
         header = {"format": f"mugdist-{self.KIND}", "format_version": self.FORMAT_VERSION}
         text = json.dumps(header | self.model_dump(mode="json"), indent=1) + "\n"
-        staging = staging_path(self.path(folder))
-        try:
-            staging.write_text(text, encoding="utf-8")
-            _sync(staging)
-            staging.replace(self.path(folder))
-        finally:
-            staging.unlink(missing_ok=True)
+        replace_file(self.path(folder), text.encode())
 
     def read_bytes(self, folder: Path, name: str) -> bytes:
         """A listed file's content, checked."""
@@ -134,6 +128,18 @@ def seal(*paths: Path) -> dict[str, str]:
     for path in paths:
         _sync(path)
     return {path.name: checksum(path) for path in paths}
+
+
+def replace_file(path: Path, content: bytes) -> dict[str, str]:
+    """In one step. Returns the file's entry for a manifest."""
+    staging = staging_path(path)
+    try:
+        staging.write_bytes(content)
+        _sync(staging)
+        staging.replace(path)
+    finally:
+        staging.unlink(missing_ok=True)
+    return {path.name: hashlib.sha256(content).hexdigest()}
 
 
 def require_vacant(target: Path) -> None:

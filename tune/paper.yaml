@@ -1,7 +1,7 @@
-# The paper's 27 configurations at full size, for GPUs: 9 searches of 21 trials.
-# The paper gives no dimension or number of epochs; docs/model.md lists these readings.
+# The paper's 27 configurations and its syg baselines at full size, for GPUs: 12 searches of 21
+# trials. It trains with row-wise Adagrad; table3.yaml has the paper's own optimiser.
 architecture: [RotE, RefE, AttE]
-method: [kge, static, altern]
+method: [kge, syg, static, altern]
 composition: [add, Rh, Rt, BiD]
 
 strategy: grid

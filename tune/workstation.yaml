@@ -1,7 +1,7 @@
-# The paper's 27 configurations with shared negatives, sized for 2 cores and about 5 million
-# tokens: 9 searches of 12 trials.
+# The paper's 27 configurations and its syg baselines with shared negatives, sized for 2 cores and
+# about 5 million tokens: 12 searches of 12 trials.
 architecture: [RotE, RefE, AttE]
-method: [kge, static, altern]
+method: [kge, syg, static, altern]
 composition: [add, Rh, Rt, BiD]
 
 strategy: grid

@@ -11,15 +11,9 @@ from mugdist.lock import Lock
 from mugdist.storage import require_vacant
 from mugdist.sweep.access import Exposure, announced_dashboard
 from mugdist.sweep.folder import SweepFolder, SweepManifest
+from mugdist.sweep.inputs import manifest_of, read_sets, require_resumable
 from mugdist.sweep.resources import lay_out, survey_nodes
-from mugdist.sweep.run import (
-    Venue,
-    check_inputs,
-    read_paired_splits,
-    require_resumable,
-    sweep,
-    with_venue_defaults,
-)
+from mugdist.sweep.run import Venue, sweep, with_venue_defaults
 
 _log = logging.getLogger(__name__)
 
@@ -28,19 +22,19 @@ def sweep_in_job(
     definition: SweepDefinition,
     sources: Sources,
     dataset: Path,
-    benchmarks: Path,
+    benchmarks: Path | None,
     out: Path,
     exposure: Exposure,
     allocation: Allocation,
 ) -> SweepFolder:
     """Whatever can be refused without the dataset is refused before it is prepared."""
     check_sources(sources, dataset)
-    read_paired_splits(benchmarks)
+    sets = read_sets(definition, benchmarks)
     if SweepManifest.path(out).exists():
         with Lock(out).held():
             if is_prepared(dataset):
                 begun = with_venue_defaults(definition, Dataset(dataset), out, on_gpus=False)
-                require_resumable(out, check_inputs(begun, Dataset(dataset), benchmarks)[0])
+                require_resumable(out, manifest_of(begun, Dataset(dataset), sets))
     else:
         require_vacant(out)
     machines = survey_nodes(allocation.nodes, definition.settings.device, definition.trials_per_gpu)

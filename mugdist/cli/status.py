@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from mugdist.cli.terminal import say
 from mugdist.errors import MugdistError
 from mugdist.sweep.activity import LIVE, describe_job, seconds_of_work_left
 from mugdist.sweep.folder import SweepFolder, SweepManifest
-from mugdist.sweep.results import summarise
+from mugdist.sweep.results import plan, summarise_trials
 
 _SECONDS_BETWEEN_LOOKS = 10  # each asks Slurm's controller, which all users share
 _CLEAR_SCREEN = "\x1b[H\x1b[J"
@@ -25,8 +26,10 @@ def read_status(sweep: Path) -> dict[str, Any]:
         newest = max(logs, key=lambda log: log.stat().st_mtime)
         raise MugdistError(f"{sweep}: no such sweep; if its job has ended, read why in {newest}")
     folder = SweepFolder(sweep)
-    status = summarise(folder)
-    work = seconds_of_work_left(status, folder.definition.trials_per_search, list(folder.searches))
+    trials = folder.read_trials()
+    status = summarise_trials(folder, trials)
+    wanted = Counter(place.search for place in plan(folder, trials))
+    work = seconds_of_work_left(status, wanted, list(folder.searches))
     return status | {"job": job, "seconds_of_work_left": work}
 
 

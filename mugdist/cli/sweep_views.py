@@ -1,9 +1,11 @@
 """A sweep's job, trials and leaders as people read them."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mugdist.cli.terminal import percent, say, say_table
+from mugdist.config.objectives import MEN, OBJECTIVES, PLANE, Objective
 from mugdist.config.space import describe_point
 
 if TYPE_CHECKING:
@@ -52,29 +54,25 @@ def show_status(status: dict[str, Any]) -> None:
     if not (winner := status["winner"]):
         say("No trial has finished.")
         return
-    say_table(
-        (
-            "Configuration",
-            "best trial",
-            "valid. MRR",
-            "coverage %",
-            "validation %",
-            "per-split test %",
-        ),
-        (_standing_row(name, standing) for name, standing in status["configurations"].items()),
-        text_columns=2,
-    )
+    objective = OBJECTIVES[status["objective"]]
+    _show_standings("Configuration", status["configurations"], objective)
+    _show_standings("Baseline", status["baselines"], MEN)
     say(
         f"{'Winner' if status['finished'] else 'Leader so far'}: {winner['configuration']}, trial "
-        f"{winner['trial']}, with {100 * winner['validation_accuracy']:.1f}% on validation."
+        f"{winner['trial']}, with {objective.describe(winner['score'])} on "
+        f"{'validation' if objective == PLANE else objective.title}."
     )
-    if (coverage := winner["validation_coverage"]) < _LOW_COVERAGE:
+    if objective == PLANE and (coverage := winner["validation_coverage"]) < _LOW_COVERAGE:
         say(
             f"It knows the words of only {100 * coverage:.0f}% of the items and answers the rest "
             '"no", so its score may reflect its vocabulary.'
         )
+    if reruns := winner["reruns"]:
+        say(f"Under other seeds: {', '.join(objective.describe(r['score']) for r in reruns)}.")
     if figure := winner["per_split_test"]:
         say(f"Per-split test accuracy over all configurations: {percent(figure)}%.")
+        if again := [percent(r["per_split_test"]) for r in reruns if r["per_split_test"]]:
+            say(f"Under other seeds: {', '.join(again)}.")
         say(
             "Report per-split figures: each test split is scored under the trial that its own "
             "validation split chose."
@@ -86,10 +84,9 @@ def show_status(status: dict[str, Any]) -> None:
 
 def show_export(chosen: "Contender", out: Path) -> None:
     trial = f"{chosen.trial.name} {describe_point(chosen.trial.point)}".strip()
-    say(
-        f"Saved {chosen.configuration} to {out}: trial {trial}, "
-        f"{100 * chosen.accuracy:.1f}% on PLANE validation"
-    )
+    objective, score = chosen.objective, chosen.score
+    merit = "not chosen" if score is None else f"{objective.describe(score)} on {objective.title}"
+    say(f"Saved {chosen.configuration} to {out}: trial {trial}, {merit}")
 
 
 def show_estimate(estimate: "Estimate") -> None:
@@ -119,6 +116,8 @@ def show_estimate(estimate: "Estimate") -> None:
         )
     if len(timed) < len(trials):
         say(f"{len(trials) - len(timed):,} trials are not timed: their tables do not fit here.")
+    if estimate.reruns:
+        say(f"Each trial that is chosen then runs {estimate.reruns} more times, which adds to it.")
     if estimate.adapts:
         say("Optuna will choose other points than these, or early stopping end some trials sooner.")
 
@@ -136,19 +135,26 @@ def _show_open_trials(trials: dict[str, Any]) -> None:
         say_table(("Trial", "point", "state", "as of (UTC)", "news"), rows, text_columns=5)
 
 
-def _standing_row(name: str, standing: dict[str, Any] | None) -> list[str]:
-    if standing is None:
-        return [name, *["-"] * 5]
-    mrr, coverage = standing["validation_mrr"], standing["validation_coverage"]
-    figure = standing["per_split_test"]
-    return [
-        name,
-        f"{standing['trial'].rpartition('-')[2]} {describe_point(standing['point'])}",
-        "-" if mrr is None else f"{mrr:.3f}",
-        f"{100 * coverage:.1f}",
-        f"{100 * standing['validation_accuracy']:.1f}",
-        percent(figure) if figure else "-",
-    ]
+def _show_standings(title: str, standings: dict[str, Any], objective: Objective) -> None:
+    """Without the columns that no trial has."""
+    columns: dict[str, tuple[str, Callable[[Any], str]]] = {
+        objective.title: ("score", objective.describe),
+        "valid. MRR": ("validation_mrr", "{:.3f}".format),
+        "coverage %": ("validation_coverage", lambda share: f"{100 * share:.1f}"),
+        "validation %": ("validation_accuracy", lambda share: f"{100 * share:.1f}"),
+        "per-split test %": ("per_split_test", percent),
+    }
+    if objective in (PLANE, OBJECTIVES["mrr"]):
+        del columns[objective.title]  # it has its own
+    leaders = list(filter(None, standings.values()))
+    shown = {n: c for n, c in columns.items() if any(best[c[0]] is not None for best in leaders)}
+    rows = []
+    for name, best in standings.items():
+        trial = best and f"{best['trial'].rpartition('-')[2]} {describe_point(best['point'])}"
+        values = [(best and best[key], show) for key, show in shown.values()]
+        rows.append([name, trial or "-", *("-" if x is None else show(x) for x, show in values)])
+    if rows:
+        say_table((title, "best trial", *shown), rows, text_columns=2)
 
 
 def _duration(seconds: float) -> str:

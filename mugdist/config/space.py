@@ -35,10 +35,13 @@ class _WrittenRange(Section):
 
 Dimension = list[Value] | Range
 
-_SEARCHABLE = [k for k in SETTING_KEYS if k not in {"architecture", "method", *EXECUTION_KEYS}]
+# The first two name a search, and the rates that suit one table do not suit the other.
+SEARCHABLE = [
+    key for key in SETTING_KEYS if key not in {"architecture", "method", "table", *EXECUTION_KEYS}
+]
 SPACE_KEYS = [
     f"{PREFIX}{key}{field}"
-    for key in _SEARCHABLE
+    for key in SEARCHABLE
     for field in ("", *(f".{name}" for name in _WrittenRange.model_fields))
 ]
 
@@ -56,14 +59,18 @@ def written_dimensions(layer: Layer) -> dict[str, Written]:
     return dimensions
 
 
+def parse_point(written: Layer, fixed: Mapping[str, Entry]) -> Point:
+    values = validate(Settings, {**fixed, **spread(written)}).flat()
+    return {key: values[targets(key)[0]] for key in sorted(written)}
+
+
 def parse_dimension(key: str, written: Written, fixed: Mapping[str, Entry]) -> Dimension:
     """Every value is checked as the setting it will become."""
     first = next(iter(written.values()))
     entry = first._replace(key=PREFIX + key)
 
     def typed(value: Any) -> Any:
-        settings = validate(Settings, {**fixed, **spread({key: entry._replace(value=value)})})
-        return settings.flat()[targets(key)[0]]
+        return parse_point({key: entry._replace(value=value)}, fixed)[key]
 
     if "" in written:
         if len(written) > 1 or not isinstance(first.value, list) or not first.value:

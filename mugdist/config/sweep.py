@@ -2,14 +2,17 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
 from pydantic import BeforeValidator, Field
 
+from mugdist.config.objectives import MEN, OBJECTIVES, PLANE, Objective, ObjectiveName
 from mugdist.config.settings import (
     COMPOSITIONS,
+    METHOD_GRAPHS,
     SETTING_KEYS,
     Composition,
+    Method,
     Section,
     Settings,
     spread,
@@ -18,82 +21,137 @@ from mugdist.config.settings import (
 from mugdist.config.sources import Layer, read_layers, require_known, validate
 from mugdist.config.space import (
     MAX_GRID_POINTS,
+    SEARCHABLE,
     SPACE_KEYS,
     Dimension,
     Point,
     Written,
     grid_size,
     parse_dimension,
+    parse_point,
     require_small_grid,
     require_valid_extremes,
     written_dimensions,
 )
-from mugdist.errors import MugdistError
+from mugdist.errors import MugdistError, quoted, suggestion
 
-# PLANE needs `_hypernym`, which `syg` never learns.
-SweptMethod = Literal["kge", "static", "altern"]
+SweptMethod = Method
 
+_PINNED = "pinned."
 _DEFAULT_TRIALS = 20  # for a search that is not a grid
-_MAY_CHANGE_ON_RESUME = {"trials", "ranks", "concurrency", "trials_per_gpu"}
+_MAY_CHANGE_ON_RESUME = {"trials", "ranks", "concurrency", "trials_per_gpu", "seeds", "rerun"}
+_MAY_GROW_ON_RESUME = ("architecture", "method")  # searches do not depend on each other
 _OneOrMore = BeforeValidator(lambda v: list(dict.fromkeys(v)) if isinstance(v, list) else [v])
+_Entries = TypeVar("_Entries")
 
 
 class Search(NamedTuple):
     """One architecture and method. Its trials serve the configurations of all compositions."""
 
     architecture: str
-    method: SweptMethod
+    method: Method
     compositions: tuple[Composition, ...]
 
     @property
     def name(self) -> str:
         return f"{self.architecture}-{self.method}"
 
+    @property
+    def configurations(self) -> dict[str, Composition]:
+        return {f"{self.name}-{composition}": composition for composition in self.compositions}
+
 
 class SweepOptions(Section):
     architecture: Annotated[list[str], _OneOrMore, Field(min_length=1)] = ["AttE"]
-    method: Annotated[list[SweptMethod], _OneOrMore, Field(min_length=1)] = ["altern"]
+    method: Annotated[list[Method], _OneOrMore, Field(min_length=1)] = ["altern"]
     composition: Annotated[list[Composition], _OneOrMore, Field(min_length=1)] = [*COMPOSITIONS]
+    objective: ObjectiveName = "plane"
     strategy: Literal["grid", "random", "optuna"] = "grid"
     trials: int | None = Field(default=None, ge=1, le=MAX_GRID_POINTS)
     milestones: int = Field(default=4, ge=1, le=100)
     early_stopping: bool = False
+    seeds: int = Field(default=1, ge=1, le=100)
+    rerun: Literal["winner", "leaders"] = "winner"
     ranks: int | None = Field(default=None, ge=1)
     concurrency: int | None = Field(default=None, ge=1)
     trials_per_gpu: int = Field(default=1, ge=1, le=48)  # the most that CUDA's MPS serves
 
+    def searches(self) -> Iterator[Search]:
+        for method in self.method:
+            # Without syntax there is no `amod` to compose with, and without knowledge no PLANE.
+            usable = tuple(name for name in self.composition if method != "kge" or name == "add")
+            usable = ("add",) if method == "syg" else usable
+            if usable:
+                yield from (Search(name, method, usable) for name in self.architecture)
 
-class SweepDefinition(SweepOptions):
-    settings: Settings  # a trial replaces its architecture, method and searched keys
-    space: dict[str, Dimension]
+    def is_baseline(self, search: Search) -> bool:
+        """If so, the objective cannot score it, and it never wins."""
+        return not OBJECTIVES[self.objective].applies_to(search.method)
+
+    def objective_of(self, search: Search) -> Objective:
+        return MEN if self.is_baseline(search) else OBJECTIVES[self.objective]
 
     @property
-    def trials_per_search(self) -> int:
-        size = grid_size(self.space)
-        wanted = self.trials or (size if size and self.strategy == "grid" else _DEFAULT_TRIALS)
-        return min(wanted, size or wanted)
+    def is_adaptive(self) -> bool:
+        return self.strategy == "optuna" or self.early_stopping
 
     @property
     def adapts_to_plane(self) -> bool:
         """If so, all validation splits steer it, and no test figure is free of their leak."""
-        return self.strategy == "optuna" or self.early_stopping
+        return self.is_adaptive and OBJECTIVES[self.objective] == PLANE
 
-    def searches(self) -> Iterator[Search]:
-        for method in self.method:
-            # Without syntax there is no `amod` to compose with.
-            usable = tuple(name for name in self.composition if method != "kge" or name == "add")
-            if usable:
-                yield from (Search(name, method, usable) for name in self.architecture)
 
-    def trial_settings(self, search: Search, point: Point) -> Settings:
-        return self.settings.replace(
-            {**point, "architecture": search.architecture, "method": search.method}
-        )
+class SweepDefinition(SweepOptions):
+    settings: Settings  # a trial replaces its architecture, method, and pinned and searched keys
+    space: dict[str, Dimension]
+    pinned: dict[str, Point] = {}  # by configuration
+
+    @property
+    def trials_per_search(self) -> int:
+        """For each of its pins."""
+        size = grid_size(self.space)
+        wanted = self.trials or (size if size and self.strategy == "grid" else _DEFAULT_TRIALS)
+        return min(wanted, size or wanted)
+
+    def pins(self, search: Search) -> list[Point]:
+        """Trial n has pin n mod their number. Configurations with the same pin share trials."""
+        each = [self.pinned.get(name, {}) for name in search.configurations]
+        return [pin for number, pin in enumerate(each) if pin not in each[:number]]
+
+    def trials_of(self, search: Search) -> int:
+        return self.trials_per_search * len(self.pins(search))
+
+    def served_by(self, search: Search, number: int) -> dict[str, Composition]:
+        """The configurations that trial `number` competes for."""
+        pins = self.pins(search)
+        return {
+            name: composition
+            for name, composition in search.configurations.items()
+            if self.pinned.get(name, {}) == pins[number % len(pins)]
+        }
+
+    def trial_settings(self, search: Search, point: Point, repeat: int = 0) -> Settings:
+        """Each repeat of a trial takes the next seed."""
+        named = {"architecture": search.architecture, "method": search.method}
+        settings = self.settings.replace(point | named)
+        return settings.replace({"seed": (settings.seed + repeat) % 2**63}) if repeat else settings
 
     def affecting_results(self) -> dict[str, Any]:
         options = self.model_dump(exclude={"settings", *_MAY_CHANGE_ON_RESUME})
         space = {f"space.{key}": values for key, values in options.pop("space").items()}
-        return self.settings.affecting_results() | options | space
+        pinned = {_PINNED + name: point for name, point in options.pop("pinned").items()}
+        return self.settings.affecting_results() | options | space | pinned
+
+    def grown_to(self, other: "SweepDefinition") -> "SweepDefinition":
+        """With the searches that `other` only adds."""
+        grown = {
+            key: getattr(other, key)
+            for key in _MAY_GROW_ON_RESUME
+            if set(getattr(self, key)) <= set(getattr(other, key))
+        }
+        own = _configurations(self)
+        added = {name: point for name, point in other.pinned.items() if name not in own}
+        return self.model_copy(update=grown | {"pinned": self.pinned | added})
 
 
 def load_sweep(
@@ -103,7 +161,9 @@ def load_sweep(
     own: Layer = {}
     fixed: Layer = {}
     searched: dict[str, Written] = {}
+    pinned: dict[str, Layer] = {}
     for layer in read_layers(file, arguments):
+        new_pinned = _take_pinned(layer, architectures)
         require_known(layer, [*SweepOptions.model_fields, *SETTING_KEYS, *SPACE_KEYS])
         own |= {key: entry for key, entry in layer.items() if key in SweepOptions.model_fields}
         new_fixed = spread({k: e for k, e in layer.items() if k in SETTING_KEYS and k not in own})
@@ -111,21 +171,62 @@ def load_sweep(
         taken = _claimed_once(new_fixed, new_searched)
         fixed = {key: entry for key, entry in fixed.items() if key not in taken} | new_fixed
         searched = _without(searched, taken) | new_searched
+        pinned = {
+            name: _without(pinned.get(name, {}), taken | set(spread(new_pinned.get(name, {}))))
+            | new_pinned.get(name, {})
+            for name in pinned | new_pinned
+        }
 
     options = validate(SweepOptions, own)
     if entry := own.get("architecture"):
         for name in options.architecture:
             named = {"architecture": entry._replace(value=name)}
             validate(Settings, named, architectures=architectures)
+    _require_a_contest(options, str(file))
     settings = validate(Settings, fixed)
     space = {key: parse_dimension(key, searched[key], fixed) for key in sorted(searched)}
-    require_valid_extremes(space, searched, fixed)
+    pinned = {name: pinned[name] for name in _configurations(options) if pinned.get(name)}
+    for pin in ({}, *pinned.values()):
+        _claimed_once(spread(pin), searched)
+        require_valid_extremes(space, searched, fixed | spread(pin))
+    if pinned and options.is_adaptive:
+        raise MugdistError(f"{file}: pinned settings go with neither optuna nor early stopping")
     if options.strategy == "grid":
         require_small_grid(space, str(file))
-    definition = SweepDefinition(**options.model_dump(), settings=settings, space=space)
-    if not any(definition.searches()):
-        raise MugdistError(f"{file}: no configuration is left, since kge composes only with add")
-    return definition
+    points = {name: parse_point(pin, fixed) for name, pin in pinned.items()}
+    return SweepDefinition(**options.model_dump(), settings=settings, space=space, pinned=points)
+
+
+def _configurations(options: SweepOptions) -> list[str]:
+    return [name for search in options.searches() for name in search.configurations]
+
+
+def _require_a_contest(options: SweepOptions, origin: str) -> None:
+    if not any(options.searches()):
+        raise MugdistError(f"{origin}: no configuration is left, since kge composes only with add")
+    if all(map(options.is_baseline, options.searches())):
+        raise MugdistError(
+            f"{origin}: syg cannot be scored on the objective {options.objective}; add another "
+            "method, or set objective=men"
+        )
+
+
+def _take_pinned(layer: Layer, architectures: Collection[str]) -> dict[str, Layer]:
+    """Removes `pinned.CONFIGURATION.KEY` from the layer."""
+    everything = SweepOptions(architecture=[*architectures], method=[*METHOD_GRAPHS])
+    names = _configurations(everything)
+    pinned: dict[str, Layer] = {}
+    for full_key in [key for key in layer if f"{key}.".startswith(_PINNED)]:
+        entry = layer.pop(full_key)
+        name, _, key = full_key.removeprefix(_PINNED).partition(".")
+        if not key:
+            raise entry.error("expected settings under a name, like AttE-altern-Rh: {lr: 0.1}")
+        if name not in names:
+            raise entry.error(f"no configuration {quoted(name)}; {suggestion(name, names)}")
+        if key not in SEARCHABLE:
+            raise entry.error(f"{quoted(key)} cannot be pinned; {suggestion(key, SEARCHABLE)}")
+        pinned.setdefault(name, {})[key] = entry
+    return pinned
 
 
 def _claimed_once(fixed: Layer, searched: dict[str, Written]) -> set[str]:
@@ -140,10 +241,10 @@ def _claimed_once(fixed: Layer, searched: dict[str, Written]) -> set[str]:
     return set(claims)
 
 
-def _without(searched: dict[str, Written], taken: set[str]) -> dict[str, Written]:
-    """A dimension of both graphs narrows to the one that is not taken."""
+def _without(entries: dict[str, _Entries], taken: set[str]) -> dict[str, _Entries]:
+    """A key of both graphs narrows to the one that is not taken."""
     narrowed = {}
-    for key, written in searched.items():
+    for key, written in entries.items():
         left = [target for target in targets(key) if target not in taken]
         if left:
             narrowed[key if left == targets(key) else left[0]] = written

@@ -1,6 +1,6 @@
-# The demo's sweep: 9 configurations from 3 searches of 4 trials.
+# The demo's sweep: 9 configurations and a baseline, from 4 searches of 4 trials.
 architecture: AttE
-method: [kge, static, altern]
+method: [kge, syg, static, altern]
 space:
   negatives: [2, 10]
   lr: [0.05, 0.2]

@@ -3,6 +3,7 @@
 import re
 import time
 from collections import defaultdict
+from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -82,9 +83,10 @@ def describe_job(sweep: Path) -> dict[str, Any] | None:
 
 
 def seconds_of_work_left(
-    status: dict[str, Any], per_search: int, searches: list[str]
+    status: dict[str, Any], per_search: int | Mapping[str, int], searches: list[str]
 ) -> float | None:
     """For one trial at a time, from the pace of each search so far. None before there is any."""
+    wanted = dict.fromkeys(searches, per_search) if isinstance(per_search, int) else per_search
     seconds: dict[str, float] = defaultdict(float)
     timed: dict[str, float] = defaultdict(float)  # this and the next in whole trials
     done: dict[str, float] = defaultdict(float)
@@ -94,13 +96,13 @@ def seconds_of_work_left(
         if share and (is_settled or trial["step"] > _STEPS_OF_WARMING_UP):
             seconds[search] += trial["training_seconds"]
             timed[search] += share
-        if trial["number"] < per_search:
+        if trial["number"] < wanted.get(search, 0):
             done[search] += 1 if is_settled else share
     if not timed:
         return None
     overall = sum(seconds.values()) / sum(timed.values())
     paces = {search: seconds[search] / share for search, share in timed.items()}
-    return sum((per_search - done[search]) * paces.get(search, overall) for search in searches)
+    return sum(max(0, wanted[name] - done[name]) * paces.get(name, overall) for name in searches)
 
 
 def _state_in_queue(job: QueuedJob, record: JobRecord | None, is_locked: bool) -> str:

@@ -8,7 +8,7 @@ from mugdist.errors import MugdistError, quoted, suggestion
 from mugdist.model.saved import CHECKPOINT_IN_MODEL, Selection
 from mugdist.storage import staged_folder
 from mugdist.sweep.folder import SweepFolder
-from mugdist.sweep.results import Contender, contenders, leader
+from mugdist.sweep.results import Contender, all_fields, contenders, everyone, leader
 from mugdist.train.checkpoint import Checkpoint, CheckpointStore
 
 
@@ -28,7 +28,7 @@ def export_all(
     """Each configuration's leader under its name in `out`; None where no trial has finished."""
     folder = SweepFolder(sweep)
     vocabulary = Vocabulary.read(sweep, folder.manifest)
-    _current_leader(folder, None)  # refuses a sweep that has none
+    _current_field(folder, None)  # refuses a sweep that has none
     with staged_folder(out) as staging:
         return {
             name: _export(folder, vocabulary, name, staging / name, with_checkpoint)
@@ -45,21 +45,22 @@ def _export(
     out: Path,
     with_checkpoint: bool,
 ) -> Contender:
-    best = _current_leader(folder, configuration)
+    field = _current_field(folder, configuration)
     with staged_folder(out) as staging:
         copy, model = staging / CHECKPOINT_IN_MODEL, staging / "model"
         while True:
+            best = leader(field)
             store = CheckpointStore(folder.checkpoints_folder(best.trial.name))
             try:
                 checkpoint = Checkpoint.copy(store.path(best.trial.step), copy)
                 break
             except (MugdistError, OSError):
                 # A running sweep deletes a checkpoint once another trial has overtaken it.
-                overtaken, best = best, _current_leader(folder, configuration)
-                if best == overtaken:
+                field = _current_field(folder, configuration)
+                if leader(field) == best:
                     raise
                 shutil.rmtree(copy, ignore_errors=True)
-        checkpoint.export(vocabulary, model, _selection(best))
+        checkpoint.export(vocabulary, model, _selection(best, len(field)))
         for path in list(model.iterdir()):
             path.rename(staging / path.name)
         model.rmdir()
@@ -68,27 +69,28 @@ def _export(
     return best
 
 
-def _selection(best: Contender) -> Selection:
+def _selection(best: Contender, rivals: int) -> Selection:
     return Selection(
         configuration=best.configuration,
         composition=best.composition,
         trial=best.trial.name,
-        objective=f"plane.validation.{best.composition}.accuracy",
-        score=best.accuracy,
+        objective=best.objective.key(best.composition),
+        score=best.score,
+        rivals=rivals,
     )
 
 
-def _current_leader(folder: SweepFolder, configuration: str | None) -> Contender:
-    fields = contenders(folder, folder.read_trials())
+def _current_field(folder: SweepFolder, configuration: str | None) -> list[Contender]:
+    fields = (contenders if configuration is None else all_fields)(folder, folder.read_trials())
     if configuration is not None and configuration not in fields:
         raise MugdistError(
             f"{folder.path}: no configuration {quoted(configuration)}; "
             f"{suggestion(configuration, fields)}"
         )
-    field = [c for name, field in fields.items() if configuration in (None, name) for c in field]
+    field = everyone(fields) if configuration is None else fields[configuration]
     if not field:
         raise MugdistError(
             f"{folder.path}: no trial of {configuration or 'this sweep'} has finished; "
             "see `mugdist status`"
         )
-    return leader(field)
+    return field

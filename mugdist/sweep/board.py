@@ -52,7 +52,8 @@ class Board:
 
     def show(self, trial: TrialRecord) -> None:
         latest = trial.evaluations[-1].accuracies if trial.evaluations else {}
-        compositions = self._searches[trial.search].compositions
+        search = self._searches[trial.search]
+        compositions = () if search.method == "syg" else search.compositions
         scores = {f"{trial.search}-{name}": latest.get(name) for name in compositions}
         self._measure(trial, scores)
         progress = f"{trial.progress:.0%}" if trial.state == "running" else trial.state
@@ -64,6 +65,8 @@ class Board:
                 for name, x in scores.items()
             ),
         ]
+        if trial.evaluations:
+            parts += [f"{name} {x:.3f}" for name, x in trial.evaluations[-1].beside_plane.items()]
         with contextlib.suppress(OSError), self._log.open("a") as log:
             when = trial.updated.strftime("%H:%M:%S")
             print(when, trial.name, progress, f"step {trial.step:,}", *parts, sep="  ", file=log)

@@ -27,8 +27,7 @@ class Curves:
         values = {"loss": trial.loss}
         if trial.evaluations and (latest := trial.evaluations[-1]).step == trial.step:
             values |= {f"plane_validation/{name}": x for name, x in latest.accuracies.items()}
-            if latest.validation_mrr is not None:
-                values["validation_mrr"] = latest.validation_mrr
+            values |= {f"validation_{name.lower()}": x for name, x in latest.beside_plane.items()}
         when = {"wall_time": trial.updated.timestamp(), "step": trial.step}
         path = self._folder / trial.name / _FILE
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -17,14 +17,17 @@ from mugdist.data.dataset import Dataset
 from mugdist.parallel.devices import DeviceType, choose_device
 from mugdist.parallel.world import Seat, join_world
 from mugdist.sweep.folder import SETTLED, SweepFolder, SweepManifest, TrialRecord, trial_name
-from mugdist.sweep.resources import table_bytes
-from mugdist.sweep.run import check_inputs, require_resumable, with_venue_defaults
+from mugdist.sweep.inputs import check_inputs, require_resumable
+from mugdist.sweep.resources import rank_bytes, table_bytes
+from mugdist.sweep.run import with_venue_defaults
 from mugdist.sweep.search import blind_points
 from mugdist.train.checkpoint import KEPT
 from mugdist.train.schedule import Schedule
 from mugdist.train.trainer import rehearsal
 
 _SECONDS_PER_TIMING = 0.3
+
+_Kind = tuple[str, Graph, str, tuple[int, int] | None]
 
 
 class PlannedTrial(NamedTuple):
@@ -43,10 +46,11 @@ class Estimate(NamedTuple):
     kept_bytes: int  # at most, once the sweep has finished
     running_bytes: int  # at most, for each trial while it runs
     adapts: bool  # whether the points or lengths of trials depend on results
+    reruns: int = 0  # of each trial that is chosen; not among `trials`
 
 
 def estimate(
-    definition: SweepDefinition, dataset_folder: Path, benchmarks: Path, out: Path
+    definition: SweepDefinition, dataset_folder: Path, benchmarks: Path | None, out: Path
 ) -> Estimate:
     """Writes nothing. Times a few real steps of each architecture and graph on this machine."""
     dataset = Dataset(dataset_folder)
@@ -62,7 +66,7 @@ def estimate(
 
     planned = {}
     for search in definition.searches():
-        for number, point in enumerate(blind_points(definition)):
+        for number, point in enumerate(blind_points(definition, search)):
             name = trial_name(search.name, number)
             point = records[name].point if name in records else point
             planned[name] = search, point, definition.trial_settings(search, point)
@@ -74,7 +78,8 @@ def estimate(
         left = (
             0 if record and record.state in SETTLED else 1 - (record.step / steps if record else 0)
         )
-        seconds, size = pace.seconds(settings), table_bytes(dataset.manifest.words, settings.dim)
+        seconds = pace.seconds(settings)
+        size = table_bytes(dataset.manifest.words, settings.dim, settings.table)
         state = record.state if record else "pending"
         seconds = None if seconds is None else left * seconds
         trials.append(PlannedTrial(name, search.name, point, state, steps, size, seconds))
@@ -85,7 +90,8 @@ def estimate(
         # Each composition may have a leader of its own.
         sum(sum(sorted(each)[-len(search.compositions) :]) for search, each in sizes.items()),
         (KEPT + 1) * max(trial.checkpoint_bytes for trial in trials),
-        definition.adapts_to_plane,
+        definition.is_adaptive,
+        definition.seeds - 1,
     )
 
 
@@ -95,7 +101,7 @@ class _Pace:
     def __init__(self, dataset: Dataset, device: DeviceType, trials: Sequence[Settings]) -> None:
         self._dataset = dataset
         self._device = device
-        kinds: dict[tuple[str, Graph, str], dict[int, Settings]] = defaultdict(dict)
+        kinds: dict[_Kind, dict[int, Settings]] = defaultdict(dict)
         for settings in filter(self._fits, trials):
             for graph in settings.graphs:
                 kinds[_kind(settings, graph)][_work(settings, settings.of(graph))] = settings
@@ -118,7 +124,8 @@ class _Pace:
     def _fits(self, settings: Settings) -> bool:
         on_gpu = self._device == "cuda"
         free = torch.cuda.mem_get_info()[0] if on_gpu else psutil.virtual_memory().available
-        return bool(table_bytes(self._dataset.manifest.words, settings.dim) < free / 2)
+        needed = rank_bytes(self._dataset.manifest.words, settings.dim, settings.table, 1)
+        return bool(needed < free / 2)
 
     def _time(self, settings: Settings, graph: Graph) -> float:
         settings = settings.replace({"method": "kge" if graph == "kg" else "syg"})
@@ -131,8 +138,11 @@ class _Pace:
             return (time.monotonic() - began) / examples
 
 
-def _kind(settings: Settings, graph: Graph) -> tuple[str, Graph, str]:
-    return settings.architecture, graph, settings.of(graph).sampler
+def _kind(settings: Settings, graph: Graph) -> _Kind:
+    own = settings.of(graph)
+    # Dense Adam's cost is per step, however few examples that has.
+    step = (settings.dim, own.batch_size) if settings.table == "zero" else None
+    return settings.architecture, graph, own.sampler, step
 
 
 def _work(settings: Settings, own: GraphSettings) -> int:

@@ -2,19 +2,23 @@
 
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import Field
 
+from mugdist.config.objectives import MEN, OBJECTIVES, PLANE, Objective
 from mugdist.config.settings import Composition
 from mugdist.config.space import Point
 from mugdist.config.sweep import Search, SweepDefinition
+from mugdist.data.dataset import DatasetManifest
 from mugdist.storage import Manifest, Record
 
 State = Literal["running", "paused", "finished", "stopped_early", "diverged", "failed"]
 
 # A resume repeats the others.
 SETTLED: tuple[State, ...] = ("finished", "stopped_early", "diverged")
+
+_POINTS_OF_A_CURVE = 40
 
 
 class SweepManifest(Manifest):
@@ -24,18 +28,34 @@ class SweepManifest(Manifest):
     definition: SweepDefinition
     dataset_fingerprint: str
     plane_fingerprint: str
+    rating_fingerprints: dict[str, str] = {}  # of the similarity sets, by file name
+    dataset: DatasetManifest | None = None
 
 
 class Evaluation(Record):
-    milestone: int  # of `milestones` equal shares of the knowledge steps
+    milestone: int  # of `milestones` equal shares of the knowledge steps, or else of all
     step: int
-    # Laid out like the JSON of `evaluate`. Only PLANE's validation figures steer any choice; the
-    # test splits and graph completion are measured once, at the last milestone.
+    # Laid out like the JSON of `evaluate`. Only validation figures steer any choice; the others are
+    # measured once, at the last milestone.
     scores: dict[str, Any]
 
     def plane(self, part: str) -> dict[Composition, Any]:
-        figures: dict[Composition, Any] = self.scores["plane"].get(part, {})
+        figures: dict[Composition, Any] = self.scores.get("plane", {}).get(part, {})
         return figures
+
+    def figure(self, key: str) -> float | None:
+        """By its dotted key, if it was measured."""
+        found: Any = self.scores
+        for name in key.split("."):
+            found = (found or {}).get(name)
+        return None if found is None else float(found)
+
+    def on(self, objective: Objective) -> dict[Composition, float]:
+        """Only PLANE's differ by composition."""
+        if objective == PLANE:
+            return self.accuracies
+        score = self.figure(objective.template)
+        return {} if score is None else {"add": score}
 
     @property
     def accuracies(self) -> dict[Composition, float]:
@@ -43,8 +63,35 @@ class Evaluation(Record):
 
     @property
     def validation_mrr(self) -> float | None:
-        mrr: float | None = self.scores.get("completion", {}).get("validation", {}).get("mrr")
-        return mrr
+        return self.figure(OBJECTIVES["mrr"].template)
+
+    @property
+    def beside_plane(self) -> dict[str, float]:
+        """The other validation figures to show, where they were measured."""
+        figures = {"MRR": self.validation_mrr, "MEN": self.figure(MEN.template)}
+        return {name: value for name, value in figures.items() if value is not None}
+
+
+class Stretch(NamedTuple):
+    """A point of a trial's learning curve."""
+
+    step: int  # its last
+    loss: float  # summed
+    examples: int
+
+
+class Place(NamedTuple):
+    """Which trial of a sweep."""
+
+    search: str
+    number: int
+    repeat: int = 0  # from 1, a rerun under that many seeds later
+
+    @property
+    def name(self) -> str:
+        return trial_name(self.search, self.number) + (
+            f"-rerun{self.repeat}" if self.repeat else ""
+        )
 
 
 class TrialRecord(Manifest):
@@ -54,6 +101,7 @@ class TrialRecord(Manifest):
 
     search: str
     number: int
+    repeat: int = 0
     point: Point
     state: State = "running"
     updated: datetime = Field(default_factory=lambda: datetime.now(UTC))
@@ -64,10 +112,16 @@ class TrialRecord(Manifest):
     loss: float | None = None  # per example, over the latest steps
     evaluations: list[Evaluation] = []
     error: str | None = None
+    curve: list[Stretch] = []
+    platform: dict[str, str] = {}  # the device, back end and libraries of its latest steps
+
+    @property
+    def place(self) -> Place:
+        return Place(self.search, self.number, self.repeat)
 
     @property
     def name(self) -> str:
-        return trial_name(self.search, self.number)
+        return self.place.name
 
     @property
     def progress(self) -> float:
@@ -75,6 +129,18 @@ class TrialRecord(Manifest):
 
     def changed(self, **changes: Any) -> Self:
         return self.model_copy(update={"updated": datetime.now(UTC), **changes})
+
+    def curve_with(self, news: Stretch, first_step: int) -> list[Stretch]:
+        """`news` follows `first_step`. Whatever came later is from an attempt that was lost."""
+
+        def share(stretch: Stretch) -> int:
+            return (stretch.step - 1) * _POINTS_OF_A_CURVE // (self.total_steps or 1)
+
+        curve = [stretch for stretch in self.curve if stretch.step <= first_step]
+        if curve and share(curve[-1]) == share(news):
+            last = curve.pop()
+            news = Stretch(news.step, last.loss + news.loss, last.examples + news.examples)
+        return [*curve, news]
 
 
 def trial_name(search: str, number: int) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from mugdist.evaluate.benchmarks import Part, Splits
+from mugdist.evaluate.benchmarks import Benchmarks, Part, Splits
 from mugdist.sweep.agent import STOP
 from mugdist.sweep.ray_setup import SCRATCH_VARIABLE
 
@@ -30,6 +30,7 @@ class Job:
     scratch: Path  # the driver's node's
     on_one_node: bool = False  # whether all ranks of a trial must share a node
     trials_per_gpu: int = 1
+    ratings: Benchmarks | None = None  # the similarity sets, of words and of phrases
 
     @property
     def local_scratch(self) -> Path:

@@ -2,10 +2,10 @@
 
 import logging
 
-from mugdist.config.space import describe_point
+from mugdist.config.space import Point, describe_point
 from mugdist.storage import remove_folder, remove_leftovers
-from mugdist.sweep.folder import SETTLED, SweepFolder, TrialRecord, trial_name
-from mugdist.sweep.results import contenders, leader
+from mugdist.sweep.folder import SETTLED, Place, SweepFolder, TrialRecord
+from mugdist.sweep.results import all_fields, leader, plan
 from mugdist.sweep.search import is_out_of_the_running, propose
 from mugdist.train.checkpoint import CheckpointStore
 
@@ -18,16 +18,18 @@ class Ledger:
     def __init__(self, folder: SweepFolder) -> None:
         self.folder = folder
         self._trials = {trial.name: trial for trial in folder.read_trials()}
-        # By number first, so that every search has a result early.
-        planned = [
-            (search, number)
-            for number in range(folder.definition.trials_per_search)
-            for search in folder.searches
-        ]
-        self._planned = len(planned)
-        self._queue = [place for place in planned if not self._is_settled(trial_name(*place))]
-        self._ended = self._planned - len(self._queue)
-        self._queue.reverse()
+        self._planned: set[Place] = set()
+        self._queue: list[Place] = []
+        self._ended = 0
+        self.extend_plan()
+
+    def extend_plan(self) -> None:
+        """While no trial runs: queue the reruns, if the searches have now settled."""
+        new = [p for p in plan(self.folder, list(self._trials.values())) if p not in self._planned]
+        waiting = [place for place in new if not self._is_settled(place.name)]
+        self._planned.update(new)
+        self._ended += len(new) - len(waiting)
+        self._queue[:0] = reversed(waiting)
 
     @property
     def remaining(self) -> int:
@@ -36,7 +38,7 @@ class Ledger:
     @property
     def is_complete(self) -> bool:
         """Whether every trial has ended, though some may have failed."""
-        return self._ended == self._planned
+        return self._ended == len(self._planned)
 
     def tidy(self) -> None:
         """While no trial runs: finish what ended workers or a killed driver left undone."""
@@ -49,28 +51,29 @@ class Ledger:
         self._prune()
 
     def start_next(self) -> TrialRecord:
-        search, number = self._queue.pop()
-        trial = self._trials.get(trial_name(search, number))
+        place = self._queue.pop()
+        trial = self._trials.get(place.name)
         if trial is None:
-            point = propose(self.folder.definition, number, self._others(search, number))
-            trial = TrialRecord(search=search, number=number, point=point)
+            trial = TrialRecord(**place._asdict(), point=self._point_of(place))
         self._store(trial := trial.changed(state="running", error=None))
         return trial
 
     def report(self, trial: TrialRecord) -> bool:
         """Record a trial's news. Returns whether it goes on."""
         is_at_milestone = bool(trial.evaluations) and trial.evaluations[-1].step == trial.step
+        objective = self.folder.definition.objective_of(self.folder.searches[trial.search])
         if (
             self.folder.definition.early_stopping
             and trial.state == "running"
             and is_at_milestone
-            and is_out_of_the_running(trial, self._others(trial.search, trial.number))
+            and not trial.repeat
+            and is_out_of_the_running(trial, self._others(trial.place), objective)
         ):
             trial = trial.changed(state="stopped_early")
         self._store(trial)
         if trial.state != "running":
             self._ended += trial.state != "paused"
-            _log.info("[%d/%d] %s", self._ended, self._planned, _describe(trial))
+            _log.info("[%d/%d] %s", self._ended, len(self._planned), _describe(trial))
             self._prune()
         return trial.state == "running"
 
@@ -87,12 +90,19 @@ class Ledger:
     def _is_settled(self, name: str) -> bool:
         return name in self._trials and self._trials[name].state in SETTLED
 
-    def _others(self, search: str, number: int) -> list[TrialRecord]:
-        return [t for t in self._trials.values() if t.search == search and t.number != number]
+    def _point_of(self, place: Place) -> Point:
+        if place.repeat:
+            return self._trials[place._replace(repeat=0).name].point
+        search = self.folder.searches[place.search]
+        return propose(self.folder.definition, place.number, self._others(place), search)
+
+    def _others(self, place: Place) -> list[TrialRecord]:
+        searched = (t for t in self._trials.values() if t.search == place.search and not t.repeat)
+        return [trial for trial in searched if trial.number != place.number]
 
     def _prune(self) -> None:
         """Keep each leader's last checkpoint. A trial that is overtaken can never lead again."""
-        fields = contenders(self.folder, self._trials.values()).values()
+        fields = all_fields(self.folder, list(self._trials.values())).values()
         leaders = {leader(field).trial.name for field in fields if field}
         for name in filter(self._is_settled, self._trials):
             checkpoints = self.folder.checkpoints_folder(name)
@@ -110,6 +120,5 @@ def _describe(trial: TrialRecord) -> str:
         return f"{text} at step {trial.step:,}"
     latest = trial.evaluations[-1]
     scores = [f"{name} {100 * accuracy:.1f}" for name, accuracy in latest.accuracies.items()]
-    if latest.validation_mrr is not None:
-        scores.append(f"MRR {latest.validation_mrr:.3f}")
-    return f"{text}, {', '.join(scores)}"
+    scores += [f"{name} {value:.3f}" for name, value in latest.beside_plane.items()]
+    return ", ".join([text, *scores])

@@ -9,10 +9,12 @@ import torch
 
 from mugdist.cluster.machine import Machine
 from mugdist.cluster.slurm import Node
+from mugdist.config.settings import Table
 from mugdist.config.sweep import SweepDefinition
 from mugdist.errors import MugdistError
 from mugdist.kernels.interface import ACCUMULATORS
 from mugdist.model.geometry import BIASES
+from mugdist.parallel.dense import MOMENTS
 from mugdist.parallel.devices import choose_device, choose_threads, usable_cores
 from mugdist.parallel.gpus import Gpus, probe_here, require_usable
 from mugdist.sweep.job import Resources
@@ -90,9 +92,16 @@ def trials_on_each_gpu(layout: Layout) -> int:
     return sharers
 
 
-def table_bytes(words: int, dim: int) -> int:
-    """With the optimiser's state, as in memory and in a checkpoint."""
-    return 4 * words * (dim + BIASES + ACCUMULATORS)
+def table_bytes(words: int, dim: int, table: Table = "sharded") -> int:
+    """With the optimiser's state, as in a checkpoint."""
+    state = len(MOMENTS) * (dim + BIASES) if table == "zero" else ACCUMULATORS
+    return 4 * words * (dim + BIASES + state)
+
+
+def rank_bytes(words: int, dim: int, table: Table, ranks: int) -> float:
+    """What one rank holds. Under ZeRO, that includes all rows and their gradient during a step."""
+    whole = 2 * 4 * words * (dim + BIASES) if table == "zero" else 0
+    return whole + table_bytes(words, dim, table) / ranks
 
 
 def divide(machine: Machine, definition: SweepDefinition, words: int, trials: int) -> Resources:
@@ -108,12 +117,13 @@ def lay_out(
     Idle cores become threads instead, which exchange nothing.
     """
     settings, dims = definition.settings, definition.space.get("dim")
-    table = table_bytes(words, max(map(int, dims)) if isinstance(dims, list) else settings.dim)
+    listed = dims if isinstance(dims, list) else [settings.dim]
+    dim = max(map(int, [*listed, *(pin.get("dim", 0) for pin in definition.pinned.values())]))
     on_gpus = any(machine.gpus for machine in machines)
     least_threads = settings.threads or 1
 
     def seats(ranks: int, needs: _Needs, threads: int = least_threads) -> list[int]:
-        share = table / ranks
+        share = rank_bytes(words, dim, settings.table, ranks)
         # Ray gives all trials one fraction, and NCCL wants a GPU for each rank.
         per_gpu = min((_sharers(m, share) for m in machines if m.gpus and ranks == 1), default=1)
         return [
@@ -131,6 +141,7 @@ def lay_out(
     )
     fits = ((n, needs) for needs in (_COMFORTABLE, _BARE) for n in choices if room(n, needs))
     if (fit := next(fits, None)) is None:
+        table = rank_bytes(words, dim, settings.table, 1)
         raise _too_large(machines, definition.ranks or 1, least_threads, table)
     ranks, needs = fit
     if on_gpus and not definition.ranks:
@@ -179,7 +190,7 @@ def _seats(machine: Machine, threads: int, shard: float, needs: _Needs, per_gpu:
     return seats if room <= machine.memory else 0
 
 
-def _too_large(machines: Sequence[Machine], ranks: int, threads: int, table: int) -> MugdistError:
+def _too_large(machines: Sequence[Machine], ranks: int, threads: int, table: float) -> MugdistError:
     gpus, cores = sum(m.gpus for m in machines), sum(m.cores for m in machines)
     is_job = bool(machines[0].name)
     if sum(seats_for(m, threads) for m in machines if m.gpus or not gpus) < ranks:

@@ -1,12 +1,14 @@
 """Who leads a sweep, and what may be claimed for it."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, get_args
 
-from mugdist.config.settings import Composition
+from mugdist.config.objectives import PLANE, Objective
+from mugdist.config.settings import COMPOSITIONS, Composition
 from mugdist.evaluate.summary import mean_and_error
-from mugdist.sweep.folder import SETTLED, State, SweepFolder, TrialRecord
+from mugdist.sweep.folder import SETTLED, Place, State, SweepFolder, TrialRecord
 
 
 class Contender(NamedTuple):
@@ -14,6 +16,7 @@ class Contender(NamedTuple):
 
     trial: TrialRecord
     composition: Composition
+    objective: Objective = PLANE
 
     @property
     def configuration(self) -> str:
@@ -23,81 +26,184 @@ class Contender(NamedTuple):
     def accuracy(self) -> float:
         return self.trial.evaluations[-1].accuracies[self.composition]
 
+    @property
+    def score(self) -> float | None:
+        """On the objective. A baseline has none if the benchmarks lack MEN."""
+        return self.figure(self.objective.key(self.composition))
+
+    def figure(self, key: str) -> float | None:
+        return self.trial.evaluations[-1].figure(key)
+
     def plane(self, part: str) -> dict[str, Any]:
         figures: dict[str, Any] = self.trial.evaluations[-1].plane(part).get(self.composition, {})
         return figures
 
 
-def contenders(folder: SweepFolder, trials: Iterable[TrialRecord]) -> dict[str, list[Contender]]:
-    """For every configuration of the sweep, perhaps none."""
-    finished = [trial for trial in trials if trial.state == "finished"]
-    return {
-        f"{name}-{composition}": [Contender(t, composition) for t in finished if t.search == name]
-        for name, search in folder.searches.items()
-        for composition in search.compositions
-    }
+Fields = dict[str, list[Contender]]  # by configuration; a field may be empty
+
+
+def contenders(folder: SweepFolder, trials: Iterable[TrialRecord]) -> Fields:
+    """For every configuration that can win."""
+    return _fields(folder, trials, of_baselines=False)
+
+
+def baselines(folder: SweepFolder, trials: Iterable[TrialRecord]) -> Fields:
+    return _fields(folder, trials, of_baselines=True)
+
+
+def all_fields(folder: SweepFolder, trials: Sequence[TrialRecord]) -> Fields:
+    return contenders(folder, trials) | baselines(folder, trials)
+
+
+def everyone(fields: Fields) -> list[Contender]:
+    return [contender for field in fields.values() for contender in field]
 
 
 def leader(field: Iterable[Contender], split: str | None = None) -> Contender:
-    """By mean validation accuracy, or on one validation split.
+    """By the objective. Wherever PLANE has a say, `split` confines it to one validation split.
 
     A tie goes to the lower trial number, so the order of finishing does not matter.
     """
 
-    def order(c: Contender) -> tuple[float, int, str]:
-        accuracy = c.accuracy if split is None else c.plane("validation")["splits"][split]
-        return -accuracy, c.trial.number, c.configuration
+    def order(c: Contender) -> tuple[Any, ...]:
+        figures = c.plane("validation")
+        accuracy = figures["splits"][split] if split and figures else figures.get("accuracy", 0)
+        if c.objective == PLANE:
+            return -accuracy, c.trial.number, c.configuration
+        # A trial scores the same under every composition, so PLANE chooses among those.
+        score = -math.inf if c.score is None else c.score
+        return -score, c.trial.number, c.trial.search, -accuracy, COMPOSITIONS.index(c.composition)
 
     return min(field, key=order)
 
 
+def chosen_per_split(field: Sequence[Contender]) -> dict[str, Contender]:
+    """For each test split, the contender that its own validation split chooses."""
+    if not field or not all(c.plane("test") and c.plane("validation") for c in field):
+        return {}
+    return {split: leader(field, split) for split in field[0].plane("validation")["splits"]}
+
+
 def per_split_figure(field: Sequence[Contender]) -> dict[str, Any] | None:
     """Test split i under the contender chosen on validation split i alone."""
-    if not field[0].plane("test"):
-        return None
-    splits: dict[str, dict[str, Any]] = {}
-    for split in field[0].plane("validation")["splits"]:
-        chosen = leader(field, split)
-        splits[split] = {
-            "configuration": chosen.configuration,
-            "trial": chosen.trial.name,
-            "accuracy": chosen.plane("test")["splits"][split],
+    return figure_of(chosen_per_split(field))
+
+
+def figure_of(chosen: dict[str, Contender]) -> dict[str, Any] | None:
+    splits: dict[str, dict[str, Any]] = {
+        split: {
+            "configuration": contender.configuration,
+            "trial": contender.trial.name,
+            "accuracy": contender.plane("test")["splits"][split],
         }
+        for split, contender in chosen.items()
+    }
+    if not splits:
+        return None
     accuracy, error = mean_and_error(entry["accuracy"] for entry in splits.values())
     return {"accuracy": accuracy, "standard_error": error, "splits": splits}
 
 
+def by_seed(
+    field: Sequence[Contender], trials: Iterable[TrialRecord]
+) -> list[tuple[Contender, dict[str, Contender]]]:
+    """The leader and each split's choice, then the same under each seed that reran the leader.
+
+    The choices are empty where any of them was not rerun.
+    """
+    finished = {trial.place: trial for trial in trials if trial.state == "finished"}
+    chosen = [leader(field), *(per_split := chosen_per_split(field)).values()]
+    found = []
+    for repeat in sorted({place.repeat for place in finished}):
+        places = ((c, c.trial.place._replace(repeat=repeat)) for c in chosen)
+        best, *each = (c._replace(trial=finished[p]) if p in finished else None for c, p in places)
+        if best:
+            again = {split: c for split, c in zip(per_split, each, strict=True) if c}
+            found.append((best, again if all(each) else {}))
+    return found
+
+
+def plan(folder: SweepFolder, trials: Sequence[TrialRecord]) -> list[Place]:
+    """The trials that are wanted, in order. Reruns follow once every search has settled."""
+    definition = folder.definition
+    counts = {name: definition.trials_of(search) for name, search in folder.searches.items()}
+    # By number first, so that every search has a result early.
+    places = [
+        Place(search, number)
+        for number in range(max(counts.values()))
+        for search, count in counts.items()
+        if number < count
+    ]
+    settled = {trial.place for trial in trials if trial.state in SETTLED}
+    if definition.seeds == 1 or not settled.issuperset(places):
+        return places
+    field = everyone(contenders(folder, trials))
+    chosen = [leader(field), *chosen_per_split(field).values()] if field else []
+    if definition.rerun == "leaders":
+        chosen += [leader(each) for each in all_fields(folder, trials).values() if each]
+    return places + [
+        place._replace(repeat=repeat)
+        for place in dict.fromkeys(contender.trial.place for contender in chosen)
+        for repeat in range(1, definition.seeds)
+    ]
+
+
 def summarise(folder: SweepFolder) -> dict[str, Any]:
     """The JSON of `status`, described in docs/sweeps.md."""
-    trials = folder.read_trials()
-    fields = contenders(folder, trials)
-    everyone = [contender for field in fields.values() for contender in field]
-    wanted = folder.definition.trials_per_search
-    planned = [trial for trial in trials if trial.number < wanted]
-    pending = wanted * len(folder.searches) - len(planned)
-    states = Counter(trial.state for trial in trials)
+    return summarise_trials(folder, folder.read_trials())
+
+
+def summarise_trials(folder: SweepFolder, trials: Sequence[TrialRecord]) -> dict[str, Any]:
+    fields, known = contenders(folder, trials), {trial.place: trial.state for trial in trials}
+    planned = [known.get(place, "pending") for place in plan(folder, trials)]
+    states = Counter(known.values())
     return {
-        "finished": not pending and all(trial.state in SETTLED for trial in planned),
-        "counts": {state: states[state] for state in get_args(State)} | {"pending": pending},
+        "finished": all(state in SETTLED for state in planned),
+        "counts": {state: states[state] for state in get_args(State)}
+        | {"pending": planned.count("pending")},
+        "objective": folder.definition.objective,
         "leak_free": not folder.definition.adapts_to_plane,
-        "winner": _standing(everyone),
-        "configurations": {name: _standing(field) for name, field in fields.items()},
+        "winner": _standing(everyone(fields), trials),
+        "configurations": {name: _standing(field, trials) for name, field in fields.items()},
+        "baselines": {
+            name: _standing(field, trials) for name, field in baselines(folder, trials).items()
+        },
         "trials": {
             trial.name: trial.model_dump(mode="json", exclude={"files"}) for trial in trials
         },
     }
 
 
-def _standing(field: Sequence[Contender]) -> dict[str, Any] | None:
+def _fields(folder: SweepFolder, trials: Iterable[TrialRecord], of_baselines: bool) -> Fields:
+    definition = folder.definition
+    searches = {
+        n: s for n, s in folder.searches.items() if definition.is_baseline(s) == of_baselines
+    }
+    fields: Fields = {name: [] for search in searches.values() for name in search.configurations}
+    for trial in trials:
+        # A rerun would otherwise win by the luck of its seed.
+        if trial.state == "finished" and not trial.repeat and trial.search in searches:
+            search = searches[trial.search]
+            for name, composition in definition.served_by(search, trial.number).items():
+                fields[name].append(Contender(trial, composition, definition.objective_of(search)))
+    return fields
+
+
+def _standing(field: Sequence[Contender], trials: Sequence[TrialRecord]) -> dict[str, Any] | None:
     if not field:
         return None
-    best = leader(field)
+    (best, per_split), *reruns = by_seed(field, trials)
     return {
         "configuration": best.configuration,
         "trial": best.trial.name,
         "point": best.trial.point,
-        "validation_accuracy": best.accuracy,
-        "validation_coverage": best.plane("validation")["coverage"],
+        "score": best.score,
+        "validation_accuracy": best.plane("validation").get("accuracy"),
+        "validation_coverage": best.plane("validation").get("coverage"),
         "validation_mrr": best.trial.evaluations[-1].validation_mrr,
-        "per_split_test": per_split_figure(field),
+        "per_split_test": figure_of(per_split),
+        "reruns": [
+            {"trial": again.trial.name, "score": again.score, "per_split_test": figure_of(chosen)}
+            for again, chosen in reruns
+        ],
     }

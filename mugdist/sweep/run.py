@@ -1,8 +1,6 @@
 """`sweep`: check everything, create or reopen the folder, and run what remains."""
 
 import contextlib
-import hashlib
-import json
 import logging
 import socket
 from collections.abc import Iterator, Sequence
@@ -13,18 +11,21 @@ from pathlib import Path
 from mugdist.cluster.machine import Machine
 from mugdist.cluster.slurm import Allocation
 from mugdist.config.defaults import as_begun, for_device
-from mugdist.config.settings import describe_changes
 from mugdist.config.sweep import SweepDefinition
 from mugdist.data.dataset import Dataset
-from mugdist.errors import MugdistError, quoted
-from mugdist.evaluate.benchmarks import Part, Splits, describe_unpaired, read_plane
+from mugdist.errors import MugdistError
+from mugdist.evaluate.benchmarks import Benchmarks
 from mugdist.lock import Lock
-from mugdist.model.model import ADJECTIVE_MODIFIER, HYPERNYM
 from mugdist.parallel.signals import stopping_gently
-from mugdist.storage import staged_folder
+from mugdist.storage import replace_file, staged_folder
 from mugdist.sweep.access import Dashboard
 from mugdist.sweep.activity import JobRecord
+from mugdist.sweep.evidence import PLANE_FILE, encode_plane
 from mugdist.sweep.folder import SweepFolder, SweepManifest
+from mugdist.sweep.inputs import check_inputs as check_inputs
+from mugdist.sweep.inputs import manifest_of, read_sets, warn_of_unchosen_baselines
+from mugdist.sweep.inputs import read_paired_splits as read_paired_splits
+from mugdist.sweep.inputs import require_resumable as require_resumable
 from mugdist.sweep.job import Job, Resources
 from mugdist.sweep.ledger import Ledger
 from mugdist.sweep.oversight import Oversight
@@ -51,7 +52,7 @@ class Venue:
 def sweep(
     definition: SweepDefinition,
     dataset_folder: Path,
-    benchmarks: Path,
+    benchmarks: Path | None,
     out: Path,
     venue: Venue | None = None,
 ) -> SweepFolder:
@@ -61,18 +62,20 @@ def sweep(
     venue = replace(venue, machines=venue.machines or [survey(definition)])
     on_gpus = any(machine.gpus for machine in venue.machines)
     definition = with_venue_defaults(definition, dataset, out, on_gpus)
-    wanted, plane = check_inputs(definition, dataset, benchmarks)
+    sets = read_sets(definition, benchmarks)
+    wanted = manifest_of(definition, dataset, sets)
     dataset.verify()
     words = dataset.manifest.words
     lay_out(venue.machines, definition, words, trials=1)  # refuse before writing
-    with _opened(out, wanted, dataset) as folder:
+    with _opened(out, wanted, dataset, sets) as folder:
         ledger = Ledger(folder)
         ledger.tidy()
         if ledger.remaining:
             layout = lay_out(venue.machines, definition, words, ledger.remaining)
+            warn_of_unchosen_baselines(definition, sets)
             _announce(ledger, layout.resources, venue)
             with _recorded(out, layout.resources, venue):
-                _run(ledger, dataset, plane, layout, venue)
+                _run(ledger, dataset, sets, layout, venue)
     return folder
 
 
@@ -89,23 +92,7 @@ def with_venue_defaults(
     return definition.model_copy(update={"settings": settings})
 
 
-def check_inputs(
-    definition: SweepDefinition, dataset: Dataset, benchmarks: Path
-) -> tuple[SweepManifest, dict[Part, Splits]]:
-    """The manifest of the sweep that they make, and PLANE."""
-    _require_relations(dataset, definition)
-    plane = read_paired_splits(benchmarks)
-    manifest = SweepManifest(
-        definition=definition,
-        dataset_fingerprint=dataset.manifest.fingerprint,
-        plane_fingerprint=hashlib.sha256(json.dumps(plane).encode()).hexdigest(),
-    )
-    return manifest, plane
-
-
-def _run(
-    ledger: Ledger, dataset: Dataset, plane: dict[Part, Splits], layout: Layout, venue: Venue
-) -> None:
+def _run(ledger: Ledger, dataset: Dataset, sets: Benchmarks, layout: Layout, venue: Venue) -> None:
     out, dashboard = ledger.folder.path.resolve(), venue.dashboard
     resources, machines, on_one_node = layout
     cluster = RayCluster(
@@ -124,14 +111,17 @@ def _run(
         from mugdist.sweep.board import Board  # these import Ray
         from mugdist.sweep.tuning import run_trials
 
-        sharers = trials_on_each_gpu(layout)
         job = Job(
-            out, dataset.folder.resolve(), plane, resources, cluster.scratch, on_one_node, sharers
+            *(out, dataset.folder.resolve(), sets.plane, resources, cluster.scratch, on_one_node),
+            trials_per_gpu=trials_on_each_gpu(layout),
+            ratings=replace(sets, plane={}),
         )
         board = Board(ledger.folder.searches, logs_of(cluster.scratch)) if dashboard else None
         oversight = Oversight(ledger, job, cluster, board)
-        run_trials(ledger, job, oversight)
-        oversight.look_around(is_any_running=False)
+        while ledger.remaining:  # the searches, then the reruns of what they chose
+            run_trials(ledger, job, oversight)
+            ledger.extend_plan()
+            oversight.look_around(is_any_running=False)
 
 
 def _announce(ledger: Ledger, resources: Resources, venue: Venue) -> None:
@@ -179,36 +169,14 @@ def _recorded(out: Path, resources: Resources, venue: Venue) -> Iterator[None]:
             record.model_copy(update={"outcome": outcome}).write(out)
 
 
-def _require_relations(dataset: Dataset, definition: SweepDefinition) -> None:
-    needed = {HYPERNYM: "PLANE"}
-    for search in definition.searches():
-        dataset.require_graphs(search.method)
-        if search.compositions != ("add",):
-            needed[ADJECTIVE_MODIFIER] = "every composition but add"
-    for (graph, name), user in needed.items():
-        if name not in (present := dataset.vocabulary.relations[graph]):
-            raise MugdistError(
-                f"{dataset.folder}: {user} needs the relation {name}, but the {graph} relations "
-                f"are {quoted(', '.join(present), 200)}"
-            )
-
-
-def read_paired_splits(benchmarks: Path) -> dict[Part, Splits]:
-    plane = read_plane(benchmarks)
-    if "validation" not in plane:
-        raise MugdistError(f"{benchmarks}: a sweep needs PLANE's splits in plane/validation/")
-    if unpaired := describe_unpaired(plane):
-        raise MugdistError(f"{benchmarks}: {unpaired}")
-    return plane
-
-
 @contextlib.contextmanager
-def _opened(out: Path, wanted: SweepManifest, dataset: Dataset) -> Iterator[SweepFolder]:
-    """Created or checked, and locked."""
+def _opened(
+    out: Path, wanted: SweepManifest, dataset: Dataset, sets: Benchmarks
+) -> Iterator[SweepFolder]:
+    """Created or checked, and locked. With the vocabulary and PLANE, it needs no other folder."""
     try:
         if not SweepManifest.path(out).exists():
             with staged_folder(out) as staging:
-                # With its own vocabulary, `best` needs nothing but this folder.
                 files = dataset.vocabulary.write(staging)
                 wanted.model_copy(update={"files": files}).write(staging)
     except (MugdistError, OSError):
@@ -217,24 +185,10 @@ def _opened(out: Path, wanted: SweepManifest, dataset: Dataset) -> Iterator[Swee
     with Lock(out).held():
         stored = require_resumable(out, wanted)
         warn_of_other_version(out, stored)
-        if stored.definition != wanted.definition:
-            stored.model_copy(update={"definition": wanted.definition}).write(out)
+        files = stored.files
+        if PLANE_FILE not in files or not (out / PLANE_FILE).exists():
+            files = files | replace_file(out / PLANE_FILE, encode_plane(sets.plane))
+        kept = {"files": files, "mugdist_version": stored.mugdist_version}
+        if (current := wanted.model_copy(update=kept)).model_dump() != stored.model_dump():
+            current.write(out)
         yield SweepFolder(out)
-
-
-def require_resumable(out: Path, wanted: SweepManifest) -> SweepManifest:
-    stored = SweepManifest.read(out)
-    changes = describe_changes(
-        stored.definition.affecting_results(), wanted.definition.affecting_results()
-    )
-    for differs, what in (
-        (stored.dataset_fingerprint != wanted.dataset_fingerprint, "another dataset"),
-        (stored.plane_fingerprint != wanted.plane_fingerprint, "other PLANE splits"),
-        (bool(changes), f"other settings: {changes}"),
-    ):
-        if differs:
-            raise MugdistError(
-                f"{out}: cannot resume with {what}; repeat the first command, or choose "
-                "another --out"
-            )
-    return stored

@@ -1,43 +1,85 @@
 """Scoring a trial on its sharded table. Only the rows that a benchmark names ever travel."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
+from mugdist.config.objectives import PLANE, Objective
 from mugdist.config.settings import Composition
 from mugdist.data.dataset import Dataset
 from mugdist.evaluate import completion
-from mugdist.evaluate.benchmarks import Part, Splits
-from mugdist.evaluate.plane import evaluate_compositions
-from mugdist.model.model import Model
+from mugdist.evaluate.benchmarks import Benchmarks, Part, Splits
+from mugdist.evaluate.judge import Judge, Scores
+from mugdist.evaluate.phrases import evaluate_phrases
+from mugdist.evaluate.plane import score_splits
+from mugdist.evaluate.similarity import evaluate_similarity
+from mugdist.jit import Ints
+from mugdist.model.model import Model, usable_compositions
+from mugdist.parallel.relations import VALUES
+from mugdist.train.learners import Snapshot
 from mugdist.train.trainer import Trainer
 
 
 class Scorer:
     """Its methods are collective, and serve any trial on one dataset."""
 
-    def __init__(self, dataset: Dataset, plane: dict[Part, Splits]) -> None:
+    def __init__(
+        self, dataset: Dataset, plane: dict[Part, Splits], ratings: Benchmarks | None = None
+    ) -> None:
         self._vocabulary = dataset.vocabulary
-        self._plane = plane
-        self._plane_ids = {part: self._word_ids(splits) for part, splits in plane.items()}
-        has_validation = "valid" in dataset.manifest.graphs["kg"].held_out
-        self._task = completion.load_task(dataset, "valid") if has_validation else None
+        self._judges = {part: Judge(splits) for part, splits in plane.items()}
+        self._ratings = ratings or Benchmarks({}, {})
+        items = (item for splits in plane.values() for split in splits.values() for item in split)
+        words = {word for item in items for word in item.premise + item.conclusion}
+        self._ids = self._ids_of(words | self._ratings.rated_words)
+        graph = dataset.manifest.graphs.get("kg")
+        self._tasks = {
+            part: completion.load_task(dataset, split)
+            for part, split in completion.HELD_OUT.items()
+            if graph and split in graph.held_out
+        }
 
-    def score(self, trainer: Trainer, compositions: Sequence[Composition]) -> dict[str, Any]:
-        """Through the code that `evaluate` runs on the saved model, so the two agree."""
-        is_final = trainer.step == trainer.schedule.total
-        scores: dict[str, Any] = {"plane": {}}
-        for part, splits in self._plane.items():
-            if is_final or part == "validation":
-                model = self._plane_model(trainer, part)
-                scores["plane"][part] = evaluate_compositions(model, splits, compositions)
-        if is_final and self._task:
-            scores["completion"] = {"validation": self._complete(trainer, self._task)}
-        return scores
+    def score(
+        self,
+        trainer: Trainer,
+        compositions: Sequence[Composition],
+        objective: Objective = PLANE,
+        keep_test_scores: Callable[[dict[Composition, Scores]], None] = lambda _: None,
+    ) -> dict[str, Any]:
+        """Through the code that `evaluate` runs on the saved model, so the two agree.
 
-    def _complete(self, trainer: Trainer, task: completion.Task) -> dict[str, Any]:
-        table, world = trainer.table, trainer.world
+        Before the last step, only validation figures: the cheap ones and the objective.
+        """
+        is_final, weights = trainer.step == trainer.schedule.total, trainer.snapshot()
+        model = self._model(trainer, weights)
+        usable = [
+            name for name in compositions if name in usable_compositions(model.relation_names)
+        ]
+        scores: dict[str, Any] = {"plane": {}, "completion": {}}
+        for part, judge in self._judges.items():
+            if usable and (is_final or part == "validation"):
+                scored = score_splits(model, judge.splits, usable)
+                scores["plane"][part] = {name: judge.figures(scored[name]) for name in usable}
+                if part == "test":
+                    keep_test_scores(scored)
+        for name, task in self._tasks.items():
+            is_wanted = is_final or (name == "validation" and objective.measure == "completion")
+            if is_wanted and "kg" in trainer.settings.graphs:
+                scores["completion"][name] = self._complete(trainer, weights, task)
+        similarity = evaluate_similarity(model, self._ratings.similarity)
+        scores["similarity"] = {
+            name: figures
+            for name, figures in similarity.items()
+            if is_final or name == "men_validation"
+        }
+        scores["phrases"] = evaluate_phrases(model, self._ratings.phrases) if is_final else {}
+        return {name: figures for name, figures in scores.items() if figures}
+
+    def _complete(
+        self, trainer: Trainer, weights: Snapshot, task: completion.Task
+    ) -> dict[str, Any]:
+        table, world = weights.table, trainer.world
         owned = table.sharding.ids()
         positions = np.flatnonzero(self._vocabulary.member["kg"][owned])
         candidates = completion.Candidates(
@@ -45,23 +87,21 @@ class Scorer:
         )
         # The knowledge graph's relations come first in a trainer's, under the dataset's ids.
         ranks = completion.rank_tails(
-            task, trainer.architecture, trainer.relations.values, table.lookup, candidates
+            task, trainer.architecture, weights.relations[VALUES], table.lookup, candidates
         )
         return completion.summarise(task, ranks)
 
-    def _plane_model(self, trainer: Trainer, part: Part) -> Model:
-        ids = self._plane_ids[part]
-        ids = ids[self._vocabulary.words_of(trainer.settings.graphs)[ids]]
+    def _model(self, trainer: Trainer, weights: Snapshot) -> Model:
+        """With just the words of the benchmarks."""
+        ids = self._ids[self._vocabulary.words_of(trainer.settings.graphs)[self._ids]]
         return Model(
             trainer.architecture,
             [self._vocabulary.words[index] for index in ids],
-            trainer.table.lookup(ids).cpu(),
+            weights.table.lookup(ids).cpu(),
             trainer.relation_names,
-            trainer.relations.values.cpu(),
+            weights.relations[VALUES].cpu(),
         )
 
-    def _word_ids(self, splits: Splits) -> np.ndarray:
-        items = (item for split in splits.values() for item in split)
-        words = {word for item in items for word in item.premise + item.conclusion}
+    def _ids_of(self, words: Iterable[str]) -> Ints:
         ids = self._vocabulary.ids
         return np.array(sorted(ids[word] for word in words if word in ids), np.int64)

@@ -16,20 +16,27 @@ from optuna.distributions import (
     IntDistribution,
 )
 
+from mugdist.config.objectives import PLANE, Objective
 from mugdist.config.space import MAX_GRID_POINTS, Dimension, Point, Value, grid_size
-from mugdist.config.sweep import SweepDefinition
+from mugdist.config.sweep import Search, SweepDefinition
 from mugdist.sweep.folder import SETTLED, TrialRecord
 
 _RANDOM_TRIALS_BEFORE_OPTUNA = 4
 _PEERS_BEFORE_STOPPING = 3
 
 
-def propose(definition: SweepDefinition, number: int, others: Sequence[TrialRecord]) -> Point:
-    """The point of trial `number`, given the other trials of its search."""
+def propose(
+    definition: SweepDefinition,
+    number: int,
+    others: Sequence[TrialRecord],
+    search: Search | None = None,
+) -> Point:
+    """The point of trial `number`, given the other trials of its search, by default the first."""
+    search = search or next(definition.searches())
     if definition.strategy != "optuna":
-        return _blind_point(definition, number)
+        return _pinned_point(definition, search, number)
     tried = [trial.point for trial in others]
-    point = _optuna_point(definition, number, others)
+    point = _optuna_point(definition, definition.objective_of(search), number, others)
     # In a space of lists Optuna repeats itself, and a repeated training teaches nothing.
     for fallback in range(definition.trials_per_search):
         if point not in tried:
@@ -38,19 +45,28 @@ def propose(definition: SweepDefinition, number: int, others: Sequence[TrialReco
     return point
 
 
-def blind_points(definition: SweepDefinition) -> list[Point]:
-    """Each search's points, by number. For Optuna, only a sample of what it might try."""
-    return [_blind_point(definition, number) for number in range(definition.trials_per_search)]
+def blind_points(definition: SweepDefinition, search: Search | None = None) -> list[Point]:
+    """A search's points, by number. For Optuna, only a sample of what it might try."""
+    search = search or next(definition.searches())
+    return [_pinned_point(definition, search, n) for n in range(definition.trials_of(search))]
 
 
-def is_out_of_the_running(trial: TrialRecord, others: Sequence[TrialRecord]) -> bool:
+def is_out_of_the_running(
+    trial: TrialRecord, others: Sequence[TrialRecord], objective: Objective = PLANE
+) -> bool:
     """Below the median of its peers, at the same share of training, for every composition."""
     latest = trial.evaluations[-1]
-    peers = [e for other in others for e in other.evaluations if e.milestone == latest.milestone]
-    return len(peers) >= _PEERS_BEFORE_STOPPING and all(
-        accuracy < median(peer.accuracies[composition] for peer in peers)
-        for composition, accuracy in latest.accuracies.items()
-    )
+    evaluations = (e for other in others for e in other.evaluations)
+    alike = (e.on(objective) for e in evaluations if e.milestone == latest.milestone)
+    peers, scores = list(filter(None, alike)), latest.on(objective)
+    if len(peers) < _PEERS_BEFORE_STOPPING or not scores:
+        return False
+    return all(score < median(peer[name] for peer in peers) for name, score in scores.items())
+
+
+def _pinned_point(definition: SweepDefinition, search: Search, number: int) -> Point:
+    pins = definition.pins(search)
+    return pins[number % len(pins)] | _blind_point(definition, number // len(pins))
 
 
 def _blind_point(definition: SweepDefinition, number: int) -> Point:
@@ -84,7 +100,9 @@ def _draw(dimension: Dimension, generator: np.random.Generator) -> Value:
     return min(max(int(value) if is_whole else value, low), dimension.high)
 
 
-def _optuna_point(definition: SweepDefinition, number: int, others: Sequence[TrialRecord]) -> Point:
+def _optuna_point(
+    definition: SweepDefinition, objective: Objective, number: int, others: Sequence[TrialRecord]
+) -> Point:
     distributions = {key: _distribution(values) for key, values in definition.space.items()}
     seed = np.random.SeedSequence([definition.settings.seed, number]).generate_state(1)[0]
     optuna.logging.set_verbosity(optuna.logging.WARNING)
@@ -94,8 +112,8 @@ def _optuna_point(definition: SweepDefinition, number: int, others: Sequence[Tri
     study = optuna.create_study(direction="maximize", sampler=sampler)
     for trial in others:
         if trial.state in SETTLED:
-            has_diverged = trial.state == "diverged"
-            value = 0.0 if has_diverged else max(trial.evaluations[-1].accuracies.values())
+            scores = {} if trial.state == "diverged" else trial.evaluations[-1].on(objective)
+            value = max(scores.values(), default=0.0)
             study.add_trial(
                 optuna.trial.create_trial(
                     params=trial.point, distributions=distributions, value=value

@@ -2,19 +2,26 @@
 
 import logging
 import math
+import platform
 import time
+from importlib import metadata
 
+from mugdist import __version__
+from mugdist.config.settings import Composition
 from mugdist.data.dataset import Dataset
-from mugdist.errors import DiskFullError, DivergedError
+from mugdist.errors import DiskFullError, DivergedError, disk_full, is_disk_full
+from mugdist.evaluate.judge import Scores
 from mugdist.parallel.launch import explaining_lack_of_memory
 from mugdist.parallel.world import Seat, join_world
-from mugdist.sweep.folder import Evaluation, SweepFolder, TrialRecord
+from mugdist.sweep.evidence import write_test_scores
+from mugdist.sweep.folder import Evaluation, Stretch, SweepFolder, TrialRecord
 from mugdist.sweep.job import Job, Notice
 from mugdist.sweep.scoring import Scorer
 from mugdist.train.checkpoint import CheckpointStore
 from mugdist.train.trainer import Trainer
 
 _SECONDS_BETWEEN_REPORTS = 30
+_LIBRARIES = ("torch", "deepspeed", "numba", "numpy", "ray")
 _log = logging.getLogger(__name__)
 
 
@@ -38,7 +45,13 @@ class Worker:
         self._world = join_world(seat)
         self._folder = SweepFolder(job.sweep)
         self._dataset = Dataset(job.dataset)
-        self._scorer = Scorer(self._dataset, job.plane)
+        self._scorer = Scorer(self._dataset, job.plane, job.ratings)
+        self._platform = {
+            "device": self._world.device_name,
+            "mugdist": __version__,
+            "Python": platform.python_version(),
+            **{name: metadata.version(name) for name in _LIBRARIES},
+        }
         self._trial: TrialRecord | None = None
         self._trainer: Trainer | None = None
         if seat.size > 1:
@@ -59,6 +72,7 @@ class Worker:
         with explaining_lack_of_memory(self._world):
             trainer = self._trainer = self._trainer or self._start(trial)
             trial = trial.changed(total_steps=trainer.schedule.total, ranks=self._world.size)
+            trial = trial.changed(platform=self._platform | {"back end": trainer.backend.name})
             try:
                 self._trial = self._advance(trial, trainer, time.monotonic() + seconds)
             except DivergedError as error:
@@ -77,14 +91,15 @@ class Worker:
         is_stopping = self._job.stop_file.exists
         for done in trainer.train(target, lambda: time.monotonic() > deadline or is_stopping()):
             seconds = trial.training_seconds + done.seconds
-            trial = trial.changed(training_seconds=seconds, loss=done.loss / done.examples)
+            news = Stretch(done.step, done.loss, done.examples)
+            curve = trial.curve_with(news, done.step - done.steps)
+            trial = trial.changed(
+                training_seconds=seconds, loss=done.loss / done.examples, curve=curve
+            )
         trial = trial.changed(step=trainer.step)
 
         if trainer.step == target:
-            scores = self._scorer.score(trainer, self._folder.searches[trial.search].compositions)
-            evaluation = Evaluation(milestone=milestones[target], step=target, scores=scores)
-            earlier = [old for old in trial.evaluations if old.step < target]
-            trial = trial.changed(evaluations=[*earlier, evaluation])
+            trial = self._scored(trial, trainer, milestones[target])
         if trainer.step == trainer.schedule.total:  # the trainer has saved these very weights
             return trial.changed(state="finished")
         if self._is_asked_to_stop():
@@ -92,13 +107,30 @@ class Worker:
             return trial.changed(state="paused")
         return trial
 
+    def _scored(self, trial: TrialRecord, trainer: Trainer, milestone: int) -> TrialRecord:
+        search, folder = self._folder.searches[trial.search], self._folder.trial_folder(trial.name)
+        files: dict[str, str] = {}
+
+        def keep(scores: dict[Composition, Scores]) -> None:
+            try:
+                files.update(self._world.leader(lambda: write_test_scores(folder, scores)))
+            except OSError as error:
+                raise disk_full(folder) if is_disk_full(error) else error from None
+
+        objective = self._folder.definition.objective_of(search)
+        scores = self._scorer.score(trainer, search.compositions, objective, keep)
+        evaluation = Evaluation(milestone=milestone, step=trainer.step, scores=scores)
+        earlier = [old for old in trial.evaluations if old.step < trainer.step]
+        return trial.changed(evaluations=[*earlier, evaluation], files=files)
+
     def _milestones(self, trainer: Trainer) -> dict[int, int]:
         """Step to milestone. By knowledge steps, as `static` learns `_hypernym` only late."""
         count, schedule = self._folder.definition.milestones, trainer.schedule
         milestones = {}
         for milestone in range(1, count + 1):
-            kg_steps = math.ceil(schedule.steps["kg"] * milestone / count)
-            milestones[trainer.pause_at(schedule.step_after_knowledge(kg_steps))] = milestone
+            step = math.ceil((schedule.steps["kg"] or schedule.total) * milestone / count)
+            step = schedule.step_after_knowledge(step) if schedule.steps["kg"] else step
+            milestones[trainer.pause_at(step)] = milestone
         return milestones
 
     def _is_asked_to_stop(self) -> bool:
@@ -112,7 +144,7 @@ class Worker:
 
     def _start(self, trial: TrialRecord) -> Trainer:
         search = self._folder.searches[trial.search]
-        settings = self._folder.definition.trial_settings(search, trial.point)
+        settings = self._folder.definition.trial_settings(search, trial.point, trial.repeat)
         checkpoints = CheckpointStore(self._folder.checkpoints_folder(trial.name))
         if resume := self._world.leader(checkpoints.newest):
             _log.info("resuming from step %s", f"{resume.manifest.step:,}")

@@ -1,0 +1,59 @@
+"""What a sweep keeps so that a report needs no other folder: PLANE, and each trial's answers."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+
+from mugdist.config.settings import Composition
+from mugdist.evaluate.benchmarks import Item, Part, Splits
+from mugdist.evaluate.judge import Scores
+from mugdist.storage import replace_file
+from mugdist.sweep.folder import SweepFolder, TrialRecord
+
+PLANE_FILE = "plane.json"
+
+_SCORES_FILE = "plane-test.safetensors"
+
+
+def encode_plane(plane: dict[Part, Splits]) -> bytes:
+    """Its checksum is a sweep's `plane_fingerprint`."""
+    return json.dumps(plane).encode()
+
+
+def read_kept_plane(folder: SweepFolder) -> dict[Part, Splits] | None:
+    """None for a sweep that no release since 0.3 has run."""
+    if PLANE_FILE not in folder.manifest.files:
+        return None
+    return {
+        part: {
+            int(number): [Item(tuple(first), tuple(second), *rest) for first, second, *rest in rows]
+            for number, rows in splits.items()
+        }
+        for part, splits in json.loads(folder.manifest.read_bytes(folder.path, PLANE_FILE)).items()
+    }
+
+
+def write_test_scores(trial_folder: Path, scores: dict[Composition, Scores]) -> dict[str, str]:
+    """Returns the entry for the trial's record."""
+    with np.errstate(over="ignore"):  # an infinity gives the same answer
+        arrays = {
+            f"{composition}.{number}": values.astype(np.float32)
+            for composition, splits in scores.items()
+            for number, values in splits.items()
+        }
+    return replace_file(trial_folder / _SCORES_FILE, safetensors.numpy.save(arrays))
+
+
+def read_test_scores(
+    folder: SweepFolder, trial: TrialRecord, composition: Composition
+) -> Scores | None:
+    if _SCORES_FILE not in trial.files:
+        return None
+    arrays = safetensors.numpy.load(trial.read_bytes(folder.trial_folder(trial.name), _SCORES_FILE))
+    return {
+        int(key.removeprefix(f"{composition}.")): values.astype(np.float64)
+        for key, values in arrays.items()
+        if key.startswith(f"{composition}.")
+    }
