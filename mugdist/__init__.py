@@ -4,4 +4,4 @@ The command line, its settings and the file formats are the stable interface. Th
 package are internal.
 """
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

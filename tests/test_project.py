@@ -14,8 +14,8 @@ from mugdist.config.sweep import SweepOptions
 
 FOUNDATION = "__version__ errors jit stopwatch hashing storage lock team"
 LAYERS = (
-    f"{FOUNDATION} cluster config data model kernels parallel evaluate train sweep bench demo "
-    "doctor batch cli __main__"
+    f"{FOUNDATION} cluster config data model kernels parallel evaluate train sweep report bench "
+    "demo doctor batch cli __main__"
 )
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 

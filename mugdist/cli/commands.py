@@ -27,7 +27,7 @@ _Sweep = Annotated[Path, Argument(metavar="SWEEP", help="A sweep's folder.")]
 def demo(
     folder: Annotated[Path, Argument(metavar="[DIR]", help="Where to work.")] = Path("runs/demo"),
 ) -> None:
-    """Run prepare, sweep, best and evaluate on a made-up language."""
+    """Run prepare, sweep, best, evaluate and report on a made-up language."""
     from mugdist.demo.workspace import SWEEP_FILE, open_workspace
     from mugdist.storage import remove_folder
 
@@ -51,6 +51,8 @@ def demo(
     best(paths.sweep, paths.model)
     heading("evaluate", paths.model, *data)
     evaluate(paths.model, paths.dataset, paths.benchmarks)
+    heading("report", paths.sweep, "--out", paths.report)
+    report(paths.sweep, paths.report)
     say("Those scores come from synthetic data. Try next:")
     for words in (
         ("status", paths.sweep, "--json"),
@@ -144,13 +146,15 @@ def load_training(
 
 def evaluate(
     model: Annotated[Path, Argument(metavar="MODEL", help="A model, or a finished run.")],
-    dataset: Annotated[Path | None, Option(metavar="DIR", help="For graph completion.")] = None,
+    dataset: Annotated[
+        Path | None, Option(metavar="DIR", help="For graph completion and controls.")
+    ] = None,
     benchmarks: Annotated[
-        Path | None, Option(metavar="DIR", help="For PLANE and word similarity.")
+        Path | None, Option(metavar="DIR", help="For PLANE and similarity.")
     ] = None,
     as_json: _Json = False,
 ) -> None:
-    """Score a model on PLANE, graph completion and word similarity."""
+    """Score a model on PLANE beside its controls, graph completion and similarity."""
     from mugdist.cli.views import show_evaluation
     from mugdist.evaluate.suite import evaluate
 
@@ -160,13 +164,21 @@ def evaluate(
 def sweep(
     file: Annotated[Path, Argument(metavar="FILE", help="The sweep's definition, in YAML.")],
     dataset: Annotated[Path, Option(metavar="DIR", help="From `mugdist prepare`.")],
-    benchmarks: Annotated[Path, Option(metavar="DIR", help="Holds plane/validation/.")],
+    benchmarks: Annotated[
+        Path | None,
+        Option(
+            metavar="DIR",
+            help="Holds plane/ and the similarity sets.",
+            default_factory=lambda: None,
+            show_default=False,
+        ),
+    ],
     out: options.SweepOut,
     overrides: _Overrides = None,
     dashboard: options.Dashboard = "off",
     dry_run: options.DryRun = False,
 ) -> None:
-    """Search settings on PLANE validation accuracy. The same command resumes it."""
+    """Search settings on validation data, by default PLANE's. The same command resumes it."""
     from mugdist.cli.sweep_views import show_estimate
     from mugdist.config.sweep import load_sweep
     from mugdist.model.geometry import ARCHITECTURES
@@ -238,6 +250,24 @@ def best(
             say(f"Left out {name}: none of its trials has finished")
 
 
+def report(
+    folder: _Sweep,
+    out: Annotated[Path, Option(metavar="DIR", help="New, or an earlier report to replace.")],
+    configuration: Annotated[
+        str | None,
+        Option(
+            metavar="NAME", help="For Figures 1 and 2; by default AttE-altern-Rh or the winner."
+        ),
+    ] = None,
+) -> None:
+    """Write the paper's tables and figures for a sweep, finished or not, with controls."""
+    from mugdist.report.run import PAGE, write_report
+
+    if missing := write_report(folder, out, configuration).missing:
+        say("\n  ".join(["What is missing:", *missing]))
+    say(f"The report is {out / PAGE}, with its figures and tables beside it.")
+
+
 def bench(
     overrides: Annotated[
         list[str] | None,
@@ -279,4 +309,4 @@ def doctor() -> None:
         raise MugdistError(f"failed checks: {', '.join(failed)}")
 
 
-ALL = (demo, prepare, train, evaluate, sweep, status, best, bench, doctor)
+ALL = (demo, prepare, train, evaluate, sweep, status, best, report, bench, doctor)

@@ -1,0 +1,76 @@
+"""What a report holds, in order. A name is also that of the files."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from mugdist.report import other_figures, other_tables, plane_figures, plane_tables
+from mugdist.report.drawing import Chart
+from mugdist.report.findings import Findings
+from mugdist.report.learning_curves import learning_curves
+from mugdist.report.other_figures import Comparison
+from mugdist.report.table import Table
+
+
+class Exhibit(NamedTuple):
+    name: str
+    title: str
+    make: Callable[[Findings], Table | Chart]
+    is_folded: bool = False  # on the page, until it is asked for
+
+
+def _compared(
+    subject: str, numbers: tuple[int, int], comparison: Callable[[Findings], Comparison]
+) -> list[Exhibit]:
+    first, second = numbers
+    return [
+        Exhibit(
+            f"figure-{first}",
+            f"Figure {first}. {subject} by method",
+            lambda findings: other_figures.by_method(comparison(findings)),
+        ),
+        Exhibit(
+            f"figure-{second}",
+            f"Figure {second}. {subject} against the negative rate",
+            lambda findings: other_figures.by_negatives(findings, comparison(findings)),
+        ),
+    ]
+
+
+SECTIONS = {
+    "Entailment": [
+        Exhibit("controls", "The sweep beside its controls", plane_tables.controls),
+        Exhibit("overview", "Every configuration on PLANE", plane_figures.overview),
+        Exhibit("table-2", "Table 2. PLANE accuracy", plane_tables.accuracy),
+        Exhibit("seeds", "Under other seeds", plane_tables.seeds),
+        Exhibit(
+            "figure-1",
+            "Figure 1. Accuracy by adjective class and inference type",
+            plane_figures.accuracy_by_class,
+        ),
+        Exhibit("figure-2", "Figure 2. Distribution of scores", plane_figures.score_distributions),
+        Exhibit("classes", "Accuracy by class and type", plane_tables.by_class, is_folded=True),
+        Exhibit("adjectives", "The heaviest adjectives", plane_tables.adjectives, is_folded=True),
+    ],
+    "Graph completion": [
+        Exhibit("completion", "Graph completion", other_tables.completion),
+        *_compared("Graph completion", (3, 6), other_figures.completion),
+    ],
+    "Word similarity": [
+        Exhibit("word-similarity", "Word similarity", other_tables.word_similarity),
+        *_compared("Word similarity", (4, 5), other_figures.word_similarity),
+    ],
+    "Phrase similarity": [
+        Exhibit("phrase-similarity", "Phrase similarity", other_tables.phrase_similarity),
+        *_compared("Phrase similarity", (7, 8), other_figures.phrase_similarity),
+    ],
+    "Training": [
+        Exhibit("table-3", "Table 3. The chosen settings", plane_tables.hyperparameters),
+        Exhibit("learning-curves", "Learning curves", learning_curves),
+        Exhibit("trials", "Every trial", other_tables.trials, is_folded=True),
+    ],
+    "Provenance": [
+        Exhibit("data", "Data", other_tables.data),
+        Exhibit("versions", "Versions", other_tables.versions),
+        Exhibit("settings", "Settings", other_tables.settings, is_folded=True),
+    ],
+}

@@ -1,0 +1,155 @@
+"""One reading of a sweep's folder, which every table and figure draws on."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mugdist.config.objectives import OBJECTIVES, PLANE
+from mugdist.config.settings import METHOD_GRAPHS, Composition, Method, Settings
+from mugdist.config.sweep import Search
+from mugdist.data.vocabulary import Vocabulary
+from mugdist.errors import DamagedError, MugdistError, quoted, suggestion
+from mugdist.evaluate.controls import evaluate_controls
+from mugdist.evaluate.judge import Judge, Scores
+from mugdist.report import published
+from mugdist.report.measures import coverage_key
+from mugdist.sweep import results
+from mugdist.sweep.evidence import read_kept_plane, read_test_scores
+from mugdist.sweep.folder import SweepFolder, TrialRecord
+from mugdist.sweep.results import Contender
+
+
+class MissingError(Exception):
+    """Why a table or figure cannot be made. The report says so, and goes on."""
+
+
+class PerSplit(NamedTuple):
+    """Test split i, under the contender chosen on validation split i alone."""
+
+    figures: dict[str, Any]  # as a `Judge` gives them; without `scores`, only the accuracy
+    scores: Scores | None
+
+
+class Findings:
+    def __init__(self, sweep: Path, focus: str | None = None) -> None:
+        self.folder = SweepFolder(sweep)
+        self.definition = self.folder.definition
+        self.objective = OBJECTIVES[self.definition.objective]
+        self.trials = self.folder.read_trials()
+        self.status = results.summarise_trials(self.folder, self.trials)
+        self.fields = results.contenders(self.folder, self.trials)
+        self.all_fields = results.all_fields(self.folder, self.trials)
+        self.leaders = {n: results.leader(field) for n, field in self.all_fields.items() if field}
+        self.everyone = results.everyone(self.fields)
+        self.vocabulary = Vocabulary.read(sweep, self.folder.manifest)
+        self.troubles: dict[str, None] = {}  # in the order they were met
+        self._judged: dict[tuple[tuple[str, Composition], ...], PerSplit] = {}
+        if focus is not None and focus not in self.fields:
+            hint = suggestion(focus, self.fields)
+            raise MugdistError(f"{sweep}: no configuration {quoted(focus)}; {hint}")
+        self._focus = focus
+        try:
+            self.plane = read_kept_plane(self.folder)
+        except DamagedError as error:
+            self.plane = None
+            self.troubles[f"{error.finding}."] = None
+
+    def search_of(self, trial: TrialRecord) -> Search:
+        return self.folder.searches[trial.search]
+
+    def settings_of(self, trial: TrialRecord) -> Settings:
+        return self.definition.trial_settings(self.search_of(trial), trial.point, trial.repeat)
+
+    @property
+    def methods(self) -> list[Method]:
+        return [method for method in METHOD_GRAPHS if method in self.definition.method]
+
+    def leaders_of(self, method: Method, architecture: str | None = None) -> list[Contender]:
+        """One for each composition, as the paper's error bars take them."""
+        return [c for c in self.leaders.values() if self._is_of(c.trial, method, architecture)]
+
+    def composing(self, method: Method, composition: Composition) -> list[Contender]:
+        """Each architecture's leader for a composition. A `syg` baseline serves all four."""
+        return [
+            c for c in self.leaders_of(method) if method == "syg" or c.composition == composition
+        ]
+
+    def finished(self, method: Method, architecture: str | None = None) -> list[TrialRecord]:
+        """Without reruns."""
+        done = (trial for trial in self.trials if trial.state == "finished" and not trial.repeat)
+        return [trial for trial in done if self._is_of(trial, method, architecture)]
+
+    @cached_property
+    def recipe(self) -> dict[str, str]:
+        """The sampler and the optimiser, which every table names."""
+        used = [self.settings_of(trial) for trial in self.trials] or [self.definition.settings]
+        samplers = {settings.of(graph).sampler for settings in used for graph in settings.graphs}
+        return {"sampler": " and ".join(sorted(samplers)), "optimiser": used[0].optimiser}
+
+    @property
+    def focus(self) -> Contender:
+        """The configuration that Figures 1 and 2 take apart: by default the paper's best."""
+        name = self._focus or published.BEST
+        if self._focus and name not in self.leaders:
+            raise MissingError(f"no trial of {name} has finished")
+        self.require_plane()
+        return self.leaders.get(name) or results.leader(self.on_plane(self.everyone))
+
+    @cached_property
+    def judge(self) -> Judge:
+        if not self.plane or "test" not in self.plane:
+            raise MissingError("the sweep holds no copy of PLANE's test splits")
+        return Judge(self.plane["test"])
+
+    def on_plane(self, field: Iterable[Contender]) -> list[Contender]:
+        return [contender for contender in field if contender.plane("test")]
+
+    def require_plane(self) -> None:
+        if not self.on_plane(self.everyone):
+            raise MissingError("no finished trial was scored on PLANE's test splits")
+
+    def per_split(self, field: Sequence[Contender]) -> PerSplit | None:
+        return self.judge_choices(results.chosen_per_split(self.on_plane(field)))
+
+    def judge_choices(self, chosen: dict[str, Contender]) -> PerSplit | None:
+        key = tuple((contender.trial.name, contender.composition) for contender in chosen.values())
+        if chosen and key not in self._judged:
+            scores = self._test_scores(chosen)
+            figures = self.judge.figures(scores) if scores else results.figure_of(chosen)
+            self._judged[key] = PerSplit(figures or {}, scores)
+        return self._judged.get(key)
+
+    def controls(self, field: Sequence[Contender]) -> dict[str, dict[str, Any]]:
+        """With as many coin guessers as `field` has candidates for PLANE to choose from."""
+        guessers = len(field) if self.objective == PLANE else 1
+        return evaluate_controls(self.plane or {}, self.vocabulary, max(1, guessers))
+
+    def _test_scores(self, chosen: dict[str, Contender]) -> Scores | None:
+        scores = {}
+        for split, (trial, composition, _) in chosen.items():
+            try:
+                kept = read_test_scores(self.folder, trial, composition) if self.plane else None
+            except DamagedError as error:
+                self.troubles[f"{error}."] = None
+                return None
+            if kept is None:
+                return None
+            scores[int(split)] = kept[int(split)]
+        return scores
+
+    def _is_of(self, trial: TrialRecord, method: Method, architecture: str | None) -> bool:
+        search = self.search_of(trial)
+        return search.method == method and architecture in (None, search.architecture)
+
+
+def values_of(trials: Iterable[TrialRecord], key: str) -> list[float]:
+    """Each finished trial's final figure. A correlation over no known pair is not one."""
+    finals = (trial.evaluations[-1] for trial in trials if trial.state == "finished")
+    has_pairs = key.endswith(".spearman")
+    known = (final for final in finals if not has_pairs or final.figure(coverage_key(key)))
+    return [value for final in known if (value := final.figure(key)) is not None]
+
+
+def leading_values(leaders: Iterable[Contender], key: str) -> list[float]:
+    return values_of((leader.trial for leader in leaders), key)

@@ -1,0 +1,49 @@
+"""The loss and the objective of every trial, as training went on."""
+
+from typing import Any
+
+from matplotlib.axes import Axes
+
+from mugdist.report.drawing import Chart, colour, finish, panels
+from mugdist.report.findings import Findings, MissingError
+from mugdist.sweep.folder import TrialRecord
+from mugdist.sweep.results import leader
+
+
+def learning_curves(findings: Findings) -> Chart:
+    begun = [t for t in findings.trials if (t.curve or t.evaluations) and t.state != "diverged"]
+    methods = [m for m in findings.methods if any(findings.search_of(t).method == m for t in begun)]
+    if not methods:
+        raise MissingError("no trial has reported a step")
+    architectures = findings.definition.architecture
+    best = {
+        leader(leaders).trial.name
+        for method in methods
+        for architecture in architectures
+        if (leaders := findings.leaders_of(method, architecture))
+    }
+    figure, (losses, scores) = panels(2, len(methods), share_y="none")
+    for trial in begun:
+        search = findings.search_of(trial)
+        column, objective = methods.index(search.method), findings.definition.objective_of(search)
+        look: dict[str, Any] = {"color": colour(architectures.index(search.architecture))}
+        look |= (
+            {"linewidth": 1.5, "zorder": 3, "label": search.architecture}
+            if trial.name in best or not best
+            else {"linewidth": 0.6, "alpha": 0.3}
+        )
+        _plot(losses[column], trial, {s.step: s.loss / s.examples for s in trial.curve}, look)
+        measured = {e.step: max(on.values()) for e in trial.evaluations if (on := e.on(objective))}
+        _plot(scores[column], trial, measured, look | {"marker": "."})
+        losses[column].set(title=search.method, ylabel="Loss per example", yscale="log")
+        scores[column].set(xlabel="Share of the steps (%)", ylabel=objective.title, xlim=(0, 103))
+    return finish(
+        figure,
+        "Bold lines are the best trial of each search. PLANE is under a trial's best composition "
+        "at each milestone. The loss grows with the negative rate, so compare only shapes.",
+    )
+
+
+def _plot(axes: Axes, trial: TrialRecord, points: dict[int, float], look: dict[str, Any]) -> None:
+    shares = [100 * step / (trial.total_steps or trial.step) for step in points]
+    axes.plot(shares, list(points.values()), **look)

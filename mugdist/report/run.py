@@ -1,0 +1,121 @@
+"""`report`: make every exhibit that the sweep allows, and write the page and its files."""
+
+import base64
+import contextlib
+from importlib import resources
+from pathlib import Path
+from typing import NamedTuple
+
+import jinja2
+
+from mugdist.report.contents import SECTIONS, Exhibit
+from mugdist.report.drawing import own_style
+from mugdist.report.findings import Findings, MissingError
+from mugdist.report.gaps import find_gaps
+from mugdist.report.table import Table, as_csv, as_latex, shown
+from mugdist.storage import Manifest, replace_file, require_vacant, staged_folder
+
+PAGE = "index.html"
+
+_PIXELS_PER_INCH = 105
+
+
+class ReportManifest(Manifest):
+    KIND = "report"
+    FORMAT_VERSION = 1
+
+    finished: bool  # the sweep, when this was written
+    missing: list[str]
+
+
+class _Made(NamedTuple):
+    """An exhibit as the page shows it: a table, an image, or why there is neither."""
+
+    exhibit: Exhibit
+    note: str
+    files: dict[str, bytes]
+    table: Table | None = None
+    image: str | None = None  # a PNG in base 64
+    width: int = 0  # of the image on the page
+
+
+def write_report(sweep: Path, out: Path, configuration: str | None = None) -> ReportManifest:
+    """`out` may hold an earlier report, which is replaced; other files in it stay."""
+    findings = Findings(sweep, configuration)
+    earlier = ReportManifest.read(out) if ReportManifest.path(out).exists() else None
+    if not earlier:
+        require_vacant(out)
+    with own_style():
+        sections = {
+            title: [_make(exhibit, findings) for exhibit in exhibits]
+            for title, exhibits in SECTIONS.items()
+        }
+    made = [each for section in sections.values() for each in section]
+    missing = [*find_gaps(findings), *_left_out(made)]
+    files = {name: content for each in made for name, content in each.files.items()}
+    files[PAGE] = _page(findings, sections, missing).encode()
+    manifest = ReportManifest(finished=findings.status["finished"], missing=missing)
+    with contextlib.nullcontext(out) if earlier else staged_folder(out) as folder:
+        return _store(folder, files, manifest, earlier)
+
+
+def _make(exhibit: Exhibit, findings: Findings) -> _Made:
+    try:
+        result = exhibit.make(findings)
+    except MissingError as reason:
+        return _Made(exhibit, str(reason), {})
+    recipe = "Sampler: {sampler}. Optimiser: {optimiser}.".format_map(findings.recipe)
+    note = f"{result.note} {recipe}".strip()
+    if isinstance(result, Table):
+        title = exhibit.title.partition(". ")[2] or exhibit.title  # LaTeX numbers it anew
+        forms = {
+            "csv": as_csv(result, findings.recipe),
+            "tex": as_latex(result, exhibit.name, f"{title}. {note}"),
+        }
+        files = {f"tables/{exhibit.name}.{kind}": text.encode() for kind, text in forms.items()}
+        return _Made(exhibit, note, files, table=result)
+    images = {kind: result.render(kind) for kind in ("png", "pdf")}
+    files = {f"figures/{exhibit.name}.{kind}": content for kind, content in images.items()}
+    width = round(result.figure.get_figwidth() * _PIXELS_PER_INCH)
+    return _Made(exhibit, note, files, image=base64.b64encode(images["png"]).decode(), width=width)
+
+
+def _left_out(made: list[_Made]) -> list[str]:
+    """One line for each reason."""
+    names: dict[str, list[str]] = {}
+    for each in made:
+        if not each.files:
+            names.setdefault(each.note, []).append(each.exhibit.name)
+    return [f"Left out {', '.join(each)}: {reason}." for reason, each in names.items()]
+
+
+def _page(findings: Findings, sections: dict[str, list[_Made]], missing: list[str]) -> str:
+    environment = jinja2.Environment(
+        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+    )
+    environment.filters["shown"] = shown
+    template = resources.files("mugdist.report").joinpath("page.html").read_text("utf-8")
+    return environment.from_string(template).render(
+        name=findings.folder.path.resolve().name,
+        status=findings.status,
+        objective=findings.objective,
+        sections=sections,
+        missing=missing,
+    )
+
+
+def _store(
+    folder: Path, files: dict[str, bytes], manifest: ReportManifest, earlier: ReportManifest | None
+) -> ReportManifest:
+    digests = {}
+    for name, content in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        [digests[name]] = replace_file(folder / name, content).values()
+    # What the new report lacks must not linger from the old one.
+    for path in [*folder.glob("tables/*"), *folder.glob("figures/*")]:
+        name = path.relative_to(folder).as_posix()
+        if earlier and name not in files and name in earlier.files:
+            path.unlink()
+    manifest = manifest.model_copy(update={"files": digests})
+    manifest.write(folder)
+    return manifest
