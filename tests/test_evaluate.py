@@ -140,8 +140,10 @@ def test_what_does_not_apply_is_left_out_or_refused(dataset, language, finished_
     for method in ("kge", "syg"):
         train(dataset.folder, tmp_path / method, small_settings(f"method={method}"), 1, id)
     assert list(evaluate(tmp_path / "kge", None, language.benchmarks)["plane"]["test"]) == ["add"]
+    figures = evaluate(tmp_path / "syg", dataset.folder, language.benchmarks)
+    assert list(figures) == ["model", "similarity", "phrases"]
     with pytest.raises(MugdistError, match="none of the given data"):
-        evaluate(tmp_path / "syg", dataset.folder, language.benchmarks)
+        evaluate(tmp_path / "syg", dataset.folder, None)
     with pytest.raises(MugdistError, match="no benchmark here"):
         evaluate(finished_run, None, tmp_path)
 
@@ -197,4 +199,7 @@ def test_the_real_data_from_files_to_figures(real_data, tmp_path):
     assert figures["similarity"]["ws353_sim"]["spearman"] > 0.2
     assert {"simlex", "ws353_rel"} < figures["similarity"].keys()
     assert list(figures["plane"]["test"]) == ["add", "Rh", "Rt", "BiD"]
-    assert "Word similarity" in run("evaluate", *arguments).stdout
+    assert figures["phrases"]["VO"]["Rh"]["relation"] == "dobj"
+    assert figures["controls"]["frequency"]["accuracy"] > 0.6
+    shown = run("evaluate", *arguments).stdout
+    assert all(title in shown for title in ("Controls", "Word similarity", "Phrase similarity"))

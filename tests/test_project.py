@@ -54,6 +54,7 @@ def test_each_heavy_library_has_one_home():
         ("mugdist.cli.job_commands, mugdist.cli.status, mugdist.doctor.checks", "torch ray"),
         ("mugdist.sweep.agent", "torch ray"),
         ("mugdist.sweep.trial", "torch"),
+        ("mugdist.report.run", "torch ray"),
         ("mugdist.sweep.best, mugdist.sweep.run", "ray deepspeed"),
     ],
 )
@@ -74,6 +75,7 @@ def test_commands_import_only_what_they_need(modules, absent):
         ("bench .", "give a dataset to bench as --dataset"),
         ("bench --dataset nowhere", "nowhere: no such dataset"),
         ("status .", "not a sweep"),
+        ("report . --out report", "not a sweep"),
         ("status nowhere --watch", "nowhere: no such sweep"),
         ("best . --all --configuration AttE-kge-add --out model", "not both"),
         ("prepare --kg [red]x --out data", "[red]x: no such file"),

@@ -112,6 +112,48 @@ def test_the_per_split_figure_does_not_follow_the_winner(tmp_path):
     assert not status["finished"]  # the failed trial is still to be retried
 
 
+def with_scores(trial, **scores):
+    trial.evaluations[-1].scores.update(scores)
+    return trial
+
+
+def test_another_objective_chooses_the_trial_and_no_test_figure_does(tmp_path):
+    trials = [
+        with_scores(
+            record(number, *plane), completion={"validation": {"mrr": v}, "test": {"mrr": t}}
+        )
+        for number, (plane, v, t) in enumerate(
+            [(([0.9], [0.9]), 0.1, 0.9), (([0.5], [0.6]), 0.2, 0)]
+        )
+    ]
+    status = summarise(folder_of(tmp_path, trials, objective="mrr", strategy="optuna"))
+    winner = status["winner"]
+    assert (winner["trial"], winner["score"]) == ("AttE-altern-001", 0.2)
+    assert winner["configuration"] == "AttE-altern-Rh"
+    assert status["leak_free"]
+
+
+def test_what_each_split_chose_is_rerun_and_a_rerun_never_wins(tmp_path):
+    trials = [
+        record(0, [0.7, 0.7], test=[0.1, 0.2]),
+        record(1, [0.8, 0.1], test=[0.3, 0.4]),
+        record(2, [0.1, 0.1]),
+    ]
+    folder = folder_of(tmp_path, trials[:2], trials=3, seeds=2)
+    assert Ledger(folder).remaining == 1  # nothing is chosen before the search has settled
+    folder.write_trial(trials[2])
+    ledger = Ledger(folder)
+    reruns = [ledger.start_next() for _ in range(ledger.remaining)]
+    assert [trial.name for trial in reruns] == ["AttE-altern-000-rerun1", "AttE-altern-001-rerun1"]
+    for trial in reruns:
+        ledger.report(record(trial.number, [1, 1], test=[0.5, 0.7]).changed(repeat=1))
+    status = summarise(folder)
+    assert (status["finished"], status["winner"]["trial"]) == (True, "AttE-altern-000")
+    assert status["winner"]["per_split_test"]["accuracy"] == pytest.approx(0.25)
+    [rerun] = status["winner"]["reruns"]
+    assert rerun["per_split_test"]["accuracy"] == pytest.approx(0.6)
+
+
 @pytest.mark.parametrize("options", [{"strategy": "optuna"}, {"early_stopping": True}])
 def test_an_adaptive_search_is_not_called_leak_free(tmp_path, options):
     assert not summarise(folder_of(tmp_path, [], **options))["leak_free"]

@@ -8,6 +8,8 @@ from mugdist.config.space import Range
 from mugdist.config.sweep import load_sweep
 from mugdist.errors import MugdistError
 from mugdist.model.geometry import ARCHITECTURES
+from mugdist.report.published import PUBLISHED
+from mugdist.sweep.search import propose
 
 
 @pytest.fixture
@@ -48,6 +50,8 @@ def test_arguments_win_over_the_file(loaded):
         ("dim: [2, 4]", "s.yaml:1: dim: must be a valid integer"),
         ("dim: 2\ndim: 4", "s.yaml:2: dim: already set at"),
         ("dim: 2\n\tlr: 4", "s.yaml:2: not valid YAML"),
+        ("preset: papr", "s.yaml:1: preset: unknown preset 'papr'; did you mean 'paper'?"),
+        ("preset: paper\nbias_lr: 1", "s.yaml:2: bias_lr: has no effect under table=zero"),
         ("dim=2", "s.yaml:1: expected lines like 'key: value'"),
         ("", "s.yaml: the file is empty"),
         ("kg: &a {kg: *a}", "nested too deeply"),
@@ -82,11 +86,32 @@ def test_a_bad_argument_is_named(argument, message):
 )
 def test_shipped_sweeps_hold_the_27_configurations(name, sampler, trials):
     definition = load_sweep(ROOT / f"tune/{name}.yaml", [], ARCHITECTURES)
-    searches = list(definition.searches())
+    searches = [search for search in definition.searches() if not definition.is_baseline(search)]
+    assert "syg" in definition.method
     assert (len(searches), sum(len(search.compositions) for search in searches)) == (9, 27)
     assert definition.trials_per_search == trials
     assert definition.settings.kg.sampler == definition.settings.syntax.sampler == sampler
     assert not definition.adapts_to_plane
+
+
+def test_the_papers_preset_yields_to_the_file_and_the_arguments(loaded):
+    settings = loaded(load_settings, "dim: 8", "preset=paper", "kg.negatives=3")
+    assert (settings.optimiser, settings.kg.lr, settings.dim) == ("dense Adam", 0.001, 8)
+    assert (settings.kg.negatives, settings.syntax.negatives) == (3, 35)
+    assert (settings.syntax.sampler, settings.syntax.distribution) == ("independent", "uniform")
+
+
+def test_table_3_runs_the_published_rates_with_no_search():
+    definition, rates = load_sweep(ROOT / "tune/table3.yaml", [], ARCHITECTURES), {}
+    for search in definition.searches():
+        for number in range(definition.trials_of(search)):
+            settings = definition.trial_settings(search, propose(definition, number, [], search))
+            assert (settings.table, settings.kg.sampler) == ("zero", "independent")
+            for name in definition.served_by(search, number):
+                rates.setdefault(name, []).append(
+                    (settings.kg.negatives, settings.syntax.negatives)
+                )
+    assert rates == {name: [(paper.negatives,) * 2] for name, paper in PUBLISHED.items()}
 
 
 def test_the_sharded_sweep():
@@ -122,7 +147,13 @@ def test_arguments_fix_searched_keys_and_search_fixed_ones(loaded):
         ("kg.lr: 1\nspace:\n  lr: [1, 2]", "s.yaml:3: space.lr: clashes with kg.lr at"),
         ("architecture: [AttE, RotF]", "s.yaml:1: architecture: unknown architecture"),
         ("space: {batch_size: [1, 4000000], pool: [1, 999]}", "batch_size times pool must not"),
-        ("method: syg", "must be 'kge', 'static' or 'altern'"),
+        ("method: syg", "syg cannot be scored on the objective plane"),
+        ("objective: test", "s.yaml:1: objective: must be 'plane', 'mrr'"),
+        ("pinned: {AttE-altern-rh: {lr: 1}}", "did you mean 'AttE-altern-Rh'"),
+        ("pinned: {AttE-altern-Rh: {dim: 3}}", "must be even"),
+        ("pinned: {AttE-altern-Rh: {table: zero}}", "'table' cannot be pinned"),
+        ("pinned: {AttE-altern-Rh: {lr: 1}}\nspace: {lr: [1, 2]}", "clashes with"),
+        ("pinned: {AttE-altern-Rh: {lr: 1}}\nstrategy: optuna", "neither optuna nor"),
         ("method: kge\ncomposition: Rh", "kge composes only with add"),
         ("trials: 0", "s.yaml:1: trials: must be greater than or equal to 1"),
     ],

@@ -15,6 +15,8 @@ from safetensors.torch import load_file
 from support import (
     ONE_SEARCH,
     PATIENCE,
+    ROOT,
+    SMALL,
     assert_same_bits,
     flip_a_byte,
     folder_bytes,
@@ -25,6 +27,7 @@ from support import (
     start,
     status_of,
     wait_until,
+    weights,
 )
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -75,14 +78,16 @@ def assert_best_reproduces(sweep, configuration, language, out):
 def test_diverged_trials_are_recorded_and_never_win(swept):
     status = json.loads(run("status", swept, "--json").stdout)
     assert status["finished"]
-    assert (status["counts"]["finished"], status["counts"]["diverged"]) == (6, 3)
+    assert (status["counts"]["finished"], status["counts"]["diverged"]) == (8, 4)
+    assert list(status["baselines"]) == ["AttE-syg-add"]
     assert len(status["configurations"]) == 9
     assert all(best["point"]["lr"] < 1 for best in status["configurations"].values())
     assert "training diverged" in run("status", swept).stdout
 
 
 def test_only_the_leaders_weights_are_kept(swept):
-    leaders = {best["trial"] for best in status_of(swept)["configurations"].values()}
+    status = status_of(swept)
+    leaders = {best["trial"] for best in (status["configurations"] | status["baselines"]).values()}
     kept = [path.parent.parent.name for path in swept.glob("trials/*/checkpoints/*")]
     assert sorted(kept) == sorted(leaders)
 
@@ -229,6 +234,24 @@ def test_two_rank_trials_then_more_trials_on_one(command, language, tmp_path):
     assert before.items() <= after.items()
 
 
+@needs_two_cores
+def test_the_papers_recipe_on_two_ranks_by_mrr_then_one_more_method(dataset, tmp_path):
+    out, only = tmp_path / "sweep", ["architecture=RotE", "composition=add", "objective=mrr"]
+    sweep = ["sweep", ROOT / "tune/table3.yaml", "--dataset", dataset.folder, "--out", out]
+    run(*sweep, *SMALL, *only, "lr=0.01", "method=kge", "ranks=2", "zero_stage=3")
+    run(*sweep, *SMALL, *only, "lr=0.01", "method=[kge,altern]", "ranks=1", "threads=1")
+    status = status_of(out)
+    assert {name: (t["point"], t["ranks"]) for name, t in status["trials"].items()} == {
+        "RotE-altern-000": ({"negatives": 40}, 1),
+        "RotE-kge-000": ({"negatives": 10}, 2),
+    }
+    export_best(out, "RotE-kge-add", tmp_path / "best")
+    mrr = evaluate(tmp_path / "best", dataset.folder, None)["completion"]["validation"]["mrr"]
+    assert mrr == pytest.approx(status["configurations"]["RotE-kge-add"]["score"], abs=0.005)
+    train(dataset.folder, tmp_path / "alone", load_model(tmp_path / "best")[1].settings, 1, id)
+    assert max(map(relative_error, weights(tmp_path / "best"), weights(tmp_path / "alone"))) < 1e-3
+
+
 def test_optuna_with_early_stopping(command, tmp_path):
     options = [
         "strategy=optuna",
@@ -327,5 +350,6 @@ def test_the_demo_runs_and_runs_again(tmp_path):
     first = run("demo", tmp_path / "my demo")
     assert "synthetic" in first.stdout.splitlines()[0]
     assert status_of(tmp_path / "my demo/sweep")["winner"]["validation_accuracy"] > 0.55
+    assert (tmp_path / "my demo/report/figures/figure-8.png").exists()
     assert "Already prepared" in run("demo", tmp_path / "my demo").stdout
     assert "holds other files" in run("demo", tmp_path, status=1).stderr

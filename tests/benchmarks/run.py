@@ -12,13 +12,14 @@ from pathlib import Path
 
 import scale
 import speed
+from causes import causes
 from measuring import Places
 from quality import quality
 
 BENCHMARKS = {
     benchmark.__name__: benchmark
     for benchmark in (
-        *(speed.peers, speed.scaling, speed.completion, speed.sweep, quality),
+        *(speed.peers, speed.scaling, speed.completion, speed.sweep, quality, causes),
         *(scale.prepare, scale.memory, scale.table, scale.traffic),
     )
 }

@@ -116,7 +116,16 @@ def sweep(places):
     """A whole sweep keeps two cores training for 85% of its wall time."""
     out, data = places.scratch / "sweep", ["--dataset", places.dataset(4)]
     arguments = [ROOT / "tune/workstation.yaml", *data, "--benchmarks", places.data / "benchmarks"]
-    run = measure("sweep", *arguments, "--out", out, "trials=4", "device=cpu", launcher=on_cores(2))
+    run = measure(
+        "sweep",
+        *arguments,
+        "--out",
+        out,
+        "trials=4",
+        "device=cpu",
+        "method=[kge,static,altern]",
+        launcher=on_cores(2),
+    )
     trials = json.loads(measure("status", out, "--json").output)["trials"].values()
     share = sum(trial["training_seconds"] for trial in trials) / (2 * run.seconds)
     print(f"{len(trials)} trials in {run.seconds:.0f} s, training for {share:.1%} of it")
