@@ -106,7 +106,7 @@ def as_csv(table: Table, recipe: dict[str, str]) -> str:
 
 
 def as_latex(table: Table, label: str, caption: str) -> str:
-    """Needs the packages booktabs, adjustbox and longtable."""
+    """Needs the packages booktabs, graphicx and longtable."""
 
     def line(cells: Sequence[Cell]) -> str:
         return " & ".join(_latex(shown(cell)) for cell in cells) + r" \\"
@@ -129,9 +129,10 @@ def as_latex(table: Table, label: str, caption: str) -> str:
         lines += [r"\end{longtable}", r"\endgroup"]
     else:
         lines = [r"\begin{table}", r"\centering", heading]
-        lines += [r"\begin{adjustbox}{max width=\linewidth}", rf"\begin{{tabular}}{{{layout}}}"]
-        lines += [*head, *body, r"\end{tabular}", r"\end{adjustbox}", r"\end{table}"]
-    return "\n".join([r"% \usepackage{booktabs,adjustbox,longtable}", *lines, ""])
+        lines += [r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"]
+        lines += [rf"\begin{{tabular}}{{{layout}}}", *head, *body, r"\end{tabular}}"]
+        lines += [r"\end{table}"]
+    return "\n".join([r"% \usepackage{booktabs,graphicx,longtable}", *lines, ""])
 
 
 def _csv_cell(cell: str | float | None) -> str:
