@@ -14,6 +14,17 @@ class MugdistError(Exception):
     """One complete message: where, what, and if possible what to do."""
 
 
+class UnknownWordError(MugdistError, LookupError):
+    """The model lacks `words`. `suggestions` has near spellings for the first few."""
+
+    def __init__(self, message: str, words: list[str], suggestions: dict[str, list[str]]) -> None:
+        super().__init__(message, words, suggestions)
+        self.words, self.suggestions = words, suggestions
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
 class DivergedError(MugdistError):
     """Training produced a number that is not finite."""
 

@@ -9,7 +9,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import BinaryIO, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -132,14 +132,22 @@ def seal(*paths: Path) -> dict[str, str]:
 
 def replace_file(path: Path, content: bytes) -> dict[str, str]:
     """In one step. Returns the file's entry for a manifest."""
-    staging = staging_path(path)
+    with staged_file(path) as file:
+        file.write(content)
+    return {path.name: hashlib.sha256(content).hexdigest()}
+
+
+@contextmanager
+def staged_file(target: Path) -> Iterator[BinaryIO]:
+    """A file to fill, which replaces `target` on success and vanishes otherwise."""
+    staging = staging_path(target)
     try:
-        staging.write_bytes(content)
+        with staging.open("wb") as file:
+            yield file
         _sync(staging)
-        staging.replace(path)
+        staging.replace(target)
     finally:
         staging.unlink(missing_ok=True)
-    return {path.name: hashlib.sha256(content).hexdigest()}
 
 
 def require_vacant(target: Path) -> None:

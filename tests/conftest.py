@@ -1,3 +1,4 @@
+import importlib.util
 import os
 from pathlib import Path
 from unittest import mock
@@ -48,6 +49,16 @@ def real_data():
     if "MUGDIST_TEST_DATA" not in os.environ:
         pytest.skip("set MUGDIST_TEST_DATA to a folder of the public data (docs/development.md)")
     return Path(os.environ["MUGDIST_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def pipeline():
+    """The folder of the package en_core_web_sm."""
+    if "MUGDIST_TEST_PARSER" in os.environ:
+        return Path(os.environ["MUGDIST_TEST_PARSER"])
+    if not (installed := importlib.util.find_spec("en_core_web_sm")):
+        pytest.skip("install en_core_web_sm, or set MUGDIST_TEST_PARSER (docs/development.md)")
+    return Path(installed.origin).parent
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,7 @@
 import contextlib
 import multiprocessing
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -25,6 +26,7 @@ from mugdist.train.run import train
 
 ROOT = Path(__file__).parent.parent
 MUGDIST = [sys.executable, "-m", "mugdist"]
+MPIEXEC = shutil.which("mpiexec", path=Path(sys.executable).parent) or "mpiexec"
 ON_GPU = os.environ.get("TRITON_INTERPRET") == "0"
 PATIENCE = 400  # seconds; only ends a hang
 ONE_SEARCH = ["architecture=RotE", "method=altern"]
@@ -122,6 +124,13 @@ def small_settings(*overrides):
 def make_dataset(out, kg=None, corpus=(), **settings):
     prepare(kg, corpus, out, PrepareSettings(**settings), Team())
     return Dataset(out)
+
+
+def named_triples(dataset, graph, split="train"):
+    words, relations = dataset.vocabulary.words, dataset.vocabulary.relations[graph]
+    entry = dataset.manifest.graphs[graph]
+    shards = entry.shards if split == "train" else [entry.held_out[split]]
+    return [(words[h], relations[r], words[t]) for s in shards for h, r, t in dataset.read(s)]
 
 
 def folder_bytes(folder):

@@ -1,6 +1,7 @@
 """The real job scripts on a real two-node Slurm, as an unprivileged user."""
 
 import json
+import lzma
 import os
 import re
 import shlex
@@ -14,6 +15,7 @@ from pathlib import Path
 
 import pytest
 from cluster import NODES, PROGRAMS, Cluster, Job
+from mirror import build_mirror
 from support import (
     ONE_SEARCH,
     SMALL,
@@ -383,3 +385,36 @@ def test_the_smoke_test_proves_two_nodes(bare):
 def test_host_lists_expand_as_slurm_expands_them(booted):
     for hosts in ("a", "gpu[08-11,20],fat", "r[1-2]n[009-010]", "n[9-11],m-[1,3],x1"):
         assert expand_hosts(hosts) == booted.run("scontrol", "show", "hostnames", hosts).split()
+
+
+def test_the_papers_path_from_a_mirror_to_a_model(bare, real_data, pipeline, tmp_path):
+    text = lzma.decompress((real_data / "wikipedia/text8-style.txt.xz").read_bytes())
+    bare.write("sums", build_mirror(tmp_path / "mirror", real_data, pipeline, text))
+    bare.adopt(tmp_path / "mirror", "mirror")
+    (bare.checkout / "data").rename(aside := bare.checkout / "data-of-other-tests")
+    try:
+        serve = ["-m", "http.server", "--bind", "127.0.0.1", "--directory", "mirror", 8080]
+        server = bare.start(".venv/bin/python", *serve)
+        try:
+            fetch = ["fetch", "data", "--mirror", "http://127.0.0.1:8080", "--checksums", "sums"]
+            assert "data is complete" in bare.mugdist(*fetch, "--retries", 9)
+        finally:
+            bare.end_process_tree(server)
+        shutil.rmtree(bare.checkout / "mirror")
+
+        sizes = ["dim=8", "epochs=1", "negatives=2", "trials=1", "milestones=1"]
+        job = bare.submit("--nodes=2", "slurm/sweep.sh", *sizes)
+        job.wait_for("parsed ")
+        bare.run("scancel", "--batch", "--signal=USR1", job.number)
+        log = job.wait()
+    finally:
+        shutil.rmtree(bare.checkout / "data", ignore_errors=True)
+        aside.rename(bare.checkout / "data")
+    before, after = map(int, re.findall(r"and (\d+) already in", log))
+    assert (before, after > 0) == (0, True)
+    read = Dataset(bare.checkout / "runs/dataset").manifest.graphs["syntax"].read
+    assert read["tokens"] >= len(text.split())
+    status = status_of(bare.checkout / "runs/sweep")
+    assert (status["finished"], len(status["configurations"])) == (True, 27)
+    bare.mugdist("best", "runs/sweep", "--out", "runs/model")
+    assert "vehicle" in bare.mugdist("entails", "runs/model", "red car", "vehicle")

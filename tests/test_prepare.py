@@ -1,27 +1,17 @@
 import json
 import os
 import shutil
-import sys
 from collections import Counter
-from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import conllu, flip_a_byte, folder_bytes, make_dataset, run
+from support import MPIEXEC, conllu, flip_a_byte, folder_bytes, make_dataset, named_triples, run
 
 from mugdist.data.dataset import Dataset
 from mugdist.errors import MugdistError
-
-MPIEXEC = shutil.which("mpiexec", path=Path(sys.executable).parent) or "mpiexec"
-
-
-def named_triples(dataset, graph):
-    words, relations = dataset.vocabulary.words, dataset.vocabulary.relations[graph]
-    shards = dataset.manifest.graphs[graph].shards
-    return [(words[h], relations[r], words[t]) for s in shards for h, r, t in dataset.read(s)]
 
 
 def noun_phrase(adjective, noun):

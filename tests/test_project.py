@@ -14,8 +14,8 @@ from mugdist.config.sweep import SweepOptions
 
 FOUNDATION = "__version__ errors jit stopwatch hashing storage lock team"
 LAYERS = (
-    f"{FOUNDATION} cluster config data model kernels parallel evaluate train sweep report bench "
-    "demo doctor batch cli __main__"
+    f"{FOUNDATION} cluster config data model kernels parallel evaluate train sweep report use "
+    "api fetch shipped bench demo doctor batch cli __main__"
 )
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -32,6 +32,7 @@ def imports():
 
 def test_imports_run_one_way():
     order = {layer: number for number, layer in enumerate(LAYERS.split())}
+    order["__init__"] = order["use"]  # what it offers is imported on first use
     own = [(place, name) for place, name in imports() if name[0] == "mugdist"]
     assert [(place, name) for place, name in own if order[name[1]] > order[place[0]]] == []
 
@@ -43,6 +44,7 @@ def test_each_heavy_library_has_one_home():
     assert homes("ray", 1) == {"sweep"}
     assert homes("deepspeed", 2) == {"parallel/deepspeed_setup"}
     assert homes("triton", 2) == {"kernels/gpu"}
+    assert homes("spacy", 2) == {"data/parser"}
     assert homes("mpi4py", 2) == {"data/mpi"}
 
 
@@ -50,7 +52,12 @@ def test_each_heavy_library_has_one_home():
     ("modules", "absent"),
     [
         ("mugdist.cli.app", "torch numpy pydantic"),
-        ("mugdist.data.prepare, mugdist.sweep.results, mugdist.cli.views", "torch ray mpi4py"),
+        (
+            "mugdist.data.prepare, mugdist.sweep.results, mugdist.cli.views",
+            "torch ray mpi4py spacy",
+        ),
+        ("mugdist, mugdist.api", "torch numpy"),
+        ("mugdist.use.embeddings", "ray deepspeed mpi4py numba"),
         ("mugdist.cli.job_commands, mugdist.cli.status, mugdist.doctor.checks", "torch ray"),
         ("mugdist.sweep.agent", "torch ray"),
         ("mugdist.sweep.trial", "torch"),

@@ -1,13 +1,23 @@
 import bz2
+import csv
 import gzip
+import io
 import lzma
 import re
+import tarfile
+import unicodedata
+import zipfile
+from dataclasses import replace
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from support import conllu
 
+from mugdist.config.dialect import Dialect
 from mugdist.data import text
 from mugdist.data.conllu import parse_block, sentence_blocks
+from mugdist.data.dependencies import read_dependencies
 from mugdist.data.triples import find_splits, read_triples
 from mugdist.errors import MugdistError
 from mugdist.evaluate.benchmarks import Item, read_benchmarks, read_items, read_pairs
@@ -16,12 +26,33 @@ TRIPLES = "St._Petersburg.n.01\t_hypernym\tcity.n.01\nnan\t_hypernym\tcafé.n.02
 SENTENCE = [("Brown", "ADJ", 2, "amod"), ("dog", "NOUN", 0, "root"), ("!", "PUNCT", 2, "punct")]
 PLANE = "hypo,hyper,label,Adj_Class,IT\nBig car,vehicle,1,N,2\nfake car,car,0,O,1\n"
 
+
+def zipped(**members):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, member in members.items():
+            archive.writestr(name, member)
+    return content.getvalue()
+
+
+def tarred(name, member):
+    content, entry = io.BytesIO(), tarfile.TarInfo(name)
+    entry.size = len(member)
+    with tarfile.open(fileobj=content, mode="w:gz") as archive:
+        archive.addfile(entry, io.BytesIO(member))
+    return content.getvalue()
+
+
 SAVED = {
     "plain": str.encode,
     "crlf": lambda s: s.replace("\n", "\r\n").encode(),
     "cr": lambda s: s.replace("\n", "\r").encode(),
     "bom": lambda s: s.encode("utf-8-sig"),
     "utf-16": lambda s: s.encode("utf-16"),
+    "utf-32": lambda s: s.encode("utf-32"),
+    "windows-1252": lambda s: s.encode("cp1252"),
+    "zip": lambda s: zipped(**{"a/data": s, "a/README.txt": "x", "__MACOSX/a/._data": "x"}),
+    "tar.gz": lambda s: tarred("./data", s.encode()),
     "no final newline": lambda s: s.rstrip().encode(),
     "blank lines around": lambda s: f"\n \n{s}\n\t\t\n".encode(),
     "comment": lambda s: f"# a note\n{s}".encode(),
@@ -43,6 +74,12 @@ def saved(tmp_path):
 
 def triples(path):
     return list(read_triples(path))
+
+
+def dependencies(path):
+    blocks = read_dependencies(path, Dialect(prefix="--corpus-"))
+    columns = ((b.governors, b.relations, b.dependents, counts) for b, counts in blocks)
+    return [row for block in columns for row in zip(*block, strict=True)]
 
 
 def arcs(path):
@@ -74,6 +111,20 @@ def test_every_reader_takes_files_as_people_save_them(saved, save_as):
         TRIPLES.replace("é", "e\u0301"),
         "Head\tRelation\tTail\n" + TRIPLES,
         re.sub(r"[^\t\n]+", r'"\g<0>"', TRIPLES),
+        TRIPLES.replace("\t", " | "),
+        "My own graph\n\n" + TRIPLES,
+        "Exported by,Kim,,\n,,,\nsubject,predicate,object,\n" + TRIPLES.replace("\t", ","),
+        "sep=;\n" + TRIPLES.replace("\t", ";"),
+        "#a note\n" + TRIPLES.replace("\n", "\n# another\n#and one more\n"),
+        re.sub(r"(?m)^(.*)\t(.*)\t(.*)$", r"\3,\1,9,\2", "head\trelation\ttail\n" + TRIPLES),
+        re.sub(r"(?m)^(.*)\t(.*)\t(.*)$", r"\1\t\3\t\2", "# head\trelation\ttail\n" + TRIPLES),
+        re.sub(r"(?m)^(?=.)", "\t", TRIPLES),
+        "0\t" + TRIPLES.replace("nan", "1\tnan"),
+        "\t0\t1\t2\n17\t" + TRIPLES.replace("nan", "4\tnan"),
+        "V1\tV2\tV3\n" + TRIPLES,
+        "head\trelation\ttail\n1\t" + TRIPLES.replace("nan", "2\tnan"),
+        "head\trelation\ttail\n" + TRIPLES.replace("nan", "head\trelation\ttail\nnan"),
+        "head\trelation\ttail\tnote\n" + TRIPLES.replace("\n", '\t"two\n\nlines"\n'),
     ],
 )
 def test_triples_in_other_layouts(saved, variant):
@@ -121,6 +172,11 @@ def test_blocks_keep_sentences_whole_and_lines_numbered(saved, monkeypatch, size
         ",word1,word2,similarity\n0,old,new,1.58\n",
         "old;new;1,58\n",
         "old new 1.58\n",
+        "old-j new-j 1.58\n",
+        '"old","new","1,58"\n',
+        "1.58\told\tnew\n",
+        "Wort A;Wort B;Wert\nold;new;1,58\n",
+        "Ratings of 2024\nword 1,word 2,gold\nold,new,1.58\n",
     ],
 )
 def test_similarity_layouts(saved, content):
@@ -132,17 +188,29 @@ def test_similarity_layouts(saved, content):
     [
         (triples, "", "input: the file is empty"),
         (triples, "a\tr\tb\n\na\tr\n", "input:3: expected 3 fields separated by tabs"),
-        (triples, "a\tr\tb\tc\n", "input:1: expected head, relation, tail; found 4"),
-        (triples, "My own graph\na\tr\tb\n", "input:2: expected 3 fields separated by spaces"),
-        (triples, "Graph\na\tr\tb\n", "input:1: expected 3 fields or more, found 1; if this is a"),
+        (triples, "a\tr\tb\tc\n", "input:1: cannot tell what these 4 columns are; add a header"),
+        (triples, "1\tr\t2\t0.5\n2\tr\t3\t0.1\n", "like --columns head,relation,tail"),
+        (triples, "a\tr\nb\tr\tc\nc\tr\td\n", "input:1: expected 3 fields separated by tabs, fo"),
+        (triples, "a:r:b\n", "input:1: expected 3 fields or more, found 1; if the separator is"),
+        (triples, "a,r,b\nhead,relation,tail\nc,r,d\n", "input:1: has the shape of a row, but"),
+        (triples, "a,r,b\nc,r,d\ne, f,r,g\n", "input:3: expected 3 fields separated by commas"),
         (triples, "a\t\tb\n", "input:1: the relation is empty"),
-        (triples, "head,tail,relation\na,b,r\n", "input:1: the columns must be head, relation"),
+        (triples, 'a,r,b\nc,r,"d\ne"\nf,r,g\n', "input:2: a word or relation may not hold a"),
         (triples, "head,relation,tail\n", "a header but no triples"),
-        (triples, b"a\tr\tb\ncaf\xe9\tr\tb\n", "input:2: not valid UTF-8"),
+        (triples, "source,target,type,label\na,b,c,d\n", "whether 'type' or 'label' is the rel"),
+        (triples, "é\tr\tb\n".encode() + b"caf\xe9\tr\tb\n", "input:2: not valid UTF-8; save"),
+        (triples, b"caf\xe9\tr\tb\n" + "é\tr\tb\n".encode(), "input:2: UTF-8 here, but an"),
+        (triples, b"a\tr\tb\n\x81\tr\tb\n", "input:2: not valid Windows-1252"),
+        (triples, zipped(a="x", b="y"), "input: holds a, b; name one, like"),
+        (triples, zipped(**{"[Content_Types].xml": ""}), "input: a workbook or document; save"),
+        (triples, zipped(a=TRIPLES)[:-9], "input: the archive is damaged or cut short"),
+        (dependencies, "dog amod red 2\ncat amod red 1.5\n", "input:2: the count must be a whole"),
+        (dependencies, "dog;amod;red;1.000\n", "input:1: the count must be a whole number"),
+        (dependencies, f"dog amod red {10**9 + 1}\n", "input:1: the count must be a whole number"),
+        (dependencies, "7 dog amod red\n3 cat amod red\n", "--corpus-columns governor,relation"),
         (triples, "a\tr\tb\n".encode("utf-16-le"), "input:1: holds a NUL byte"),
         (triples, gzip.compress(TRIPLES.encode())[:-9], "input:1: damaged or cut short"),
         (triples, lzma.compress(TRIPLES.encode())[:-9], "input:1: damaged or cut short"),
-        (triples, b"PK\x03\x04", "a zip archive"),
         (triples, "a\tr\tb\n" + "x" * 3_000_000, "input:2: a line holds at most"),
         (arcs, "# only a comment\n\n", "input: the file is empty"),
         (arcs, "Plain text.\n", "input:1: expected the 10 tab-separated fields"),
@@ -151,18 +219,177 @@ def test_similarity_layouts(saved, content):
         (arcs, conllu([("a", "X", "_", "_")]), "input:1: HEAD or DEPREL is missing"),
         (arcs, conllu([("a", "X", -1, "dep")]), "input:1: HEAD must be a token's number"),
         (arcs, conllu(SENTENCE)[:-1] * 2, "input:4: expected token ID 4, found '1'; is a blank"),
-        (read_items, PLANE.replace(",0,", ",2,"), "input:3: label must be one of"),
+        (read_items, PLANE.replace(",0,", ",2,"), "input:3: the label must be one of"),
         (read_items, PLANE.replace("Big", "very big"), "input:2: expected a noun or adjective"),
-        (read_items, PLANE.replace("hypo,", "a,"), "input:1: the header lacks the columns hypo"),
-        (read_pairs, "a b x\nc d 1\n", "input:1: the rating must be a number, found 'x'"),
+        (read_items, PLANE.replace("hypo,", "a,"), "input:1: the header lacks the columns premise"),
+        (read_pairs, "a b NA\nc d 1\n", "input:1: the rating must be a number, found 'NA'"),
         (read_pairs, "a b 1\nc d nan\n", "input:2: the rating must be a number"),
-        (read_pairs, "a b 1 2\n", "input:1: expected word, word, rating"),
+        (read_pairs, "a b 1 2\n", "input:1: cannot tell what these 4 columns are"),
     ],
     ids=lambda value: str(getattr(value, "__name__", value))[:30],
 )
 def test_bad_input_names_file_line_and_cause(saved, reader, content, message):
     with pytest.raises(MugdistError, match=re.escape(message)):
         reader(saved(content))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "dog\tamod\tred\t2\ncat\tnsubj:pass\tcase\t2\ncat\tpunct\t!\t9\n",
+        "      2 dog amod red\n      2 cat nsubj:pass case\n",
+        "      2 dog\tamod\tred\n      2 cat\tnsubj:pass\tcase\n",
+        "amod,dog,red,2.0\nnsubj:pass,cat,case,2.0\n",
+        "freq,dependent,head,deprel\n2,red,dog,amod\n0,a,b,det\n2,case,cat,nsubj:pass\n",
+    ],
+)
+def test_dependency_triples_with_counts(saved, content):
+    expected = [("dog", "amod", "red", 2), ("cat", "nsubj:pass", "case", 2)]
+    assert dependencies(saved(content)) == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "dialect"),
+    [
+        ("ж:b:r\n".encode("cp1251"), Dialect("head,tail,relation", ":", None, "cp1251")),
+        ("x\ty\tz\nж\tr\tb\n".encode("utf-16-le"), Dialect(None, "tab", 1, "utf-16-le")),
+        ("0.5,ж,r,b\n", Dialect("-,head,relation,tail")),
+    ],
+)
+def test_options_settle_what_a_file_leaves_open(saved, content, dialect, caplog):
+    assert list(read_triples(saved(content), dialect)) == [("ж", "r", "b")]
+    assert not caplog.text
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"columns": "head,relaton,tail"}, "did you mean 'relation'"),
+        ({"columns": "head,head,tail"}, "head is named twice"),
+        ({"columns": "head,-,tail"}, "must name relation too"),
+        ({"columns": "-,head,relation,tail"}, "input:1: 3 fields, but --columns names 4"),
+        ({"separator": "::"}, "--separator: expected one character"),
+        ({"encoding": "base64"}, "--encoding: unknown encoding"),
+    ],
+)
+def test_bad_options_are_named(saved, options, message):
+    with pytest.raises(MugdistError, match=message):
+        list(read_triples(saved(TRIPLES), replace(Dialect(), **options)))
+
+
+@pytest.mark.parametrize(
+    ("content", "warning"),
+    [
+        ("My graph\n" + TRIPLES, "input:1: skipped as a title: 'My graph'"),
+        (TRIPLES.encode("cp1252"), "input:2: not UTF-8, so it is read as Windows-1252: 'nan"),
+        (TRIPLES + "# a\tr\tb\n", "input:3: skipped as a comment, though it has the shape"),
+        ("Wort\tArt\tZiel\n" + TRIPLES * 3, "'Wort, Art, Ziel' is read as a triple, but no"),
+    ],
+)
+def test_no_guess_is_silent(saved, content, warning, caplog):
+    triples(saved(content))
+    assert warning in caplog.text
+
+
+def test_senses_and_case_can_be_kept(saved):
+    kept = read_triples(saved(TRIPLES), keep_senses=True, keep_case=True)
+    assert next(kept) == ("St._Petersburg.n.01", "_hypernym", "city.n.01")
+
+
+def test_own_items_need_only_three_columns(saved):
+    content = "red car;car;yes\nred car;vehicle;1,0\nfake car;fake vehicle;TRUE\ncar;fruit;no\n"
+    items = read_benchmarks(saved(content)).plane["test"][0]
+    assert [item[2:] for item in items] == [
+        (label, "unclassified", kind) for label, kind in [(1, 1), (1, 2), (1, 3), (0, 2)]
+    ]
+    with pytest.raises(MugdistError, match="whether 0 and 1 are labels or ratings"):
+        read_benchmarks(saved("car,vehicle,1\ncar,fruit,0\n"))
+    pairs = read_benchmarks(saved("car,vehicle,1\n"), Dialect("word1,word2,rating")).similarity
+    assert pairs == {"input": [("car", "vehicle", 1)]}
+
+
+WORDS = st.sampled_from(
+    ["nan", "null", "NA", "007", "1e5", "café", "o'clock", 'd"', "x y", "e,f", "g;h", "#c", "head"]
+)
+RATINGS = st.integers(-400, 1000).map(lambda hundredths: hundredths / 100)
+
+
+@st.composite
+def resaved(draw, header, rows):
+    """As some program may write the table."""
+    separator = draw(st.sampled_from("\t,;| "))
+    if draw(st.booleans()):
+        rows = [[str(f).replace(".", ",") if isinstance(f, float) else f for f in r] for r in rows]
+    rows = [list(row) for row in rows]
+    has_header, has_index = draw(st.booleans()), draw(st.booleans())
+    if has_header:
+        order = draw(st.permutations(range(len(header))))
+        rows = [[row[column] for column in order] for row in (header, *rows)]
+    if has_index:
+        numbers = ["id"] * has_header + [*range(len(rows) - has_header)]
+        rows = [[number, *row] for number, row in zip(numbers, rows, strict=True)]
+    if draw(st.booleans()):
+        rows.insert(draw(st.integers(0, len(rows))), [])
+    if draw(st.booleans()):
+        rows.insert(0, ["Collected in 2024"])
+    content = io.StringIO()
+    quoting = draw(st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]))
+    csv.writer(content, delimiter=separator, quoting=quoting, lineterminator="\n").writerows(rows)
+    name = draw(st.sampled_from(sorted(SAVED)))
+    form = "NFC" if name == "windows-1252" else draw(st.sampled_from(["NFC", "NFD"]))
+    return SAVED[name](unicodedata.normalize(form, content.getvalue()))
+
+
+def read_resaved(folders, data, reader, header, rows):
+    path = folders.mktemp("resaved") / "input"
+    path.write_bytes(data.draw(resaved(header, rows)))
+    return reader(path)
+
+
+@settings(max_examples=300)
+@given(st.data(), st.lists(st.tuples(WORDS, st.just("is_a"), WORDS), min_size=3, max_size=9))
+def test_any_saving_of_triples_reads_the_same(tmp_path_factory, data, rows):
+    found = read_resaved(tmp_path_factory, data, triples, ["Head", "Relation", "Tail"], rows)
+    assert found == [(head.lower(), relation, tail.lower()) for head, relation, tail in rows]
+
+
+@settings(max_examples=300)
+@given(st.data(), st.lists(st.tuples(WORDS, WORDS, RATINGS), min_size=3, max_size=9))
+def test_any_saving_of_pairs_reads_the_same(tmp_path_factory, data, rows):
+    rows = [*rows, *[("old", "new", 1.5)] * 2]
+    found = read_resaved(tmp_path_factory, data, read_pairs, ["word1", "word2", "score"], rows)
+    assert found == [(first.lower(), second.lower(), rating) for first, second, rating in rows]
+
+
+@settings(max_examples=200)
+@given(st.data(), st.lists(st.tuples(WORDS, st.booleans()), min_size=3, max_size=9))
+def test_any_saving_of_items_reads_the_same(tmp_path_factory, data, drawn):
+    rows = [("red nan", word, int(label), "I", 2) for word, label in drawn]
+    header = ["hypo", "hyper", "label", "Adj_Class", "IT"]
+    assert read_resaved(tmp_path_factory, data, read_items, header, rows) == [
+        Item(("red", "nan"), tuple(word.lower().split()), label, "intersective", 2)
+        for word, label in drawn
+    ]
+
+
+@given(st.text('ab1#",;\t \n\ré', max_size=60), st.sampled_from([triples, read_benchmarks, arcs]))
+@settings(max_examples=600)
+def test_no_text_gives_a_traceback(tmp_path_factory, content, reader):
+    path = tmp_path_factory.mktemp("noise") / "input"
+    path.write_text(content)
+    try:
+        assert reader(path) is not None
+    except MugdistError as error:
+        assert str(path) in str(error)  # noqa: PT017
+
+
+def test_an_archive_stands_for_a_folder(saved):
+    archive = saved(zipped(**{"g/train.txt": TRIPLES, "g/dev.txt": "a r b", "g/notes": ""}))
+    splits = find_splits(archive)
+    assert splits == {"train": archive / "g/train.txt", "valid": archive / "g/dev.txt"}
+    assert triples(splits["valid"]) == [("a", "r", "b")]
+    with pytest.raises(MugdistError, match="input/g/test: no such file"):
+        find_splits(archive / "g/test")
 
 
 def test_finding_a_graphs_files(tmp_path):
@@ -185,7 +412,25 @@ def test_the_published_benchmarks(real_data):
     assert sizes == {"simlex": 999, "men": 3000, "ws353_sim": 203, "ws353_rel": 252}
     assert sets.similarity["simlex"][0] == ("old", "new", 1.58)
     assert [len(items) for items in sets.plane["test"].values()] == [3400, 3400, 3408, 3416, 3400]
-    assert read_pairs(real_data / "other-forms/simlex999.txt") == sets.similarity["simlex"]
+
+
+def test_other_forms_and_archives_hold_the_published_pairs(real_data):
+    clean = read_benchmarks(real_data / "benchmarks")
+    assert read_benchmarks(real_data / "archives").similarity == clean.similarity
+    for archive in (real_data / "archives").iterdir():
+        found = read_benchmarks(archive).similarity
+        assert found
+        assert found == {key: clean.similarity[key] for key in found}
+
+    other = read_benchmarks(real_data / "other-forms")
+    assert other.phrases == clean.phrases
+    for key in ("simlex", "ws353_rel"):
+        assert other.similarity[key] == clean.similarity[key]
+    halves = {*clean.similarity["ws353_sim"], *clean.similarity["ws353_rel"]}
+    assert halves <= set(other.similarity["ws353"])
+    lemmas, forms = other.similarity["men"], clean.similarity["men"]
+    assert [pair.rating for pair in lemmas] == [pair.rating for pair in forms]
+    assert (lemmas[0], lemmas[3][0], forms[3][0]) == (forms[0], "stair", "stairs")
 
 
 def test_a_universal_dependencies_treebank(real_data):

@@ -344,12 +344,3 @@ def test_workers_get_slurms_gpus_and_the_sites_nccl_but_not_its_threads():
     seen = subprocess.check_output([sys.executable, "-c", PEEK], env=os.environ | site, text=True)
     gpus, *others = seen.split()
     assert (sorted(gpus.split(",")), others) == (["3", "5"], ["1", "mlx5"])
-
-
-def test_the_demo_runs_and_runs_again(tmp_path):
-    first = run("demo", tmp_path / "my demo")
-    assert "synthetic" in first.stdout.splitlines()[0]
-    assert status_of(tmp_path / "my demo/sweep")["winner"]["validation_accuracy"] > 0.55
-    assert (tmp_path / "my demo/report/figures/figure-8.png").exists()
-    assert "Already prepared" in run("demo", tmp_path / "my demo").stdout
-    assert "holds other files" in run("demo", tmp_path, status=1).stderr

@@ -8,14 +8,18 @@ from typing import NamedTuple
 
 from mugdist.cluster import steps
 from mugdist.cluster.slurm import Allocation
+from mugdist.config.preparing import PrepareSettings
 from mugdist.data import mpi
+from mugdist.data.corpus import identify
 from mugdist.data.dataset import DatasetManifest
-from mugdist.data.prepare import find_inputs
-from mugdist.errors import MugdistError
+from mugdist.data.prepare import examine_inputs, find_inputs
+from mugdist.errors import MugdistError, StoppedError
 from mugdist.lock import Lock
+from mugdist.parallel.signals import WARNING, stopping_gently
 
 _GRAPH_IN_DATA = "wn18rr"
 _CORPUS_IN_DATA = ("parsed/*.conllu*", "*/parsed/*.conllu*")
+_TEXT_IN_DATA = "text8*"
 _BYTES_PER_TASK = 2**30
 _MOST_TASKS = 64  # every task holds every other's word counts
 _SECONDS_BETWEEN_LOOKS = 1
@@ -34,19 +38,20 @@ class Sources(NamedTuple):
             return self.kg, self.corpus
         kg = self.data / _GRAPH_IN_DATA
         corpus = sorted(path for pattern in _CORPUS_IN_DATA for path in self.data.glob(pattern))
+        corpus = corpus or sorted(self.data.glob(_TEXT_IN_DATA))[:1]  # it may be there twice
         if not (kg.exists() and corpus):
-            missing = self.data / _CORPUS_IN_DATA[0] if kg.exists() else kg
+            missing = self.data / "text8.zip" if kg.exists() else kg
             raise MugdistError(
-                f"{missing}: not found, and there is no dataset yet; put the paper's data there "
-                "(docs/data.md), or give --data, or --kg and --corpus"
+                f"{missing}: not found, and there is no dataset yet; run `mugdist fetch "
+                f"{self.data}` on a login node, or give --data, or --kg and --corpus"
             )
         return kg, corpus
 
 
-def check_sources(sources: Sources, dataset: Path) -> None:
+def check_sources(sources: Sources, dataset: Path, settings: PrepareSettings | None = None) -> None:
     """That `dataset` can be prepared, or was prepared from the files that the user names."""
     if not is_prepared(dataset):
-        find_inputs(*sources.find())
+        examine_inputs(*sources.find(), settings or PrepareSettings())
         return
     if not (sources.kg or sources.corpus):
         return
@@ -67,9 +72,15 @@ def is_prepared(dataset: Path) -> bool:
 
 
 def prepare_once(
-    sources: Sources, dataset: Path, allocation: Allocation, options: Sequence[str] = ()
+    sources: Sources,
+    dataset: Path,
+    allocation: Allocation,
+    options: Sequence[str] = (),
+    settings: PrepareSettings | None = None,
 ) -> None:
     """Unless that is done. If another job is at it, wait for that one."""
+    settings = settings or PrepareSettings()
+    options = [*settings.flags(), *options]
     lock = Lock(dataset, beside=True)
     while not is_prepared(dataset):
         if lock.is_held(except_by_job=allocation.job):
@@ -78,13 +89,33 @@ def prepare_once(
                 time.sleep(_SECONDS_BETWEEN_LOOKS)
             continue
         try:
-            steps.Step("preparing", _command(sources, dataset, allocation, options)).run()
+            step = steps.Step("preparing", _command(sources, dataset, allocation, options))
+            if any(identify(path, settings).format == "text" for path in sources.find()[1]):
+                _run_until_warned(step)
+            else:  # it could not resume, so Slurm's warning waits
+                step.run()
             return
+        except StoppedError:
+            raise
         except MugdistError:
             if not (
                 lock.is_held(except_by_job=allocation.job) or is_prepared(dataset)
             ):  # else it lost a race
                 raise
+
+
+def _run_until_warned(step: steps.Step) -> None:
+    """Parsing keeps what it has done, so it may span several time limits."""
+    warned = []
+
+    def pass_on() -> None:
+        warned.append(True)
+        step.ask_to_stop(WARNING)
+
+    with stopping_gently(pass_on):
+        step.run()
+    if warned:  # after the parsing, when only the rest of the job can still obey
+        raise StoppedError("stopped after preparing")
 
 
 def _command(

@@ -3,24 +3,26 @@
 import logging
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from mugdist.cli import options
 from mugdist.cli.ending import ending_clearly
+from mugdist.cli.preparing import Parses, taking_settings
+from mugdist.cli.setup_commands import fetch, init
 from mugdist.cli.terminal import say, say_json
+from mugdist.cli.use_commands import entails, export, neighbours
 from mugdist.errors import MugdistError, ReportedElsewhereError
 
 if TYPE_CHECKING:
     from mugdist.config.settings import Settings
     from mugdist.sweep.folder import SweepFolder
-    from mugdist.train.checkpoint import Checkpoint
+    from mugdist.train.origin import Origin
 
 _Overrides = Annotated[
     list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Settings, which win over the file.")
 ]
-_Json = Annotated[bool, Option("--json", help="Print only JSON.")]
 _Sweep = Annotated[Path, Argument(metavar="SWEEP", help="A sweep's folder.")]
 
 
@@ -30,6 +32,7 @@ def demo(
     """Run prepare, sweep, best, evaluate and report on a made-up language."""
     from mugdist.demo.workspace import SWEEP_FILE, open_workspace
     from mugdist.storage import remove_folder
+    from mugdist.use.embeddings import load
 
     paths = open_workspace(folder)
     say("The data of this demo is synthetic, so its scores say nothing about English.")
@@ -55,31 +58,32 @@ def demo(
     report(paths.sweep, paths.report)
     say("Those scores come from synthetic data. Try next:")
     for words in (
-        ("status", paths.sweep, "--json"),
+        ("neighbours", paths.model, load(paths.model).words[-1]),
+        ("export", paths.model, "--out", folder / "vectors.txt"),
         ("train", paths.dataset, "--out", folder / "run", "--ranks", 2, "dim=32", "batch_size=256"),
     ):
         say(f"  mugdist {shlex.join(map(str, words))}")
-    say("For real data, start with `mugdist prepare --help` and docs/data.md.")
+    say("For real data, start with `mugdist fetch data` or `mugdist prepare --help`.")
 
 
+@taking_settings
 def prepare(
     out: options.DatasetOut,
     kg: options.Kg = None,
     corpus: options.Corpus = None,
-    min_count: options.MinCount = 5,
-    seed: options.ShuffleSeed = 0,
-    shard_triples: options.ShardTriples = 2**20,
+    parses: Parses = None,
+    **given: Any,
 ) -> None:
-    """Turn a knowledge graph and a parsed corpus into a dataset. Runs under mpiexec too."""
+    """Turn a knowledge graph and a corpus into a dataset. Runs under mpiexec too."""
     from mugdist.cli.views import show_dataset
     from mugdist.data.dataset import PrepareSettings
     from mugdist.data.mpi import join_team, launched_as
     from mugdist.data.prepare import prepare
 
-    settings = PrepareSettings(min_count=min_count, seed=seed, shard_triples=shard_triples)
     try:
+        settings = PrepareSettings.from_options(given)
         if team := join_team():
-            manifest = prepare(kg, corpus or [], out, settings, team)
+            manifest = prepare(kg, corpus or [], out, settings, team, parses)
             if team.rank == 0:
                 show_dataset(out, manifest)
     except MugdistError:
@@ -134,31 +138,37 @@ def train(
 
 def load_training(
     config: Path | None, overrides: list[str], origin: Path | None
-) -> tuple["Settings", "Checkpoint | None"]:
+) -> tuple["Settings", "Origin | None"]:
     from mugdist.config.sources import load_settings
     from mugdist.model.geometry import ARCHITECTURES
-    from mugdist.train.checkpoint import Checkpoint
+    from mugdist.train.origin import Origin
 
-    start = Checkpoint.find(origin) if origin else None
-    inherited = start.manifest.settings if start else None
+    start = Origin.find(origin) if origin else None
+    inherited = start.settings if start else None
     return load_settings(config, overrides, ARCHITECTURES, inherited), start
 
 
 def evaluate(
-    model: Annotated[Path, Argument(metavar="MODEL", help="A model, or a finished run.")],
+    model: options.Model,
     dataset: Annotated[
         Path | None, Option(metavar="DIR", help="For graph completion and controls.")
     ] = None,
     benchmarks: Annotated[
-        Path | None, Option(metavar="DIR", help="For PLANE and similarity.")
+        Path | None, Option(metavar="DIR_OR_FILE", help="Entailment items and similarity sets.")
     ] = None,
-    as_json: _Json = False,
+    as_json: options.Json = False,
+    columns: options.Columns = None,
+    separator: options.Separator = None,
+    skip_lines: options.SkipLines = None,
+    encoding: options.Encoding = None,
 ) -> None:
     """Score a model on PLANE beside its controls, graph completion and similarity."""
     from mugdist.cli.views import show_evaluation
+    from mugdist.config.dialect import Dialect
     from mugdist.evaluate.suite import evaluate
 
-    (say_json if as_json else show_evaluation)(evaluate(model, dataset, benchmarks))
+    dialect = Dialect(columns, separator, skip_lines, encoding)
+    (say_json if as_json else show_evaluation)(evaluate(model, dataset, benchmarks, dialect))
 
 
 def sweep(
@@ -207,7 +217,7 @@ def conclude(folder: "SweepFolder") -> None:
 
 def status(
     folder: _Sweep,
-    as_json: _Json = False,
+    as_json: options.Json = False,
     watch: Annotated[bool, Option("--watch", help="Go on until no job is left.")] = False,
 ) -> None:
     """Show a sweep's job, progress and leaders, during its run or after."""
@@ -283,7 +293,7 @@ def bench(
     seconds: Annotated[float, Option(min=0, max=600, help="Of one timing.")] = 2.0,
     repeats: Annotated[int, Option(min=1, max=100, help="Timings for each median.")] = 3,
     config: options.Config = None,
-    as_json: _Json = False,
+    as_json: options.Json = False,
 ) -> None:
     """Time training on this machine, by back end, sampler, threads and ranks."""
     from mugdist.bench.run import bench
@@ -309,4 +319,7 @@ def doctor() -> None:
         raise MugdistError(f"failed checks: {', '.join(failed)}")
 
 
-ALL = (demo, prepare, train, evaluate, sweep, status, best, report, bench, doctor)
+ALL = (
+    *(demo, init, fetch, prepare, train, evaluate, sweep, status, best, report),
+    *(entails, neighbours, export, bench, doctor),
+)

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 from typer import Argument, Option
 
@@ -14,9 +14,11 @@ from mugdist.batch.supervisor import supervise
 from mugdist.cli import commands, options
 from mugdist.cli.app import make_app, repeat_corpus_option
 from mugdist.cli.ending import ending_clearly
+from mugdist.cli.preparing import Parses, taking_settings
 from mugdist.cli.terminal import notice, say, start_output
 from mugdist.cluster.slurm import Allocation, is_in_job
 from mugdist.config.sweep import SweepDefinition, load_sweep
+from mugdist.data.parses import PARSE_FILES, default_parses
 from mugdist.errors import MugdistError
 from mugdist.parallel.gpus import require_usable
 from mugdist.sweep.activity import DEFAULT_OUT
@@ -28,7 +30,7 @@ _DATA = Path("data")
 _DATASET = Path("runs/dataset")
 
 _Data = Annotated[
-    Path, Option(metavar="DIR", help="Holds wn18rr/, parsed/*.conllu* and benchmarks/.")
+    Path, Option(metavar="DIR", help="From `mugdist fetch`; parsed/*.conllu* wins over text8.")
 ]
 
 
@@ -99,14 +101,14 @@ def train(
     _supervised(work, dataset, out)
 
 
+@taking_settings
 def prepare(
     out: options.DatasetOut = _DATASET,
     data: _Data = _DATA,
     kg: options.Kg = None,
     corpus: options.Corpus = None,
-    min_count: options.MinCount = 5,
-    seed: options.ShuffleSeed = 0,
-    shard_triples: options.ShardTriples = 2**20,
+    parses: Parses = None,
+    **given: Any,
 ) -> None:
     """Prepare a dataset with MPI on all cores of the job, unless it is there."""
 
@@ -114,13 +116,13 @@ def prepare(
         from mugdist.data.dataset import DatasetManifest, PrepareSettings
 
         sources = Sources(data, kg, corpus or [])
-        wanted = PrepareSettings(min_count=min_count, seed=seed, shard_triples=shard_triples)
-        check_sources(sources, out)
+        wanted = PrepareSettings.from_options(given)
+        check_sources(sources, out, wanted)
         if not is_prepared(out):
-            flags = [f"--{key.replace('_', '-')}={value}" for key, value in wanted]
-            prepare_once(sources, out, job, flags)
+            prepare_once(sources, out, job, [f"--parses={parses}"] if parses else [], wanted)
         elif (stored := DatasetManifest.read(out).settings) != wanted:
-            raise MugdistError(f"{out}: was prepared with {stored}; choose another --out")
+            how = " ".join(stored.flags()) or "the default options"
+            raise MugdistError(f"{out}: was prepared with {how}; choose another --out")
         else:
             say(f"{out} is already prepared.")
 
@@ -169,6 +171,7 @@ def _supervised(work: Callable[[Allocation], None], dataset: Path, out: Path) ->
 
     def achievements() -> set[object]:
         found: set[object] = {*dataset.glob("dataset.json"), *out.glob("**/checkpoints/step-*")}
+        found |= {*default_parses(dataset).glob(PARSE_FILES)}
         with suppress(MugdistError, OSError):  # not a sweep, which the work will tell if it matters
             found |= {t.name for t in SweepFolder(out).read_trials() if t.state in SETTLED}
         return found

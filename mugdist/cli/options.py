@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Option
+from typer import Argument, Option
 
 DatasetOut = Annotated[Path, Option(metavar="DATASET", help="The folder to create.")]
 Kg = Annotated[
@@ -11,21 +11,33 @@ Kg = Annotated[
     Option(metavar="DIR_OR_FILE", help="Triples: one file, or a folder of train, valid, test."),
 ]
 Corpus = Annotated[
-    list[Path] | None, Option(metavar="FILE...", help="CoNLL-U, plain or compressed.")
+    list[Path] | None, Option(metavar="FILE...", help="Raw text, CoNLL-U or dependency triples.")
 ]
 MinCount = Annotated[int, Option(min=1, help="Drop corpus words seen fewer times.")]
-ShuffleSeed = Annotated[int, Option(min=0, max=2**63 - 1, help="Of the shuffle.")]
+ShuffleSeed = Annotated[int, Option(min=0, max=2**63 - 1, help="Of the shuffle and of --split.")]
 ShardTriples = Annotated[
     int, Option(min=256, max=2**26, help="About how many triples a shard holds.")
 ]
+
+Columns = Annotated[
+    str | None, Option(metavar="NAMES", help="The file's columns in order; - leaves one out.")
+]
+Separator = Annotated[
+    str | None, Option(metavar="CHARACTER", help="Or tab or space; by default from the content.")
+]
+SkipLines = Annotated[int | None, Option(min=0, metavar="N", help="Lines above the data.")]
+Encoding = Annotated[
+    str | None, Option(metavar="NAME", help="If not UTF-8, UTF-16 or Windows-1252.")
+]
+
+Model = Annotated[Path, Argument(metavar="MODEL", help="A model, or a finished run.")]
+Json = Annotated[bool, Option("--json", help="Print only JSON.")]
 
 RunOut = Annotated[Path, Option(metavar="RUN", help="For checkpoints and the model.")]
 Config = Annotated[Path | None, Option(metavar="FILE", help="Settings in YAML.")]
 Origin = Annotated[
     Path | None,
-    Option(
-        "--from", metavar="CHECKPOINT", help="Train on from a run, or from `best --checkpoint`."
-    ),
+    Option("--from", metavar="MODEL", help="Start from a model, a run or a checkpoint."),
 ]
 
 SweepOut = Annotated[Path, Option(metavar="SWEEP", help="For results and the best checkpoints.")]

@@ -12,8 +12,16 @@ from mugdist.errors import printable as printable
 
 
 class _NoticeHandler(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self._said_of_files: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
         is_trouble = record.levelno >= logging.WARNING
+        if is_trouble and record.name.startswith("mugdist.data."):  # a file may be read twice
+            if record.getMessage() in self._said_of_files:
+                return
+            self._said_of_files.add(record.getMessage())
         prefix = f"{record.levelname.lower()}: " if is_trouble else ""
         notice(prefix + record.getMessage())
 

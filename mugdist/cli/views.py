@@ -11,9 +11,6 @@ if TYPE_CHECKING:
     from mugdist.data.dataset import DatasetManifest
     from mugdist.doctor.checks import Finding
 
-_FEW_SHARED_WORDS = 0.01
-_MANY_RELATIONS = 50
-
 
 def show_dataset(folder: Path, manifest: "DatasetManifest") -> None:
     say(f"Prepared {folder}: {manifest.words:,} words\n")
@@ -26,24 +23,25 @@ def show_dataset(folder: Path, manifest: "DatasetManifest") -> None:
     say_table(("", "words", "relations", "triples", "valid", "test", "shards"), rows)
     if kg := manifest.graphs.get("kg"):
         repeated = kg.dropped["repeated_triples"]
+        stripped = "" if manifest.settings.keep_senses else " once senses are stripped"
         _show_losses(
             f"{kg.read['triples']:,} training triples",
-            (repeated, "that repeat another once senses are stripped"),
+            (repeated, "that repeat another" + stripped),
         )
-        if kg.relations > max(_MANY_RELATIONS, kg.triples / 10):
-            say("That is very many relations: are the columns head, relation, tail?")
     if syntax := manifest.graphs.get("syntax"):
         read, dropped = syntax.read, syntax.dropped
         rare = f"{dropped['rare_words']:,} words seen under {manifest.settings.min_count} times"
+        amounts = {
+            f"{read['tokens']:,} tokens in {read['sentences']:,} sentences": read["tokens"],
+            f"{read.get('triples', 0):,} dependency triples": read.get("triples"),
+        }
         _show_losses(
-            f"{read['tokens']:,} tokens in {read['sentences']:,} sentences",
+            " and ".join(text for text, amount in amounts.items() if amount),
             (dropped["punctuation_arcs"], "arcs of punctuation, symbols or white space"),
             (dropped["rare_word_arcs"], f"arcs of the {rare}"),
         )
     if kg and syntax:
         say(f"The two graphs share {manifest.shared_words:,} words.")
-        if manifest.shared_words < _FEW_SHARED_WORDS * min(kg.words, syntax.words):
-            say("That is almost none: does the knowledge graph hold ids instead of words?")
 
 
 def show_evaluation(figures: dict[str, Any]) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from mugdist.config.dialect import UNSTATED, Dialect
 from mugdist.data.text import Block, read_blocks
 from mugdist.errors import MugdistError, bad_line, quoted
 
@@ -30,12 +31,13 @@ class Parsed:
     dependents: list[str] = field(default_factory=list)
 
 
-def sentence_blocks(path: Path) -> Iterator[Block]:
+def sentence_blocks(path: Path, dialect: Dialect = UNSTATED) -> Iterator[Block]:
     """The file in blocks of whole sentences, which can be parsed independently."""
     first_line = 1
     pending: list[str] = []
     is_empty = True
-    for block in read_blocks(path):
+    for block in read_blocks(path, dialect):
+        first_line = first_line if pending else block.first_line
         is_empty = is_empty and all(line[:1] == "#" or not line.strip() for line in block.lines)
         pending += block.lines
         end = next((i for i in range(len(pending), 0, -1) if not pending[i - 1].strip()), 0)
@@ -113,6 +115,7 @@ def _explain_arc(head: str, relation: str) -> str:
 
 def _explain_token(fields: list[str], expected: int) -> str:
     if len(fields) != _COLUMNS:
-        return f"expected the {_COLUMNS} tab-separated fields of CoNLL-U, found {len(fields)}"
+        hint = "; if this is raw text, give --corpus-format text" if len(fields) == 1 else ""
+        return f"expected the {_COLUMNS} tab-separated fields of CoNLL-U, found {len(fields)}{hint}"
     hint = "; is a blank line missing before it?" if fields[0] == "1" else ""
     return f"expected token ID {expected}, found {quoted(fields[0])}{hint}"

@@ -9,6 +9,7 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
+from mugdist.config.preparing import PrepareSettings as PrepareSettings
 from mugdist.config.settings import GRAPH_NAMES, METHOD_GRAPHS, Graph, Method
 from mugdist.data.triples import Split
 from mugdist.data.vocabulary import Vocabulary
@@ -32,16 +33,11 @@ class GraphEntry(Record):
     held_out: dict[Split, Shard] = {}
     read: dict[str, int] = {}
     dropped: dict[str, int] = {}
+    parser: str | None = None  # the spaCy pipeline and its version, for raw text
 
     @property
     def triples(self) -> int:
         return sum(shard.triples for shard in self.shards)
-
-
-class PrepareSettings(Record):
-    min_count: int = 5
-    seed: int = 0
-    shard_triples: int = 2**20
 
 
 class DatasetManifest(Manifest):

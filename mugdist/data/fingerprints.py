@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 from mugdist import hashing
 from mugdist.data.dataset import GraphEntry, Triples
-from mugdist.data.vocabulary import RELATIONS_FILE, WORDS_FILE
+from mugdist.data.vocabulary import HYPERNYM_FILE, RELATIONS_FILE, WORDS_FILE
 
 
 def dataset_fingerprint(files: dict[str, str], graphs: Iterable[GraphEntry]) -> str:
-    digests = [files[WORDS_FILE], files[RELATIONS_FILE]]
+    digests = [files[WORDS_FILE], files[RELATIONS_FILE], files.get(HYPERNYM_FILE, "")]
     for entry in graphs:
         digests += [shard.digest for shard in (*entry.shards, *entry.held_out.values())]
     return hashlib.sha256("".join(digests).encode()).hexdigest()

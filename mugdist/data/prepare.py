@@ -1,7 +1,8 @@
 """`prepare`: a knowledge graph and a corpus become one dataset.
 
-Three passes, each shared among the team: parse and count; renumber and deal into buckets; sort
-each bucket into a shard. Memory follows the vocabulary and the size of one shard.
+Raw text is parsed first. Then come three passes, each shared among the team: read and count;
+renumber and deal into buckets; sort each bucket into a shard. Memory follows the vocabulary and the
+size of one shard.
 """
 
 import glob
@@ -17,7 +18,10 @@ import numpy as np
 
 from mugdist import hashing
 from mugdist.config.settings import GRAPHS, Graph
+from mugdist.data import advice
+from mugdist.data.corpus import Source, identify
 from mugdist.data.dataset import (
+    Dataset,
     DatasetManifest,
     GraphEntry,
     PrepareSettings,
@@ -27,11 +31,13 @@ from mugdist.data.dataset import (
     write_shard,
 )
 from mugdist.data.fingerprints import dataset_fingerprint, graph_fingerprint
+from mugdist.data.parser import find_parser
+from mugdist.data.parses import Parses, default_parses, parse_texts
 from mugdist.data.scan import Piece, Scanner, Tally
 from mugdist.data.shuffle import Shuffle
 from mugdist.data.text import normalise_word, require_file
 from mugdist.data.triples import Split, find_splits
-from mugdist.data.vocabulary import Vocabulary
+from mugdist.data.vocabulary import WORDNET_HYPERNYM, Vocabulary
 from mugdist.errors import MugdistError
 from mugdist.lock import Lock
 from mugdist.storage import remove_leftovers, require_vacant, seal, staged_folder
@@ -39,13 +45,26 @@ from mugdist.team import Team
 
 
 def prepare(
-    kg: Path | None, corpus: Sequence[Path], out: Path, settings: PrepareSettings, team: Team
+    kg: Path | None,
+    corpus: Sequence[Path],
+    out: Path,
+    settings: PrepareSettings,
+    team: Team,
+    parses: Path | None = None,
 ) -> DatasetManifest:
-    splits = team.leader(lambda: find_inputs(kg, corpus))
+    """Collective. `parses` is the folder in which those of raw text are kept."""
+    splits, sources, pipeline = team.leader(lambda: examine_inputs(kg, corpus, settings))
+    texts = [source.path for source in sources if source.format == "text"]
+    parses = parses or default_parses(out)
+    if texts and parses.resolve().is_relative_to(out.resolve()):
+        raise MugdistError(f"{parses}: the parses cannot be kept inside --out; give --parses")
     with ExitStack() as leader_only:
         folder = team.leader(lambda: leader_only.enter_context(_sole_staging(out)))
-        job = _Preparation(splits, corpus, folder, settings, team)
-        tallies = team.each(job.scan)
+        job = _Preparation(splits, sources, folder, settings, team)
+        team.leader(job.scan_graph)  # first, so that its mistakes show before hours of parsing
+        if pipeline:
+            job.parses = parse_texts(texts, settings.corpus_dialect, pipeline, parses, team)
+        tallies = team.each(job.scan_corpus)
         team.each(lambda: job.deal(tallies))
         written = team.each(job.write_shards)
         manifest = team.leader(lambda: job.finish(written))
@@ -60,6 +79,20 @@ def _sole_staging(out: Path) -> Iterator[Path]:
         remove_leftovers(out.resolve().parent, glob.escape(out.resolve().name))
         with staged_folder(out) as staging:
             yield staging
+
+
+def examine_inputs(
+    kg: Path | None, corpus: Sequence[Path], settings: PrepareSettings
+) -> tuple[dict[Split, Path], list[Source], str | None]:
+    """The graph's files, the corpus's, and if any of those is raw text, its spaCy pipeline."""
+    splits = find_inputs(kg, corpus)
+    if not splits:
+        settings.require_no_graph_options()
+    if settings.held_out_shares and len(splits) > 1:
+        raise MugdistError(f"{kg}: has its own held-out files; give --split one file of triples")
+    sources = [identify(path, settings) for path in corpus]
+    texts = [source.path for source in sources if source.format == "text"]
+    return splits, sources, find_parser(settings.parser, texts) if texts else None
 
 
 def find_inputs(kg: Path | None, corpus: Sequence[Path]) -> dict[Split, Path]:
@@ -87,30 +120,37 @@ class _Preparation:
     def __init__(
         self,
         splits: dict[Split, Path],
-        corpus: Sequence[Path],
+        sources: Sequence[Source],
         folder: Path,
         settings: PrepareSettings,
         team: Team,
     ) -> None:
+        self.parses = Parses({})
         self._splits = splits
-        self._corpus = corpus
+        self._corpus = corpus = [source.path for source in sources]
+        self._extracted = [source.path for source in sources if source.format == "triples"]
         self._sources: dict[Graph, Sequence[Path]] = {"kg": [*splits.values()], "syntax": corpus}
         self._folder = folder
         self._scratch = folder / "scratch"
         self._settings = settings
         self._team = team
-        self._scanner = Scanner(self._scratch / f"parsed-{team.rank}")
+        self._scanner = Scanner(self._scratch / f"parsed-{team.rank}", settings)
         self._total = Tally()
         self._words: list[str] = []
         self._shuffles: dict[Graph, Shuffle] = {}
         self._held_out: dict[Split, list[Triples]] = {}
 
-    def scan(self) -> Tally:
-        self._scratch.mkdir(exist_ok=True)
-        if self._team.rank == self._team.size - 1:  # no rank has fewer corpus files
+    def scan_graph(self) -> None:
+        self._scratch.mkdir()
+        if self._splits:
             self._scanner.scan_graph(self._splits)
+            tally, has_corpus = self._scanner.tally, bool(self._corpus)
+            advice.check_graph(self._splits["train"], tally, self._settings, has_corpus)
+
+    def scan_corpus(self) -> Tally:
         if self._corpus:
-            self._scanner.scan_corpus(self._corpus, self._team.rank, self._team.size)
+            rank, size = self._team.rank, self._team.size
+            self._scanner.scan_corpus(self._corpus, rank, size, self.parses.files, self._extracted)
         return self._scanner.tally
 
     def deal(self, tallies: list[Tally]) -> None:
@@ -169,6 +209,7 @@ class _Preparation:
             graphs=graphs,
         )
         manifest.write(self._folder)
+        advice.warn_of_strangers(Dataset(self._folder))
         return manifest
 
     def _is_frequent(self, word: str) -> bool:
@@ -182,7 +223,10 @@ class _Preparation:
     def _renumbering(self) -> dict[Graph, tuple[Triples, Triples]]:
         """Per graph, provisional to final ids for (words, relations); -1 drops a triple."""
         final = {word: index for index, word in enumerate(self._words)}
-        words = [normalise_word(spelling) for spelling in self._scanner.spellings]
+        words = [
+            normalise_word(spelling, self._settings.keep_case)
+            for spelling in self._scanner.spellings
+        ]
         in_kg = np.array([final.get(word, -1) for word in words], np.int32)
         in_syntax = np.where([self._is_frequent(word) for word in words], in_kg, -1)
         tables = {}
@@ -224,6 +268,7 @@ class _Preparation:
             },
             degree=degree,
             relations={graph: sorted(self._total.relations[graph]) for graph in GRAPHS},
+            hypernym=self._settings.hypernym or WORDNET_HYPERNYM,
         )
 
     def _graph_entry(
@@ -236,6 +281,7 @@ class _Preparation:
         else:
             corpus = self._total.corpus
             read = {"sentences": corpus["sentences"], "tokens": corpus["tokens"]}
+            read |= {"triples": corpus["triples"]} if self._extracted else {}
             dropped = {
                 "punctuation_arcs": corpus["punctuation_arcs"],
                 "rare_words": sum(not self._is_frequent(word) for word in self._total.corpus_count),
@@ -249,6 +295,7 @@ class _Preparation:
             held_out={split: shard for part in parts for split, shard in part.held_out.items()},
             read=read,
             dropped=dropped,
+            parser=self.parses.parser if graph == "syntax" else None,
         )
 
     def _kg_fingerprint(self, entry: GraphEntry, vocabulary: Vocabulary) -> str:

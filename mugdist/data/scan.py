@@ -6,18 +6,21 @@ Triples go to a scratch file under provisional ids, since the final ones need ev
 import itertools
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from mugdist.config.preparing import PrepareSettings
 from mugdist.config.settings import GRAPHS, Graph
-from mugdist.data.conllu import parse_block, sentence_blocks
+from mugdist.data.conllu import Parsed, parse_block, sentence_blocks
 from mugdist.data.dataset import Triples
-from mugdist.data.text import normalise_word
-from mugdist.data.triples import Split, read_triples
+from mugdist.data.dependencies import read_dependencies
+from mugdist.data.holdout import split_graph
+from mugdist.data.text import Block, normalise_word
+from mugdist.data.triples import Named, Split, read_triples
 
 _TRIPLES_PER_PIECE = 2**16
 _log = logging.getLogger(__name__)
@@ -40,7 +43,7 @@ class Tally:
     corpus_count: Counter[str] = field(default_factory=Counter)
     kg_count: Counter[str] = field(default_factory=Counter)  # 0 for a word only held out
     relations: dict[Graph, set[str]] = field(default_factory=lambda: {g: set() for g in GRAPHS})
-    corpus: Counter[str] = field(default_factory=Counter)  # sentences, tokens, punctuation_arcs
+    corpus: Counter[str] = field(default_factory=Counter)  # as in a dataset's summary
     pieces: list[Piece] = field(default_factory=list)
 
     def add(self, other: "Tally") -> None:
@@ -53,44 +56,63 @@ class Tally:
 
 
 class Scanner:
-    def __init__(self, scratch_file: Path) -> None:
+    def __init__(self, scratch_file: Path, settings: PrepareSettings | None = None) -> None:
         self.tally = Tally()
         self.spellings = _numbering()  # as read -> provisional id
         self.relations = _numbering()
         self._scratch_file = scratch_file
+        self._settings = settings or PrepareSettings()
+        self._forms: Counter[str] = Counter()
 
     def scan_graph(self, splits: dict[Split, Path]) -> None:
-        for split, path in splits.items():
-            triples = read_triples(path)
+        own = self._settings
+        parts: Mapping[Split, Iterable[Named]] = {
+            split: read_triples(path, own.kg_dialect, own.keep_senses, own.keep_case)
+            for split, path in splits.items()
+        }
+        if parts and own.held_out_shares:
+            parts = split_graph(parts["train"], own.held_out_shares, own.seed)
+        for split, part in parts.items():
+            triples = iter(part)
             for block in itertools.count():
                 if not (some := list(itertools.islice(triples, _TRIPLES_PER_PIECE))):
                     break
                 heads, relations, tails = zip(*some, strict=True)
                 words = heads + tails
                 self.tally.kg_count.update(words if split == "train" else dict.fromkeys(words, 0))
-                self._keep(Piece("kg", split, 0, block, len(some)), heads, relations, tails)
+                self.tally.relations["kg"].update(relations)
+                self._keep("kg", split, 0, block, self._numbered(heads, relations, tails))
 
-    def scan_corpus(self, paths: Sequence[Path], rank: int, size: int) -> None:
-        """Take whole files, or with more processes than files, every n-th block of one."""
-        forms: Counter[str] = Counter()
+    def scan_corpus(
+        self,
+        paths: Sequence[Path],
+        rank: int,
+        size: int,
+        parses: Mapping[Path, Sequence[Path]] = {},
+        extracted: Collection[Path] = (),
+    ) -> None:
+        """Take whole files, or with more processes than files, every n-th block of one.
+
+        Files are CoNLL-U, except raw text, which has its `parses`, and `extracted` triples.
+        """
         groups = min(size, len(paths))
         turn, sharers = rank // groups, len(range(rank % groups, size, groups))
         for file in range(rank % groups, len(paths), groups):
-            blocks = enumerate(sentence_blocks(paths[file]))
-            for index, block in itertools.islice(blocks, turn, None, sharers):
-                parsed = parse_block(paths[file], block)
-                forms.update(parsed.forms)
-                self.tally.corpus.update(
-                    sentences=parsed.sentences,
-                    tokens=parsed.tokens,
-                    punctuation_arcs=parsed.punctuation_arcs,
-                )
-                piece = Piece("syntax", "train", file, index, len(parsed.relations))
-                self._keep(piece, parsed.governors, parsed.relations, parsed.dependents)
+            path = paths[file]
+            if path in parses:
+                for block, parse in itertools.islice(enumerate(parses[path]), turn, None, sharers):
+                    lines = [line for each in sentence_blocks(parse) for line in each.lines]
+                    self._add_sentences(file, block, parse_block(parse, Block(1, lines)))
+            elif path not in extracted:
+                blocks = enumerate(sentence_blocks(path, self._settings.corpus_dialect))
+                for block, text in itertools.islice(blocks, turn, None, sharers):
+                    self._add_sentences(file, block, parse_block(path, text))
+            elif turn == 0:
+                self._scan_extracted(file, path)
             if turn == 0:
-                _log.info("read %s (%d of %d)", paths[file], file + 1, len(paths))
-        for form, count in forms.items():
-            self.tally.corpus_count[normalise_word(form)] += count
+                _log.info("read %s (%d of %d)", path, file + 1, len(paths))
+        for form, count in self._forms.items():
+            self.tally.corpus_count[normalise_word(form, self._settings.keep_case)] += count
 
     def replay(self) -> Iterator[tuple[Piece, Triples]]:
         offset = 0
@@ -99,15 +121,40 @@ class Scanner:
             offset += triples.nbytes
             yield piece, triples.reshape(-1, 3)
 
-    def _keep(
-        self, piece: Piece, heads: Sequence[str], relations: Sequence[str], tails: Sequence[str]
-    ) -> None:
+    def _add_sentences(self, file: int, block: int, parsed: Parsed) -> None:
+        self._forms.update(parsed.forms)
+        self.tally.corpus.update(sentences=parsed.sentences, tokens=parsed.tokens)
+        self._keep("syntax", "train", file, block, self._arcs(parsed))
+
+    def _scan_extracted(self, file: int, path: Path) -> None:
+        """Without tokens to count, a word counts once for each triple that it is in."""
+        blocks = itertools.count()
+        for parsed, counts in read_dependencies(path, self._settings.corpus_dialect):
+            for word, count in zip(parsed.governors + parsed.dependents, counts * 2, strict=True):
+                self._forms[word] += count
+            total, ends, arcs = sum(counts), np.cumsum(counts), self._arcs(parsed)
+            self.tally.corpus.update(triples=total + parsed.punctuation_arcs)
+            for start in range(0, total, _TRIPLES_PER_PIECE):  # one row may stand for millions
+                places = np.arange(start, min(start + _TRIPLES_PER_PIECE, total))
+                repeated = arcs[np.searchsorted(ends, places, side="right")]
+                self._keep("syntax", "train", file, next(blocks), repeated)
+
+    def _arcs(self, parsed: Parsed) -> Triples:
+        self.tally.corpus.update(punctuation_arcs=parsed.punctuation_arcs)
+        self.tally.relations["syntax"].update(parsed.relations)
+        return self._numbered(parsed.governors, parsed.relations, parsed.dependents)
+
+    def _numbered(
+        self, heads: Sequence[str], relations: Sequence[str], tails: Sequence[str]
+    ) -> Triples:
         columns = ((self.spellings, heads), (self.relations, relations), (self.spellings, tails))
         ids = [np.fromiter(map(table.__getitem__, names), np.int32) for table, names in columns]
-        with self._scratch_file.open("ab") as file:
-            file.write(np.stack(ids, axis=1).tobytes())
-        self.tally.pieces.append(piece)
-        self.tally.relations[piece.graph].update(relations)
+        return np.stack(ids, axis=1)
+
+    def _keep(self, graph: Graph, split: Split, file: int, block: int, triples: Triples) -> None:
+        with self._scratch_file.open("ab") as scratch:
+            scratch.write(triples.tobytes())
+        self.tally.pieces.append(Piece(graph, split, file, block, len(triples)))
 
 
 def _numbering() -> defaultdict[str, int]:

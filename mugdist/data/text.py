@@ -1,28 +1,31 @@
-"""Bytes to lines: the one place that knows about compression, encodings and line ends."""
+"""Bytes to text and lines: the one place that knows about encodings and line ends."""
 
-import bz2
 import codecs
-import gzip
 import io
-import lzma
+import logging
+import re
 import unicodedata
-import zlib
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from mugdist.errors import MugdistError, bad_line, describe_os_error
+from mugdist.config.dialect import UNSTATED, Dialect
+from mugdist.data.archives import DAMAGE, open_bytes
+from mugdist.data.archives import require_file as require_file
+from mugdist.errors import MugdistError, bad_line, describe_os_error, quoted
 
 MAX_LINE_CHARACTERS = 2**20
 _BLOCK_CHARACTERS = 2**20
 
-# By content, not by suffix: files get renamed.
-_DECOMPRESSORS: dict[tuple[bytes, ...], Callable[[Any], Any]] = {
-    (b"\x1f\x8b",): gzip.open,
-    (b"\xfd7zXZ\x00",): lzma.open,
-    tuple(b"BZh%d" % level for level in range(1, 10)): bz2.open,
+_MARKED_ENCODINGS = {  # UTF-32's marks begin like UTF-16's
+    (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE): "utf-32",
+    (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "utf-16",
+    (codecs.BOM_UTF8,): "utf-8-sig",
 }
+_BEYOND_ASCII = re.compile("[^\0-\x7f]")
+_UNDECODED = re.compile("[\ud800-\udfff]")
+_DECODED = re.compile("[^\0-\x7f\udc80-\udcff]")
+_log = logging.getLogger(__name__)
 
 Phrase = tuple[str, ...]  # a noun, or an adjective and a noun
 
@@ -32,64 +35,92 @@ class Block(NamedTuple):
     lines: list[str]
 
 
-def normalise_word(text: str) -> str:
+def normalise_word(text: str, keep_case: bool = False) -> str:
     """The spelling under which a word is filed, wherever it was read."""
-    return unicodedata.normalize("NFC", text.strip().lower())
+    return unicodedata.normalize("NFC", text.strip() if keep_case else text.strip().lower())
 
 
-def require_file(path: Path) -> None:
-    if path.is_dir():
-        raise MugdistError(f"{path}: a folder, where a file is expected")
-    if not path.exists():
-        raise MugdistError(f"{path}: no such file")
+def index_words(words: Iterable[str]) -> dict[str, int]:
+    """Each word's position. A lower-case form that is no word leads to its first cased spelling."""
+    ids = {word: index for index, word in enumerate(words)}
+    for word in [word for word in ids if not word.islower()]:
+        ids.setdefault(normalise_word(word), ids[word])
+    return ids
 
 
-def read_blocks(path: Path) -> Iterator[Block]:
-    """All lines of a file, without their ends, about a megabyte at a time."""
-    require_file(path)
-    line = 1
+def read_text(path: Path, dialect: Dialect = UNSTATED) -> Generator[tuple[int, str], None, None]:
+    """About a megabyte at a time, cut anywhere, with the number of the line that it starts in."""
+    line, to_skip = 1, dialect.skip_lines or 0
     try:
-        with ExitStack() as stack:
-            file = _open_text(path, stack)
+        with open_bytes(path) as stream:
+            start = stream.peek(4)
+            marked = (name for marks, name in _MARKED_ENCODINGS.items() if start.startswith(marks))
+            checker = _Checker(path, next(marked, dialect.encoding), dialect.prefix)
+            # Bad bytes pass as surrogates, so that their line can be named.
+            file = io.TextIOWrapper(stream, checker.encoding or "utf-8", "surrogateescape")
             while text := file.read(_BLOCK_CHARACTERS):
-                if not text.endswith("\n"):
-                    text += file.readline(MAX_LINE_CHARACTERS + 1)
-                yield (block := _checked_block(path, line, text))
-                line += len(block.lines)
-    except (OSError, EOFError, UnicodeError, lzma.LZMAError, zlib.error) as error:
+                *skipped, text = checker.checked(line, text).split("\n", to_skip)
+                line, to_skip = line + len(skipped), to_skip - len(skipped)
+                if not to_skip:
+                    yield line, text
+                    line += text.count("\n")
+    except (*DAMAGE, UnicodeError) as error:
         if isinstance(error, OSError) and error.filename:
             raise MugdistError(describe_os_error(error)) from None
         raise bad_line(path, line, f"damaged or cut short from here on ({error})") from None
 
 
-def _open_text(path: Path, stack: ExitStack) -> io.TextIOWrapper:
-    stream = stack.enter_context(path.open("rb"))
-    start = stream.peek(8)
-    if start.startswith(b"PK\x03\x04"):
-        raise MugdistError(f"{path}: a zip archive or workbook; unpack it, or save it as text")
-    for signatures, decompress in _DECOMPRESSORS.items():
-        if start.startswith(signatures):
-            stream = stack.enter_context(decompress(stream))
-    is_utf16 = stream.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    # Bad bytes pass as surrogates, so that `_checked_block` can name their line.
-    text = io.TextIOWrapper(stream, "utf-16" if is_utf16 else "utf-8", "surrogateescape")
-    return stack.enter_context(text)
+def read_blocks(path: Path, dialect: Dialect = UNSTATED) -> Iterator[Block]:
+    """All lines of a file, without their ends, about a megabyte at a time."""
+    line, unfinished = 1, ""
+    for line, text in read_text(path, dialect):
+        # Files joined with `cat` have byte order marks in the middle too.
+        lines = (unfinished + text).removeprefix("\ufeff").replace("\n\ufeff", "\n").split("\n")
+        if len(lines[0]) > MAX_LINE_CHARACTERS:  # only the first can be longer than a block
+            raise bad_line(path, line, f"a line holds at most {MAX_LINE_CHARACTERS:,} characters")
+        unfinished = lines.pop()
+        if lines:
+            yield Block(line, lines)
+            line += len(lines)
+    if unfinished:
+        yield Block(line, [unfinished])
 
 
-def _checked_block(path: Path, first_line: int, text: str) -> Block:
-    def refuse(position: int, cause: str) -> MugdistError:
-        return bad_line(path, first_line + text.count("\n", 0, position), cause)
+class _Checker:
+    """With no mark and no stated encoding, a file is wholly UTF-8 or wholly Windows-1252."""
 
-    try:
-        text.encode()
-    except UnicodeEncodeError as error:
-        raise refuse(error.start, "not valid UTF-8; save the file as UTF-8") from None
-    if "\0" in text:
-        raise refuse(text.index("\0"), "holds a NUL byte, so this is not UTF-8 text")
-    # Files joined with `cat` have byte order marks in the middle too.
-    unmarked = text.removeprefix("\ufeff").replace("\n\ufeff", "\n")
-    lines = unmarked.removesuffix("\n").split("\n")
-    if len(lines[-1]) > MAX_LINE_CHARACTERS:  # only the last can be longer than a block
-        limit = f"a line holds at most {MAX_LINE_CHARACTERS:,} characters"
-        raise refuse(len(text) - 1, f"{limit}; raw text must first be parsed into CoNLL-U")
-    return Block(first_line, lines)
+    def __init__(self, path: Path, encoding: str | None, prefix: str) -> None:
+        self.encoding = encoding
+        self._path = path
+        self._option = f"{prefix}encoding"
+        self._falls_back = False
+
+    def checked(self, first_line: int, text: str) -> str:
+        def line_of(position: int) -> int:
+            return first_line + text.count("\n", 0, position)
+
+        def refuse(position: int, cause: str) -> MugdistError:
+            remedy = f"save it as UTF-8, or give {self._option}"
+            return bad_line(self._path, line_of(position), f"{cause}; {remedy}")
+
+        if "\0" in text:
+            raise refuse(text.index("\0"), "holds a NUL byte, so it is not text, or is UTF-16")
+        if text.isascii():
+            return text
+        first = None if self.encoding else _BEYOND_ASCII.search(text)
+        if first:
+            self._falls_back = bool(_UNDECODED.match(first[0]))
+            self.encoding = "Windows-1252" if self._falls_back else "UTF-8"
+        if self._falls_back:
+            if decoded := _DECODED.search(text):
+                raise refuse(decoded.start(), "UTF-8 here, but an earlier line is not")
+            text = text.encode("utf-8", "surrogateescape").decode("cp1252", "surrogateescape")
+        if undecoded := _UNDECODED.search(text):
+            raise refuse(undecoded.start(), f"not valid {self.encoding}")
+        if first and self._falls_back:
+            sample = text[text.rfind("\n", 0, first.start()) + 1 :].partition("\n")[0]
+            _log.warning(
+                "%s:%d: not UTF-8, so it is read as Windows-1252: %s; if that is wrong, give %s",
+                *(self._path, line_of(first.start()), quoted(sample), self._option),
+            )
+        return text

@@ -1,79 +1,91 @@
 """Knowledge-graph files: one `head relation tail` triple per line."""
 
+import logging
 import re
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, get_args
 
-from mugdist.data.tables import Row, column_names, read_rows
-from mugdist.data.text import normalise_word, require_file
+from mugdist.config.dialect import UNSTATED, Dialect
+from mugdist.data.archives import files_in, require_file
+from mugdist.data.columns import Column, Schema, is_number, read_table
+from mugdist.data.text import normalise_word
 from mugdist.errors import MugdistError, bad_line, quoted
 
 Split = Literal["train", "valid", "test"]
 SPLITS: tuple[Split, ...] = get_args(Split)
+Named = tuple[str, str, str]  # head, relation, tail
+
+SENSE = re.compile(r"(?<=.)\.[nvasr]\.\d+$")
 
 _STEMS: dict[Split, tuple[str, ...]] = {
     "train": ("train",),
     "valid": ("valid", "validation", "val", "dev"),
     "test": ("test",),
 }
-_SENSE = re.compile(r"(?<=.)\.[nvasr]\.\d+$")
-_COLUMN_NAMES = (
-    {"head", "subject", "source", "from", "h", "s", "lhs", "entity1", "word1"},
-    {"relation", "predicate", "label", "rel", "r", "p", "type"},
-    {"tail", "object", "target", "to", "t", "o", "rhs", "entity2", "word2"},
+_TRIPLES = Schema(
+    "triples",
+    (
+        Column("head", "subject subj source src from h s lhs entity1 word1 node1 headentity"),
+        Column("relation", "predicate pred label rel r p type", lambda name: not is_number(name)),
+        Column("tail", "object obj target dst to t o rhs entity2 word2 node2 tailentity"),
+    ),
+    orders=("head,relation,tail",),
+    names_for_a_header=3,  # `head` and `tail` are words too
 )
+_ROWS_TO_DOUBT_THE_FIRST = 5
+_log = logging.getLogger(__name__)
 
 
 def find_splits(source: Path) -> dict[Split, Path]:
-    """The files of a graph: `source` itself as the training set, or those named for a split."""
-    if not source.is_dir():
-        require_file(source)
-        return {"train": source}
+    """The files of a folder or archive that are named for a split, or `source` for training."""
+    files = files_in(source)
     found: dict[Split, Path] = {}
     for split, stems in _STEMS.items():
-        paths = sorted(p for p in source.iterdir() if p.name.lower().split(".")[0] in stems)
+        paths = [path for path in files if path.name.lower().split(".")[0] in stems]
         if len(paths) > 1:
-            names = " and ".join(path.name for path in paths)
+            names = " and ".join(str(path.relative_to(source)) for path in paths)
             raise MugdistError(f"{source}: {names} could each be the {split} set; keep one")
         if paths:
             found[split] = paths[0]
-    if "train" not in found:
+    if "train" in found:
+        return found
+    if source.is_dir():
         raise MugdistError(f"{source}: no training triples here; expected a file like train.txt")
-    return found
+    require_file(source)
+    return {"train": source}
 
 
-def read_triples(path: Path) -> Iterator[tuple[str, str, str]]:
-    """(head, relation, tail), with WordNet senses such as `.n.01` stripped."""
-    count = 0
-    for index, (line, fields) in enumerate(read_rows(path, min_fields=3)):
-        if len(fields) != 3:
-            raise bad_line(path, line, f"expected head, relation, tail; found {len(fields)} fields")
-        if index == 0 and _is_header(path, line, fields):
-            continue
-        head, relation, tail = fields
-        if not all(fields):
-            raise bad_line(path, line, f"the {'relation' if head else 'head'} is empty")
-        if "\t" in head + relation + tail:
-            raise bad_line(path, line, "a word or relation may not hold a tab")
-        count += 1
-        yield _word(head), relation, _word(tail)
-    if not count:
-        raise MugdistError(f"{path}: the file holds a header but no triples")
+def read_triples(
+    path: Path, dialect: Dialect = UNSTATED, keep_senses: bool = False, keep_case: bool = False
+) -> Iterator[Named]:
+    """By default in lower case, and with WordNet senses such as `.n.01` stripped."""
+
+    def word(name: str) -> str:
+        name = normalise_word(name, keep_case)
+        return name if keep_senses else SENSE.sub("", name)
+
+    first_line, first, count, relations = 0, ["", "", ""], 0, set()
+    for count, (line, fields) in enumerate(read_table(path, _TRIPLES, dialect)):
+        head, relation, tail = require_plain(path, line, fields)
+        if count:
+            relations.add(relation)
+        else:
+            first_line, first = line, fields
+        yield word(head), unicodedata.normalize("NFC", relation), word(tail)
+    is_repetitive = count >= _ROWS_TO_DOUBT_THE_FIRST * len(relations) > 0
+    if is_repetitive and first[1] not in relations and dialect.skip_lines is None:
+        _log.warning(
+            "%s:%d: %s is read as a triple, but no other has its relation; if it is a header or "
+            "a title, give %sskip-lines %d",
+            *(path, first_line, quoted(", ".join(first)), dialect.prefix, first_line),
+        )
 
 
-def _word(name: str) -> str:
-    return _SENSE.sub("", normalise_word(name))
-
-
-def _is_header(path: Path, line: int, fields: list[str]) -> bool:
-    columns = [
-        next((i for i, names in enumerate(_COLUMN_NAMES) if name in names), -1)
-        for name in column_names(Row(line, fields))
-    ]
-    if sorted(columns) != [0, 1, 2]:
-        return False
-    if columns != [0, 1, 2]:
-        found = quoted(", ".join(fields))
-        raise bad_line(path, line, f"the columns must be head, relation, tail; found {found}")
-    return True
+def require_plain(path: Path, line: int, names: list[str]) -> list[str]:
+    """A dataset's tables could not hold other names."""
+    joined = "".join(names)
+    if "\t" in joined or "\n" in joined:
+        raise bad_line(path, line, "a word or relation may not hold a tab or a line break")
+    return names

@@ -11,10 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mugdist.config.settings import GRAPHS, Graph
-from mugdist.storage import Manifest, seal
+from mugdist.data.text import index_words
+from mugdist.storage import Manifest, replace_file, seal
 
 WORDS_FILE = "vocabulary.tsv"
 RELATIONS_FILE = "relations.tsv"
+HYPERNYM_FILE = "hypernym.txt"  # only where it is not WordNet's
+WORDNET_HYPERNYM = "_hypernym"
 
 _WORD_COLUMNS = ("word", "corpus_count", "in_kg", "in_syntax", "kg_degree", "syntax_degree")
 
@@ -28,13 +31,14 @@ class Vocabulary:
     member: dict[Graph, NDArray[np.bool_]]  # [n_words]; held-out triples count too
     degree: dict[Graph, NDArray[np.int64]]  # [n_words]; training triples only
     relations: dict[Graph, list[str]]
+    hypernym: str = WORDNET_HYPERNYM  # the knowledge graph's relation for "is a kind of"
 
     def __len__(self) -> int:
         return len(self.words)
 
     @cached_property
     def ids(self) -> dict[str, int]:
-        return {word: index for index, word in enumerate(self.words)}
+        return index_words(self.words)
 
     def words_of(self, graphs: Iterable[Graph]) -> NDArray[np.bool_]:
         """bool[n_words]: the words that occur in any of `graphs`."""
@@ -44,14 +48,17 @@ class Vocabulary:
         return [(graph, name) for graph in graphs for name in self.relations[graph]]
 
     def write(self, folder: Path) -> dict[str, str]:
-        """Write both files, and return their checksums."""
+        """Write its files, and return their checksums."""
         columns = [self.corpus_count]
         columns += [self.member[graph].astype(np.int64) for graph in GRAPHS]
         columns += [self.degree[graph] for graph in GRAPHS]
         words = zip(self.words, *columns, strict=True)
         _write_table(folder / WORDS_FILE, _WORD_COLUMNS, words)
         _write_table(folder / RELATIONS_FILE, ("graph", "relation"), self.relations_of(GRAPHS))
-        return seal(folder / WORDS_FILE, folder / RELATIONS_FILE)
+        files = seal(folder / WORDS_FILE, folder / RELATIONS_FILE)
+        if self.hypernym != WORDNET_HYPERNYM:
+            files |= replace_file(folder / HYPERNYM_FILE, f"{self.hypernym}\n".encode())
+        return files
 
     @classmethod
     def read(cls, folder: Path, manifest: Manifest) -> "Vocabulary":
@@ -66,12 +73,16 @@ class Vocabulary:
         for line in _table_lines(manifest.read_bytes(folder, RELATIONS_FILE)):
             graph, name = line.split("\t")
             relations["kg" if graph == "kg" else "syntax"].append(name)
+        hypernym = WORDNET_HYPERNYM
+        if HYPERNYM_FILE in manifest.files:
+            hypernym = manifest.read_bytes(folder, HYPERNYM_FILE).decode().removesuffix("\n")
         return cls(
             words=[line.partition("\t")[0] for line in _table_lines(table)],
             corpus_count=count.copy(),  # a view would keep all five columns
             member={"kg": in_kg > 0, "syntax": in_syntax > 0},
             degree={"kg": kg_degree.copy(), "syntax": syntax_degree.copy()},
             relations=relations,
+            hypernym=hypernym,
         )
 
 

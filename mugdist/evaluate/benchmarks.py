@@ -1,80 +1,55 @@
-"""Reading a folder of benchmarks: whichever PLANE splits and sets of ratings it holds."""
+"""Finding the benchmarks in a folder, an archive or one file."""
 
+import itertools
 import logging
-import math
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
-from mugdist.data.tables import Row, column_names, read_rows
-from mugdist.data.text import Phrase, normalise_word
-from mugdist.errors import MugdistError, bad_line, quoted
+from mugdist.config.dialect import UNSTATED, Dialect
+from mugdist.data.archives import files_in, require_file
+from mugdist.data.columns import Schema
+from mugdist.data.tables import SAMPLE_ROWS, bare_name, read_rows
+from mugdist.errors import MugdistError, bad_line
+from mugdist.evaluate.items import ADJECTIVE_CLASSES as ADJECTIVE_CLASSES
+from mugdist.evaluate.items import ITEMS, is_label
+from mugdist.evaluate.items import Item as Item
+from mugdist.evaluate.items import read_items as read_items
+from mugdist.evaluate.ratings import PAIRS, PHRASE_PAIRS, is_phrase_type
+from mugdist.evaluate.ratings import PHRASE_COLUMNS as PHRASE_COLUMNS
+from mugdist.evaluate.ratings import PHRASE_KINDS as PHRASE_KINDS
+from mugdist.evaluate.ratings import Pair as Pair
+from mugdist.evaluate.ratings import PhraseKind as PhraseKind
+from mugdist.evaluate.ratings import PhrasePair as PhrasePair
+from mugdist.evaluate.ratings import read_pairs as read_pairs
+from mugdist.evaluate.ratings import read_phrase_pairs as read_phrase_pairs
 
 Part = Literal["validation", "test"]
 PARTS: tuple[Part, ...] = ("validation", "test")
-ADJECTIVE_CLASSES = ("intersective", "subsective", "intensional")
-PhraseKind = Literal["AN", "VO", "NN"]
-PHRASE_KINDS: tuple[PhraseKind, ...] = ("AN", "VO", "NN")
+Splits = dict[int, list[Item]]  # by the number in the file's name
 
-SIMILARITY_FILES = {
+SIMILARITY_FILES = {  # the paper's sets, as their authors name them
     "simlex": "SimLex-999.txt",
     "men": "MEN_dataset_natural_form_full",
     "ws353_sim": "wordsim_similarity_goldstandard.txt",
     "ws353_rel": "wordsim_relatedness_goldstandard.txt",
 }
 PHRASES_FILE = "mitchell_data.txt"
-PHRASE_COLUMNS = ("type", "s1lemma1", "s1lemma2", "s2lemma1", "s2lemma2", "rating")
 
-_PLANE_COLUMNS = {
-    "hypo": "hypo",
-    "hyper": "hyper",
-    "label": "label",
-    "adjclass": "Adj_Class",
-    "it": "IT",
+_PHRASES = "phrases"
+_USUAL_FILES = SIMILARITY_FILES | {_PHRASES: PHRASES_FILE}
+_KNOWN_STEMS = {  # as bare names
+    "simlex": "(en)?simlex(999)?",
+    "men": "(en)?men(3000|tr3k|dataset(natural|lemma)formfull)?",
+    "ws353_sim": "(en)?(ws|wordsim)(353)?sim(ilarity)?(goldstandard)?",
+    "ws353_rel": "(en)?(ws|wordsim)(353)?rel(atedness)?(goldstandard)?",
+    "ws353": "(en)?(ws|wordsim)353(all)?",
+    _PHRASES: "mitchelldata|ml10",
 }
-_LABELS = {"0": False, "1": True, "false": False, "true": True}
-# The published splits write N for subsective, where the paper writes S.
-_ADJECTIVE_CLASSES = {"i": "intersective", "n": "subsective", "s": "subsective", "o": "intensional"}
-_INFERENCE_TYPES = {"1": 1, "2": 2, "3": 3}
-_WORD_COLUMN = re.compile(r"w(ord)?[12]")
-_RATING_COLUMNS = {"simlex999", "similarity", "score", "rating", "humanmean"}
-_PHRASE_TYPES: dict[str, PhraseKind] = {
-    "adjectivenouns": "AN",
-    "verbobjects": "VO",
-    "compoundnouns": "NN",
-}
-
+_ARCHIVE_OF_TWO_SETS = "ws353simrel"
+_SUFFIXES = re.compile(r"(\.(txt|csv|tsv|tab|tar|tgz|gz|bz2|xz|zip))+$", re.IGNORECASE)
 _log = logging.getLogger(__name__)
-
-
-class Item(NamedTuple):
-    premise: Phrase
-    conclusion: Phrase
-    entails: bool
-    adjective_class: str
-    inference_type: int
-
-    @property
-    def adjective(self) -> str:
-        return self.premise[0]
-
-
-class Pair(NamedTuple):
-    first: str
-    second: str
-    rating: float
-
-
-class PhrasePair(NamedTuple):
-    """One person's rating. The root is always the second word: `war fight`."""
-
-    first: Phrase
-    second: Phrase
-    rating: float
-
-
-Splits = dict[int, list[Item]]  # by the number in the file's name
 
 
 @dataclass(frozen=True)
@@ -90,25 +65,30 @@ class Benchmarks:
         return words | {w for pairs in self.phrases.values() for p in pairs for w in p[0] + p[1]}
 
 
-def read_benchmarks(folder: Path) -> Benchmarks:
-    plane = read_plane(folder)
-    names = [*SIMILARITY_FILES.values(), PHRASES_FILE]
-    missing = [name for name in names if not (folder / name).exists()]
-    if not plane and missing == names:
+def read_benchmarks(folder: Path, dialect: Dialect = UNSTATED) -> Benchmarks:
+    """`folder` may also be an archive, or one file of any name, which `dialect` describes."""
+    files = files_in(folder)
+    if not folder.is_dir() and len(files) <= 1:
+        return _read_one(files[0] if files else folder, dialect)
+    if dialect != UNSTATED:
+        raise MugdistError(
+            f"{folder}: --columns, --separator, --skip-lines and --encoding describe one file; "
+            "give that as --benchmarks"
+        )
+    plane, found = read_plane(folder), _recognise(files)
+    if not (plane or found):
         raise MugdistError(
             f"{folder}: no benchmark here; expected plane/validation/, plane/test/, "
-            + ", ".join(names)
+            f"{', '.join(_USUAL_FILES.values())}. Give a set of your own as "
+            f"--benchmarks {files[0] if files else 'FILE'}"
         )
-    others = [p.name for p in sorted(folder.glob("[!.]*")) if p.is_file() and p.name not in names]
-    if others and missing:
-        _log.info("not found: %s; not recognised: %s", ", ".join(missing), ", ".join(others))
+    used = {place for path in found.values() for place in (path, *path.parents)}
+    if folder.is_dir() and (others := [path.name for path in files if path not in used]):
+        _log.info("left out, unless given as --benchmarks FILE: %s", ", ".join(others))
     if unpaired := describe_unpaired(plane):
         _log.warning("%s: %s", folder, unpaired)
-    return Benchmarks(
-        plane,
-        {key: read_pairs(folder / f) for key, f in SIMILARITY_FILES.items() if f not in missing},
-        {} if PHRASES_FILE in missing else read_phrase_pairs(folder / PHRASES_FILE),
-    )
+    phrases = read_phrase_pairs(found.pop(_PHRASES)) if _PHRASES in found else {}
+    return Benchmarks(plane, {key: read_pairs(path) for key, path in found.items()}, phrases)
 
 
 def describe_unpaired(plane: dict[Part, Splits]) -> str:
@@ -122,57 +102,18 @@ def describe_unpaired(plane: dict[Part, Splits]) -> str:
 
 
 def read_plane(folder: Path) -> dict[Part, Splits]:
-    if not folder.is_dir():
+    if not folder.exists():
         raise MugdistError(f"{folder}: no such folder")
-    found = {part: _read_splits(folder / "plane" / part) for part in PARTS}
-    return {part: splits for part, splits in found.items() if splits}
+    if folder.is_dir():
+        paths = {part: files_in(folder / "plane" / part) for part in PARTS}
+    else:
+        members = files_in(folder)
+        paths = {part: [path for path in members if path.parent.name == part] for part in PARTS}
+    return {part: _read_splits(each) for part, each in paths.items() if each}
 
 
-def read_items(path: Path) -> list[Item]:
-    return [_item(path, *row) for row in _read_columns(path, _PLANE_COLUMNS, "items")]
-
-
-def read_phrase_pairs(path: Path) -> dict[PhraseKind, list[PhrasePair]]:
-    pairs: dict[PhraseKind, list[PhrasePair]] = {kind: [] for kind in PHRASE_KINDS}
-    for line, fields in _read_columns(path, {name: name for name in PHRASE_COLUMNS}, "ratings"):
-        name, *words, rating = map(normalise_word, fields)
-        if name not in _PHRASE_TYPES:
-            choices = ", ".join(_PHRASE_TYPES)
-            raise bad_line(path, line, f"type must be one of {choices}, found {quoted(name)}")
-        if not all(words):
-            raise bad_line(path, line, "a word is empty")
-        pair = PhrasePair(tuple(words[:2]), tuple(words[2:]), _rating(path, line, rating))
-        pairs[_PHRASE_TYPES[name]].append(pair)
-    return {kind: each for kind, each in pairs.items() if each}
-
-
-def read_pairs(path: Path) -> list[Pair]:
-    rows = list(read_rows(path, min_fields=3))
-    columns = _named_pair_columns(path, rows[0])
-    if columns:
-        rows = rows[1:]
-    elif len(rows[0].fields) != 3:
-        raise bad_line(path, rows[0].line, "expected word, word, rating, or a header to name them")
-    if not rows:
-        raise MugdistError(f"{path}: the file holds a header but no pairs")
-    return [_pair(path, row.line, [row.fields[c] for c in columns or range(3)]) for row in rows]
-
-
-def _read_columns(path: Path, wanted: dict[str, str], content: str) -> list[Row]:
-    """`wanted` gives each column's bare name and how to show it."""
-    header, *rows = read_rows(path, min_fields=3)
-    names = column_names(header)
-    if missing := [shown for name, shown in wanted.items() if name not in names]:
-        raise bad_line(path, header.line, f"the header lacks the columns {', '.join(missing)}")
-    if not rows:
-        raise MugdistError(f"{path}: the file holds a header but no {content}")
-    columns = [names.index(name) for name in wanted]
-    return [Row(row.line, [row.fields[column] for column in columns]) for row in rows]
-
-
-def _read_splits(folder: Path) -> Splits:
+def _read_splits(paths: list[Path]) -> Splits:
     """The number pairs a validation split with its test split. A lone file needs none."""
-    paths = sorted(path for path in folder.glob("*") if not path.name.startswith((".", "~")))
     numbered: dict[int, Path] = {}
     for path in paths:
         digits = re.findall(r"\d+", path.name.split(".")[0])
@@ -185,57 +126,63 @@ def _read_splits(folder: Path) -> Splits:
     return {number: read_items(numbered[number]) for number in sorted(numbered)}
 
 
-def _item(path: Path, line: int, fields: list[str]) -> Item:
-    premise, conclusion, label, adjective_class, inference_type = map(normalise_word, fields)
-    # pandas saves whole numbers as 1.0 once a column has had a gap.
-    label, inference_type = label.removesuffix(".0"), inference_type.removesuffix(".0")
-    for text in (premise, conclusion):
-        if len(text.split()) not in (1, 2):
-            raise bad_line(
-                path, line, f"expected a noun or adjective and noun, found {quoted(text)}"
-            )
-    for name, text, valid in (
-        ("label", label, _LABELS),
-        ("Adj_Class", adjective_class, _ADJECTIVE_CLASSES),
-        ("IT", inference_type, _INFERENCE_TYPES),
-    ):
-        if text not in valid:
-            choices = ", ".join(valid).upper()
-            raise bad_line(path, line, f"{name} must be one of {choices}, found {quoted(text)}")
-    return Item(
-        tuple(premise.split()),
-        tuple(conclusion.split()),
-        _LABELS[label],
-        _ADJECTIVE_CLASSES[adjective_class],
-        _INFERENCE_TYPES[inference_type],
+def _stem(path: Path) -> str:
+    return _SUFFIXES.sub("", path.name)
+
+
+def _known_key(path: Path) -> str | None:
+    stem = bare_name(_stem(path))
+    return next((key for key, known in _KNOWN_STEMS.items() if re.fullmatch(known, stem)), None)
+
+
+def _recognise(files: list[Path]) -> dict[str, Path]:
+    """One file for each known set: if there is a choice, its authors' own, unpacked."""
+    candidates = []
+    for path in files:
+        if _known_key(path) or bare_name(_stem(path)) == _ARCHIVE_OF_TWO_SETS:
+            candidates += [member for member in files_in(path) if _known_key(member)] or [path]
+    found = {}
+    for key in _KNOWN_STEMS:
+        if own := [path for path in candidates if _known_key(path) == key]:
+            found[key] = min(own, key=lambda p: (p.name != _USUAL_FILES.get(key), len(p.parts)))
+    return found
+
+
+def _read_one(path: Path, dialect: Dialect) -> Benchmarks:
+    require_file(path)
+    schema = _schema_of(path, dialect)
+    if schema is ITEMS:
+        is_validation = re.search(r"(^|[\W_])(val|valid|validation|dev)([\W_]|$)", _stem(path))
+        part: Part = "validation" if is_validation else "test"
+        return Benchmarks({part: {0: read_items(path, dialect)}}, {})
+    if schema is PHRASE_PAIRS:
+        return Benchmarks({}, {}, read_phrase_pairs(path, dialect))
+    key = _known_key(path) or re.sub(r"\W+", "_", _stem(path))
+    return Benchmarks({}, {key: read_pairs(path, dialect)})
+
+
+def _schema_of(path: Path, dialect: Dialect) -> Schema:
+    def named_by(fields: list[str]) -> Schema | None:
+        return next((s for s in (PHRASE_PAIRS, ITEMS, PAIRS) if s.is_header(fields)), None)
+
+    if dialect.columns:
+        return named_by(dialect.columns.split(",")) or PAIRS
+    table = read_rows(path, 3, dialect, lambda fields: bool(named_by([*fields])))
+    rows = list(itertools.islice(table, SAMPLE_ROWS))
+    if schema := named_by(rows[0].fields):
+        return schema
+    body = [row.fields for row in rows[1:] or rows]
+    if any(map(is_phrase_type, body[0])):
+        return PHRASE_PAIRS
+    columns = list(zip(*body, strict=True))
+    labels = [column for column in columns[2:] if all(map(is_label, column))]
+    if not labels or _known_key(path):
+        return PAIRS
+    if labels[0][0].isalpha() or any(" " in field for fields in body for field in fields):
+        return ITEMS
+    raise bad_line(
+        path,
+        rows[0].line,
+        "cannot tell whether 0 and 1 are labels or ratings; add a header, or give --columns "
+        f"{ITEMS.orders[0]} or --columns {PAIRS.orders[0]}",
     )
-
-
-def _named_pair_columns(path: Path, row: Row) -> list[int]:
-    """The columns of both words and the rating, or none if `row` is not a header."""
-    names = column_names(row)
-    words = [i for i, name in enumerate(names) if _WORD_COLUMN.fullmatch(name)]
-    if len(words) != 2:
-        return []
-    others = [i for i, name in enumerate(names) if name and i not in words]
-    ratings = [i for i in others if names[i] in _RATING_COLUMNS or len(others) == 1]
-    if len(ratings) != 1:
-        raise bad_line(path, row.line, "cannot tell which column is the rating; name it 'score'")
-    return words + ratings
-
-
-def _pair(path: Path, line: int, fields: list[str]) -> Pair:
-    first, second, text = map(normalise_word, fields)
-    if not (first and second):
-        raise bad_line(path, line, "a word is empty")
-    return Pair(first, second, _rating(path, line, text))
-
-
-def _rating(path: Path, line: int, text: str) -> float:
-    try:
-        rating = float(text.replace(",", "."))  # ratings are small, so a comma is a decimal one
-    except ValueError:
-        rating = math.nan
-    if not math.isfinite(rating):
-        raise bad_line(path, line, f"the rating must be a number, found {quoted(text)}")
-    return rating

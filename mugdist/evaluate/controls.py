@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mugdist.data.text import index_words
 from mugdist.data.vocabulary import Vocabulary
 from mugdist.evaluate.benchmarks import Item, Part, Splits, describe_unpaired
 from mugdist.evaluate.judge import Judge, one_sided
@@ -68,7 +69,7 @@ def _by_frequency(
 
 def _by_membership(items: Sequence[Item], vocabulary: Vocabulary) -> NDArray[np.float64]:
     """What a `kge` model gains from answering "no" to the words it lacks."""
-    words = {vocabulary.words[index] for index in np.flatnonzero(vocabulary.member["kg"])}
+    words = set(index_words(vocabulary.words[i] for i in np.flatnonzero(vocabulary.member["kg"])))
     return np.array([1.0 if words.issuperset(i.premise + i.conclusion) else -1.0 for i in items])
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from mugdist.config.dialect import UNSTATED, Dialect
 from mugdist.data.dataset import Dataset
 from mugdist.errors import MugdistError, quoted
 from mugdist.evaluate import completion
@@ -14,18 +15,20 @@ from mugdist.evaluate.controls import evaluate_controls
 from mugdist.evaluate.phrases import LABELS, evaluate_phrases, find_relation
 from mugdist.evaluate.plane import evaluate_compositions
 from mugdist.evaluate.similarity import evaluate_similarity
-from mugdist.model.model import HYPERNYM, Model, usable_compositions
+from mugdist.model.model import Model
 from mugdist.model.saved import ModelManifest, load_model
 
 _log = logging.getLogger(__name__)
 
 
-def evaluate(model_folder: Path, dataset: Path | None, benchmarks: Path | None) -> dict[str, Any]:
+def evaluate(
+    model_folder: Path, dataset: Path | None, benchmarks: Path | None, dialect: Dialect = UNSTATED
+) -> dict[str, Any]:
     """The JSON of docs/evaluation.md. A measure that does not apply is left out, with a notice."""
     if dataset is None and benchmarks is None:
         raise MugdistError("nothing to evaluate on; give --dataset, --benchmarks or both")
     model, manifest = load_model(model_folder)
-    sets = read_benchmarks(benchmarks) if benchmarks else Benchmarks({}, {})
+    sets = read_benchmarks(benchmarks, dialect) if benchmarks else Benchmarks({}, {})
     data, plane = Dataset(dataset) if dataset else None, _plane(model, sets)
     measures = {
         "plane": plane,
@@ -47,9 +50,9 @@ def evaluate(model_folder: Path, dataset: Path | None, benchmarks: Path | None) 
 
 
 def _plane(model: Model, sets: Benchmarks) -> dict[str, Any]:
-    compositions = usable_compositions(model.relation_names)
+    compositions = model.compositions
     if sets.plane and not compositions:
-        _log.info("PLANE is left out: the model has not learnt the relation %s", HYPERNYM[1])
+        _log.info("PLANE is left out: the model has not learnt the relation %s", model.hypernym[1])
         return {}
     return {
         part: evaluate_compositions(model, splits, compositions)

@@ -8,18 +8,20 @@ import torch
 from torch import Tensor
 
 from mugdist.config.settings import COMPOSITIONS, Composition
-from mugdist.data.text import Phrase
-from mugdist.data.vocabulary import Relation
+from mugdist.data.text import Phrase, index_words
+from mugdist.data.vocabulary import WORDNET_HYPERNYM, Relation
 from mugdist.model.composition import compose
 from mugdist.model.geometry import Architecture
 
-HYPERNYM: Relation = ("kg", "_hypernym")
+HYPERNYM: Relation = ("kg", WORDNET_HYPERNYM)
 ADJECTIVE_MODIFIER: Relation = ("syntax", "amod")
 
 
-def usable_compositions(relations: Sequence[Relation]) -> tuple[Composition, ...]:
+def usable_compositions(
+    relations: Sequence[Relation], hypernym: Relation = HYPERNYM
+) -> tuple[Composition, ...]:
     """Those under which a model with these relations can judge entailment."""
-    if HYPERNYM not in relations:
+    if hypernym not in relations:
         return ()
     return COMPOSITIONS if ADJECTIVE_MODIFIER in relations else ("add",)
 
@@ -31,10 +33,15 @@ class Model:
     rows: Tensor  # float32[n_words, dim + 2]
     relation_names: list[Relation]
     relations: Tensor  # float32[2 * n_names, n_parts, dim]: each one, then its reciprocal
+    hypernym: Relation = HYPERNYM
 
     @cached_property
     def ids(self) -> dict[str, int]:
-        return {word: index for index, word in enumerate(self.words)}
+        return index_words(self.words)
+
+    @property
+    def compositions(self) -> tuple[Composition, ...]:
+        return usable_compositions(self.relation_names, self.hypernym)
 
     def knows(self, words: Sequence[str]) -> bool:
         return all(word in self.ids for word in words)
@@ -67,6 +74,6 @@ class Model:
         """float64[n]. A premise entails its conclusion where sigmoid(score) >= 0.5."""
         return self.architecture.score(
             self.phrase_rows(premises, composition),
-            self.relation(HYPERNYM),
+            self.relation(self.hypernym),
             self.phrase_rows(conclusions, composition),
         )

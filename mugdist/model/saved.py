@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 import safetensors.torch
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from mugdist.config.settings import Composition, Settings
-from mugdist.data.vocabulary import Relation
+from mugdist.data.vocabulary import WORDNET_HYPERNYM, Relation
 from mugdist.errors import MugdistError
 from mugdist.model.geometry import BIASES, HEAD_BIAS, TAIL_BIAS, VECTOR, find_architecture
 from mugdist.model.model import Model
@@ -51,6 +52,7 @@ class ModelManifest(Manifest):
     kg_fingerprint: str | None
     step: int
     relations: list[Relation]
+    hypernym: str = WORDNET_HYPERNYM
     row_files: list[str] = []
     selection: Selection | None = None
     origin: str | None = None  # as in its checkpoint
@@ -80,10 +82,10 @@ def save_model(
 
 def load_model(path: Path) -> tuple[Model, ModelManifest]:
     """`path` is a model, or a finished run."""
-    folder = _model_folder(path)
+    folder = model_folder(path)
     manifest = ModelManifest.read(folder)
     architecture = find_architecture(manifest.settings.architecture)
-    words = manifest.read_bytes(folder, _WORDS_FILE).decode().split("\n")[:-1]
+    words = read_words(folder, manifest)
     rows = torch.empty(len(words), manifest.settings.dim + BIASES)
     filled = 0
     for name in manifest.row_files:
@@ -94,11 +96,37 @@ def load_model(path: Path) -> tuple[Model, ModelManifest]:
         for key, column in _COLUMNS.items():
             rows[filled : filled + count, column] = block[key]
         filled += count
+    if filled != len(words):
+        raise _mismatch(folder)
+    relations, hypernym = read_relations(folder, manifest), manifest.hypernym
+    model = Model(architecture, words, rows, manifest.relations, relations, ("kg", hypernym))
+    return model, manifest
+
+
+def read_words(folder: Path, manifest: ModelManifest) -> list[str]:
+    return manifest.read_bytes(folder, _WORDS_FILE).decode().split("\n")[:-1]
+
+
+def read_relations(folder: Path, manifest: ModelManifest) -> Tensor:
+    """float32[2 * n_names, n_parts, dim]."""
+    names = find_architecture(manifest.settings.architecture).parts
     parts = safetensors.torch.load(manifest.read_bytes(folder, _RELATIONS_FILE))
-    if filled != len(words) or set(parts) != set(architecture.parts):
-        raise MugdistError(f"{manifest.path(folder)}: does not describe the tensors beside it")
-    relations = torch.stack([parts[name] for name in architecture.parts], dim=1)
-    return Model(architecture, words, rows, manifest.relations, relations), manifest
+    if set(parts) != set(names):
+        raise _mismatch(folder)
+    return torch.stack([parts[name] for name in names], dim=1)
+
+
+def read_rows(folder: Path, manifest: ModelManifest, ids: NDArray[np.int64]) -> Tensor:
+    """float32[len(ids), dim + 2], without loading the others. Checksums are the caller's job."""
+    rows, start = torch.empty(len(ids), manifest.settings.dim + BIASES), 0
+    for name in manifest.row_files:
+        with safetensors.safe_open(folder / name, "pt") as file:
+            stop = start + file.get_slice("vectors").get_shape()[0]
+            if len(here := np.flatnonzero((start <= ids) & (ids < stop))):
+                for key, column in _COLUMNS.items():
+                    rows[here, column] = file.get_slice(key)[:][ids[here] - start]
+        start = stop
+    return rows
 
 
 def save_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
@@ -120,7 +148,7 @@ def save_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
                 file.write(np.ascontiguousarray(block.cpu().numpy(), "<f4").data)
 
 
-def _model_folder(path: Path) -> Path:
+def model_folder(path: Path) -> Path:
     if ModelManifest.path(path / MODEL_IN_RUN).exists():
         return path / MODEL_IN_RUN
     if (path / CHECKPOINTS_IN_RUN).is_dir():
@@ -128,3 +156,7 @@ def _model_folder(path: Path) -> Path:
     if kind_of(path) == "sweep":
         raise MugdistError(f"{path}: is a sweep; take a model from it with `mugdist best`")
     return path
+
+
+def _mismatch(folder: Path) -> MugdistError:
+    return MugdistError(f"{ModelManifest.path(folder)}: does not describe the tensors beside it")

@@ -1,6 +1,6 @@
 """The word table, sharded by row: row i lives on rank i mod N, at position i div N."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -68,6 +68,13 @@ class ShardedTable:
     def initialise(self, seed: int) -> None:
         for start, stop in blocks(len(self.values), self.dim):
             self.values[start:stop] = initial_rows(seed, self.sharding.ids(start, stop), self.dim)
+
+    def fill(self, read: Callable[[str, Ints], Tensor]) -> None:
+        """`read` gives the rows with these ids of the tensor with that name."""
+        for start, stop in blocks(len(self.values), self.dim):
+            ids = self.sharding.ids(start, stop)
+            for name, tensor in self.tensors.items():
+                tensor[start:stop] = read(name, ids)
 
     def is_finite(self) -> bool:
         """On this rank."""

@@ -9,6 +9,7 @@ from mugdist.config.objectives import MEN, OBJECTIVES, PLANE
 from mugdist.config.settings import describe_changes
 from mugdist.config.sweep import SweepDefinition
 from mugdist.data.dataset import Dataset
+from mugdist.data.vocabulary import Relation
 from mugdist.errors import MugdistError, quoted
 from mugdist.evaluate import completion
 from mugdist.evaluate.benchmarks import (
@@ -21,7 +22,7 @@ from mugdist.evaluate.benchmarks import (
     read_benchmarks,
     read_plane,
 )
-from mugdist.model.model import ADJECTIVE_MODIFIER, HYPERNYM
+from mugdist.model.model import ADJECTIVE_MODIFIER
 from mugdist.sweep.evidence import encode_plane
 from mugdist.sweep.folder import SweepManifest
 
@@ -71,7 +72,7 @@ def manifest_of(definition: SweepDefinition, dataset: Dataset, sets: Benchmarks)
     elif OBJECTIVES[definition.objective].measure == "completion":
         _require_held_out_triples(dataset, definition)
     rated: dict[str, object] = {
-        SIMILARITY_FILES[key]: each for key, each in sets.similarity.items()
+        SIMILARITY_FILES.get(key, key): each for key, each in sets.similarity.items()
     }
     rated |= {PHRASES_FILE: sets.phrases} if sets.phrases else {}
     return SweepManifest(
@@ -113,14 +114,15 @@ def require_resumable(out: Path, wanted: SweepManifest) -> SweepManifest:
 
 
 def _require_relations(dataset: Dataset, definition: SweepDefinition) -> None:
-    needed = {HYPERNYM: "PLANE"}
+    needed: dict[Relation, str] = {("kg", dataset.vocabulary.hypernym): "PLANE"}
     if any(search.compositions != ("add",) for search in definition.searches()):
         needed[ADJECTIVE_MODIFIER] = "every composition but add"
     for (graph, name), user in needed.items():
         if name not in (present := dataset.vocabulary.relations[graph]):
+            remedy = "; name yours with prepare --hypernym" if graph == "kg" else ""
             raise MugdistError(
                 f"{dataset.folder}: {user} needs the relation {name}, but the {graph} relations "
-                f"are {quoted(', '.join(present), 200)}"
+                f"are {quoted(', '.join(present), 200)}{remedy}"
             )
 
 

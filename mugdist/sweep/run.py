@@ -11,7 +11,9 @@ from pathlib import Path
 from mugdist.cluster.machine import Machine
 from mugdist.cluster.slurm import Allocation
 from mugdist.config.defaults import as_begun, for_device
+from mugdist.config.settings import METHOD_GRAPHS
 from mugdist.config.sweep import SweepDefinition
+from mugdist.data.advice import warn_of_strangers
 from mugdist.data.dataset import Dataset
 from mugdist.errors import MugdistError
 from mugdist.evaluate.benchmarks import Benchmarks
@@ -65,6 +67,8 @@ def sweep(
     sets = read_sets(definition, benchmarks)
     wanted = manifest_of(definition, dataset, sets)
     dataset.verify()
+    if any(len(METHOD_GRAPHS[method]) > 1 for method in definition.method):
+        warn_of_strangers(dataset)
     words = dataset.manifest.words
     lay_out(venue.machines, definition, words, trials=1)  # refuse before writing
     with _opened(out, wanted, dataset, sets) as folder:

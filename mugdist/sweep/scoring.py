@@ -1,6 +1,6 @@
 """Scoring a trial on its sharded table. Only the rows that a benchmark names ever travel."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from mugdist.config.objectives import PLANE, Objective
 from mugdist.config.settings import Composition
 from mugdist.data.dataset import Dataset
+from mugdist.data.text import normalise_word
 from mugdist.evaluate import completion
 from mugdist.evaluate.benchmarks import Benchmarks, Part, Splits
 from mugdist.evaluate.judge import Judge, Scores
@@ -15,7 +16,7 @@ from mugdist.evaluate.phrases import evaluate_phrases
 from mugdist.evaluate.plane import score_splits
 from mugdist.evaluate.similarity import evaluate_similarity
 from mugdist.jit import Ints
-from mugdist.model.model import Model, usable_compositions
+from mugdist.model.model import Model
 from mugdist.parallel.relations import VALUES
 from mugdist.train.learners import Snapshot
 from mugdist.train.trainer import Trainer
@@ -53,9 +54,7 @@ class Scorer:
         """
         is_final, weights = trainer.step == trainer.schedule.total, trainer.snapshot()
         model = self._model(trainer, weights)
-        usable = [
-            name for name in compositions if name in usable_compositions(model.relation_names)
-        ]
+        usable = [name for name in compositions if name in model.compositions]
         scores: dict[str, Any] = {"plane": {}, "completion": {}}
         for part, judge in self._judges.items():
             if usable and (is_final or part == "validation"):
@@ -100,8 +99,10 @@ class Scorer:
             weights.table.lookup(ids).cpu(),
             trainer.relation_names,
             weights.relations[VALUES].cpu(),
+            ("kg", self._vocabulary.hypernym),
         )
 
-    def _ids_of(self, words: Iterable[str]) -> Ints:
-        ids = self._vocabulary.ids
-        return np.array(sorted(ids[word] for word in words if word in ids), np.int64)
+    def _ids_of(self, words: set[str]) -> Ints:
+        """In any letter case, since which spelling stands for a word depends on the method."""
+        spellings = enumerate(self._vocabulary.words)
+        return np.array([i for i, word in spellings if normalise_word(word) in words], np.int64)

@@ -96,10 +96,7 @@ class Checkpoint:
         return safetensors.torch.load(self.manifest.read_bytes(self.folder, _RELATIONS_FILE))
 
     def restore(self, table: ShardedTable) -> None:
-        for start, stop in blocks(len(table.values), table.dim):
-            ids = table.sharding.ids(start, stop)
-            for name, tensor in table.tensors.items():
-                tensor[start:stop] = self.read(name, ids)
+        table.fill(self.read)
 
     def export(self, vocabulary: Vocabulary, out: Path, selection: Selection | None = None) -> None:
         """Write the model: the words and relations of the graphs it trained on."""
@@ -111,6 +108,7 @@ class Checkpoint:
             kg_fingerprint=self.manifest.kg_fingerprint,
             step=self.manifest.step,
             relations=vocabulary.relations_of(settings.graphs),
+            hypernym=vocabulary.hypernym,
             selection=selection,
             origin=self.manifest.origin,
         )

@@ -19,8 +19,8 @@ from mugdist.parallel.relations import VALUES, ReplicatedRelations
 from mugdist.parallel.table import ROWS, ShardedTable, blocks
 from mugdist.parallel.world import World
 from mugdist.stopwatch import Lap
-from mugdist.train.checkpoint import Checkpoint
 from mugdist.train.feed import Feed
+from mugdist.train.origin import Start
 from mugdist.train.schedule import Span
 from mugdist.train.steps import DeviceSteps, ShardedSteps, Steps, Work
 
@@ -35,7 +35,7 @@ class Workshop(NamedTuple):
     settings: Settings
     feeds: Mapping[Graph, Feed]
     backend: Backend
-    start: Checkpoint | None  # or else the initial values
+    start: Start | None  # or else the initial values
 
     @property
     def relation_counts(self) -> dict[Graph, int]:
@@ -77,7 +77,7 @@ class RowLearner:
         self.period, self._total_steps = settings.relation_every, total_steps
         self.table = ShardedTable(world, len(shop.vocabulary), settings.dim)
         if shop.start:
-            shop.start.restore(self.table)
+            self.table.fill(shop.start.read)
         else:
             self.table.initialise(settings.seed)
         self.relations = ReplicatedRelations(
@@ -121,7 +121,7 @@ class DenseLearner:
         def stored(part: Part, moment: str) -> Tensor:
             return self._whole(moment) if part == "rows" else state[moment]
 
-        if shop.start:
+        if _STEPS in state:
             self._model.restore_adam(state[_STEPS], stored)
 
     def take(self, work: Work, lap: Lap) -> float | Tensor:

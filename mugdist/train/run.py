@@ -11,6 +11,7 @@ from typing import NamedTuple
 from mugdist import __version__
 from mugdist.config.defaults import as_begun, for_device
 from mugdist.config.settings import Settings, describe_changes
+from mugdist.data.advice import warn_of_strangers
 from mugdist.data.dataset import Dataset
 from mugdist.errors import DamagedError, MugdistError, StoppedError
 from mugdist.lock import Lock
@@ -22,6 +23,7 @@ from mugdist.parallel.signals import stopping_gently
 from mugdist.parallel.world import World
 from mugdist.storage import Manifest, kind_of, remove_leftovers
 from mugdist.train.checkpoint import Checkpoint, CheckpointManifest, CheckpointStore
+from mugdist.train.origin import Origin, Start
 from mugdist.train.schedule import Schedule
 from mugdist.train.trainer import Round, Trainer
 
@@ -35,7 +37,7 @@ class _Plan(NamedTuple):
     settings: Settings
     checkpoints: CheckpointStore
     resume: Checkpoint | None
-    origin: Checkpoint | None
+    origin: Start | None
 
 
 def train(
@@ -44,7 +46,7 @@ def train(
     settings: Settings,
     ranks: int,
     report: Callable[[Round], None],
-    origin: Checkpoint | None = None,
+    origin: Origin | Checkpoint | None = None,
 ) -> Path:
     """On ranks of this machine. Returns the model's folder."""
     device = choose_device(settings, ranks)
@@ -61,7 +63,7 @@ def train_as_launched(
     settings: Settings,
     meeting: Meeting,
     report: Callable[[Round], None],
-    origin: Checkpoint | None = None,
+    origin: Origin | Checkpoint | None = None,
 ) -> Path:
     """Collective. As `train`, in one of the ranks that a launcher has started."""
     stop = threading.Event()
@@ -81,15 +83,15 @@ def train_as_launched(
 
 @contextlib.contextmanager
 def _open_run(
-    dataset: Dataset, out: Path, settings: Settings, device: str, origin: Checkpoint | None
+    dataset: Dataset, out: Path, settings: Settings, device: str, given: Origin | Checkpoint | None
 ) -> Iterator[_Plan | None]:
     """Check and lock the run, and write its model once the block has trained it.
 
     Yields None if it has finished before. A run that fails before a checkpoint leaves nothing.
     """
     dataset.require_graphs(settings.method)
-    if origin:
-        _require_fitting_origin(origin, dataset, settings)
+    found = Origin.of(given) if isinstance(given, Checkpoint) else given
+    origin = found.start_for(dataset, settings) if found else None
     _require_run_folder(out)
     model, checkpoints = out / MODEL_IN_RUN, CheckpointStore(out / CHECKPOINTS_IN_RUN)
     if model.exists():
@@ -105,6 +107,8 @@ def _open_run(
             asked, settings = settings, for_device(settings, device, dataset.examples)
             announce_defaults(asked, settings)
         dataset.verify()
+        if len(settings.graphs) > 1:
+            warn_of_strangers(dataset)
         remove_leftovers(out, MODEL_IN_RUN)
         remove_leftovers(checkpoints.folder)
         try:
@@ -131,7 +135,7 @@ def warn_of_other_version(folder: Path, manifest: Manifest) -> None:
 
 
 def _require_intact_model(
-    model: Path, dataset: Dataset, settings: Settings, origin: Checkpoint | None
+    model: Path, dataset: Dataset, settings: Settings, origin: Start | None
 ) -> None:
     manifest = ModelManifest.read(model)
     _require_same_run(model.parent, manifest, dataset, settings, origin)
@@ -148,7 +152,7 @@ def _require_same_run(
     stored: CheckpointManifest | ModelManifest,
     dataset: Dataset,
     settings: Settings,
-    origin: Checkpoint | None,
+    origin: Start | None,
 ) -> Settings:
     """Returns `settings`, with the defaults that the run began with."""
     settings = as_begun(settings, stored.settings)
@@ -168,22 +172,6 @@ def _require_same_run(
         raise MugdistError(f"{out}: did not begin from {origin.folder}; choose another --out")
     warn_of_other_version(out, stored)
     return settings
-
-
-def _require_fitting_origin(origin: Checkpoint, dataset: Dataset, settings: Settings) -> None:
-    if origin.manifest.dataset_fingerprint != dataset.manifest.fingerprint:
-        raise MugdistError(f"{origin.folder}: was trained on another dataset than {dataset.folder}")
-    before, now = (
-        {
-            "architecture": s.architecture,
-            "dim": s.dim,
-            "table": s.table,
-            "the method's graphs": " and ".join(s.graphs),
-        }
-        for s in (origin.manifest.settings, settings)
-    )
-    if changes := describe_changes(before, now):
-        raise MugdistError(f"{origin.folder}: cannot be trained on with a change of {changes}")
 
 
 def _require_run_folder(out: Path) -> None:

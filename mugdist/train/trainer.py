@@ -23,6 +23,7 @@ from mugdist.stopwatch import Lap, untimed
 from mugdist.train.checkpoint import Checkpoint, CheckpointManifest, CheckpointStore
 from mugdist.train.feed import Feed
 from mugdist.train.learners import DenseLearner, Learner, RowLearner, Snapshot, Workshop
+from mugdist.train.origin import Start
 from mugdist.train.schedule import Schedule
 from mugdist.train.self_check import find_fault
 
@@ -50,7 +51,7 @@ class Trainer:
         threads: int,
         checkpoints: CheckpointStore,
         resume: Checkpoint | None = None,
-        origin: Checkpoint | None = None,
+        origin: Start | None = None,
     ) -> None:
         """With nothing to resume, a new schedule starts from `origin`'s weights and moments."""
         self.world = world
@@ -138,7 +139,7 @@ class Trainer:
         finally:
             torch.set_num_threads(threads)
 
-    def _choose_learner(self, start: Checkpoint | None) -> Learner:
+    def _choose_learner(self, start: Start | None) -> Learner:
         vocabulary = self.dataset.vocabulary
         shop = Workshop(self.world, vocabulary, self.settings, self._feeds, self.backend, start)
         if self.settings.table == "zero":

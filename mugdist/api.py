@@ -1,0 +1,148 @@
+"""The commands as functions. docs/python.md has examples.
+
+Each reports through the logger "mugdist", and raises `MugdistError` with the command's message.
+"""
+
+import json
+import logging
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from mugdist.errors import EXIT_STOPPED, MugdistError, StoppedError
+
+__all__ = ["best", "evaluate", "prepare", "sweep", "train"]
+
+_Place = str | os.PathLike[str]
+_log = logging.getLogger(__name__)
+
+
+def prepare(
+    out: _Place,
+    *,
+    kg: _Place | None = None,
+    corpus: _Place | Iterable[_Place] = (),
+    parses: _Place | None = None,
+    **options: Any,
+) -> Path:
+    """Write a dataset, and return `out`. `options` are the command's, like `min_count=2`."""
+    from mugdist.config.preparing import PrepareSettings
+    from mugdist.data.mpi import join_team
+    from mugdist.data.prepare import prepare
+
+    files = [Path(corpus)] if isinstance(corpus, str | os.PathLike) else [*map(Path, corpus)]
+    settings = PrepareSettings.from_options({key: _joined(v) for key, v in options.items()})
+    if team := join_team():
+        prepare(_path(kg), files, Path(out), settings, team, _path(parses))
+    return Path(out)
+
+
+def train(
+    dataset: _Place,
+    out: _Place,
+    *,
+    ranks: int | None = None,
+    config: _Place | None = None,
+    start_from: _Place | None = None,
+    **settings: Any,
+) -> Path:
+    """Train or resume, and return the model's folder. Settings nest: `kg={"epochs": 9}`."""
+    options = {"out": out, "ranks": ranks, "config": config, "from": start_from}
+    _run_command("train", dataset, options, settings)
+    return Path(out, "model")
+
+
+def evaluate(
+    model: _Place,
+    *,
+    dataset: _Place | None = None,
+    benchmarks: _Place | None = None,
+    columns: str | Iterable[str] | None = None,
+    separator: str | None = None,
+    skip_lines: int | None = None,
+    encoding: str | None = None,
+) -> dict[str, Any]:
+    """Return what `evaluate --json` prints. The last four describe one file of `benchmarks`."""
+    from mugdist.config.dialect import Dialect
+    from mugdist.evaluate.suite import evaluate
+
+    names = columns if columns is None or isinstance(columns, str) else ",".join(columns)
+    dialect = Dialect(names, separator, skip_lines, encoding)
+    return evaluate(Path(model), _path(dataset), _path(benchmarks), dialect)
+
+
+def sweep(
+    file: _Place, *, dataset: _Place, out: _Place, benchmarks: _Place | None = None, **settings: Any
+) -> dict[str, Any]:
+    """Run or resume a sweep on this machine, and return `status --json` without its `job`."""
+    from mugdist.sweep.folder import SweepFolder
+    from mugdist.sweep.results import summarise
+
+    options = {"dataset": dataset, "benchmarks": benchmarks, "out": out}
+    _run_command("sweep", file, options, settings)
+    return summarise(SweepFolder(Path(out)))
+
+
+def best(sweep: _Place, out: _Place, *, configuration: str | None = None) -> Path:
+    """Save a sweep's winner, or one configuration's leader, as a model, and return `out`."""
+    from mugdist.sweep.best import export_best
+
+    export_best(Path(sweep), configuration, Path(out))
+    return Path(out)
+
+
+def _path(place: _Place | None) -> Path | None:
+    return None if place is None else Path(place)
+
+
+def _joined(value: object) -> object:
+    """So that `split=(90, 5, 5)` reads like "90,5,5"."""
+    return ",".join(map(str, value)) if isinstance(value, list | tuple) else value
+
+
+def _run_command(
+    name: str, subject: _Place, options: Mapping[str, object], settings: Mapping[str, Any]
+) -> None:
+    """In a process of its own, since ranks and Ray take over a process's signals, threads and
+    environment. So notebooks, threads and scripts without a main guard can all call this."""
+    command = [sys.executable, "-m", "mugdist", name]
+    for key, value in options.items():
+        text = os.fspath(value) if isinstance(value, os.PathLike) else value
+        command += [] if value is None else [f"--{key}={text}"]
+    command += ["--", os.fspath(subject)]
+    command += [f"{key}={json.dumps(value, default=_plain)}" for key, value in settings.items()]
+    with subprocess.Popen(
+        command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, errors="replace"
+    ) as process:
+        try:
+            failure = _relay(process.stderr or ())
+        except KeyboardInterrupt:
+            process.send_signal(signal.SIGUSR1)  # saves and stops, also after a terminal's Ctrl-C
+            _relay(process.stderr or ())
+            raise
+    if process.returncode == EXIT_STOPPED:
+        raise StoppedError(f"{name} was stopped; the same call resumes it")
+    if process.returncode:
+        raise MugdistError(failure or f"{name} ended with status {process.returncode}")
+
+
+def _relay(lines: Iterable[str]) -> str:
+    """Logs a command's notices, and returns its error."""
+    failure: list[str] = []
+    for line in lines:
+        if failure or line.startswith(("error: ", "Error: ", "Traceback")):
+            failure.append(line if failure else line.removeprefix("error: "))
+        elif line.startswith("warning: "):
+            _log.warning("%s", line.removeprefix("warning: ").rstrip())
+        else:
+            _log.info("%s", line.rstrip())
+    return "".join(failure).strip()
+
+
+def _plain(value: Any) -> object:
+    """For NumPy's numbers and arrays, and ranges."""
+    return value.tolist() if hasattr(value, "tolist") else list(value)

@@ -1,0 +1,63 @@
+"""The options that shape a dataset, for `mugdist prepare` and slurm/prepare.sh alike."""
+
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option
+
+from mugdist.cli import options
+
+Parses = Annotated[
+    Path | None,
+    Option(metavar="DIR", help="Keeps the parses of raw text; by default parses/ beside --out."),
+]
+
+
+def _settings(
+    min_count: options.MinCount = 5,
+    seed: options.ShuffleSeed = 0,
+    shard_triples: options.ShardTriples = 2**20,
+    keep_case: Annotated[bool, Option("--keep-case", help="Do not lower-case words.")] = False,
+    hypernym: Annotated[
+        str | None,
+        Option(metavar="NAME", help='The relation for "is a kind of"; by default _hypernym.'),
+    ] = None,
+    keep_senses: Annotated[
+        bool, Option("--keep-senses", help="Do not strip WordNet senses such as .n.01.")
+    ] = False,
+    split: Annotated[
+        str | None,
+        Option(metavar="SHARES", help="Split one --kg file into train, valid, test: 90,5,5."),
+    ] = None,
+    columns: Annotated[
+        str | None,
+        Option(metavar="NAMES", help="Of --kg, like head,tail,relation; - leaves one out."),
+    ] = None,
+    separator: options.Separator = None,
+    skip_lines: options.SkipLines = None,
+    encoding: options.Encoding = None,
+    parser: Annotated[
+        str | None,
+        Option(metavar="NAME_OR_DIR", help="spaCy's pipeline; by default en_core_web_sm."),
+    ] = None,
+    corpus_format: Annotated[
+        Literal["conllu", "text", "triples"] | None, Option(help="By default from the content.")
+    ] = None,
+    corpus_columns: Annotated[
+        str | None, Option(metavar="NAMES", help="Like governor,relation,dependent,count.")
+    ] = None,
+    corpus_separator: options.Separator = None,
+    corpus_skip_lines: options.SkipLines = None,
+    corpus_encoding: options.Encoding = None,
+) -> None:
+    """One for each field of `PrepareSettings`."""
+
+
+def taking_settings(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer those options in place of the command's `**settings`."""
+    *own, _ = inspect.signature(command).parameters.values()
+    added = inspect.signature(_settings).parameters.values()
+    command.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+    return command

@@ -1,0 +1,27 @@
+"""The answers of `entails` and `neighbours` as people read them, from their JSON."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from mugdist.cli.terminal import say_table
+
+
+def show_entailments(records: Sequence[dict[str, Any]]) -> None:
+    def verdict(record: dict[str, Any]) -> list[str]:
+        if record["score"] is None:
+            return ["unknown", "-", "-"]
+        numbers = (f"{record[key]:.3f}" for key in ("probability", "score"))
+        return ["yes" if record["entails"] else "no", *numbers]
+
+    rows = ([record["premise"], record["conclusion"], *verdict(record)] for record in records)
+    say_table(("premise", "conclusion", "entails", "probability", "score"), rows, text_columns=3)
+
+
+def show_matches(records: Sequence[dict[str, Any]], kind: str, measure: str) -> None:
+    rows = []
+    for record in records:
+        if record["matches"] is None:
+            rows.append([record["text"], "(unknown)", "-"])
+        for match in record["matches"] or ():
+            rows.append([record["text"], match["word"], f"{match['score']:.3f}"])
+    say_table(("text", kind, measure), rows, text_columns=2)

@@ -1,0 +1,111 @@
+"""The settings of `prepare`. Each is the option of the same name, which docs/data.md explains."""
+
+import math
+import unicodedata
+from typing import Any, Literal, Self
+
+from pydantic import Field, ValidationError, field_validator, model_validator
+
+from mugdist.config.dialect import Dialect
+from mugdist.errors import MugdistError, quoted, suggestion
+from mugdist.storage import Record
+
+CorpusFormat = Literal["conllu", "text", "triples"]
+
+DEFAULT_PARSER = "en_core_web_sm"
+
+_SHAPING_THE_GRAPH = (
+    *("hypernym", "keep_senses", "split"),
+    *("columns", "separator", "skip_lines", "encoding"),
+)
+
+
+class PrepareSettings(Record):
+    min_count: int = Field(default=5, ge=1)
+    seed: int = Field(default=0, ge=0, lt=2**63)
+    shard_triples: int = Field(default=2**20, ge=1, le=2**26)
+    keep_case: bool = False
+
+    hypernym: str | None = None
+    keep_senses: bool = False
+    split: str | None = None
+    columns: str | None = None
+    separator: str | None = None
+    skip_lines: int | None = None
+    encoding: str | None = None
+
+    parser: str | None = None
+    corpus_format: CorpusFormat | None = None
+    corpus_columns: str | None = None
+    corpus_separator: str | None = None
+    corpus_skip_lines: int | None = None
+    corpus_encoding: str | None = None
+
+    @field_validator("hypernym")
+    @classmethod
+    def _spelt_as_relations_are(cls, name: str | None) -> str | None:
+        return name and unicodedata.normalize("NFC", name.strip())
+
+    @model_validator(mode="after")
+    def _texts_make_sense(self) -> Self:
+        _ = self.kg_dialect, self.corpus_dialect, self.held_out_shares  # each refuses a bad value
+        return self
+
+    @classmethod
+    def from_options(cls, options: dict[str, Any]) -> Self:
+        """Refuses with a message what the constructor would ignore, or raise pydantic's way."""
+        for name in options.keys() - cls.model_fields.keys():
+            hint = suggestion(name, cls.model_fields)
+            raise MugdistError(f"prepare has no option {quoted(name)}; {hint}")
+        try:
+            return cls(**options)
+        except ValidationError as error:
+            first = error.errors()[0]
+            cause = first["msg"].replace("Input should", "must")
+            raise MugdistError(f"{first['loc'][0]}: {cause}") from None
+
+    @property
+    def kg_dialect(self) -> Dialect:
+        return Dialect(self.columns, self.separator, self.skip_lines, self.encoding)
+
+    @property
+    def corpus_dialect(self) -> Dialect:
+        return Dialect(
+            *(self.corpus_columns, self.corpus_separator),
+            *(self.corpus_skip_lines, self.corpus_encoding),
+            prefix="--corpus-",
+        )
+
+    @property
+    def held_out_shares(self) -> tuple[float, float] | None:
+        """Of the triples, for validation and for testing."""
+        if self.split is None:
+            return None
+        try:
+            train, valid, test = parts = [float(part) for part in self.split.split(",")]
+        except ValueError:
+            parts = []
+        if not (parts and all(0 <= part < math.inf for part in parts) and train > 0):
+            raise MugdistError(
+                "--split: expected the shares of train, valid and test, like 90,5,5; found "
+                + quoted(self.split)
+            )
+        return valid / sum(parts), test / sum(parts)
+
+    def require_no_graph_options(self) -> None:
+        if given := [name for name in _SHAPING_THE_GRAPH if name in self._changed()]:
+            twin = f"corpus_{given[0]}"
+            hint = f"; the corpus takes {_flag(twin)}" if twin in type(self).model_fields else ""
+            raise MugdistError(f"{_flag(given[0])} applies to --kg, which is not given{hint}")
+
+    def flags(self) -> list[str]:
+        """The command line that gives these settings."""
+        changed = self._changed().items()
+        return [_flag(name) + ("" if value is True else f"={value}") for name, value in changed]
+
+    def _changed(self) -> dict[str, Any]:
+        return self.model_dump(exclude_defaults=True)
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")

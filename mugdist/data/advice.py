@@ -1,0 +1,74 @@
+"""Catching data that reads well, but is probably not what the user meant."""
+
+import logging
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+
+from mugdist.config.preparing import PrepareSettings
+from mugdist.data.dataset import Dataset
+from mugdist.data.scan import Tally
+from mugdist.data.triples import SENSE
+from mugdist.data.vocabulary import WORDNET_HYPERNYM
+from mugdist.errors import MugdistError, quoted, suggestion
+
+_FEW_SHARED_WORDS = 0.01  # of the smaller graph's
+_MANY_RELATIONS = 50
+_log = logging.getLogger(__name__)
+
+
+def check_graph(path: Path, tally: Tally, settings: PrepareSettings, has_corpus: bool) -> None:
+    relations, hypernym = sorted(tally.relations["kg"]), settings.hypernym
+    has_many = len(relations) > _MANY_RELATIONS
+    if hypernym and hypernym not in relations:
+        hint = "check --columns" if has_many else suggestion(hypernym, relations)
+        raise MugdistError(f"{path}: has no relation {quoted(hypernym)} for --hypernym; {hint}")
+    triples = tally.kg_count.total() // 2
+    if has_many and len(relations) > min(triples, len(tally.kg_count)) / 10:
+        _log.warning(
+            "%s: %s relations in %s triples are very many; if the middle column is not the "
+            "relation, give the order, like --columns head,tail,relation",
+            *(path, f"{len(relations):,}", f"{triples:,}"),
+        )
+    elif not hypernym and WORDNET_HYPERNYM not in relations:
+        _log.info(
+            "%s has no relation %s; for entailment, name the one that means 'is a kind of' with "
+            "--hypernym. It has %s",
+            *(path, WORDNET_HYPERNYM, quoted(", ".join(relations), 200)),
+        )
+    if has_corpus and (remedy := _why_not_words(tally.kg_count)):
+        _log.warning("%s: a corpus can share almost no words with this graph: %s", path, remedy)
+
+
+def warn_of_strangers(dataset: Dataset) -> None:
+    """If there are two graphs, and one table could not join them."""
+    sizes = [graph.words for graph in dataset.manifest.graphs.values()]
+    shared = dataset.manifest.shared_words
+    if len(sizes) < 2 or shared >= _FEW_SHARED_WORDS * min(sizes):
+        return
+    vocabulary = dataset.vocabulary
+    names = [vocabulary.words[index] for index in np.flatnonzero(vocabulary.member["kg"])]
+    remedy = _why_not_words(names) or (
+        f"the knowledge graph has names like {quoted(names[0])}; spell them as the corpus does, "
+        "in its language, or check --columns and --min-count"
+    )
+    _log.warning(
+        "the two graphs share almost no words (%d), so neither will teach the other: %s",
+        *(shared, remedy),
+    )
+
+
+def _why_not_words(names: Collection[str]) -> str | None:
+    def example(names_like_it: list[str]) -> str | None:
+        is_pattern = 2 * len(names_like_it) > len(names)
+        return quoted(names_like_it[0]) if is_pattern else None
+
+    if sense := example([name for name in names if SENSE.search(name)]):
+        return f"its names keep their senses, like {sense}; leave out --keep-senses"
+    if code := example([n for n in names if "/" in n or 2 * sum(map(str.isdigit, n)) >= len(n)]):
+        return (
+            f"its names are ids, like {code}; use the graph's version with words, which for "
+            "WN18RR is the wn18rr/ of `mugdist fetch`"
+        )
+    return None

@@ -1,0 +1,136 @@
+"""Paths to bytes, through compression and archives. `graph.zip/train.txt` names a member."""
+
+import bz2
+import gzip
+import lzma
+import re
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from io import BufferedReader
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from mugdist.errors import MugdistError
+
+DAMAGE = (OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile, tarfile.TarError)
+
+# By content, not by suffix: files get renamed.
+_DECOMPRESSORS: dict[tuple[bytes, ...], Callable[[Any], Any]] = {
+    (b"\x1f\x8b",): gzip.open,
+    (b"\xfd7zXZ\x00",): lzma.open,
+    tuple(b"BZh%d" % level for level in range(1, 10)): bz2.open,
+}
+_ZIP = b"PK\x03\x04"
+_TAR_MARK = slice(257, 263)
+_SIGNS_OF_A_WORKBOOK = {"[Content_Types].xml", "META-INF/manifest.xml"}
+_NOT_DATA = re.compile(r"(readme|licen[cs]e|copying)(\.|$)", re.IGNORECASE)
+_MOST_NAMES_SHOWN = 5
+
+_Members = dict[Path, Callable[[], Any]]  # each with the call that opens it
+
+
+def require_file(path: Path) -> None:
+    if path.is_dir():
+        raise MugdistError(f"{path}: a folder, where a file is expected")
+    if not path.exists() and path not in files_in(_archive_around(path) or path):
+        raise MugdistError(f"{path}: no such file")
+
+
+def files_in(path: Path) -> list[Path]:
+    """Of a folder or an archive, without hidden files, READMEs and licences. Else none."""
+    if path.is_dir():
+        return sorted(file for file in path.iterdir() if not file.is_dir() and _is_data(file.name))
+    with _members(path) as members:
+        return sorted(members or ())
+
+
+def is_pipe(path: Path) -> bool:
+    """If so, it can be read only once."""
+    return path.exists() and not (path.is_file() or path.is_dir())
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[BufferedReader]:
+    """An archive stands for its only member."""
+    require_file(path)
+    with ExitStack() as stack:
+        archive = path if path.exists() else _archive_around(path) or path
+        members = stack.enter_context(_members(archive))
+        if members is None:
+            stream = path.open("rb")
+        else:
+            stream = _open_member(members, _only(path, members) if path == archive else path)
+        yield _decompressed(stack.enter_context(stream), stack)
+
+
+def _archive_around(path: Path) -> Path | None:
+    return next((parent for parent in path.parents if parent.is_file()), None)
+
+
+def _is_data(name: str) -> bool:
+    return not (name.startswith((".", "~")) or _NOT_DATA.match(name))
+
+
+def _decompressed(stream: Any, stack: ExitStack) -> BufferedReader:
+    start = stream.peek(8)
+    for signatures, decompress in _DECOMPRESSORS.items():
+        if start.startswith(signatures):
+            stream = stack.enter_context(decompress(stream))
+    found: BufferedReader = stream
+    return found
+
+
+@contextmanager
+def _members(path: Path) -> Iterator[_Members | None]:
+    """None unless `path` is an archive."""
+    with ExitStack() as stack:
+        try:
+            listed = _list(path, stack) if path.is_file() else None
+        except DAMAGE as error:
+            if isinstance(error, OSError) and error.filename:
+                raise
+            raise MugdistError(f"{path}: the archive is damaged or cut short ({error})") from None
+        if listed is None:
+            yield None
+            return
+        if _SIGNS_OF_A_WORKBOOK & listed.keys():
+            raise MugdistError(f"{path}: a workbook or document; save it as CSV or plain text")
+        names = ((PurePosixPath(name.lstrip("/")), opener) for name, opener in listed.items())
+        yield {path / name: opener for name, opener in names if _is_data(name.name)}
+
+
+def _list(path: Path, stack: ExitStack) -> dict[str, Callable[[], Any]] | None:
+    def opener(open_member: Callable[[Any], Any], member: object) -> Callable[[], Any]:
+        return lambda: open_member(member)
+
+    try:
+        start = _decompressed(stack.enter_context(path.open("rb")), stack).read(_TAR_MARK.stop)
+    except DAMAGE:
+        return None  # whoever reads it will say what is wrong
+    if start.startswith(_ZIP):
+        zipped = stack.enter_context(zipfile.ZipFile(path))
+        return {m.filename: opener(zipped.open, m) for m in zipped.infolist() if not m.is_dir()}
+    if start[_TAR_MARK] in (b"ustar\0", b"ustar ") and b"\0" in start:
+        tar = stack.enter_context(tarfile.open(path))  # noqa: SIM115
+        return {m.name: opener(tar.extractfile, m) for m in tar if m.isfile()}
+    return None
+
+
+def _only(archive: Path, members: _Members) -> Path:
+    if not members:
+        raise MugdistError(f"{archive}: the archive holds no data file")
+    if len(members) > 1:
+        names = [str(member.relative_to(archive)) for member in sorted(members)]
+        shown = ", ".join(names[:_MOST_NAMES_SHOWN]) + ", ..." * (len(names) > _MOST_NAMES_SHOWN)
+        raise MugdistError(f"{archive}: holds {shown}; name one, like {archive / names[0]}")
+    return next(iter(members))
+
+
+def _open_member(members: _Members, path: Path) -> Any:
+    try:
+        return members[path]()
+    except RuntimeError:  # zipfile's word for a password, or a method that it lacks
+        raise MugdistError(f"{path}: encrypted, or packed in a rare way; unpack it first") from None

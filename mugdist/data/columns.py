@@ -1,0 +1,222 @@
+"""Rows to named fields: the one reader of triples, PLANE items, ratings and queries."""
+
+import itertools
+import logging
+import math
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from mugdist.config.dialect import UNSTATED, Dialect
+from mugdist.data.tables import SAMPLE_ROWS, Row, bare_name, is_index, read_rows
+from mugdist.errors import MugdistError, bad_line, quoted, suggestion
+
+IGNORED = "-"
+
+_FITTING_SHARE = 0.8
+_MISSING_VALUES = {"", "na", "nan", "null", "none", "inf", "infinity"}
+_log = logging.getLogger(__name__)
+
+_Order = list[str]  # a column's name, or IGNORED, for each field of a row
+
+
+class Column(NamedTuple):
+    name: str  # in --columns
+    aliases: str = ""  # what else a header may call it, as bare names
+    fits: Callable[[str], bool] | None = None  # tells it from others where no header does
+    is_optional: bool = False
+    may_have_any_name: bool = False  # if it is the only one left
+
+
+@dataclass(frozen=True)
+class Schema:
+    content: str  # for messages, like "triples"
+    columns: tuple[Column, ...]
+    orders: tuple[str, ...]  # of a file without a header, the likeliest first
+    names_for_a_header: int  # how many must be known, before a row is taken for one
+
+    @property
+    def required(self) -> list[str]:
+        return [column.name for column in self.columns if not column.is_optional]
+
+    def is_header(self, fields: Sequence[str]) -> bool:
+        return sum(map(bool, self.named_in(fields).values())) >= self.names_for_a_header
+
+    def named_in(self, header: Sequence[str]) -> dict[str, list[int]]:
+        """Where each column may be. Its own name wins over its aliases."""
+        names = list(enumerate(map(bare_name, header)))
+        return {
+            column.name: [at for at, name in names if name == column.name]
+            or [at for at, name in names if name in column.aliases.split()]
+            for column in self.columns
+        }
+
+    def misfits(self, order: _Order, fields: Sequence[str]) -> list[str]:
+        tests = {column.name: column.fits for column in self.columns}
+        pairs = zip(order, fields, strict=True)
+        return [field for name, field in pairs if (fits := tests.get(name)) and not fits(field)]
+
+
+def read_table(path: Path, schema: Schema, dialect: Dialect = UNSTATED) -> Iterator[Row]:
+    """Each row's fields in the schema's order, and "" for an optional column that is not there."""
+    rows = read_rows(path, len(schema.required), dialect, schema.is_header)
+    sample = list(itertools.islice(rows, SAMPLE_ROWS))
+    order, has_header = _find_order(path, schema, dialect, sample)
+    wanted = [order.index(c.name) if c.name in order else len(order) for c in schema.columns]
+    required = [(name, order.index(name)) for name in schema.required]
+    # Only a header or the user may declare that a column's content does not matter.
+    is_declared = dialect.columns or schema.is_header(sample[0].fields)
+    blank = [] if is_declared else _blank_columns(sample[has_header:])
+    is_empty = True
+    for line, fields in itertools.chain(sample[has_header:], rows):
+        if blank and any(fields[at] for at in blank):
+            cause = "a column that was empty above holds a value here"
+            raise bad_line(path, line, f"{cause}; {_name_them(schema, dialect)}")
+        if not all(fields) and (empty := [name for name, at in required if not fields[at]]):
+            if not any(fields[1:]) and order[0] == IGNORED:  # an empty row that has a number
+                continue
+            raise bad_line(path, line, f"the {empty[0]} is empty")
+        fields.append("")
+        is_empty = False
+        yield Row(line, [fields[at] for at in wanted])
+    if is_empty:
+        raise MugdistError(f"{path}: the file holds a header but no {schema.content}")
+
+
+def as_number(text: str) -> float | None:
+    """Finite, with a decimal point or comma. No column holds thousands with separators."""
+    try:
+        number = float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-").replace("_", " "))
+    except ValueError:
+        return None
+    return number if math.isfinite(number) else None
+
+
+def is_number(text: str) -> bool:
+    return as_number(text) is not None
+
+
+def _find_order(
+    path: Path, schema: Schema, dialect: Dialect, sample: list[Row]
+) -> tuple[_Order, bool]:
+    """And whether the first row is a header."""
+    if not sample:
+        raise MugdistError(f"{path}: the file is empty")
+    first, body = sample[0], [row.fields for row in sample[1:] or sample]
+    is_named = schema.is_header(first.fields)
+    if dialect.columns:
+        order = _stated_order(path, schema, dialect, first)
+    elif is_named:
+        order = _named_order(path, schema, dialect, first)
+    else:
+        order = _likely_order(path, schema, dialect, sample)
+    if is_named or _is_numbered(first.fields, body):
+        return order, True
+    misfits = schema.misfits(order, first.fields)
+    is_odd = misfits and _MISSING_VALUES.isdisjoint(map(bare_name, misfits))
+    is_wordy = not any(map(is_number, first.fields)) and any(map(is_number, body[0]))
+    is_sure = _fitting_share(schema, order, body) >= _FITTING_SHARE
+    if is_odd and is_wordy and dialect.skip_lines is None and is_sure:
+        _log.warning(
+            "%s:%d: skipped as a header: %s; the columns are taken to be %s",
+            *(path, first.line, quoted(", ".join(first.fields)), ",".join(order)),
+        )
+        return order, True
+    return order, False
+
+
+def _stated_order(path: Path, schema: Schema, dialect: Dialect, first: Row) -> _Order:
+    option, names = f"{dialect.prefix}columns", [column.name for column in schema.columns]
+    order = [name.strip().lower() or IGNORED for name in str(dialect.columns).split(",")]
+    for name in order:
+        if name not in (*names, IGNORED):
+            raise MugdistError(f"{option}: no column {quoted(name)}; {suggestion(name, names)}")
+        if name != IGNORED and order.count(name) > 1:
+            raise MugdistError(f"{option}: {name} is named twice")
+    if missing := [name for name in schema.required if name not in order]:
+        raise MugdistError(f"{option}: must name {', '.join(missing)} too")
+    if len(order) != len(first.fields):
+        cause = f"{len(first.fields)} fields, but {option} names {len(order)}"
+        raise bad_line(path, first.line, f"{cause}; write {IGNORED} for each one to leave out")
+    return order
+
+
+def _named_order(path: Path, schema: Schema, dialect: Dialect, header: Row) -> _Order:
+    places = schema.named_in(header.fields)
+    taken = {at for each in places.values() for at in each}
+    spare = [at for at, name in enumerate(header.fields) if name and at not in taken]
+    order = [IGNORED] * len(header.fields)
+    for column in schema.columns:
+        found = places[column.name] or (spare if column.may_have_any_name else [])
+        if len(found) > 1:
+            names = " or ".join(quoted(header.fields[at]) for at in found[:4])
+            cause = f"cannot tell whether {names} is the {column.name}"
+            raise bad_line(path, header.line, f"{cause}; {_name_them(schema, dialect)}")
+        if found:
+            order[found[0]] = column.name
+    if missing := [name for name in schema.required if name not in order]:
+        cause = f"the header lacks the columns {', '.join(missing)}"
+        raise bad_line(path, header.line, f"{cause}; {_name_them(schema, dialect)}")
+    return order
+
+
+def _likely_order(path: Path, schema: Schema, dialect: Dialect, sample: list[Row]) -> _Order:
+    rows = [row.fields for row in sample]
+    body, width = rows[1:] or rows, len(rows[0])  # the first may be a header in other words
+    filled = [at for at, values in enumerate(zip(*body, strict=True)) if any(values)]
+    if len(filled) < len(schema.required):  # then a row will show what is empty
+        filled = list(range(width))
+
+    def best(candidates: list[list[str]]) -> _Order | None:
+        places = (dict(zip(filled, c, strict=True)) for c in candidates if len(c) == len(filled))
+        orders = ([names.get(at, IGNORED) for at in range(width)] for names in places)
+        return max(orders, key=lambda order: _fitting_share(schema, order, rows), default=None)
+
+    def fits(order: _Order | None) -> bool:
+        return order is not None and _fitting_share(schema, order, body) >= _FITTING_SHARE
+
+    known = [order.split(",") for order in schema.orders]
+    plain, indexed = best(known), best([[IGNORED, *names] for names in known])
+    numbers = [fields[filled[0]] for fields in rows if is_number(fields[filled[0]])]
+    may_be_indexed = fits(indexed) and len(numbers) >= len(body) and is_index(numbers)
+    if indexed and may_be_indexed and (_counts_up(numbers) or not fits(plain)):
+        return indexed
+    if plain and not may_be_indexed:
+        return plain  # if it does not fit, a row will show what is wrong
+    cause = f"cannot tell what these {width} columns are; add a header"
+    raise bad_line(path, sample[0].line, f"{cause}, or {_name_them(schema, dialect)}")
+
+
+def _fitting_share(schema: Schema, order: _Order, rows: list[list[str]]) -> float:
+    return sum(not schema.misfits(order, fields) for fields in rows) / len(rows)
+
+
+def _counts_up(numbers: Sequence[str]) -> bool:
+    return len(numbers) > 1 and all(int(b) - int(a) == 1 for a, b in itertools.pairwise(numbers))
+
+
+def _is_numbered(first: list[str], body: list[list[str]]) -> bool:
+    """Whether it is a header that pandas, R or a spreadsheet made up: 0, 1, 2 or V1, V2, V3."""
+
+    def numbers(fields: list[str]) -> list[re.Match[str] | None]:
+        names = filter(None, map(bare_name, fields))
+        return [re.fullmatch(r"(|v|x|col|column|field)(\d\d?)", name) for name in names]
+
+    found = [match for match in numbers(first) if match]
+    is_one_series = len(found) == len(numbers(first)) and len({match[1] for match in found}) == 1
+    is_unlike_rows = not any(all(numbers(f)) or all(map(is_number, f)) for f in body)
+    return is_one_series and is_unlike_rows and _counts_up([match[2] for match in found])
+
+
+def _blank_columns(rows: list[Row]) -> list[int]:
+    columns = zip(*(row.fields for row in rows), strict=True)
+    return [at for at, values in enumerate(columns) if not any(values)]
+
+
+def _name_them(schema: Schema, dialect: Dialect) -> str:
+    return (
+        f"name them in order, like {dialect.prefix}columns {schema.orders[0]}, "
+        f"with {IGNORED} for each one to leave out"
+    )

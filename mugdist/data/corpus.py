@@ -1,0 +1,76 @@
+"""Telling what a corpus file holds: CoNLL-U, dependency triples or raw text."""
+
+import re
+from collections import Counter
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+from mugdist.config.dialect import SEPARATORS
+from mugdist.config.preparing import CorpusFormat, PrepareSettings
+from mugdist.data.archives import is_pipe
+from mugdist.data.dependencies import DEPENDENCIES, is_label
+from mugdist.data.tables import SAMPLE_ROWS, split_line
+from mugdist.data.text import read_text
+from mugdist.errors import MugdistError
+
+_LONGEST_LINE_OF_A_TABLE = 1000
+_WIDEST_TABLE = 6
+
+
+class Source(NamedTuple):
+    path: Path
+    format: CorpusFormat
+
+
+def identify(path: Path, settings: PrepareSettings) -> Source:
+    if is_pipe(path) and settings.corpus_format == "text":
+        raise MugdistError(f"{path}: raw text is read twice, so it must be a file and not a pipe")
+    if settings.corpus_format:
+        return Source(path, settings.corpus_format)
+    if settings.corpus_columns or settings.corpus_separator:
+        return Source(path, "triples")
+    if is_pipe(path) or any(suffix.lower().startswith(".conll") for suffix in path.suffixes):
+        return Source(path, "conllu")
+    with closing(read_text(path, settings.corpus_dialect)) as blocks:
+        lines = list(filter(str.strip, next(blocks, (1, ""))[1].split("\n")))
+    sample = ([line for line in lines if not line.startswith("#")] or lines)[:SAMPLE_ROWS]
+    return Source(path, _format_of(path, [line[:_LONGEST_LINE_OF_A_TABLE] for line in sample]))
+
+
+def _format_of(path: Path, sample: list[str]) -> CorpusFormat:
+    def is_most(count: int) -> bool:
+        return 2 * count >= len(sample)
+
+    if is_most(sum(_is_token(line) for line in sample)):
+        return "conllu"
+    is_a_table = False
+    for separator in SEPARATORS.values():
+        rows = [split_line(line, separator) for line in sample]
+        rows = [row for row in rows if 3 <= len(list(filter(None, row))) <= _WIDEST_TABLE]
+        labels = Counter(at for row in rows for at, field in enumerate(row) if is_label(field))
+        if is_most(max(labels.values(), default=0)):
+            return "triples"
+        if is_most(len(rows)) and any(map(DEPENDENCIES.is_header, rows)):
+            return "triples"
+        widths = Counter(len(row) for row in rows if not _is_prose(row))
+        is_a_table |= max(widths.values(), default=0) > max(2, 0.9 * len(sample))
+    if is_a_table:
+        raise MugdistError(
+            f"{path}: looks like a table, but no column holds known dependency labels; give "
+            "--corpus-format triples, or --corpus-format text"
+        )
+    return "text"
+
+
+def _is_prose(row: list[str]) -> bool:
+    return row[-1].endswith((".", "!", "?")) or "".join(row).count(" ") > 1
+
+
+def _is_token(line: str) -> bool:
+    """Also of CoNLL-U that has lost its tabs, which must be refused rather than parsed anew."""
+    for separator in SEPARATORS.values():
+        fields = split_line(line, separator)
+        if len(fields) >= 8 and re.fullmatch(r"\d+([-.]\d+)?", fields[0]):
+            return re.fullmatch(r"\d+|_", fields[6]) is not None
+    return False

@@ -1,0 +1,84 @@
+"""Dependency triples that are already extracted, governor first: `dog amod brown 12`."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from mugdist.config.dialect import Dialect
+from mugdist.data.columns import Column, Schema, as_number, read_table
+from mugdist.data.conllu import Parsed
+from mugdist.data.triples import require_plain
+from mugdist.errors import bad_line, quoted
+
+MAX_COUNT = 10**9
+
+_ROWS_PER_BLOCK = 2**15
+# Of Universal Dependencies, spaCy's English models and Stanford's parser.
+_LABELS = frozenset(
+    """acl acomp advcl advmod agent amod appos attr aux auxpass case cc ccomp clf compound conj cop
+    csubj csubjpass dative dep det discourse dislocated dobj expl fixed flat goeswith intj iobj list
+    mark meta mwe neg nmod nn npadvmod nsubj nsubjpass num nummod obj obl oprd orphan parataxis
+    partmod pcomp pobj poss preconj predet prep prt punct quantmod rcmod relcl reparandum root tmod
+    vocative xcomp""".split()  # noqa: SIM905
+)
+_FROM_UNIQ = re.compile(r"(\d+) (.+)")  # `uniq -c` puts a space after the count, even before tabs
+
+
+def is_label(name: str) -> bool:
+    return re.split("[:_]", name.lower())[0] in _LABELS
+
+
+def _is_count(text: str) -> bool:
+    return re.fullmatch(r"\d+([.,]0+)?", text) is not None
+
+
+_ORDERS = (
+    "governor,relation,dependent",
+    "governor,dependent,relation",
+    "relation,governor,dependent",
+)
+DEPENDENCIES = Schema(
+    "triples",
+    (
+        Column("governor", "gov head headword parent word1"),
+        Column("relation", "rel deprel label dependency type", is_label),
+        Column("dependent", "tail child modifier word2"),
+        Column("count", "counts n freq frequency weight", _is_count, is_optional=True),
+    ),
+    orders=tuple(form.format(o) for form in ("{}", "{},count", "count,{}") for o in _ORDERS),
+    names_for_a_header=3,
+)
+
+
+def read_dependencies(path: Path, dialect: Dialect) -> Iterator[tuple[Parsed, list[int]]]:
+    """Blocks of triples, and how often each was seen. Only their arcs are filled in."""
+    rows = read_table(path, DEPENDENCIES, dialect)
+    has_counts: bool | None = None
+    while block := list(itertools.islice(rows, _ROWS_PER_BLOCK)):
+        if has_counts is None:
+            has_counts = any(fields[3] for _, fields in block)
+            from_uniq = not has_counts and all(_FROM_UNIQ.match(fields[0]) for _, fields in block)
+        parsed, counts = Parsed(), []
+        for line, fields in block:
+            governor, relation, dependent, text = require_plain(path, line, fields)
+            if from_uniq:
+                text, _, governor = governor.partition(" ")
+            count = _count(path, line, text) if text or has_counts else 1
+            if relation == "punct":
+                parsed.punctuation_arcs += count
+            elif count and relation.lower() != "root":  # a root hangs from no word
+                parsed.governors.append(governor)
+                parsed.relations.append(relation)
+                parsed.dependents.append(dependent)
+                counts.append(count)
+        yield parsed, counts
+
+
+def _count(path: Path, line: int, text: str) -> int:
+    # 1.000 and 1,000 may be one or a thousand.
+    count = as_number(text) if _is_count(text) and not re.search("[.,]000$", text) else None
+    if count is None or count > MAX_COUNT:
+        cause = f"the count must be a whole number up to {MAX_COUNT}, in plain digits"
+        raise bad_line(path, line, f"{cause}, found {quoted(text)}")
+    return int(count)

@@ -1,0 +1,51 @@
+"""Splitting one graph into train, valid and test."""
+
+import hashlib
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+from mugdist.data.triples import SPLITS, Named, Split
+
+_log = logging.getLogger(__name__)
+
+
+def split_graph(
+    triples: Iterable[Named], shares: tuple[float, float], seed: int
+) -> dict[Split, list[Named]]:
+    """`shares` are those of valid and test. The order of `triples` does not matter.
+
+    All triples between two words go together, so that training holds no held-out triple in
+    reverse. Every word and relation keeps a training triple, so that each can be learnt.
+    """
+    groups = defaultdict(list)
+    for triple in sorted(triples):
+        groups[min(triple[::2]), max(triple[::2])].append(triple)
+    left = _uses(triple for group in groups.values() for triple in group)
+    total = sum(map(len, groups.values()))
+    wanted = dict(zip(SPLITS[1:], (round(share * total) for share in shares), strict=True))
+    splits: dict[Split, list[Named]] = {split: [] for split in SPLITS}
+    for pair in sorted(groups, key=lambda pair: _lot(seed, pair)):
+        short = [split for split, size in wanted.items() if len(splits[split]) < size]
+        uses = _uses(groups[pair]) if short else Counter()
+        if short and all(left[name] > count for name, count in uses.items()):
+            left.subtract(uses)
+            splits[min(short, key=lambda s: len(splits[s]) / wanted[s])] += groups[pair]
+        else:
+            splits["train"] += groups[pair]
+    if (held := total - len(splits["train"])) < sum(wanted.values()):
+        _log.warning(
+            "--split asks to hold out %s triples, but only %s can go while every word and "
+            "relation keeps one for training",
+            *(f"{sum(wanted.values()):,}", f"{held:,}"),
+        )
+    return splits
+
+
+def _uses(triples: Iterable[Named]) -> Counter[tuple[bool, str]]:
+    """Of each (is it a relation?, name)."""
+    return Counter((at == 1, name) for triple in triples for at, name in enumerate(triple))
+
+
+def _lot(seed: int, pair: tuple[str, str]) -> bytes:
+    return hashlib.sha256("\t".join((str(seed), *pair)).encode()).digest()

@@ -1,0 +1,77 @@
+"""Raw text in passages, the units that processes share. The cuts depend on the text alone."""
+
+import re
+import statistics
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path
+
+from mugdist.config.dialect import UNSTATED, Dialect
+from mugdist.data.text import read_text
+from mugdist.errors import MugdistError, bad_line
+
+PASSAGE_CHARACTERS = 50_000  # about a second of parsing; also the longest word
+SPAN_CHARACTERS = 5000  # what the parser sees at once
+
+_SENTENCE_END = r"""[.!?]["'”’)]?"""  # noqa: RUF001
+_CUTS = [re.compile(cut) for cut in (r"\n\s*\n", r"\n", rf"{_SENTENCE_END}\s|。", r"\s")]
+_WRAPPED_WIDTHS = range(50, 101)
+
+
+def read_passages(path: Path, dialect: Dialect = UNSTATED) -> Iterator[str]:
+    """Each holds one span per line: a paragraph, or a part of a long one."""
+    is_empty = True
+    for raw in _cut_into_passages(path, dialect):
+        text = unicodedata.normalize("NFC", raw.replace("\ufeff", ""))
+        paragraphs = re.split(r"\n\s*\n" if _is_wrapped(text) else "\n", text)
+        spans = [span for each in paragraphs for span in _spans(" ".join(each.split()))]
+        if spans:
+            is_empty = False
+            yield "\n".join(spans)
+    if is_empty:
+        raise MugdistError(f"{path}: the file is empty")
+
+
+def _cut_into_passages(path: Path, dialect: Dialect) -> Iterator[str]:
+    rest = ""
+    for line, text in read_text(path, dialect):
+        line, text, start = line - rest.count("\n"), rest + text, 0
+        while len(text) - start > PASSAGE_CHARACTERS:
+            if not (end := _best_cut(text, start, start + PASSAGE_CHARACTERS)):
+                cause = f"over {PASSAGE_CHARACTERS:,} characters without a space; is this text?"
+                raise bad_line(path, line + text.count("\n", 0, start), cause)
+            yield text[start:end]
+            start = end
+        rest = text[start:]
+    yield rest
+
+
+def _spans(paragraph: str) -> Iterator[str]:
+    start = 0
+    while len(paragraph) - start > SPAN_CHARACTERS:
+        limit = start + SPAN_CHARACTERS
+        if not (end := _best_cut(paragraph, start, limit) or paragraph.find(" ", limit) + 1):
+            break
+        yield paragraph[start:end].strip()
+        start = end
+    if last := paragraph[start:].strip():
+        yield last
+
+
+def _best_cut(text: str, start: int, limit: int) -> int:
+    """After the last break of the strongest kind in the second half, or any space. 0 if none."""
+    searches = [(cut, (start + limit) // 2) for cut in _CUTS] + [(_CUTS[-1], start)]
+    for cut, earliest in searches:
+        if ends := [match.end() for match in cut.finditer(text, earliest, limit)]:
+            return ends[-1]
+    return 0
+
+
+def _is_wrapped(text: str) -> bool:
+    """Whether lines end where they are full, as in a book or an email, and not with sentences."""
+    lines = [line.rstrip() for line in text.split("\n") if line.strip()]
+    if len(lines) < 2 or statistics.median_high(map(len, lines)) not in _WRAPPED_WIDTHS:
+        return False
+    too_long = sum(len(line) > _WRAPPED_WIDTHS[-1] for line in lines)
+    ended = sum(bool(re.search(f"{_SENTENCE_END}$", line[-2:])) for line in lines)
+    return too_long <= len(lines) // 20 and 2 * ended <= len(lines)

@@ -1,0 +1,90 @@
+"""Reading entailment items: a PLANE split, or the user's own."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from mugdist.config.dialect import UNSTATED, Dialect
+from mugdist.data.columns import Column, Schema, read_table
+from mugdist.data.text import Phrase, normalise_word
+from mugdist.errors import bad_line, quoted
+
+ADJECTIVE_CLASSES = ("intersective", "subsective", "intensional")
+UNCLASSIFIED = "unclassified"
+
+_LABELS = {"0": False, "1": True, "false": False, "true": True, "no": False, "yes": True}
+# The published splits write N for subsective, where the paper writes S.
+_CLASSES = {"i": "intersective", "n": "subsective", "s": "subsective", "o": "intensional"}
+_CLASSES |= {name: name for name in ADJECTIVE_CLASSES}
+_INFERENCE_TYPES = {"1": 1, "2": 2, "3": 3}
+
+_Value = TypeVar("_Value")
+
+
+class Item(NamedTuple):
+    premise: Phrase
+    conclusion: Phrase
+    entails: bool
+    adjective_class: str
+    inference_type: int
+
+    @property
+    def adjective(self) -> str:
+        return self.premise[0]
+
+
+def is_label(text: str) -> bool:
+    return _code(text) in _LABELS
+
+
+ITEMS = Schema(
+    "items",
+    (
+        Column("premise", "hypo hyponym phrase c1"),
+        Column("conclusion", "hyper hypernym hypothesis c2"),
+        Column("label", "entails entailment gold", is_label),
+        Column("class", "adjclass adjectiveclass", is_optional=True),
+        Column("type", "it inferencetype", is_optional=True),
+    ),
+    orders=(
+        "premise,conclusion,label",
+        "premise,conclusion,label,class,type",
+        "premise,conclusion,label,class,type,-,-,-,-",  # as published
+    ),
+    names_for_a_header=2,
+)
+
+
+def read_items(path: Path, dialect: Dialect = UNSTATED) -> list[Item]:
+    rows = list(read_table(path, ITEMS, dialect))
+    has_class, has_type = (any(row.fields[column] for row in rows) for column in (3, 4))
+    return [_item(path, *row, has_class, has_type) for row in rows]
+
+
+def _item(path: Path, line: int, fields: list[str], has_class: bool, has_type: bool) -> Item:
+    def phrase(text: str) -> Phrase:
+        if len(words := normalise_word(text).split()) > 2:
+            cause = f"expected a noun or adjective and noun, found {quoted(text)}"
+            raise bad_line(path, line, cause)
+        return tuple(words)
+
+    def one_of(valid: dict[str, _Value], name: str, text: str) -> _Value:
+        if _code(text) not in valid:
+            cause = f"the {name} must be one of {', '.join(valid)}, found {quoted(text)}"
+            raise bad_line(path, line, cause)
+        return valid[_code(text)]
+
+    premise, conclusion = map(phrase, fields[:2])
+    apparent_type = 3 if len(conclusion) == 2 else 1 if conclusion[0] == premise[-1] else 2
+    return Item(
+        premise,
+        conclusion,
+        one_of(_LABELS, "label", fields[2]),
+        one_of(_CLASSES, "adjective class", fields[3]) if has_class else UNCLASSIFIED,
+        one_of(_INFERENCE_TYPES, "inference type", fields[4]) if has_type else apparent_type,
+    )
+
+
+def _code(text: str) -> str:
+    """pandas saves whole numbers as 1.0 once a column has had a gap."""
+    return re.sub(r"(?<=\d)[.,]0+$", "", text.lower())

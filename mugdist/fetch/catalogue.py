@@ -1,0 +1,64 @@
+"""The files to fetch, and where from."""
+
+import re
+from importlib import resources
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote
+
+import yaml
+
+from mugdist.config.preparing import DEFAULT_PARSER
+from mugdist.data.text import read_blocks
+from mugdist.errors import bad_line, quoted, suggestion
+
+_CHECKSUM_LINE = re.compile(r"([0-9a-fA-F]{64})\s+\*?(?:\./)?(.+)")
+
+
+class Entry(NamedTuple):
+    name: str  # its place, in the folder and on a mirror
+    sha256: str
+    url: str  # or a path, on a mirror that is a folder
+
+    @property
+    def is_parser(self) -> bool:
+        return self.name.startswith(DEFAULT_PARSER)
+
+
+def read_catalogue(mirror: str | None = None, checksums: Path | None = None) -> list[Entry]:
+    """`checksums` is the output of `sha256sum`, for files that differ from the published ones."""
+    listed = yaml.safe_load(resources.files(__package__).joinpath("catalogue.yaml").read_bytes())
+    own = _read_checksums(checksums, list(listed)) if checksums else {}
+    return [
+        Entry(name, own.get(name, file["sha256"]), _on(mirror, name) if mirror else file["url"])
+        for name, file in listed.items()
+    ]
+
+
+def is_address(source: str) -> bool:
+    return "://" in source
+
+
+def _on(mirror: str, name: str) -> str:
+    mirror = mirror.removeprefix("file://").rstrip("/")
+    return f"{mirror}/{quote(name) if is_address(mirror) else name}"
+
+
+def _read_checksums(path: Path, names: list[str]) -> dict[str, str]:
+    found = {}
+    for block in read_blocks(path):
+        for line, text in enumerate(map(str.strip, block.lines), block.first_line):
+            if not text or text.startswith("#"):
+                continue
+            if not (match := _CHECKSUM_LINE.fullmatch(text)):
+                raise bad_line(
+                    path, line, "expected a SHA-256 and a name, as sha256sum prints them"
+                )
+            digest, given = match[1].lower(), match[2].replace("\\", "/")
+            # The longest, so that `mirror/wn18rr/test.txt` names its file from any folder.
+            name = max((n for n in names if f"/{given}".endswith(f"/{n}")), key=len, default=None)
+            if name is None:
+                cause = f"no file {quoted(given)} is fetched; {suggestion(given, names)}"
+                raise bad_line(path, line, cause)
+            found[name] = digest
+    return found

@@ -1,0 +1,68 @@
+# What `mugdist fetch` downloads: each file's place, under which it is also on a mirror, its SHA-256
+# and its address. docs/data.md credits the authors.
+wn18rr/train.txt:
+  sha256: a35aca3c963b71b8efa935c172bf07afe4472655552a0ad8d3b396b4154f1f29
+  url: https://raw.githubusercontent.com/villmow/datasets_knowledge_embedding/9e392453d6804d1f51c13e5650ae58ed48b638d5/WN18RR/text/train.txt
+wn18rr/valid.txt:
+  sha256: 2c71419fcd86a1720020a8709ab3e8bbb6e0d097a8abce41135fe4c43fec5f84
+  url: https://raw.githubusercontent.com/villmow/datasets_knowledge_embedding/9e392453d6804d1f51c13e5650ae58ed48b638d5/WN18RR/text/valid.txt
+wn18rr/test.txt:
+  sha256: 80cfa61fe62ba084f58de42d8d0b384dc8b76bcd2ef7065b1a292a1e72b44c33
+  url: https://raw.githubusercontent.com/villmow/datasets_knowledge_embedding/9e392453d6804d1f51c13e5650ae58ed48b638d5/WN18RR/text/test.txt
+wn18rr-offsets/train.txt:
+  sha256: 038612e783c215ee5f3ca9fbfca27b8d0739be1028fe4ee7c174aecf0b83d5df
+  url: https://raw.githubusercontent.com/villmow/datasets_knowledge_embedding/9e392453d6804d1f51c13e5650ae58ed48b638d5/WN18RR/original/train.txt
+wn18rr-offsets/valid.txt:
+  sha256: 453ce7202afa58094a04d2b1560ee2b02660f1c260b32ce6651c8ccedd1028ab
+  url: https://raw.githubusercontent.com/villmow/datasets_knowledge_embedding/9e392453d6804d1f51c13e5650ae58ed48b638d5/WN18RR/original/valid.txt
+wn18rr-offsets/test.txt:
+  sha256: 0383bceaaa1096cf3c03ec021ed0048068e2355dbfc0239b292cefdac821cec5
+  url: https://raw.githubusercontent.com/villmow/datasets_knowledge_embedding/9e392453d6804d1f51c13e5650ae58ed48b638d5/WN18RR/original/test.txt
+benchmarks/plane/validation/PLANE_NoIT3_val_split_0.csv:
+  sha256: 991a23ac463c0eebd9d2f6a1b204ae7fa6a11eb2b27a952c3ae9248192ee1309
+  url: https://raw.githubusercontent.com/lorenzoscottb/IWCS_2023/676f66e1bdfc08b555d48c6f7ef5338fcbc05716/data/validation/PLANE_NoIT3_val_split_0.csv
+benchmarks/plane/validation/PLANE_NoIT3_val_split_1.csv:
+  sha256: 437f33bacb55f82d1b341ed6b3521fdf433943a3ccddccf880e7f573a9ae0e69
+  url: https://raw.githubusercontent.com/lorenzoscottb/IWCS_2023/676f66e1bdfc08b555d48c6f7ef5338fcbc05716/data/validation/PLANE_NoIT3_val_split_1.csv
+benchmarks/plane/validation/PLANE_NoIT3_val_split_2.csv:
+  sha256: a1aa0f3ec7f08841b5b851c49dfd358407fe853af167dc8c38c27ca108dbb57f
+  url: https://raw.githubusercontent.com/lorenzoscottb/IWCS_2023/676f66e1bdfc08b555d48c6f7ef5338fcbc05716/data/validation/PLANE_NoIT3_val_split_2.csv
+benchmarks/plane/validation/PLANE_NoIT3_val_split_3.csv:
+  sha256: 5de6f45ea86e5ae4be004af665bb21ddaf4ea6308430abd47c2fcd8f497cfaf5
+  url: https://raw.githubusercontent.com/lorenzoscottb/IWCS_2023/676f66e1bdfc08b555d48c6f7ef5338fcbc05716/data/validation/PLANE_NoIT3_val_split_3.csv
+benchmarks/plane/validation/PLANE_NoIT3_val_split_4.csv:
+  sha256: 59eafaf5acf8fc37188047b244fe62cebacef99695334db166c51b2aaaab0ae0
+  url: https://raw.githubusercontent.com/lorenzoscottb/IWCS_2023/676f66e1bdfc08b555d48c6f7ef5338fcbc05716/data/validation/PLANE_NoIT3_val_split_4.csv
+benchmarks/plane/test/PLANE_NoIT3_test_split_0.csv:
+  sha256: bf733de24d15498860dca032d00b6973468a766ff6ce07b01b8d9a281083fc10
+  url: https://raw.githubusercontent.com/lorenzoscottb/IWCS_2023/676f66e1bdfc08b555d48c6f7ef5338fcbc05716/data/test/PLANE_NoIT3_test_split_0.csv
+benchmarks/plane/test/PLANE_NoIT3_test_split_1.csv:
+  sha256: 9fd394151a199dc5869673acf6fb4f467e34b16b22014a26b91c44900eb138c4
+  url: https://raw.githubusercontent.com/lorenzoscottb/IWCS_2023/676f66e1bdfc08b555d48c6f7ef5338fcbc05716/data/test/PLANE_NoIT3_test_split_1.csv
+benchmarks/plane/test/PLANE_NoIT3_test_split_2.csv:
+  sha256: ee5b1268f5e2b3e6496a0d0e8743ead83d133f51782c753495212e9f9eb85f11
+  url: https://raw.githubusercontent.com/lorenzoscottb/IWCS_2023/676f66e1bdfc08b555d48c6f7ef5338fcbc05716/data/test/PLANE_NoIT3_test_split_2.csv
+benchmarks/plane/test/PLANE_NoIT3_test_split_3.csv:
+  sha256: 7450b3e59f17b95d8f9a125ecce938a933eb9a966a8d66bdbecb839dcb0f4bc7
+  url: https://raw.githubusercontent.com/lorenzoscottb/IWCS_2023/676f66e1bdfc08b555d48c6f7ef5338fcbc05716/data/test/PLANE_NoIT3_test_split_3.csv
+benchmarks/plane/test/PLANE_NoIT3_test_split_4.csv:
+  sha256: 9ed9c9b8521bf83876c3bb37968a1dc247dc8b6bef5588e3d4483060d9db77fd
+  url: https://raw.githubusercontent.com/lorenzoscottb/IWCS_2023/676f66e1bdfc08b555d48c6f7ef5338fcbc05716/data/test/PLANE_NoIT3_test_split_4.csv
+benchmarks/MEN.zip:
+  sha256: bff4772b224fc5a1383c32fa2be2edc5d7e9991ffade67e90d62ff4d5345b676
+  url: https://raw.githubusercontent.com/CallMeJiaGu/WordSimilarityAnalogyData/1c17f2d8f34ae1b5d8bafe471c0947d9fc3e91c3/MEN.zip
+benchmarks/ws353simrel.tar.gz:
+  sha256: f11d2235d59e58d6a41b719368876dcc7c2d524d7e5082601a4b6a71c79bc83e
+  url: https://raw.githubusercontent.com/CallMeJiaGu/WordSimilarityAnalogyData/1c17f2d8f34ae1b5d8bafe471c0947d9fc3e91c3/ws353simrel.tar.gz
+benchmarks/mitchell_data.txt:
+  sha256: dfe02577b0aa0b85a2c9d26e94d224d52d10e32fafa467dbc4f4c65f9d089800
+  url: https://raw.githubusercontent.com/tianran/vecdcs/481dcbea42ff3f77a5ec647e63e47188a4c0d84c/acl2016_eval/phrase_similarity/original/mitchell_data.txt
+benchmarks/SimLex-999.zip:
+  sha256: 30f40eb18f41b08b65dfbc328f473e8b69ba444b1c9d053c1adde2324fc76315
+  url: https://fh295.github.io/SimLex-999.zip
+text8.zip:
+  sha256: a6640522afe85d1963ad56c05b0ede0a0c000dddc9671758a6cc09b7a38e5232
+  url: https://mattmahoney.net/dc/text8.zip
+en_core_web_sm-3.8.0-py3-none-any.whl:
+  sha256: 1932429db727d4bff3deed6b34cfc05df17794f4a52eeb26cf8928f7c1a0fb85
+  url: https://github.com/explosion/spacy-models/releases/download/en_core_web_sm-3.8.0/en_core_web_sm-3.8.0-py3-none-any.whl

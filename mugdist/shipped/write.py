@@ -1,0 +1,36 @@
+"""`init`: a folder to submit jobs from, for an install without a checkout."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import Literal
+
+from mugdist.storage import replace_file
+
+Outcome = Literal["written", "unchanged", "kept"]
+
+_HERE = Path(__file__).parent
+_SITE_FILE = "slurm/site.sh"
+_EXECUTABLE = 0o111
+
+
+def write_shipped(folder: Path) -> dict[Path, Outcome]:
+    """A file that the user has changed is kept."""
+    sources = sorted([*_HERE.glob("slurm/*.sh"), *_HERE.glob("tune/*.yaml")])
+    files = {path.relative_to(_HERE).as_posix(): path.read_bytes() for path in sources}
+    site = (
+        "# Every job script runs this first. site.example.sh lists what else a site may need.\n"
+        f"export MUGDIST_PYTHON={shlex.quote(sys.executable)}\n"
+    )
+    files[_SITE_FILE] = site.encode()
+    return {folder / name: _write(folder / name, content) for name, content in files.items()}
+
+
+def _write(path: Path, content: bytes) -> Outcome:
+    if path.exists():
+        return "unchanged" if path.read_bytes() == content else "kept"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    replace_file(path, content)
+    if content.startswith(b"#!"):
+        path.chmod(path.stat().st_mode | _EXECUTABLE)
+    return "written"

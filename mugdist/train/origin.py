@@ -1,0 +1,140 @@
+"""`train --from`: going on from a checkpoint, or from any model's weights, matched by word."""
+
+import hashlib
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mugdist.config.settings import Settings, describe_changes
+from mugdist.data.dataset import Dataset
+from mugdist.data.text import index_words, normalise_word
+from mugdist.errors import MugdistError
+from mugdist.jit import Ints
+from mugdist.kernels.interface import ACCUMULATORS
+from mugdist.model import saved
+from mugdist.model.geometry import find_architecture
+from mugdist.model.initial import initial_relations, initial_rows
+from mugdist.model.saved import CHECKPOINT_IN_MODEL, CHECKPOINTS_IN_RUN, MODEL_IN_RUN, ModelManifest
+from mugdist.parallel.relations import VALUES
+from mugdist.parallel.table import ROWS
+from mugdist.storage import kind_of
+from mugdist.train.checkpoint import Checkpoint, CheckpointStore
+
+# From zero, Adagrad's first step would move every coordinate by `lr`, and undo what was learnt.
+CARRIED_ACCUMULATOR = 1.0
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class WarmStart:
+    """A model's weights under another dataset's ids. The optimiser starts anew."""
+
+    folder: Path
+    manifest: ModelManifest
+    settings: Settings  # of the new training
+    rows: Ints  # [n_words]: each one's row in the model, or -1
+    relations: Ints  # [n_names], likewise
+
+    @classmethod
+    def match(cls, folder: Path, dataset: Dataset, settings: Settings) -> "WarmStart":
+        manifest, vocabulary = ModelManifest.read(folder), dataset.vocabulary
+        manifest.verify(folder)
+        known = index_words(saved.read_words(folder, manifest))
+        rows = np.array([known.get(w, known.get(normalise_word(w), -1)) for w in vocabulary.words])
+        names = {name: number for number, name in enumerate(manifest.relations)}
+        relations = np.array([names.get(n, -1) for n in vocabulary.relations_of(settings.graphs)])
+        trained = vocabulary.words_of(settings.graphs)
+        if not (carried := int((rows[trained] >= 0).sum())):
+            raise MugdistError(f"{folder}: knows none of the words of {dataset.folder}")
+        _log.info(
+            "%s has %s of the %s words and %d of the %d relations; the rest begin at random",
+            *(folder, f"{carried:,}", f"{trained.sum():,}", (relations >= 0).sum(), len(relations)),
+        )
+        return cls(folder, manifest, settings, rows, relations)
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256("".join(sorted(self.manifest.files.values())).encode()).hexdigest()
+
+    def relation_state(self) -> dict[str, Tensor]:
+        own, architecture = self.settings, find_architecture(self.settings.architecture)
+        values = initial_relations(own.seed, architecture, 2 * len(self.relations), own.dim)
+        earlier = saved.read_relations(self.folder, self.manifest).unflatten(0, (-1, 2))
+        found = np.flatnonzero(self.relations >= 0)
+        values.unflatten(0, (-1, 2))[found] = earlier[self.relations[found]]  # with reciprocals
+        return {VALUES: values}
+
+    def read(self, tensor: str, ids: Ints) -> Tensor:
+        """As `Checkpoint.read`, for the rows or Adagrad's accumulators."""
+        found = np.flatnonzero(self.rows[ids] >= 0)
+        if tensor != ROWS:
+            values = torch.zeros(len(ids), ACCUMULATORS)
+            values[found] = CARRIED_ACCUMULATOR
+            return values
+        values = initial_rows(self.settings.seed, ids, self.settings.dim)
+        values[found] = saved.read_rows(self.folder, self.manifest, self.rows[ids[found]])
+        return values
+
+
+Start = Checkpoint | WarmStart
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What `--from` names. It holds a checkpoint, a model or both."""
+
+    folder: Path
+    settings: Settings
+    checkpoint: Checkpoint | None
+    model: Path | None
+
+    @classmethod
+    def find(cls, path: Path) -> "Origin":
+        kind = kind_of(path)
+        if kind == "sweep":
+            raise MugdistError(f"{path}: is a sweep; take a model from it with `mugdist best`")
+        model = next((p for p in (path / MODEL_IN_RUN, path) if kind_of(p) == "model"), None)
+        if kind == "run":
+            checkpoint = CheckpointStore(path / CHECKPOINTS_IN_RUN).newest()
+        else:
+            is_bare_model = model and not (path / CHECKPOINT_IN_MODEL).exists()
+            checkpoint = None if is_bare_model else Checkpoint.find(path)
+        if checkpoint:
+            return cls(path, checkpoint.manifest.settings, checkpoint, model)
+        return cls(path, ModelManifest.read(model or path).settings, None, model)
+
+    @classmethod
+    def of(cls, checkpoint: Checkpoint) -> "Origin":
+        return cls(checkpoint.folder, checkpoint.manifest.settings, checkpoint, None)
+
+    def start_for(self, dataset: Dataset, settings: Settings) -> Start:
+        """The checkpoint if its optimiser's state fits this training, or else the model."""
+        if changes := describe_changes(_shape(self.settings), _shape(settings)):
+            raise MugdistError(f"{self.folder}: cannot be trained on with a change of {changes}")
+        changes = describe_changes(_training(self.settings), _training(settings))
+        if checkpoint := self.checkpoint:
+            is_same_data = checkpoint.manifest.dataset_fingerprint == dataset.manifest.fingerprint
+            if is_same_data and not changes:
+                return checkpoint
+        if self.model:
+            return WarmStart.match(self.model, dataset, settings)
+        cause = (
+            f"cannot be trained on with a change of {changes}"
+            if changes
+            else f"was trained on another dataset than {dataset.folder}"
+        )
+        raise MugdistError(f"{self.folder}: {cause}; for that, give a model or a finished run")
+
+
+def _shape(settings: Settings) -> Mapping[str, object]:
+    return {"architecture": settings.architecture, "dim": settings.dim}
+
+
+def _training(settings: Settings) -> Mapping[str, object]:
+    return {"table": settings.table, "the method's graphs": " and ".join(settings.graphs)}

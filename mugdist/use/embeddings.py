@@ -1,0 +1,287 @@
+"""A trained model, as users ask it. docs/python.md has examples."""
+
+import os
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple, TypeVar, overload
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from mugdist.config.settings import COMPOSITIONS, Composition, Graph
+from mugdist.data.text import Phrase
+from mugdist.data.vocabulary import Relation
+from mugdist.errors import MugdistError, quoted, suggestion
+from mugdist.model.geometry import HEAD_BIAS, VECTOR, score_all
+from mugdist.model.model import ADJECTIVE_MODIFIER, Model
+from mugdist.model.saved import ModelManifest, load_model
+from mugdist.use.export import ExportFormat, export_vectors
+from mugdist.use.spelling import resolve
+
+Texts = str | Iterable[str]
+
+_SCORES_PER_BLOCK = 2**24
+_Answer = TypeVar("_Answer")
+
+
+class Entailment(NamedTuple):
+    """True or false in a condition, as `entails` is."""
+
+    entails: bool  # probability >= 0.5
+    probability: float  # sigmoid(score); not calibrated
+    score: float
+
+    def __bool__(self) -> bool:
+        return self.entails
+
+
+class Match(NamedTuple):
+    word: str
+    score: float
+
+
+class Embeddings:
+    """A trained model, from `mugdist.load`.
+
+    A text is a word, or a phrase of two with the root last: "red car". Every method takes one
+    text and gives one answer, or takes several and gives an answer for each. `composition` is
+    by default the model's own. A word that the model lacks raises `UnknownWordError`.
+    """
+
+    def __init__(self, model: Model, manifest: ModelManifest) -> None:
+        self._model, self._manifest = model, manifest
+
+    def __repr__(self) -> str:
+        settings = self._manifest.settings
+        name = f"{settings.architecture}-{settings.method}-{self.composition}"
+        return f"<Embeddings {name}: {len(self):,} words, dim {self.dim}>"
+
+    def __len__(self) -> int:
+        return len(self._model.words)
+
+    def __contains__(self, text: object) -> bool:
+        """Whether it is a word or a phrase that the other methods accept."""
+        return isinstance(text, str) and resolve(self._model, [text], strict=False)[0] != ()
+
+    @cached_property
+    def words(self) -> tuple[str, ...]:
+        """The most frequent first."""
+        return tuple(self._model.words)
+
+    @property
+    def relations(self) -> tuple[Relation, ...]:
+        """As (graph, name), where the graph is "kg" or "syntax"."""
+        return tuple(self._model.relation_names)
+
+    @property
+    def dim(self) -> int:
+        return self._manifest.settings.dim
+
+    @property
+    def composition(self) -> Composition:
+        """The one that a sweep chose the model for, or else "add"."""
+        return self._manifest.selection.composition if self._manifest.selection else "add"
+
+    def vector(
+        self, text: Texts, *, composition: Composition | None = None, relation: str | None = None
+    ) -> NDArray[np.float32]:
+        """[dim] for one text, [n, dim] for several. `relation` joins a phrase, by default amod."""
+        rows = self._rows(self._phrases(text), composition, relation)
+        vectors: NDArray[np.float32] = rows[:, VECTOR].float().numpy()
+        return vectors[0] if isinstance(text, str) else vectors
+
+    @overload
+    def similarity(  # type: ignore[overload-overlap]
+        self, first: str, second: str, *, composition: Composition | None = None
+    ) -> float: ...
+    @overload
+    def similarity(
+        self, first: Texts, second: Texts, *, composition: Composition | None = None
+    ) -> list[float]: ...
+    def similarity(
+        self, first: Texts, second: Texts, *, composition: Composition | None = None
+    ) -> float | list[float]:
+        """The cosine of each pair. One text on either side pairs with all on the other."""
+        left, right = (
+            self._rows(side, composition)[:, VECTOR] for side in self._pairs(first, second)
+        )
+        return _as_asked(torch.cosine_similarity(left, right).tolist(), first, second)
+
+    @overload
+    def entails(  # type: ignore[overload-overlap]
+        self, premise: str, conclusion: str, *, composition: Composition | None = None
+    ) -> Entailment: ...
+    @overload
+    def entails(
+        self, premise: Texts, conclusion: Texts, *, composition: Composition | None = None
+    ) -> list[Entailment]: ...
+    def entails(
+        self, premise: Texts, conclusion: Texts, *, composition: Composition | None = None
+    ) -> Entailment | list[Entailment]:
+        """Is the premise a kind of the conclusion? Pairs are made as for `similarity`."""
+        model = self._model
+        if model.hypernym not in model.relation_names:
+            raise MugdistError(
+                f"the model cannot judge entailment: it has not learnt {model.hypernym[1]}; "
+                "train on a knowledge graph that has it, or name yours with prepare --hypernym"
+            )
+        heads, tails = (self._rows(side, composition) for side in self._pairs(premise, conclusion))
+        scores = model.architecture.score(heads, model.relation(model.hypernym), tails)
+        columns = (scores >= 0).tolist(), scores.sigmoid().tolist(), scores.tolist()
+        return _as_asked(list(map(Entailment, *columns)), premise, conclusion)
+
+    @overload
+    def neighbours(  # type: ignore[overload-overlap]
+        self, text: str, count: int = 10, *, composition: Composition | None = None
+    ) -> list[Match]: ...
+    @overload
+    def neighbours(
+        self, text: Iterable[str], count: int = 10, *, composition: Composition | None = None
+    ) -> list[list[Match]]: ...
+    def neighbours(
+        self, text: Texts, count: int = 10, *, composition: Composition | None = None
+    ) -> list[Match] | list[list[Match]]:
+        """The words with the highest cosines, apart from the text's own."""
+        phrases, table = self._phrases(text), self._model.rows[:, VECTOR]
+
+        def cosines(rows: Tensor) -> Tensor:
+            units = torch.nn.functional.normalize(rows[:, VECTOR]).float()
+            return units @ table.T / self._lengths
+
+        return _as_asked(self._best(phrases, composition, cosines, count), text)
+
+    @overload
+    def tails(  # type: ignore[overload-overlap]
+        self,
+        text: str,
+        relation: str | Relation,
+        count: int = 10,
+        *,
+        reverse: bool = False,
+        composition: Composition | None = None,
+    ) -> list[Match]: ...
+    @overload
+    def tails(
+        self,
+        text: Iterable[str],
+        relation: str | Relation,
+        count: int = 10,
+        *,
+        reverse: bool = False,
+        composition: Composition | None = None,
+    ) -> list[list[Match]]: ...
+    def tails(
+        self,
+        text: Texts,
+        relation: str | Relation,
+        count: int = 10,
+        *,
+        reverse: bool = False,
+        composition: Composition | None = None,
+    ) -> list[Match] | list[list[Match]]:
+        """The likeliest t in (text, relation, t) with their scores, apart from the text's words.
+
+        With `reverse`, the likeliest h in (h, relation, text). If both graphs use the relation's
+        name, write it as in `relations`, or like "kg:name".
+        """
+        model = self._model
+        number = model.relation_names.index(self._relation(relation))
+
+        def scores(rows: Tensor) -> Tensor:
+            heads, parameters = rows.float(), model.relations[2 * number + reverse]
+            queries = model.architecture.query(heads[:, VECTOR], parameters)
+            return score_all(queries, heads[:, HEAD_BIAS], model.rows)
+
+        return _as_asked(self._best(self._phrases(text), composition, scores, count), text)
+
+    def export(
+        self,
+        out: str | os.PathLike[str],
+        format: ExportFormat | None = None,
+        *,
+        overwrite: bool = False,
+    ) -> list[Path]:
+        """Write the word vectors for another tool, and return the files.
+
+        By default the suffix gives the format: .bin, .tsv, .npz, and else word2vec's text.
+        """
+        return export_vectors(self._model, Path(out), format, overwrite)
+
+    @cached_property
+    def _lengths(self) -> Tensor:
+        lengths: Tensor = torch.linalg.vector_norm(self._model.rows[:, VECTOR], dim=1)
+        return lengths.clamp_min(1e-12)
+
+    def _phrases(self, text: Texts) -> list[Phrase]:
+        return resolve(self._model, [text] if isinstance(text, str) else list(text))
+
+    def _pairs(self, first: Texts, second: Texts) -> tuple[list[Phrase], list[Phrase]]:
+        left, right = ([side] if isinstance(side, str) else list(side) for side in (first, second))
+        if isinstance(first, str):
+            left *= len(right)
+        elif isinstance(second, str):
+            right *= len(left)
+        if len(left) != len(right):
+            raise MugdistError(f"cannot pair {len(left):,} texts with {len(right):,}")
+        both = self._phrases(left + right)  # at once, so that one error names every unknown word
+        return both[: len(left)], both[len(left) :]
+
+    def _rows(
+        self, phrases: list[Phrase], composition: Composition | None, relation: str | None = None
+    ) -> Tensor:
+        """float64[n, dim + 2]."""
+        if (composition := composition or self.composition) not in COMPOSITIONS:
+            hint = suggestion(composition, COMPOSITIONS)
+            raise MugdistError(f"no composition {quoted(composition)}; {hint}")
+        joining = self._relation(("syntax", relation)) if relation else ADJECTIVE_MODIFIER
+        if composition != "add" and joining not in self._model.relation_names:
+            raise MugdistError(f"{composition} needs the relation amod, which the model lacks")
+        return self._model.phrase_rows(phrases, composition, joining)
+
+    def _relation(self, wanted: str | Relation) -> Relation:
+        def spellings(graph: Graph, name: str) -> tuple[object, ...]:
+            return name, f"{graph}:{name}", (graph, name)
+
+        found = [relation for relation in self.relations if wanted in spellings(*relation)]
+        name = wanted if isinstance(wanted, str) else wanted[1]
+        if len(found) > 1:
+            raise MugdistError(f"both graphs have {quoted(name)}; put kg: or syntax: before it")
+        if not found:
+            hint = suggestion(name, (known for _, known in self.relations))
+            raise MugdistError(f"the model has no relation {quoted(name)}; {hint}")
+        return found[0]
+
+    def _best(
+        self,
+        phrases: list[Phrase],
+        composition: Composition | None,
+        score: Callable[[Tensor], Tensor],
+        count: int,
+    ) -> list[list[Match]]:
+        """`score` takes rows [n, dim + 2] to [n, n_words]."""
+        if count < 1:
+            raise MugdistError(f"count must be 1 or more, found {count}")
+        words, ids, answers = self._model.words, self._model.ids, []
+        size = max(1, _SCORES_PER_BLOCK // len(words))
+        for start in range(0, len(phrases), size):
+            block = phrases[start : start + size]
+            scores, places = score(self._rows(block, composition)).topk(min(count + 2, len(words)))
+            for phrase, *found in zip(block, places.tolist(), scores.tolist(), strict=True):
+                own = {ids[word] for word in phrase}
+                others = [
+                    Match(words[at], s) for at, s in zip(*found, strict=True) if at not in own
+                ]
+                answers.append(others[:count])
+        return answers
+
+
+def load(path: str | os.PathLike[str]) -> Embeddings:
+    """Open a model's folder, or a finished run. It needs neither DeepSpeed, Ray nor MPI."""
+    return Embeddings(*load_model(Path(path)))
+
+
+def _as_asked(answers: list[_Answer], *asked: Texts) -> _Answer | list[_Answer]:
+    return answers[0] if all(isinstance(texts, str) for texts in asked) else answers

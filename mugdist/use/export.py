@@ -1,0 +1,110 @@
+"""A model's word vectors in the formats of other tools."""
+
+import logging
+import re
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import BinaryIO, Literal, get_args
+
+import numpy as np
+
+from mugdist.errors import MugdistError, quoted, suggestion
+from mugdist.model.geometry import HEAD_BIAS, TAIL_BIAS, VECTOR
+from mugdist.model.model import Model
+from mugdist.storage import staged_file
+
+ExportFormat = Literal["word2vec", "word2vec-binary", "tsv", "npz"]
+
+_BY_SUFFIX: dict[str, ExportFormat] = {".bin": "word2vec-binary", ".tsv": "tsv", ".npz": "npz"}
+_COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
+_log = logging.getLogger(__name__)
+
+
+def export_vectors(
+    model: Model, out: Path, format: ExportFormat | None, overwrite: bool
+) -> list[Path]:
+    format = format or _BY_SUFFIX.get(out.suffix.lower(), "word2vec")
+    if format not in get_args(ExportFormat):
+        hint = suggestion(format, get_args(ExportFormat))
+        raise MugdistError(f"no format {quoted(format)}; {hint}")
+    if out.is_dir():
+        raise MugdistError(f"{out}: is a folder; name the file to write")
+    if out.suffix.lower() in _COMPRESSED:  # gensim would go by the name, and fail
+        raise MugdistError(f"{out}: export does not compress; leave out {out.suffix}")
+    writers = {out: _WRITERS[format]}
+    if format == "tsv":
+        writers[out.with_name(f"{out.stem}.words.tsv")] = _write_labels
+    if taken := [path for path in writers if path.exists() and not overwrite]:
+        raise MugdistError(f"{taken[0]}: already exists; choose another name, or give --overwrite")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        for path, write in writers.items():
+            write(model, stack.enter_context(staged_file(path)))
+    return list(writers)
+
+
+def _write_text(model: Model, file: BinaryIO) -> None:
+    for word, numbers in zip(_start_word2vec(model, file), _decimals(model, " "), strict=True):
+        file.write(f"{word} {numbers}\n".encode())
+
+
+def _write_binary(model: Model, file: BinaryIO) -> None:
+    vectors = model.rows[:, VECTOR].numpy()
+    for word, vector in zip(_start_word2vec(model, file), vectors, strict=True):
+        file.write(f"{word} ".encode() + vector.astype("<f4").tobytes() + b"\n")
+
+
+def _write_tsv(model: Model, file: BinaryIO) -> None:
+    file.writelines(f"{numbers}\n".encode() for numbers in _decimals(model, "\t"))
+
+
+def _write_labels(model: Model, file: BinaryIO) -> None:
+    """One column, for which the projector takes no header."""
+    file.writelines(f"{word}\n".encode() for word in model.words)
+
+
+def _write_npz(model: Model, file: BinaryIO) -> None:
+    rows = model.rows.numpy()
+    np.savez(
+        file,
+        words=np.array(model.words),
+        vectors=rows[:, VECTOR],
+        head_bias=rows[:, HEAD_BIAS],
+        tail_bias=rows[:, TAIL_BIAS],
+    )
+
+
+_WRITERS: dict[ExportFormat, Callable[[Model, BinaryIO], None]] = {
+    "word2vec": _write_text,
+    "word2vec-binary": _write_binary,
+    "tsv": _write_tsv,
+    "npz": _write_npz,
+}
+
+
+def _decimals(model: Model, separator: str) -> Iterator[str]:
+    """Nine digits give back every float32."""
+    vectors = model.rows[:, VECTOR].numpy()
+    template = separator.join(["%.9g"] * vectors.shape[1])
+    return (template % tuple(vector.tolist()) for vector in vectors)
+
+
+def _start_word2vec(model: Model, file: BinaryIO) -> list[str]:
+    """Writes the header, and returns the words: there, white space would end one."""
+    count, dim = model.rows[:, VECTOR].shape
+    file.write(f"{count} {dim}\n".encode())
+    taken, renamed = set(model.words), {}
+    for word in filter(re.compile(r"\s").search, model.words):
+        name = re.sub(r"\s", "_", word)
+        while name in taken:
+            name += "_"
+        taken.add(name)
+        renamed[word] = name
+    if renamed:
+        word, name = next(iter(renamed.items()))
+        _log.warning(
+            "word2vec cannot hold white space, so %s words are renamed, like %s to %s",
+            *(f"{len(renamed):,}", quoted(word), quoted(name)),
+        )
+    return [renamed.get(word, word) for word in model.words]

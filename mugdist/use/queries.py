@@ -1,0 +1,30 @@
+"""Reading the queries of `entails` and `neighbours` from a file."""
+
+from pathlib import Path
+
+from mugdist.config.dialect import Dialect
+from mugdist.data.columns import Column, Schema, read_table
+from mugdist.data.tables import Row
+from mugdist.evaluate.items import ITEMS
+
+PAIRS = Schema(
+    "pairs",
+    (*ITEMS.columns[:2], ITEMS.columns[2]._replace(is_optional=True)),  # labels are left aside
+    orders=(
+        "premise,conclusion",
+        "premise,conclusion,label",
+        "premise,conclusion,label" + ",-" * 6,
+    ),
+    names_for_a_header=2,
+)
+TEXTS = Schema("texts", (Column("text"),), orders=("text",), names_for_a_header=2)  # so never
+
+
+def read_pairs(path: Path, dialect: Dialect) -> list[Row]:
+    """Premise and conclusion."""
+    return [Row(line, fields[:2]) for line, fields in read_table(path, PAIRS, dialect)]
+
+
+def read_texts(path: Path, dialect: Dialect) -> list[Row]:
+    """One word or phrase on each line. Any word may be asked for, so there is no header."""
+    return list(read_table(path, TEXTS, dialect))

@@ -1,0 +1,64 @@
+"""From what a user types to a model's words."""
+
+import difflib
+import itertools
+from collections.abc import Sequence
+
+from mugdist.data.text import Phrase, normalise_word
+from mugdist.errors import MugdistError, UnknownWordError, quoted
+from mugdist.model.model import Model
+
+_WORDS_SEARCHED = 200_000  # the most frequent; a search takes a second per million
+_MOST_WORDS_EXPLAINED = 5
+_NEAR_SPELLINGS = 3
+
+
+def resolve(model: Model, texts: Sequence[str], strict: bool = True) -> list[Phrase]:
+    """Each text as one word or two. If not `strict`, one that cannot be has none."""
+    phrases = [_split(model, text) for text in texts]
+    if not strict:
+        return [each if len(each) <= 2 and model.knows(each) else () for each in phrases]
+    for text, phrase in zip(texts, phrases, strict=True):
+        if len(phrase) not in (1, 2):
+            raise MugdistError(f"expected a word or a phrase of two, found {quoted(text)}")
+    words = itertools.chain.from_iterable(phrases)
+    if unknown := list(dict.fromkeys(word for word in words if word not in model.ids)):
+        raise _unknown(model, unknown)
+    return phrases
+
+
+def _split(model: Model, text: str) -> Phrase:
+    """A name that holds spaces is one word if the model has it."""
+    if not isinstance(text, str):
+        raise TypeError(f"expected a word or a phrase as str, found {text!r}")
+    if (whole := _spelling(model, text)) in model.ids:
+        return (whole,)
+    parts = text.split()
+    if len(parts) > 2 and (joined := _spelling(model, "_".join(parts))) in model.ids:
+        return (joined,)
+    return tuple(_spelling(model, part) for part in parts)
+
+
+def _spelling(model: Model, word: str) -> str:
+    """As it is written if the model has that, or else in lower case."""
+    written, lower = normalise_word(word, keep_case=True), normalise_word(word)
+    return lower if written not in model.ids and lower in model.ids else written
+
+
+def _unknown(model: Model, words: list[str]) -> UnknownWordError:
+    explained = words[:_MOST_WORDS_EXPLAINED]
+    near = {word: _near_spellings(model, word) for word in explained}
+    parts = [
+        quoted(word) + (f" (did you mean {' or '.join(map(quoted, each))}?)" if each else "")
+        for word, each in near.items()
+    ]
+    more = f" and {len(words) - len(explained):,} more" if words != explained else ""
+    return UnknownWordError(f"the model does not know {', '.join(parts)}{more}", words, near)
+
+
+def _near_spellings(model: Model, word: str) -> list[str]:
+    wanted, candidates = normalise_word(word), model.words[:_WORDS_SEARCHED]
+    senses = (known for known in candidates if known.lower().startswith(f"{wanted}."))
+    return list(itertools.islice(senses, _NEAR_SPELLINGS)) or difflib.get_close_matches(
+        wanted, candidates, _NEAR_SPELLINGS, cutoff=0.7
+    )

@@ -1,0 +1,179 @@
+"""Raw text, through the real spaCy."""
+
+import gzip
+import lzma
+import os
+import re
+import sys
+import textwrap
+from collections import Counter
+
+import psutil
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import (
+    MPIEXEC,
+    conllu,
+    flip_a_byte,
+    folder_bytes,
+    is_alive,
+    named_triples,
+    run,
+    start,
+    wait_until,
+)
+
+from mugdist import MugdistError, api
+from mugdist.data import parser, passages, text
+from mugdist.data.corpus import identify
+from mugdist.data.dataset import Dataset, PrepareSettings
+from mugdist.data.parses import PARSE_FILES
+
+STORY = "The brown dog chased a red car. A small cat watched the brown dog.\n"
+
+
+def spans(path):
+    return [span for passage in passages.read_passages(path) for span in passage.split("\n")]
+
+
+@given(st.text("ab. \n\t\u00a0é", max_size=400), st.integers(1, 90), st.integers(1, 90))
+def test_passages_keep_every_word_whole(tmp_path_factory, content, block, other_block):
+    path = tmp_path_factory.mktemp("text") / "text"
+    words = ["start", *(word[:30] for word in content.split())]
+    path.write_text("start " + re.sub(r"\S+", lambda word: word[0][:30], content))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(passages, "PASSAGE_CHARACTERS", 40)
+        patch.setattr(passages, "SPAN_CHARACTERS", 12)
+        cuts = []
+        for size in (block, other_block):
+            patch.setattr(text, "_BLOCK_CHARACTERS", size)
+            cuts.append(list(passages.read_passages(path)))
+    assert cuts[0] == cuts[1]
+    assert " ".join(cuts[0]).split() == words
+    assert all(len(passage) <= 40 for passage in cuts[0])
+
+
+def test_a_line_ends_a_paragraph_unless_the_text_is_wrapped(tmp_path):
+    paragraph = STORY.strip() + " And then " + "it ran and " * 20 + "stopped."
+    (tmp_path / "wrapped").write_text("\n\n".join([textwrap.fill(paragraph, 72)] * 2))
+    (tmp_path / "lines").write_text(f"A heading\n{paragraph}\n{STORY}")
+    assert spans(tmp_path / "wrapped") == [paragraph] * 2
+    assert spans(tmp_path / "lines") == ["A heading", paragraph, STORY.strip()]
+
+
+def test_text_without_spaces_or_words_is_refused(tmp_path):
+    (tmp_path / "blob").write_text("a b\n" * 20_000 + "x" * 60_000)
+    (tmp_path / "blank").write_text(" \n\n")
+    with pytest.raises(MugdistError, match="blob:20001: over 50,000 characters without a space"):
+        spans(tmp_path / "blob")
+    with pytest.raises(MugdistError, match="blank: the file is empty"):
+        spans(tmp_path / "blank")
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        (STORY, "text"),
+        ("The dog barks.\n" * 9, "text"),
+        ("anarchism originated as a term of abuse " * 50_000, "text"),
+        ("1\tThe first of many numbered sentences, as some corpora have them.\n" * 9, "text"),
+        ("# text = a\n" + conllu([("a", "X", 0, "root")]), "conllu"),
+        (conllu([("a", "X", 0, "root")]).replace("\t", " "), "conllu"),
+        ("dog amod brown\n", "triples"),
+        ("governor,relation,dependent\nHund,nk,braun\n", "triples"),
+        ("Hund\tnk\tbraun\n" * 9, None),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_corpus_is_known_by_its_content(tmp_path, content, expected):
+    (tmp_path / "corpus").write_text(content)
+    if expected:
+        assert identify(tmp_path / "corpus", PrepareSettings()).format == expected
+    else:
+        with pytest.raises(MugdistError, match="give --corpus-format triples, or"):
+            identify(tmp_path / "corpus", PrepareSettings())
+
+
+def test_parses_are_kept_and_mended(pipeline, tmp_path, caplog):
+    (tmp_path / "story.txt").write_text(STORY)
+    caplog.set_level("INFO", "mugdist")
+
+    def prepare(name, **options):
+        caplog.clear()
+        out = api.prepare(tmp_path / name, corpus=tmp_path / "story.txt", **options)
+        return Counter(named_triples(Dataset(out), "syntax"))
+
+    found = prepare("all", parser=str(pipeline), min_count=1)
+    assert (found["dog", "amod", "brown"], found["chased", "dobj", "car"]) == (2, 1)
+    assert Dataset(tmp_path / "all").manifest.graphs["syntax"].parser == "en_core_web_sm 3.8.0"
+    assert "parsed 100%" in caplog.text
+
+    assert set(prepare("frequent", parser=str(pipeline), min_count=2)) == {
+        ("dog", "amod", "brown"),
+        ("dog", "det", "the"),
+    }
+    assert "0 passages to parse" in caplog.text
+
+    [kept] = (tmp_path / "parses").glob(PARSE_FILES)
+    assert gzip.decompress(kept.read_bytes()).startswith(b"1\tThe\tthe\tDET\t_\t_\t3\tdet\t_\t_\n")
+    flip_a_byte(kept)
+    assert prepare("mended", parser=str(pipeline), min_count=1) == found
+
+    # By its name, it is the same pipeline.
+    arguments = ["--corpus", "story.txt", "--min-count", 1, "--out", "named"]
+    environment = os.environ | {"PYTHONPATH": str(pipeline.parent)}
+    assert "0 passages to parse" in run("prepare", *arguments, cwd=tmp_path, env=environment).stderr
+
+
+def test_a_missing_or_unfit_pipeline_gets_its_remedy(tmp_path, monkeypatch):
+    import spacy
+
+    def refusal(name):
+        with pytest.raises(MugdistError) as caught:
+            api.prepare(tmp_path / "out", corpus=tmp_path / "story.txt", parser=str(name))
+        assert not (tmp_path / "out").exists()
+        return str(caught.value)
+
+    (tmp_path / "story.txt").write_text(STORY)
+    spacy.blank("en").to_disk(tmp_path / "blank")
+    (tmp_path / "empty").mkdir()
+    assert refusal("xx_core_none").endswith("-m spacy download xx_core_none")
+    assert "no such folder" in refusal(tmp_path / "nowhere")
+    assert "has no dependency parser" in refusal(tmp_path / "blank")
+    assert "spaCy cannot load this as a pipeline" in refusal(tmp_path / "empty")
+    monkeypatch.setattr(parser, "is_installed", lambda _: False)
+    assert refusal("any").endswith("-m pip install spacy")
+
+
+def test_one_line_is_shared_killed_stopped_and_resumed(real_data, pipeline, tmp_path):
+    """The benchmark `text` does the same with the whole file."""
+    line = lzma.decompress((real_data / "wikipedia/text8-style.txt.xz").read_bytes())[:300_000]
+    (tmp_path / "text.xz").write_bytes(lzma.compress(line))
+    arguments = ["prepare", "--corpus", tmp_path / "text.xz", "--parser", pipeline, "--out"]
+    together, two = [*arguments, tmp_path / "mpi/data"], [MPIEXEC, "-n", 2]
+
+    def parses():
+        return len(list((tmp_path / "mpi/parses").glob(PARSE_FILES)))
+
+    with start(*together, launcher=two) as killed:
+        wait_until(parses, killed, every=0.005)
+        family = [psutil.Process(killed.pid), *psutil.Process(killed.pid).children(recursive=True)]
+        for process in family[::-1]:
+            process.kill()
+    wait_until(lambda: not any(map(is_alive, family)))
+    assert 0 < (kept := parses()) < 7
+
+    # Slurm's warning, pending from the start.
+    warn = "import os, signal as s, sys; s.pthread_sigmask(s.SIG_BLOCK, [s.SIGUSR1]); "
+    warn += "os.kill(os.getpid(), s.SIGUSR1); os.execv(sys.argv[1], sys.argv[1:])"
+    stopped = run(*together, launcher=[sys.executable, "-c", warn], status=130)
+    assert "the same command resumes" in stopped.stderr
+
+    assert f"and {kept} already in" in run(*together, launcher=two).stderr
+    run(*arguments, tmp_path / "alone/data")
+    for folder in ("data", "parses"):
+        shared, alone = (folder_bytes(tmp_path / name / folder) for name in ("mpi", "alone"))
+        assert {name: data for name, data in shared.items() if "partial" not in name} == alone
+    words = Dataset(tmp_path / "alone/data").vocabulary
+    assert words.corpus_count[words.ids["anarchism"]] == line.split().count(b"anarchism")
