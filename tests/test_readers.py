@@ -223,6 +223,7 @@ def test_similarity_layouts(saved, content):
         (read_items, PLANE.replace("Big", "very big"), "input:2: expected a noun or adjective"),
         (read_items, PLANE.replace("hypo,", "a,"), "input:1: the header lacks the columns premise"),
         (read_pairs, "a b NA\nc d 1\n", "input:1: the rating must be a number, found 'NA'"),
+        (read_pairs, "a b #DIV/0!\nc d 1\n", "input:1: the rating must be a number"),
         (read_pairs, "a b 1\nc d nan\n", "input:2: the rating must be a number"),
         (read_pairs, "a b 1 2\n", "input:1: cannot tell what these 4 columns are"),
     ],
@@ -239,7 +240,7 @@ def test_bad_input_names_file_line_and_cause(saved, reader, content, message):
         "dog\tamod\tred\t2\ncat\tnsubj:pass\tcase\t2\ncat\tpunct\t!\t9\n",
         "      2 dog amod red\n      2 cat nsubj:pass case\n",
         "      2 dog\tamod\tred\n      2 cat\tnsubj:pass\tcase\n",
-        "amod,dog,red,2.0\nnsubj:pass,cat,case,2.0\n",
+        "amod,dog,red,2.0\nnsubj:pass,cat,case,2e+00\n",
         "freq,dependent,head,deprel\n2,red,dog,amod\n0,a,b,det\n2,case,cat,nsubj:pass\n",
     ],
 )

@@ -16,7 +16,7 @@ from mugdist.errors import MugdistError, bad_line, quoted, suggestion
 IGNORED = "-"
 
 _FITTING_SHARE = 0.8
-_MISSING_VALUES = {"", "na", "nan", "null", "none", "inf", "infinity"}
+_MISSING_VALUES = {"na", "nan", "null", "none", "inf", "infinity"}
 _log = logging.getLogger(__name__)
 
 _Order = list[str]  # a column's name, or IGNORED, for each field of a row
@@ -115,7 +115,7 @@ def _find_order(
     if is_named or _is_numbered(first.fields, body):
         return order, True
     misfits = schema.misfits(order, first.fields)
-    is_odd = misfits and _MISSING_VALUES.isdisjoint(map(bare_name, misfits))
+    is_odd = misfits and all(map(_may_name_a_column, misfits))
     is_wordy = not any(map(is_number, first.fields)) and any(map(is_number, body[0]))
     is_sure = _fitting_share(schema, order, body) >= _FITTING_SHARE
     if is_odd and is_wordy and dialect.skip_lines is None and is_sure:
@@ -125,6 +125,11 @@ def _find_order(
         )
         return order, True
     return order, False
+
+
+def _may_name_a_column(text: str) -> bool:
+    """Unlike a spoilt number, such as `n/a`, `#DIV/0!` or `about 7`."""
+    return text[:1].isalpha() and not text[-1].isdigit() and bare_name(text) not in _MISSING_VALUES
 
 
 def _stated_order(path: Path, schema: Schema, dialect: Dialect, first: Row) -> _Order:

@@ -22,6 +22,7 @@ _LABELS = frozenset(
     partmod pcomp pobj poss preconj predet prep prt punct quantmod rcmod relcl reparandum root tmod
     vocative xcomp""".split()  # noqa: SIM905
 )
+_THOUSANDS = re.compile(r"[.,]000$")
 _FROM_UNIQ = re.compile(r"(\d+) (.+)")  # `uniq -c` puts a space after the count, even before tabs
 
 
@@ -30,7 +31,9 @@ def is_label(name: str) -> bool:
 
 
 def _is_count(text: str) -> bool:
-    return re.fullmatch(r"\d+([.,]0+)?", text) is not None
+    """R writes 1e+05, and pandas 2.0. But 1.000 and 1,000 may be one or a thousand."""
+    number = as_number(text)
+    return number is not None and number >= 0 and number % 1 == 0 and not _THOUSANDS.search(text)
 
 
 _ORDERS = (
@@ -76,9 +79,8 @@ def read_dependencies(path: Path, dialect: Dialect) -> Iterator[tuple[Parsed, li
 
 
 def _count(path: Path, line: int, text: str) -> int:
-    # 1.000 and 1,000 may be one or a thousand.
-    count = as_number(text) if _is_count(text) and not re.search("[.,]000$", text) else None
+    count = as_number(text) if _is_count(text) else None
     if count is None or count > MAX_COUNT:
-        cause = f"the count must be a whole number up to {MAX_COUNT}, in plain digits"
+        cause = f"the count must be a whole number up to {MAX_COUNT}, without separators"
         raise bad_line(path, line, f"{cause}, found {quoted(text)}")
     return int(count)

@@ -1,11 +1,10 @@
 """Reading entailment items: a PLANE split, or the user's own."""
 
-import re
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from mugdist.config.dialect import UNSTATED, Dialect
-from mugdist.data.columns import Column, Schema, read_table
+from mugdist.data.columns import Column, Schema, as_number, read_table
 from mugdist.data.text import Phrase, normalise_word
 from mugdist.errors import bad_line, quoted
 
@@ -87,4 +86,4 @@ def _item(path: Path, line: int, fields: list[str], has_class: bool, has_type: b
 
 def _code(text: str) -> str:
     """pandas saves whole numbers as 1.0 once a column has had a gap."""
-    return re.sub(r"(?<=\d)[.,]0+$", "", text.lower())
+    return text.lower() if (number := as_number(text)) is None else f"{number:.17g}"
