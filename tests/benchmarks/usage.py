@@ -39,10 +39,9 @@ def text(places):
     whole = measure(*arguments, alone / "data")
     tokens = Dataset(alone / "data").manifest.graphs["syntax"].read["tokens"]
     megabytes = sum(path.stat().st_size for path in parses(alone)) / 1e6
-    print(
-        f"{tokens:,} tokens: {whole.seconds:.0f} s, {whole.megabytes:.0f} MB; {megabytes:.1f} MB kept"
-    )
+    print(f"{tokens:,} tokens: {whole.seconds:.0f} s, {whole.megabytes:.0f} MB")
 
+    print(f"the parses take {megabytes:.1f} MB")
     began, command = time.monotonic(), [*two, *MUGDIST, *arguments, shared / "data"]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as launcher:
         while 2 * len(parses(shared)) < len(parses(alone)) and launcher.poll() is None:
@@ -54,7 +53,7 @@ def text(places):
     again = measure(*arguments, shared / "other", "--min-count", 2)
     print(f"{len(parses(alone))} passages; the rest {resumed.seconds:.0f} s")
     print(f"with another --min-count: {again.seconds:.0f} s")
-    names = os.listdir(alone / "data")
+    names = [path.name for path in (alone / "data").iterdir()]
     same, _, _ = filecmp.cmpfiles(alone / "data", shared / "data", names, shallow=False)
     print(f"{len(same)} of {len(names)} files are the same")
     yield same == names
