@@ -3,15 +3,30 @@
 The names here and in `mugdist.api` are the stable Python interface. Other modules are internal.
 """
 
+import importlib
 from typing import TYPE_CHECKING
 
-from mugdist.errors import MugdistError, UnknownWordError
+from mugdist.errors import MugdistError, StoppedError, UnknownWordError
 
 if TYPE_CHECKING:
+    from mugdist import api
+    from mugdist.config.settings import Composition
     from mugdist.use.embeddings import Embeddings, Entailment, Match, load
+    from mugdist.use.export import ExportFormat
 
 __version__ = "0.3.0"
-__all__ = ["Embeddings", "Entailment", "Match", "MugdistError", "UnknownWordError", "load"]
+__all__ = [
+    "Composition",
+    "Embeddings",
+    "Entailment",
+    "ExportFormat",
+    "Match",
+    "MugdistError",
+    "StoppedError",
+    "UnknownWordError",
+    "api",
+    "load",
+]
 
 if not TYPE_CHECKING:
 
@@ -19,9 +34,9 @@ if not TYPE_CHECKING:
         """These import torch, which takes seconds, so not before they are used."""
         if name not in __all__:
             raise AttributeError(f"module 'mugdist' has no attribute {name!r}")
-        from mugdist.use import embeddings
-
-        return getattr(embeddings, name)
+        if name == "api":
+            return importlib.import_module("mugdist.api")
+        return getattr(importlib.import_module("mugdist.use.embeddings"), name)
 
     def __dir__():
         return sorted({*globals(), *__all__})

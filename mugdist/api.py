@@ -15,7 +15,7 @@ from typing import Any
 
 from mugdist.errors import EXIT_STOPPED, MugdistError, StoppedError
 
-__all__ = ["best", "evaluate", "prepare", "sweep", "train"]
+__all__ = ["best", "evaluate", "prepare", "report", "sweep", "train"]
 
 _Place = str | os.PathLike[str]
 _log = logging.getLogger(__name__)
@@ -93,6 +93,15 @@ def best(sweep: _Place, out: _Place, *, configuration: str | None = None) -> Pat
 
     export_best(Path(sweep), configuration, Path(out))
     return Path(out)
+
+
+def report(sweep: _Place, out: _Place, *, configuration: str | None = None) -> Path:
+    """Write a sweep's report, and return the path of its page."""
+    from mugdist.report.run import PAGE, write_report
+
+    for gap in write_report(Path(sweep), Path(out), configuration).missing:
+        _log.info("%s", gap)
+    return Path(out, PAGE)
 
 
 def _path(place: _Place | None) -> Path | None:

@@ -387,6 +387,16 @@ def test_host_lists_expand_as_slurm_expands_them(booted):
         assert expand_hosts(hosts) == booted.run("scontrol", "show", "hostnames", hosts).split()
 
 
+def test_mpi_starts_whatever_the_heap_holds(bare):
+    script = (
+        "import os; from mugdist.data import mpi; mpi.library(); "
+        "litter = [os.urandom(size) for size in range(1100, 9000, 16)][::2]; "
+        "print(mpi.require_team(2).each(os.uname)[1].nodename)"
+    )
+    met = bare.run("srun", "--nodes=2", "--mpi=pmi2", ".venv/bin/python", "-c", script)
+    assert met.split() == ["node2"] * 2
+
+
 def test_the_papers_path_from_a_mirror_to_a_model(bare, real_data, pipeline, tmp_path):
     text = lzma.decompress((real_data / "wikipedia/text8-style.txt.xz").read_bytes())
     bare.write("sums", build_mirror(tmp_path / "mirror", real_data, pipeline, text))

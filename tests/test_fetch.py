@@ -62,6 +62,7 @@ def test_passing_faults_are_retried(made_up, tmp_path):
         made_up(server.url + "/")
     assert [server.requests[name] for name in (TRAIN, VALID, TEST)] == [4, 2, 1]
     assert folder_bytes(tmp_path / "data") == folder_bytes(tmp_path / "mirror")
+    assert (tmp_path / "data" / TRAIN).stat().st_mode == (tmp_path / "sums").stat().st_mode
 
 
 def test_lasting_faults_are_listed_and_leave_no_file(made_up, tmp_path):

@@ -32,7 +32,7 @@ def imports():
 
 def test_imports_run_one_way():
     order = {layer: number for number, layer in enumerate(LAYERS.split())}
-    order["__init__"] = order["use"]  # what it offers is imported on first use
+    order["__init__"] = order["api"]  # what it offers is imported on first use
     own = [(place, name) for place, name in imports() if name[0] == "mugdist"]
     assert [(place, name) for place, name in own if order[name[1]] > order[place[0]]] == []
 

@@ -82,6 +82,7 @@ def test_text_without_spaces_or_words_is_refused(tmp_path):
         (conllu([("a", "X", 0, "root")]).replace("\t", " "), "conllu"),
         ("dog amod brown\n", "triples"),
         ("governor,relation,dependent\nHund,nk,braun\n", "triples"),
+        ("sent,head,head_pos,deprel,child,child_pos,count\n1,dog,N,amod,red,A,2\n", "triples"),
         ("Hund\tnk\tbraun\n" * 9, None),
     ],
     ids=lambda value: str(value)[:20],

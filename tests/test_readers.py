@@ -121,6 +121,9 @@ def test_every_reader_takes_files_as_people_save_them(saved, save_as):
         re.sub(r"(?m)^(?=.)", "\t", TRIPLES),
         "0\t" + TRIPLES.replace("nan", "1\tnan"),
         "\t0\t1\t2\n17\t" + TRIPLES.replace("nan", "4\tnan"),
+        "# head relation tail\n" + TRIPLES.replace("\t", " "),
+        "Graph of source and target words by type\n" + TRIPLES.replace("\t", " "),
+        re.sub(r"(?m)^(.*)\t(.*)\t(.*)$", r"\1\t\3\t\2", "head\tlink_kind\ttail\n" + TRIPLES),
         "V1\tV2\tV3\n" + TRIPLES,
         "head\trelation\ttail\n1\t" + TRIPLES.replace("nan", "2\tnan"),
         "head\trelation\ttail\n" + TRIPLES.replace("nan", "head\trelation\ttail\nnan"),
@@ -172,6 +175,8 @@ def test_blocks_keep_sentences_whole_and_lines_numbered(saved, monkeypatch, size
         ",word1,word2,similarity\n0,old,new,1.58\n",
         "old;new;1,58\n",
         "old new 1.58\n",
+        "# word1 word2 score\nold new 1.58\n",
+        "# word1, word2 and their mean rating\nold new 1.58\n",
         "old-j new-j 1.58\n",
         '"old","new","1,58"\n',
         "1.58\told\tnew\n",
@@ -192,7 +197,7 @@ def test_similarity_layouts(saved, content):
         (triples, "1\tr\t2\t0.5\n2\tr\t3\t0.1\n", "like --columns head,relation,tail"),
         (triples, "a\tr\nb\tr\tc\nc\tr\td\n", "input:1: expected 3 fields separated by tabs, fo"),
         (triples, "a:r:b\n", "input:1: expected 3 fields or more, found 1; if the separator is"),
-        (triples, "a,r,b\nhead,relation,tail\nc,r,d\n", "input:1: has the shape of a row, but"),
+        (triples, "a,q,b\nhead,relation,tail\nc,r,d\n", "input:1: has the shape of a row, but"),
         (triples, "a,r,b\nc,r,d\ne, f,r,g\n", "input:3: expected 3 fields separated by commas"),
         (triples, "a\t\tb\n", "input:1: the relation is empty"),
         (triples, 'a,r,b\nc,r,"d\ne"\nf,r,g\n', "input:2: a word or relation may not hold a"),
@@ -207,7 +212,7 @@ def test_similarity_layouts(saved, content):
         (dependencies, "dog amod red 2\ncat amod red 1.5\n", "input:2: the count must be a whole"),
         (dependencies, "dog;amod;red;1.000\n", "input:1: the count must be a whole number"),
         (dependencies, f"dog amod red {10**9 + 1}\n", "input:1: the count must be a whole number"),
-        (dependencies, "7 dog amod red\n3 cat amod red\n", "--corpus-columns governor,relation"),
+        (dependencies, "7 dog amod red\n3 cat amod red\n", "--corpus-columns count,governor"),
         (triples, "a\tr\tb\n".encode("utf-16-le"), "input:1: holds a NUL byte"),
         (triples, gzip.compress(TRIPLES.encode())[:-9], "input:1: damaged or cut short"),
         (triples, lzma.compress(TRIPLES.encode())[:-9], "input:1: damaged or cut short"),
@@ -241,6 +246,7 @@ def test_bad_input_names_file_line_and_cause(saved, reader, content, message):
         "      2 dog amod red\n      2 cat nsubj:pass case\n",
         "      2 dog\tamod\tred\n      2 cat\tnsubj:pass\tcase\n",
         "amod,dog,red,2.0\nnsubj:pass,cat,case,2e+00\n",
+        "word,deprel,head,n\nred,amod,dog,2\ncase,nsubj:pass,cat,2\n",
         "freq,dependent,head,deprel\n2,red,dog,amod\n0,a,b,det\n2,case,cat,nsubj:pass\n",
     ],
 )
@@ -292,6 +298,29 @@ def test_no_guess_is_silent(saved, content, warning, caplog):
     assert warning in caplog.text
 
 
+@pytest.mark.parametrize("separator", "\t ")
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [("verb", "type", "word"), ("subject", "type", "object")],
+        [("head", "has_part", "tail"), ("dog", "has_part", "leg")],
+        [("inch", "symbol", '"'), ("ditto", "symbol", '"')],
+    ],
+)
+def test_rows_that_look_like_something_else(saved, rows, separator):
+    assert triples(saved("".join(separator.join(row) + "\n" for row in rows))) == rows
+
+
+def test_counts_in_falling_order_are_no_index(saved):
+    content = "90 dog det the\n41 cat det the\n40 dog det a\n"
+    assert [row[3] for row in dependencies(saved(content))] == [90, 41, 40]
+
+
+def test_planes_own_names_win(saved):
+    content = "class,type,hypernym,hypo,hyper,label,Adj_Class,IT\nO,x,y,big car,vehicle,1,N,2\n"
+    assert read_items(saved(content)) == read_items(saved(PLANE))[:1]
+
+
 def test_senses_and_case_can_be_kept(saved):
     kept = read_triples(saved(TRIPLES), keep_senses=True, keep_case=True)
     assert next(kept) == ("St._Petersburg.n.01", "_hypernym", "city.n.01")
@@ -305,6 +334,11 @@ def test_own_items_need_only_three_columns(saved):
     ]
     with pytest.raises(MugdistError, match="whether 0 and 1 are labels or ratings"):
         read_benchmarks(saved("car,vehicle,1\ncar,fruit,0\n"))
+    with pytest.raises(MugdistError, match="whether 0 and 1 are labels or ratings"):
+        read_benchmarks(saved("word1,word2,label\nred car,vehicle,1\n"))
+    with pytest.raises(MugdistError, match="input:4: the label must be"):
+        read_benchmarks(saved("red car,vehicle,1\n" * 3 + "red car,car,11\n"))
+    assert len(read_items(saved("phrase,noun,answer\nred car,car,yes\n"))) == 1
     pairs = read_benchmarks(saved("car,vehicle,1\n"), Dialect("word1,word2,rating")).similarity
     assert pairs == {"input": [("car", "vehicle", 1)]}
 

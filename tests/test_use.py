@@ -57,7 +57,9 @@ def test_one_text_or_many(model):
     assert model.entails([], []) == model.neighbours([]) == model.similarity(a, []) == []
     assert len(model.neighbours(f"{a} {b}", 10**9)) == len(model) - 2
     other = next(name for graph, name in model.relations if graph == "syntax" and name != "amod")
-    joined = [model.vector(f"{a} {b}", composition="Rh", relation=r) for r in ("amod", None, other)]
+    views = (model.joined_by("syntax:amod"), model, model.joined_by(other))
+    joined = [view.vector(f"{a} {b}", composition="Rh") for view in views]
+    assert (next(iter(model)), model[a].tolist()) == (a, model.vector(a).tolist())
     assert [np.array_equal(joined[0], vector) for vector in joined] == [True, True, False]
 
 
@@ -145,7 +147,7 @@ def test_the_commands_take_arguments_or_a_file(finished_run, model, tmp_path):
     a, b, c = model.words[-3:]
     answer = model.entails(f"{a} {b}", c, composition="Rt")
     command = ["entails", finished_run, "--composition", "Rt"]
-    record = {"premise": f"{a} {b}", "conclusion": c} | answer._asdict()
+    record = {"premise": f"{a} {b}", "conclusion": c} | dataclasses.asdict(answer)
     assert json.loads(run(*command, f"{a} {b}", c, "--json").stdout) == record
     assert f"(did you mean '{a}'" in run(*command, f"{a}x", c, status=1).stderr
 
@@ -156,6 +158,9 @@ def test_the_commands_take_arguments_or_a_file(finished_run, model, tmp_path):
         "unknown",
     ]
     assert "pairs:3: the model does not know '[red]qq'" in done.stderr
+
+    (tmp_path / "pairs").write_text(f"{a} {b} {c}\n")
+    assert "separate them by a tab" in run(*command, "--file", tmp_path / "pairs", status=1).stderr
 
     (tmp_path / "texts").write_text(f"{a} {b}\nqqqq\n{c}\n")
     command = ["neighbours", finished_run, "-n", 2]

@@ -6,6 +6,7 @@ import pytest
 import torch
 from support import make_dataset, named_triples, relative_error, run, small_settings, weights
 
+from mugdist.config.sources import load_settings
 from mugdist.errors import MugdistError
 from mugdist.model.saved import load_model
 from mugdist.train import checkpoint
@@ -66,11 +67,22 @@ def test_the_optimisers_state_is_used_where_it_fits(dataset, finished_run, other
         dataclasses.replace(origin, model=None).start_for(other, settings)
 
 
-def test_the_command_says_what_it_carries(finished_run, other, tmp_path):
+def test_another_optimiser_takes_its_own_rates():
+    earlier = small_settings("lr=0.5", "bias_lr=0.1")
+    assert load_settings(None, ["table=sharded"], ["AttE"], earlier).kg.lr == 0.5
+    dense = load_settings(None, ["table=zero"], ["AttE"], earlier)
+    assert (dense.kg.lr, dense.dim) == (0.001, 16)
+    assert load_settings(None, ["table=sharded"], ["AttE"], dense).syntax.lr == 0.2
+
+
+def test_the_command_says_what_it_carries(dataset, finished_run, other, tmp_path):
     command = ["train", other.folder, "--from", finished_run, "--out", tmp_path / "run"]
     assert "change of dim (was 16, now 8)" in run(*command, "method=kge", "dim=8", status=1).stderr
     words = other.manifest.words
     assert f"has {words - 51} of the {words} words" in run(*command, "method=kge").stderr
+    run("train", dataset.folder, "--from", tmp_path / "run", "--out", tmp_path / "back")
+    scored = run("evaluate", tmp_path / "back", "--dataset", dataset.folder)
+    assert "graph completion scores too high" in scored.stderr
     (tmp_path / "graph").write_text("x r y\n")
     strange = make_dataset(tmp_path / "strange", tmp_path / "graph")
     with pytest.raises(MugdistError, match="knows none of the words"):

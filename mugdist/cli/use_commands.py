@@ -1,6 +1,7 @@
 """The commands that ask a trained model."""
 
 import logging
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -52,7 +53,7 @@ def entails(
     pairs, known = _sort_out(loaded, file, rows) if file else (pairs, pairs)
     sides = [pair[0] for pair in known], [pair[1] for pair in known]
     found = zip(map(tuple, known), loaded.entails(*sides, composition=composition), strict=True)
-    answers = {pair: answer._asdict() for pair, answer in found}
+    answers = {pair: asdict(answer) for pair, answer in found}
     unknown = dict.fromkeys(("entails", "probability", "score"))
     records = [{"premise": p, "conclusion": c} | answers.get((p, c), unknown) for p, c in pairs]
     if as_json:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from mugdist.config.settings import SETTING_KEYS, Settings, nest, spread
+from mugdist.config.settings import SETTING_KEYS, SHARDED_KEYS, Settings, nest, spread, targets
 from mugdist.errors import MugdistError, bad_line, describe_os_error, quoted, suggestion
 
 PRESET = "preset"
@@ -43,9 +43,12 @@ def load_settings(
     inherited: Settings | None = None,
 ) -> Settings:
     """Defaults or what is inherited, then the file, then the arguments."""
-    base = inherited.affecting_results() if inherited else {}
+    layers, base = read_layers(file, arguments), inherited.affecting_results() if inherited else {}
+    tables = [layer["table"].value for layer in layers if "table" in layer]
+    if tables and tables[-1] != base.get("table"):  # one optimiser's rates do not suit the other
+        base = {key: base[key] for key in base if key not in (*targets("lr"), *SHARDED_KEYS)}
     entries = {key: Entry(key, value, "the checkpoint") for key, value in base.items()}
-    for layer in read_layers(file, arguments):
+    for layer in layers:
         for key, entry in layer.items():
             if key == "ranks":
                 raise entry.error("give this as the option --ranks")

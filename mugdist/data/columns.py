@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mugdist.config.dialect import UNSTATED, Dialect
-from mugdist.data.tables import SAMPLE_ROWS, Row, bare_name, is_index, read_rows
+from mugdist.data.fields import Row, bare_name, is_index, recurs
+from mugdist.data.tables import SAMPLE_ROWS, read_rows
 from mugdist.errors import MugdistError, bad_line, quoted, suggestion
 
 IGNORED = "-"
@@ -28,6 +29,7 @@ class Column(NamedTuple):
     fits: Callable[[str], bool] | None = None  # tells it from others where no header does
     is_optional: bool = False
     may_have_any_name: bool = False  # if it is the only one left
+    published: str = ""  # its bare name in a standard file, which wins over all others
 
 
 @dataclass(frozen=True)
@@ -45,10 +47,11 @@ class Schema:
         return sum(map(bool, self.named_in(fields).values())) >= self.names_for_a_header
 
     def named_in(self, header: Sequence[str]) -> dict[str, list[int]]:
-        """Where each column may be. Its own name wins over its aliases."""
+        """Where each column may be."""
         names = list(enumerate(map(bare_name, header)))
         return {
-            column.name: [at for at, name in names if name == column.name]
+            column.name: [at for at, name in names if name == column.published != ""]
+            or [at for at, name in names if name == column.name]
             or [at for at, name in names if name in column.aliases.split()]
             for column in self.columns
         }
@@ -104,27 +107,40 @@ def _find_order(
     """And whether the first row is a header."""
     if not sample:
         raise MugdistError(f"{path}: the file is empty")
-    first, body = sample[0], [row.fields for row in sample[1:] or sample]
-    is_named = schema.is_header(first.fields)
-    if dialect.columns:
-        order = _stated_order(path, schema, dialect, first)
-    elif is_named:
-        order = _named_order(path, schema, dialect, first)
-    else:
-        order = _likely_order(path, schema, dialect, sample)
-    if is_named or _is_numbered(first.fields, body):
-        return order, True
-    misfits = schema.misfits(order, first.fields)
-    is_odd = misfits and all(map(_may_name_a_column, misfits))
-    is_wordy = not any(map(is_number, first.fields)) and any(map(is_number, body[0]))
-    is_sure = _fitting_share(schema, order, body) >= _FITTING_SHARE
-    if is_odd and is_wordy and dialect.skip_lines is None and is_sure:
+    first, body = sample[0], [row.fields for row in sample[1:]]
+    stated = _stated_order(path, schema, dialect, first) if dialect.columns else None
+    if schema.is_header(first.fields):
+        return stated or _named_order(path, schema, dialect, first), True
+    may_be_header = dialect.skip_lines is None and body and not recurs(first.fields, body)
+    inferred = _order_by_elimination(schema, first.fields) if may_be_header else None
+    order = stated or inferred or _likely_order(path, schema, dialect, sample)
+    has_header = bool(may_be_header and (inferred or _is_unlike(schema, order, first.fields, body)))
+    if has_header:
         _log.warning(
             "%s:%d: skipped as a header: %s; the columns are taken to be %s",
             *(path, first.line, quoted(", ".join(first.fields)), ",".join(order)),
         )
-        return order, True
-    return order, False
+    return order, has_header
+
+
+def _order_by_elimination(schema: Schema, header: list[str]) -> _Order | None:
+    """If it names all required columns but one, and has just one other name."""
+    known = {places[0]: name for name, places in schema.named_in(header).items() if places}
+    missing = [name for name in schema.required if name not in known.values()]
+    spare = [at for at, name in enumerate(header) if name and at not in known]
+    if len(known) < 2 or len(missing) != 1 or len(spare) != 1:
+        return None
+    return [(known | {spare[0]: missing[0]}).get(at, IGNORED) for at in range(len(header))]
+
+
+def _is_unlike(schema: Schema, order: _Order, first: list[str], body: list[list[str]]) -> bool:
+    """Whether the first row differs from the others as a header would."""
+    misfits = schema.misfits(order, first)
+    is_odd = bool(misfits) and all(map(_may_name_a_column, misfits))
+    lacks_numbers = not any(map(is_number, first)) and any(map(is_number, body[0]))
+    has_a_name = any(schema.named_in(first).values())
+    is_sure = _fitting_share(schema, order, body) >= _FITTING_SHARE
+    return _is_numbered(first, body) or (is_odd and is_sure and (lacks_numbers or has_a_name))
 
 
 def _may_name_a_column(text: str) -> bool:
@@ -188,10 +204,10 @@ def _likely_order(path: Path, schema: Schema, dialect: Dialect, sample: list[Row
     may_be_indexed = fits(indexed) and len(numbers) >= len(body) and is_index(numbers)
     if indexed and may_be_indexed and (_counts_up(numbers) or not fits(plain)):
         return indexed
-    if plain and not may_be_indexed:
+    if plain and (not may_be_indexed or _counts_down(numbers)):
         return plain  # if it does not fit, a row will show what is wrong
     cause = f"cannot tell what these {width} columns are; add a header"
-    raise bad_line(path, sample[0].line, f"{cause}, or {_name_them(schema, dialect)}")
+    raise bad_line(path, sample[0].line, f"{cause}, or {_name_them(schema, dialect, plain)}")
 
 
 def _fitting_share(schema: Schema, order: _Order, rows: list[list[str]]) -> float:
@@ -200,6 +216,11 @@ def _fitting_share(schema: Schema, order: _Order, rows: list[list[str]]) -> floa
 
 def _counts_up(numbers: Sequence[str]) -> bool:
     return len(numbers) > 1 and all(int(b) - int(a) == 1 for a, b in itertools.pairwise(numbers))
+
+
+def _counts_down(numbers: Sequence[str]) -> bool:
+    """As counts do after `sort -rn`."""
+    return len(numbers) > 2 and all(int(a) > int(b) for a, b in itertools.pairwise(numbers))
 
 
 def _is_numbered(first: list[str], body: list[list[str]]) -> bool:
@@ -220,8 +241,9 @@ def _blank_columns(rows: list[Row]) -> list[int]:
     return [at for at, values in enumerate(columns) if not any(values)]
 
 
-def _name_them(schema: Schema, dialect: Dialect) -> str:
+def _name_them(schema: Schema, dialect: Dialect, example: _Order | None = None) -> str:
+    names = ",".join(example) if example else schema.orders[0]
     return (
-        f"name them in order, like {dialect.prefix}columns {schema.orders[0]}, "
+        f"name them in order, like {dialect.prefix}columns {names}, "
         f"with {IGNORED} for each one to leave out"
     )

@@ -10,12 +10,14 @@ from mugdist.config.dialect import SEPARATORS
 from mugdist.config.preparing import CorpusFormat, PrepareSettings
 from mugdist.data.archives import is_pipe
 from mugdist.data.dependencies import DEPENDENCIES, is_label
-from mugdist.data.tables import SAMPLE_ROWS, split_line
+from mugdist.data.fields import split_line
+from mugdist.data.tables import SAMPLE_ROWS
 from mugdist.data.text import read_text
 from mugdist.errors import MugdistError
 
 _LONGEST_LINE_OF_A_TABLE = 1000
-_WIDEST_TABLE = 6
+_MOST_FIELDS_BETWEEN_SPACES = 6  # more make a sentence
+_STANFORD_ARC = re.compile(r"[\w:]+\(.+, ?.+\)")
 
 
 class Source(NamedTuple):
@@ -44,10 +46,16 @@ def _format_of(path: Path, sample: list[str]) -> CorpusFormat:
 
     if is_most(sum(_is_token(line) for line in sample)):
         return "conllu"
+    if is_most(sum(bool(_STANFORD_ARC.fullmatch(line.strip())) for line in sample)):
+        raise MugdistError(
+            f"{path}: holds arcs like amod(dog, brown); write them as dog amod brown, or have "
+            "the parser write CoNLL-U"
+        )
     is_a_table = False
     for separator in SEPARATORS.values():
         rows = [split_line(line, separator) for line in sample]
-        rows = [row for row in rows if 3 <= len(list(filter(None, row))) <= _WIDEST_TABLE]
+        most = _MOST_FIELDS_BETWEEN_SPACES if separator == " " else _LONGEST_LINE_OF_A_TABLE
+        rows = [row for row in rows if 3 <= len(list(filter(None, row))) <= most]
         labels = Counter(at for row in rows for at, field in enumerate(row) if is_label(field))
         if is_most(max(labels.values(), default=0)):
             return "triples"

@@ -1,7 +1,10 @@
 """Finding the MPI processes that work together. The only module that imports mpi4py."""
 
+import contextlib
+import ctypes
 import logging
 import os
+from collections.abc import Iterator
 
 from mugdist.errors import MugdistError
 from mugdist.team import Team
@@ -15,6 +18,8 @@ _LAUNCHER_VARIABLES = (
     ("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"),
     ("SLURM_STEP_NUM_TASKS", "SLURM_PROCID"),
 )
+
+_M_PERTURB = -6  # for glibc's mallopt: new memory is filled with this byte's complement
 
 
 def launched_as() -> tuple[int, int]:
@@ -66,7 +71,8 @@ def require_team(tasks: int) -> Team:
     from mpi4py import MPI
 
     if not MPI.Is_initialized():
-        MPI.Init_thread()
+        with _allocating_zeros():
+            MPI.Init_thread()
     world = MPI.COMM_WORLD
     if world.Get_size() != tasks:
         raise MugdistError(
@@ -81,3 +87,15 @@ def leave_team() -> None:
     from mpi4py import MPI
 
     MPI.Finalize()
+
+
+@contextlib.contextmanager
+def _allocating_zeros() -> Iterator[None]:
+    """MPICH sends its address padded with whatever the heap held. Zeros shrink on the way, but
+    anything else outgrows the longest message of Slurm's pmi2, and the start fails."""
+    configure = getattr(ctypes.CDLL(None), "mallopt", lambda *_: None)
+    configure(_M_PERTURB, 0xFF)
+    try:
+        yield
+    finally:
+        configure(_M_PERTURB, 0)

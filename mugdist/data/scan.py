@@ -9,6 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
@@ -88,7 +89,7 @@ class Scanner:
         paths: Sequence[Path],
         rank: int,
         size: int,
-        parses: Mapping[Path, Sequence[Path]] = {},
+        parses: Mapping[Path, Sequence[Path]] = MappingProxyType({}),
         extracted: Collection[Path] = (),
     ) -> None:
         """Take whole files, or with more processes than files, every n-th block of one.

@@ -34,7 +34,7 @@ _TRIPLES = Schema(
     orders=("head,relation,tail",),
     names_for_a_header=3,  # `head` and `tail` are words too
 )
-_ROWS_TO_DOUBT_THE_FIRST = 5
+_ROWS_TO_DOUBT_THE_FIRST = 2  # for each relation
 _log = logging.getLogger(__name__)
 
 
@@ -78,8 +78,8 @@ def read_triples(
     if is_repetitive and first[1] not in relations and dialect.skip_lines is None:
         _log.warning(
             "%s:%d: %s is read as a triple, but no other has its relation; if it is a header or "
-            "a title, give %sskip-lines %d",
-            *(path, first_line, quoted(", ".join(first)), dialect.prefix, first_line),
+            "a title, give --skip-lines %d, and --columns unless they are head,relation,tail",
+            *(path, first_line, quoted(", ".join(first)), first_line),
         )
 
 

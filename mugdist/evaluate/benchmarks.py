@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Literal
 
 from mugdist.config.dialect import UNSTATED, Dialect
-from mugdist.data.archives import files_in, require_file
+from mugdist.data.archives import files_in, is_pipe, require_file
 from mugdist.data.columns import Schema
-from mugdist.data.tables import SAMPLE_ROWS, bare_name, read_rows
+from mugdist.data.fields import bare_name
+from mugdist.data.tables import SAMPLE_ROWS, read_rows
 from mugdist.errors import MugdistError, bad_line
 from mugdist.evaluate.items import ADJECTIVE_CLASSES as ADJECTIVE_CLASSES
 from mugdist.evaluate.items import ITEMS, is_label
@@ -167,22 +168,26 @@ def _schema_of(path: Path, dialect: Dialect) -> Schema:
 
     if dialect.columns:
         return named_by(dialect.columns.split(",")) or PAIRS
+    if is_pipe(path):
+        raise MugdistError(f"{path}: a pipe can be read only once, so give its --columns")
     table = read_rows(path, 3, dialect, lambda fields: bool(named_by([*fields])))
     rows = list(itertools.islice(table, SAMPLE_ROWS))
-    if schema := named_by(rows[0].fields):
-        return schema
+    named = named_by(rows[0].fields)
+    if named and (named is not PAIRS or PAIRS.named_in(rows[0].fields)["rating"]):
+        return named
     body = [row.fields for row in rows[1:] or rows]
     if any(map(is_phrase_type, body[0])):
         return PHRASE_PAIRS
     columns = list(zip(*body, strict=True))
-    labels = [column for column in columns[2:] if all(map(is_label, column))]
+    labels = [column for column in columns[2:] if 2 * sum(map(is_label, column)) > len(column)]
     if not labels or _known_key(path):
         return PAIRS
-    if labels[0][0].isalpha() or any(" " in field for fields in body for field in fields):
+    has_phrases = any(" " in field for fields in body for field in fields)
+    if not named and (has_phrases or labels[0][0].isalpha()):
         return ITEMS
     raise bad_line(
         path,
         rows[0].line,
-        "cannot tell whether 0 and 1 are labels or ratings; add a header, or give --columns "
+        "cannot tell whether 0 and 1 are labels or ratings; give --columns "
         f"{ITEMS.orders[0]} or --columns {PAIRS.orders[0]}",
     )

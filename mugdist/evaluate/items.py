@@ -39,11 +39,11 @@ def is_label(text: str) -> bool:
 ITEMS = Schema(
     "items",
     (
-        Column("premise", "hypo hyponym phrase c1"),
-        Column("conclusion", "hyper hypernym hypothesis c2"),
+        Column("premise", "hyponym phrase c1", published="hypo"),
+        Column("conclusion", "hypernym hypothesis c2", published="hyper"),
         Column("label", "entails entailment gold", is_label),
-        Column("class", "adjclass adjectiveclass", is_optional=True),
-        Column("type", "it inferencetype", is_optional=True),
+        Column("class", "adjectiveclass", is_optional=True, published="adjclass"),
+        Column("type", "inferencetype", is_optional=True, published="it"),
     ),
     orders=(
         "premise,conclusion,label",

@@ -94,6 +94,12 @@ def _completion(model: Model, manifest: ModelManifest, dataset: Dataset) -> dict
             "saw, so its held-out triples may not be held out; give the model's own dataset"
         )
 
+    if manifest.saw_other_graph:
+        _log.warning(
+            "the model began from one that was trained on another knowledge graph; if that held "
+            "these held-out triples, graph completion scores too high"
+        )
+
     # Matched by name, so the same graph prepared beside another corpus serves too.
     vocabulary = dataset.vocabulary
     ids = np.flatnonzero(vocabulary.member["kg"])

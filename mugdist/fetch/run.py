@@ -6,7 +6,7 @@ import time
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 from urllib.parse import urlsplit
 
 import pooch
@@ -16,7 +16,7 @@ from mugdist.config.preparing import DEFAULT_PARSER
 from mugdist.data.parser import is_installed
 from mugdist.errors import MugdistError
 from mugdist.fetch.catalogue import Entry, is_address, read_catalogue
-from mugdist.storage import checksum, staged_folder
+from mugdist.storage import checksum, staged_file, staged_folder
 
 _SECONDS_OF_SILENCE = 30
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 10.0
@@ -36,6 +36,10 @@ class _UnreachableError(MugdistError):
     """No other file will come from that host either."""
 
 
+class _OtherContentError(Exception):
+    """What came does not have the checksum."""
+
+
 def fetch(
     folder: Path,
     mirror: str | None = None,
@@ -48,7 +52,6 @@ def fetch(
         raise MugdistError(f"{mirror}: a mirror is a folder, or an address like http://host/path")
     if mirror and is_address(mirror) and urlsplit(mirror).scheme not in ("http", "https", "file"):
         raise MugdistError(f"{mirror}: a mirror's address begins with http:// or https://")
-    pooch.get_logger().setLevel(logging.ERROR)
     has_parser = is_installed(DEFAULT_PARSER) or (folder / DEFAULT_PARSER).is_dir()
     entries = [e for e in read_catalogue(mirror, checksums) if not (e.is_parser and has_parser)]
     folder.mkdir(parents=True, exist_ok=True)
@@ -84,15 +87,12 @@ def _require_intact(path: Path, entry: Entry) -> None:
 
 
 def _download(entry: Entry, path: Path, retries: int, progress: Progress) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
     for attempt in range(retries + 1):
-        downloader: Any = _copy
-        if is_address(entry.url):
-            downloader = pooch.HTTPDownloader(
-                progressbar=progress(entry.name), chunk_size=2**16, timeout=_SECONDS_OF_SILENCE
-            )
         try:
-            pooch.retrieve(entry.url, entry.sha256, path.name, path.parent, downloader=downloader)
-        except (requests.RequestException, ValueError) as error:
+            with staged_file(path) as file:
+                _transfer(entry, file, progress)
+        except (requests.RequestException, _OtherContentError) as error:
             failure, may_pass = _diagnose(error, entry)
             if attempt == retries or not may_pass:
                 raise failure from None
@@ -103,10 +103,18 @@ def _download(entry: Entry, path: Path, retries: int, progress: Progress) -> Non
             return
 
 
-def _copy(source: str, target: str, _pooch: object) -> None:
-    if not Path(source).is_file():
+def _transfer(entry: Entry, file: BinaryIO, progress: Progress) -> None:
+    """Not `pooch.retrieve`, whose files only their owner can read."""
+    if is_address(entry.url):
+        options = {"chunk_size": 2**16, "timeout": _SECONDS_OF_SILENCE}
+        pooch.HTTPDownloader(progress(entry.name), **options)(entry.url, file, None)
+    elif Path(entry.url).is_file():
+        file.write(Path(entry.url).read_bytes())
+    else:
         raise MugdistError("the mirror lacks it")
-    shutil.copyfile(source, target)
+    file.flush()
+    if checksum(Path(file.name)) != entry.sha256:
+        raise _OtherContentError
 
 
 def _diagnose(error: Exception, entry: Entry) -> tuple[MugdistError, bool]:

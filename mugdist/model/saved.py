@@ -55,7 +55,8 @@ class ModelManifest(Manifest):
     hypernym: str = WORDNET_HYPERNYM
     row_files: list[str] = []
     selection: Selection | None = None
-    origin: str | None = None  # as in its checkpoint
+    origin: str | None = None  # this and the next as in its checkpoint
+    saw_other_graph: bool = False
 
 
 def save_model(

@@ -57,6 +57,11 @@ SECTIONS = {
     ],
     "Word similarity": [
         Exhibit("word-similarity", "Word similarity", other_tables.word_similarity),
+        Exhibit(
+            "chosen-on-men",
+            "Word similarity on equal terms",
+            other_tables.word_similarity_on_equal_terms,
+        ),
         *_compared("Word similarity", (4, 5), other_figures.word_similarity),
     ],
     "Phrase similarity": [

@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mugdist.config.objectives import OBJECTIVES, PLANE
+from mugdist.config.objectives import MEN, OBJECTIVES, PLANE
 from mugdist.config.settings import METHOD_GRAPHS, Composition, Method, Settings
 from mugdist.config.sweep import Search
 from mugdist.data.vocabulary import Vocabulary
@@ -74,6 +74,12 @@ class Findings:
         return [
             c for c in self.leaders_of(method) if method == "syg" or c.composition == composition
         ]
+
+    def best_on_men(self, method: Method, architecture: str) -> list[Contender]:
+        """The search's trial that MEN's validation third would choose, if it was scored on that."""
+        field = [Contender(trial, "add", MEN) for trial in self.finished(method, architecture)]
+        scored = [contender for contender in field if contender.score is not None]
+        return [results.leader(scored)] if scored else []
 
     def finished(self, method: Method, architecture: str | None = None) -> list[TrialRecord]:
         """Without reruns."""
@@ -152,4 +158,5 @@ def values_of(trials: Iterable[TrialRecord], key: str) -> list[float]:
 
 
 def leading_values(leaders: Iterable[Contender], key: str) -> list[float]:
-    return values_of((leader.trial for leader in leaders), key)
+    """A trial that leads several configurations counts once."""
+    return values_of({leader.trial.name: leader.trial for leader in leaders}.values(), key)

@@ -1,11 +1,11 @@
 """The tables on graph completion and similarity, and on what the sweep was made from."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from mugdist import __version__
-from mugdist.config.settings import COMPOSITIONS, GRAPH_NAMES, SHARDED_KEYS, targets
+from mugdist.config.settings import COMPOSITIONS, GRAPH_NAMES, SHARDED_KEYS, Method, targets
 from mugdist.config.space import Range, describe_point
 from mugdist.report import measures
 from mugdist.report.findings import Findings, MissingError, leading_values, values_of
@@ -13,9 +13,7 @@ from mugdist.report.measures import Measures
 from mugdist.report.table import Cell, Number, Table, averaged, percent
 from mugdist.sweep.results import Contender
 
-_OVER_COMPOSITIONS = (
-    "± is the standard error over the leaders of the compositions, as in the paper."
-)
+_OVER_COMPOSITIONS = "± is the standard error over the distinct trials that lead a composition."
 _Row = dict[str, Cell]
 
 
@@ -27,7 +25,16 @@ def completion(findings: Findings) -> Table:
 
 def word_similarity(findings: Findings) -> Table:
     note = "Spearman's rho over the known pairs. MEN is without its validation third."
+    if findings.status["baselines"]:
+        note += " Only syg is chosen for similarity, which favours it."
     return Table(_by_search(findings, measures.WORDS), f"{note} {_OVER_COMPOSITIONS}")
+
+
+def word_similarity_on_equal_terms(findings: Findings) -> Table:
+    rows = _by_search(findings, measures.WORDS, findings.best_on_men)
+    return Table(
+        rows, "Each search's best trial on MEN's validation third, whatever the objective."
+    )
 
 
 def phrase_similarity(findings: Findings) -> Table:
@@ -83,7 +90,7 @@ def data(findings: Findings) -> Table:
             counts |= {key: entry.read[key] for key in ("tokens",) if key in entry.read}
             facts[name] = ", ".join(f"{count:,} {what}" for what, count in counts.items())
             facts[f"{name}, files"] = ", ".join(entry.sources)
-        facts["Prepared with"] = describe_point(dataset.settings.model_dump())
+        facts["Prepared with"] = " ".join(dataset.settings.flags()) or "the default options"
     for graph, names in findings.vocabulary.relations.items():
         facts[f"{GRAPH_NAMES[graph].capitalize()}, relations"] = ", ".join(names)
     for part, splits in (findings.plane or {}).items():
@@ -120,12 +127,17 @@ def versions(findings: Findings) -> Table:
     return _facts(facts | began | {"mugdist, for this report": __version__})
 
 
-def _by_search(findings: Findings, keys: Measures) -> list[_Row]:
+def _by_search(
+    findings: Findings,
+    keys: Measures,
+    choose: Callable[[Method, str], list[Contender]] | None = None,
+) -> list[_Row]:
+    choose = choose or findings.leaders_of
     rows: list[_Row] = [
         {"Method": method, "Architecture": architecture} | cells
         for method in findings.methods
         for architecture in findings.definition.architecture
-        if (cells := _cells(findings.leaders_of(method, architecture), keys))
+        if (cells := _cells(choose(method, architecture), keys))
     ]
     if not rows:
         raise MissingError(f"no leader has any of {', '.join(keys)}")

@@ -49,7 +49,8 @@ class CheckpointManifest(Manifest):
     step: int
     words: int
     ranks: int
-    origin: str | None = None  # the `digest` of the checkpoint that the training began from
+    origin: str | None = None  # the `digest` of what the training began from
+    saw_other_graph: bool = False  # through its origin, which may have held held-out triples
 
 
 @dataclass(frozen=True)
@@ -111,6 +112,7 @@ class Checkpoint:
             hypernym=vocabulary.hypernym,
             selection=selection,
             origin=self.manifest.origin,
+            saw_other_graph=self.manifest.saw_other_graph,
         )
         ids = np.flatnonzero(trained)
         words = (vocabulary.words[index] for index in ids)

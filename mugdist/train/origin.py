@@ -132,6 +132,14 @@ class Origin:
         raise MugdistError(f"{self.folder}: {cause}; for that, give a model or a finished run")
 
 
+def saw_other_graph(start: Start | None, dataset: Dataset) -> bool:
+    """If so, the weights may know triples that `dataset` holds out."""
+    if start is None:
+        return False
+    differs = start.manifest.kg_fingerprint != dataset.manifest.kg_fingerprint
+    return start.manifest.saw_other_graph or (differs and "kg" in start.manifest.settings.graphs)
+
+
 def _shape(settings: Settings) -> Mapping[str, object]:
     return {"architecture": settings.architecture, "dim": settings.dim}
 

@@ -23,7 +23,7 @@ from mugdist.stopwatch import Lap, untimed
 from mugdist.train.checkpoint import Checkpoint, CheckpointManifest, CheckpointStore
 from mugdist.train.feed import Feed
 from mugdist.train.learners import DenseLearner, Learner, RowLearner, Snapshot, Workshop
-from mugdist.train.origin import Start
+from mugdist.train.origin import Start, saw_other_graph
 from mugdist.train.schedule import Schedule
 from mugdist.train.self_check import find_fault
 
@@ -70,6 +70,7 @@ class Trainer:
         self.lap: Lap = untimed
         self._checkpoints = checkpoints
         self._origin = resume.manifest.origin if resume else origin.digest if origin else None
+        self._saw_other_graph = saw_other_graph(resume or origin, dataset)
         self.saved_step, self._saved_at = self.step, time.monotonic()
 
     def train(self, until: int, wants_stop: Callable[[], bool] = lambda: False) -> Iterator[Round]:
@@ -119,6 +120,7 @@ class Trainer:
             words=table.sharding.n_rows,
             ranks=self.world.size,
             origin=self._origin,
+            saw_other_graph=self._saw_other_graph,
         )
         self._checkpoints.save(manifest, table, relations)
         self.saved_step, self._saved_at = self.step, time.monotonic()

@@ -1,7 +1,8 @@
 """A trained model, as users ask it. docs/python.md has examples."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, TypeVar, overload
@@ -27,7 +28,8 @@ _SCORES_PER_BLOCK = 2**24
 _Answer = TypeVar("_Answer")
 
 
-class Entailment(NamedTuple):
+@dataclass(frozen=True)
+class Entailment:
     """True or false in a condition, as `entails` is."""
 
     entails: bool  # probability >= 0.5
@@ -51,8 +53,10 @@ class Embeddings:
     by default the model's own. A word that the model lacks raises `UnknownWordError`.
     """
 
-    def __init__(self, model: Model, manifest: ModelManifest) -> None:
-        self._model, self._manifest = model, manifest
+    def __init__(
+        self, model: Model, manifest: ModelManifest, joining: Relation = ADJECTIVE_MODIFIER
+    ) -> None:
+        self._model, self._manifest, self._joining = model, manifest, joining
 
     def __repr__(self) -> str:
         settings = self._manifest.settings
@@ -61,6 +65,12 @@ class Embeddings:
 
     def __len__(self) -> int:
         return len(self._model.words)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._model.words)
+
+    def __getitem__(self, text: Texts) -> NDArray[np.float32]:
+        return self.vector(text)
 
     def __contains__(self, text: object) -> bool:
         """Whether it is a word or a phrase that the other methods accept."""
@@ -85,11 +95,17 @@ class Embeddings:
         """The one that a sweep chose the model for, or else "add"."""
         return self._manifest.selection.composition if self._manifest.selection else "add"
 
-    def vector(
-        self, text: Texts, *, composition: Composition | None = None, relation: str | None = None
-    ) -> NDArray[np.float32]:
-        """[dim] for one text, [n, dim] for several. `relation` joins a phrase, by default amod."""
-        rows = self._rows(self._phrases(text), composition, relation)
+    def joined_by(self, relation: str) -> "Embeddings":
+        """The same model, with phrases joined by another syntactic relation than amod.
+
+        That has no effect under "add", which uses no relation.
+        """
+        name = relation.removeprefix("syntax:")
+        return Embeddings(self._model, self._manifest, self._relation(("syntax", name)))
+
+    def vector(self, text: Texts, *, composition: Composition | None = None) -> NDArray[np.float32]:
+        """[dim] for one text, [n, dim] for several."""
+        rows = self._rows(self._phrases(text), composition)
         vectors: NDArray[np.float32] = rows[:, VECTOR].float().numpy()
         return vectors[0] if isinstance(text, str) else vectors
 
@@ -229,17 +245,14 @@ class Embeddings:
         both = self._phrases(left + right)  # at once, so that one error names every unknown word
         return both[: len(left)], both[len(left) :]
 
-    def _rows(
-        self, phrases: list[Phrase], composition: Composition | None, relation: str | None = None
-    ) -> Tensor:
+    def _rows(self, phrases: list[Phrase], composition: Composition | None) -> Tensor:
         """float64[n, dim + 2]."""
         if (composition := composition or self.composition) not in COMPOSITIONS:
             hint = suggestion(composition, COMPOSITIONS)
             raise MugdistError(f"no composition {quoted(composition)}; {hint}")
-        joining = self._relation(("syntax", relation)) if relation else ADJECTIVE_MODIFIER
-        if composition != "add" and joining not in self._model.relation_names:
+        if composition != "add" and self._joining not in self._model.relation_names:
             raise MugdistError(f"{composition} needs the relation amod, which the model lacks")
-        return self._model.phrase_rows(phrases, composition, joining)
+        return self._model.phrase_rows(phrases, composition, self._joining)
 
     def _relation(self, wanted: str | Relation) -> Relation:
         def spellings(graph: Graph, name: str) -> tuple[object, ...]:

@@ -5,7 +5,8 @@ from pathlib import Path
 from mugdist.config.dialect import Dialect
 from mugdist.data.columns import Column, Schema, read_table
 from mugdist.data.tables import Row
-from mugdist.evaluate.items import ITEMS
+from mugdist.errors import bad_line, quoted
+from mugdist.evaluate.items import ITEMS, is_label
 
 PAIRS = Schema(
     "pairs",
@@ -22,7 +23,12 @@ TEXTS = Schema("texts", (Column("text"),), orders=("text",), names_for_a_header=
 
 def read_pairs(path: Path, dialect: Dialect) -> list[Row]:
     """Premise and conclusion."""
-    return [Row(line, fields[:2]) for line, fields in read_table(path, PAIRS, dialect)]
+    rows = list(read_table(path, PAIRS, dialect))
+    for line, (_, _, label) in rows:
+        if label and not is_label(label):
+            cause = f"expected a premise and a conclusion, but {quoted(label)} follows them"
+            raise bad_line(path, line, f"{cause}; separate them by a tab, or give --columns")
+    return [Row(line, fields[:2]) for line, fields in rows]
 
 
 def read_texts(path: Path, dialect: Dialect) -> list[Row]:

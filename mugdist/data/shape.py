@@ -1,0 +1,116 @@
+"""Finding a table's separator, width, header and first row from its first lines."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from mugdist.config.dialect import SEPARATORS, Dialect
+from mugdist.data.fields import COMMENT, Line, Row, is_index, recurs, split_line, trimmed
+from mugdist.errors import MugdistError, bad_line, quoted
+
+MAX_TITLE_LINES = 30
+
+_log = logging.getLogger(__name__)
+
+IsHeader = Callable[[Sequence[str]], bool]
+
+
+class Shape(NamedTuple):
+    separator: str
+    width: int
+    header: Row | None  # if it is known by its names
+    first_line: int  # of the rows
+
+    def misfit(self, path: Path, row: Row, remedy: str = "") -> MugdistError:
+        names = {character: f"{name}s" for name, character in SEPARATORS.items()}
+        separators, found = names.get(self.separator, quoted(self.separator)), len(trimmed(row[1]))
+        if not remedy and found > self.width:
+            remedy = '; put a field that holds the separator in "quotes"'
+        cause = f"expected {self.width} fields separated by {separators}, found {found}"
+        return bad_line(path, row.line, cause + remedy)
+
+
+def find_shape(
+    path: Path, sample: list[Line], min_fields: int, dialect: Dialect, is_header: IsHeader
+) -> Shape:
+    if not (plain := [line for line in sample if not COMMENT.match(line[1])]):
+        raise MugdistError(f"{path}: the file is empty")
+    separator = dialect.character or _find_separator(plain, min_fields, is_header)
+    rows = _split(plain, separator)
+    widths = Counter(len(row.fields) for row in rows if len(row.fields) >= min_fields)
+    if not widths:
+        cause = f"expected {min_fields} fields or more, found {len(rows[0].fields)}"
+        remedy = f"if the separator is an unusual one, give {dialect.prefix}separator"
+        raise bad_line(path, rows[0].line, f"{cause}; {remedy}")
+    width = widths.most_common(1)[0][0]
+    shape = Shape(separator, width, None, next(r.line for r in rows if len(r.fields) == width))
+
+    most_titles = MAX_TITLE_LINES if dialect.skip_lines is None else 0
+    comments = [(n, COMMENT.sub("", text, 1)) for n, text in sample if COMMENT.match(text)]
+    if header := _plain_header(shape, rows[: most_titles + 1], rows, is_header):
+        shape = _with_header(shape, header, [r.fields for r in rows if r.line > header.line])
+    elif header := _commented_header(shape, _split(comments, separator), is_header):
+        shape = shape._replace(header=header)
+    _skip_titles(path, shape, rows, most_titles, dialect.prefix)
+    return shape
+
+
+def _split(lines: list[Line], separator: str) -> list[Row]:
+    return [Row(number, trimmed(split_line(text, separator))) for number, text in lines]
+
+
+def _find_separator(sample: list[Line], min_fields: int, is_header: IsHeader) -> str:
+    """Of those that split most lines far enough, the first that shows a header, or the first."""
+    split = {s: [row.fields for row in _split(sample, s)] for s in SEPARATORS.values()}
+    scores = {s: sum(len(fields) >= min_fields for fields in rows) for s, rows in split.items()}
+    if not (best := max(scores.values())):
+        return max(split, key=lambda separator: len(split[separator][0]))
+    likely = [separator for separator, score in scores.items() if 2 * score >= best]
+    with_header = (s for s in likely if any(map(is_header, split[s][: MAX_TITLE_LINES + 1])))
+    return next(with_header, likely[0])
+
+
+def _plain_header(
+    shape: Shape, candidates: list[Row], rows: list[Row], is_header: IsHeader
+) -> Row | None:
+    for row in candidates:
+        is_prose = shape.separator == " " and shape.width - len(row.fields) not in (0, 1)
+        if is_header(row.fields) and not is_prose:
+            return row
+        if len(row.fields) == shape.width and recurs(row.fields, [other[1] for other in rows]):
+            break  # the rows have begun
+    return None
+
+
+def _commented_header(shape: Shape, comments: list[Row], is_header: IsHeader) -> Row | None:
+    above = (row for row in reversed(comments) if row.line < shape.first_line)
+    return next((r for r in above if len(r.fields) == shape.width and is_header(r.fields)), None)
+
+
+def _with_header(shape: Shape, header: Row, below: list[list[str]]) -> Shape:
+    lacks_one = len(header.fields) == shape.width - 1  # R names no column for its row numbers
+    if lacks_one and is_index([fields[0] for fields in below if fields]):
+        header = Row(header.line, ["", *header.fields])
+    return Shape(shape.separator, len(header.fields), header, header.line + 1)
+
+
+def _skip_titles(path: Path, shape: Shape, rows: list[Row], most: int, prefix: str) -> None:
+    """Refuses what may be a row instead."""
+    header_line = shape.header.line if shape.header else None
+    above = (row for row in rows if row.line < shape.first_line and row.line != header_line)
+    titles = [row for row in above if not "".join(row.fields).startswith("#")]
+    values = {field for row in rows if row.line >= shape.first_line for field in row.fields}
+    remedy = f"; if it is a title, give {prefix}skip-lines"
+    for number, title in enumerate(titles):
+        filled = [field for field in title.fields if field]
+        if len(filled) == shape.width and shape.separator != " ":
+            cause = f"has the shape of a row, but a header follows on line {header_line}"
+            raise bad_line(path, title.line, cause + remedy)
+        if number >= most or (len(filled) > 1 and not shape.header and values & {*filled}):
+            raise shape.misfit(path, title, remedy)
+        if not "".join(filled).lower().startswith("sep="):  # Excel's hint
+            _log.warning(
+                "%s:%d: skipped as a title: %s", path, title.line, quoted(" ".join(filled))
+            )
