@@ -34,10 +34,9 @@ def prepare(
     from mugdist.data.mpi import join_team
     from mugdist.data.prepare import prepare
 
-    files = [Path(corpus)] if isinstance(corpus, str | os.PathLike) else [*map(Path, corpus)]
     settings = PrepareSettings.from_options({key: _joined(v) for key, v in options.items()})
     if team := join_team():
-        prepare(_path(kg), files, Path(out), settings, team, _path(parses))
+        prepare(_path(kg), _paths(corpus), Path(out), settings, team, _path(parses))
     return Path(out)
 
 
@@ -60,7 +59,7 @@ def evaluate(
     model: _Place,
     *,
     dataset: _Place | None = None,
-    benchmarks: _Place | None = None,
+    benchmarks: _Place | Iterable[_Place] | None = None,
     columns: str | Iterable[str] | None = None,
     separator: str | None = None,
     skip_lines: int | None = None,
@@ -72,7 +71,7 @@ def evaluate(
 
     names = columns if columns is None or isinstance(columns, str) else ",".join(columns)
     dialect = Dialect(names, separator, skip_lines, encoding)
-    return evaluate(Path(model), _path(dataset), _path(benchmarks), dialect)
+    return evaluate(Path(model), _path(dataset), _paths(benchmarks or ()), dialect)
 
 
 def sweep(
@@ -106,6 +105,10 @@ def report(sweep: _Place, out: _Place, *, configuration: str | None = None) -> P
 
 def _path(place: _Place | None) -> Path | None:
     return None if place is None else Path(place)
+
+
+def _paths(places: _Place | Iterable[_Place]) -> list[Path]:
+    return [Path(places)] if isinstance(places, str | os.PathLike) else [*map(Path, places)]
 
 
 def _joined(value: object) -> object:

@@ -133,8 +133,45 @@ def test_graphs_without_common_words_are_caught(language, tmp_path, caplog, name
         assert remedy in run("train", tmp_path / "data", "--out", tmp_path / "run", *SMALL).stderr
 
 
+@pytest.mark.parametrize(
+    ("content", "warning"),
+    [
+        ("a,is a,b\nc,Is_A,d\n", "'Is_A', 'is a' are separate relations"),
+        ("a,is a,b\n#N/A,is a,b\n", "a spreadsheet's errors are read as words: '#N/A'"),
+        ("a,b,_hypernym\n", "'_hypernym' stands where a word should; give the order"),
+    ],
+)
+def test_slips_are_caught(tmp_path, caplog, content, warning):
+    (tmp_path / "graph").write_text(content)
+    make_dataset(tmp_path / "data", tmp_path / "graph")
+    assert warning in caplog.text
+
+
+def test_a_name_with_a_space_is_one_word_everywhere(tmp_path):
+    graph = write_rows(tmp_path / "graph", [("ice cream", "_hypernym", "food")])
+    run(
+        "train",
+        api.prepare(tmp_path / "data", kg=graph),
+        "--out",
+        tmp_path / "run",
+        "method=kge",
+        "dim=2",
+    )
+    items = write_rows(tmp_path / "items", [("ice cream", "food", 1)])
+    pairs = write_rows(tmp_path / "pairs", [("ice cream", "food", 7)])
+    figures = api.evaluate(tmp_path / "run", benchmarks=[items, pairs])
+    assert (
+        figures["plane"]["test"]["add"]["coverage"]
+        == figures["similarity"]["pairs"]["coverage"]
+        == 1
+    )
+    assert "ice_cream" in mugdist.load(tmp_path / "run")
+    with pytest.raises(MugdistError, match="evaluate them one at a time"):
+        api.evaluate(tmp_path / "run", benchmarks=[items, items])
+
+
 def test_columns_in_another_order_are_caught(tmp_path, caplog):
-    rows = [(f"a{n}", f"b{n}", "_hypernym") for n in range(99)]
+    rows = [(f"a{n}", f"b{n}", "is a") for n in range(99)]
     make_dataset(tmp_path / "data", write_rows(tmp_path / "graph", rows))
     assert "--columns head,tail,relation" in caplog.text
 

@@ -84,6 +84,10 @@ def test_text_without_spaces_or_words_is_refused(tmp_path):
         ("governor,relation,dependent\nHund,nk,braun\n", "triples"),
         ("sent,head,head_pos,deprel,child,child_pos,count\n1,dog,N,amod,red,A,2\n", "triples"),
         ("Hund\tnk\tbraun\n" * 9, None),
+        ("amod(dog-2, red-1)\n", None),
+        ('{"id": 1, "text": "The dog barks."}\n', None),
+        ("<doc>\nThe dog barks.\n</doc>\n", None),
+        ('id,date,text\n1,2020,"The dog barks."\n', None),
     ],
     ids=lambda value: str(value)[:20],
 )
@@ -92,7 +96,7 @@ def test_a_corpus_is_known_by_its_content(tmp_path, content, expected):
     if expected:
         assert identify(tmp_path / "corpus", PrepareSettings()).format == expected
     else:
-        with pytest.raises(MugdistError, match="give --corpus-format triples, or"):
+        with pytest.raises(MugdistError, match="--corpus-format text"):
             identify(tmp_path / "corpus", PrepareSettings())
 
 

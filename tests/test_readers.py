@@ -196,7 +196,7 @@ def test_similarity_layouts(saved, content):
         (triples, "a\tr\tb\tc\n", "input:1: cannot tell what these 4 columns are; add a header"),
         (triples, "1\tr\t2\t0.5\n2\tr\t3\t0.1\n", "like --columns head,relation,tail"),
         (triples, "a\tr\nb\tr\tc\nc\tr\td\n", "input:1: expected 3 fields separated by tabs, fo"),
-        (triples, "a:r:b\n", "input:1: expected 3 fields or more, found 1; if the separator is"),
+        (triples, "a:r:b\n", "input:1: expected 3 fields or more, found 1; add the column that"),
         (triples, "a,q,b\nhead,relation,tail\nc,r,d\n", "input:1: has the shape of a row, but"),
         (triples, "a,r,b\nc,r,d\ne, f,r,g\n", "input:3: expected 3 fields separated by commas"),
         (triples, "a\t\tb\n", "input:1: the relation is empty"),
@@ -246,7 +246,6 @@ def test_bad_input_names_file_line_and_cause(saved, reader, content, message):
         "      2 dog amod red\n      2 cat nsubj:pass case\n",
         "      2 dog\tamod\tred\n      2 cat\tnsubj:pass\tcase\n",
         "amod,dog,red,2.0\nnsubj:pass,cat,case,2e+00\n",
-        "word,deprel,head,n\nred,amod,dog,2\ncase,nsubj:pass,cat,2\n",
         "freq,dependent,head,deprel\n2,red,dog,amod\n0,a,b,det\n2,case,cat,nsubj:pass\n",
     ],
 )
@@ -290,7 +289,7 @@ def test_bad_options_are_named(saved, options, message):
         ("My graph\n" + TRIPLES, "input:1: skipped as a title: 'My graph'"),
         (TRIPLES.encode("cp1252"), "input:2: not UTF-8, so it is read as Windows-1252: 'nan"),
         (TRIPLES + "# a\tr\tb\n", "input:3: skipped as a comment, though it has the shape"),
-        ("Wort\tArt\tZiel\n" + TRIPLES * 3, "'Wort, Art, Ziel' is read as a triple, but no"),
+        ("Wort\tArt\tZiel\n" + TRIPLES * 3, "('Wort', 'Art', 'Ziel') is read as a triple, but no"),
     ],
 )
 def test_no_guess_is_silent(saved, content, warning, caplog):
@@ -309,6 +308,11 @@ def test_no_guess_is_silent(saved, content, warning, caplog):
 )
 def test_rows_that_look_like_something_else(saved, rows, separator):
     assert triples(saved("".join(separator.join(row) + "\n" for row in rows))) == rows
+
+
+def test_a_header_with_one_unknown_name_gives_the_order(saved, caplog):
+    assert dependencies(saved("word,deprel,head\nred,amod,dog\n")) == [("dog", "amod", "red", 1)]
+    assert "the columns are taken to be dependent,relation,governor" in caplog.text
 
 
 def test_counts_in_falling_order_are_no_index(saved):

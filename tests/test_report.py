@@ -6,16 +6,21 @@ import re
 import shutil
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from matplotlib.text import Text
 from playwright.sync_api import sync_playwright
 from support import ROOT, SMALL, flip_a_byte, folder_bytes, make_dataset, run, status_of
 
 from mugdist.errors import MugdistError
 from mugdist.evaluate.suite import evaluate
 from mugdist.report.contents import SECTIONS
+from mugdist.report.drawing import own_style
+from mugdist.report.findings import Findings
+from mugdist.report.other_figures import _tried_at_every_rate
 from mugdist.report.run import write_report
 from mugdist.report.table import Table, as_csv, as_latex, shown
 from mugdist.sweep.best import export_best
@@ -106,6 +111,26 @@ def test_controls_have_as_many_guessers_as_the_search_had_candidates(
         ("coins_per_split", "best of 18 coin guessers, chosen per split"),
     ):
         assert found[f"Control: {title}"] == pytest.approx(100 * controls[name]["accuracy"])
+
+
+def test_no_figure_shows_markup_or_squeezes_its_panels(swept):
+    findings = Findings(swept)
+    with own_style():
+        for exhibit in (e for section in SECTIONS.values() for e in section if e.name in CHARTS):
+            figure = exhibit.make(findings).figure
+            figure.draw_without_rendering()
+            assert not any("$" in text.get_text() for text in figure.findobj(Text)), exhibit.name
+            widths = [axes.get_position().width * figure.get_figwidth() for axes in figure.axes]
+            assert min(widths) > 1.5, exhibit.name
+
+
+def test_negative_rates_are_compared_at_equal_other_settings():
+    points = {"a": (10, 0.1), "b": (40, 0.1), "c": (10, 0.2)}
+    trials = [
+        SimpleNamespace(name=name, search="s", point={"negatives": k, "lr": lr})
+        for name, (k, lr) in points.items()
+    ]
+    assert _tried_at_every_rate(trials, {name: k for name, (k, _) in points.items()}) == {"a", "b"}
 
 
 def test_the_winner_is_rerun_under_the_next_seed(report, swept):

@@ -53,7 +53,7 @@ def demo(
         remove_folder(paths.model)
     best(paths.sweep, paths.model)
     heading("evaluate", paths.model, *data)
-    evaluate(paths.model, paths.dataset, paths.benchmarks)
+    evaluate(paths.model, paths.dataset, [paths.benchmarks])
     heading("report", paths.sweep, "--out", paths.report)
     report(paths.sweep, paths.report)
     say("Those scores come from synthetic data. Try next:")
@@ -154,7 +154,8 @@ def evaluate(
         Path | None, Option(metavar="DIR", help="For graph completion and controls.")
     ] = None,
     benchmarks: Annotated[
-        Path | None, Option(metavar="DIR_OR_FILE", help="Entailment items and similarity sets.")
+        list[Path] | None,
+        Option(metavar="DIR_OR_FILE", help="Entailment items or similarity sets; may be repeated."),
     ] = None,
     as_json: options.Json = False,
     columns: options.Columns = None,

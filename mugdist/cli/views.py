@@ -110,9 +110,9 @@ def _show_plane(part: str, by_composition: dict[str, Any]) -> None:
     rows.append(["ROC AUC", *map(_area, columns)])
     say_table((f"PLANE {part}, %", *by_composition), rows)
     flagged = {name: c["one_sided"] for name, c in by_composition.items() if c["one_sided"]}
-    if flagged:
-        verdicts = (f'{name} answers nearly all "{answer}"' for name, answer in flagged.items())
-        say(f"On {part}, {', and '.join(verdicts)}.\n")
+    for answer in sorted(set(flagged.values())):
+        names = ", ".join(name for name in flagged if flagged[name] == answer)
+        say(f'On {part}, the answers are nearly all "{answer}" under {names}.\n')
 
 
 def _show_controls(controls: dict[str, Any]) -> None:

@@ -1,6 +1,7 @@
 """Catching data that reads well, but is probably not what the user meant."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Collection
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from mugdist.config.preparing import PrepareSettings
 from mugdist.data.dataset import Dataset
+from mugdist.data.fields import bare_name
 from mugdist.data.scan import Tally
 from mugdist.data.triples import SENSE
 from mugdist.data.vocabulary import WORDNET_HYPERNYM
@@ -15,12 +17,21 @@ from mugdist.errors import MugdistError, quoted, suggestion
 
 _FEW_SHARED_WORDS = 0.01  # of the smaller graph's
 _MANY_RELATIONS = 50
+_MOST_NAMES = 12
+_CELL_ERRORS = ("#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!")
 _log = logging.getLogger(__name__)
 
 
 def check_graph(path: Path, tally: Tally, settings: PrepareSettings, has_corpus: bool) -> None:
     relations, hypernym = sorted(tally.relations["kg"]), settings.hypernym
     has_many = len(relations) > _MANY_RELATIONS
+    if (wanted := hypernym or WORDNET_HYPERNYM) not in relations and wanted in tally.kg_count:
+        cause = f"{quoted(wanted)} stands where a word should"
+        remedy = "give the order, like --columns head,tail,relation"
+        if hypernym:
+            raise MugdistError(f"{path}: {cause}; {remedy}")
+        _log.warning("%s: %s; %s", path, cause, remedy)
+        return
     if hypernym and hypernym not in relations:
         hint = "check --columns" if has_many else suggestion(hypernym, relations)
         raise MugdistError(f"{path}: has no relation {quoted(hypernym)} for --hypernym; {hint}")
@@ -35,10 +46,11 @@ def check_graph(path: Path, tally: Tally, settings: PrepareSettings, has_corpus:
         _log.info(
             "%s has no relation %s; for entailment, name the one that means 'is a kind of' with "
             "--hypernym. It has %s",
-            *(path, WORDNET_HYPERNYM, quoted(", ".join(relations), 200)),
+            *(path, WORDNET_HYPERNYM, _some(relations)),
         )
-    if has_corpus and (remedy := _why_not_words(tally.kg_count)):
-        _log.warning("%s: a corpus can share almost no words with this graph: %s", path, remedy)
+    _warn_of_slips(path, tally)
+    if has_corpus and (reason := _why_not_words(tally.kg_count)):
+        _log.warning("%s: a corpus can share almost no words with this graph: %s", path, reason)
 
 
 def warn_of_strangers(dataset: Dataset) -> None:
@@ -57,6 +69,31 @@ def warn_of_strangers(dataset: Dataset) -> None:
         "the two graphs share almost no words (%d), so neither will teach the other: %s",
         *(shared, remedy),
     )
+
+
+def check_corpus(path: Path, relations: Collection[str]) -> None:
+    if "amod" not in relations:
+        _log.info(
+            "%s has no relation amod, so phrases can be composed by add alone. It has %s",
+            *(path, _some(sorted(relations))),
+        )
+
+
+def _warn_of_slips(path: Path, tally: Tally) -> None:
+    """Those of typing, and of a spreadsheet's formulas."""
+    spellings = defaultdict(list)
+    for name in sorted(tally.relations["kg"]):
+        spellings[bare_name(name)].append(name)
+    for names in [each for bare, each in spellings.items() if bare and len(each) > 1][:_MOST_NAMES]:
+        _log.warning(
+            "%s: %s are separate relations; if they are one, spell them alike", path, _some(names)
+        )
+    if errors := [name for name in _CELL_ERRORS if {name, name.lower()} & tally.kg_count.keys()]:
+        _log.warning("%s: a spreadsheet's errors are read as words: %s", path, _some(errors))
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(map(quoted, names[:_MOST_NAMES])) + ", ..." * (len(names) > _MOST_NAMES)
 
 
 def _why_not_words(names: Collection[str]) -> str | None:

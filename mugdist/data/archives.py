@@ -34,7 +34,9 @@ _Members = dict[Path, Callable[[], Any]]  # each with the call that opens it
 
 def require_file(path: Path) -> None:
     if path.is_dir():
-        raise MugdistError(f"{path}: a folder, where a file is expected")
+        raise MugdistError(
+            f"{path}: a folder, where a file is expected; name its files, like {path}/*"
+        )
     if not path.exists() and path not in files_in(_archive_around(path) or path):
         raise MugdistError(f"{path}: no such file")
 

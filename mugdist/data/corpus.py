@@ -17,7 +17,12 @@ from mugdist.errors import MugdistError
 
 _LONGEST_LINE_OF_A_TABLE = 1000
 _MOST_FIELDS_BETWEEN_SPACES = 6  # more make a sentence
-_STANFORD_ARC = re.compile(r"[\w:]+\(.+, ?.+\)")
+_NOT_TEXT = {  # how most lines begin
+    r"[\w:]+\(\S+, ?\S+\)$": "arcs like amod(dog, brown), which must be written dog amod brown",
+    r'\[?\{\s*"|"\w+": ': "JSON, from which the text must be taken first",
+    r"<[?/!]?\w": "XML or HTML, from which the text must be taken first",
+}
+_TEXT_COLUMNS = {"text", "sentence", "content", "body"}
 
 
 class Source(NamedTuple):
@@ -46,14 +51,15 @@ def _format_of(path: Path, sample: list[str]) -> CorpusFormat:
 
     if is_most(sum(_is_token(line) for line in sample)):
         return "conllu"
-    if is_most(sum(bool(_STANFORD_ARC.fullmatch(line.strip())) for line in sample)):
-        raise MugdistError(
-            f"{path}: holds arcs like amod(dog, brown); write them as dog amod brown, or have "
-            "the parser write CoNLL-U"
-        )
+    for pattern, content in _NOT_TEXT.items():
+        if is_most(sum(bool(re.match(pattern, line.strip())) for line in sample)):
+            raise _not_text(path, content)
     is_a_table = False
     for separator in SEPARATORS.values():
         rows = [split_line(line, separator) for line in sample]
+        names = [name.lower() for name in rows[0] if re.fullmatch(r"\w*", name)]
+        if separator != " " and len(names) == len(rows[0]) > 1 and _TEXT_COLUMNS & {*names}:
+            raise _not_text(path, "a table, whose column of text must be saved by itself")
         most = _MOST_FIELDS_BETWEEN_SPACES if separator == " " else _LONGEST_LINE_OF_A_TABLE
         rows = [row for row in rows if 3 <= len(list(filter(None, row))) <= most]
         labels = Counter(at for row in rows for at, field in enumerate(row) if is_label(field))
@@ -69,6 +75,10 @@ def _format_of(path: Path, sample: list[str]) -> CorpusFormat:
             "--corpus-format triples, or --corpus-format text"
         )
     return "text"
+
+
+def _not_text(path: Path, content: str) -> MugdistError:
+    return MugdistError(f"{path}: holds {content}; to parse it as it is, give --corpus-format text")
 
 
 def _is_prose(row: list[str]) -> bool:

@@ -34,8 +34,8 @@ def find_parser(name: str | None, corpus: Iterable[Path]) -> str:
     if not wanted.isidentifier():
         raise MugdistError(f"{wanted}: no such folder; --parser takes a pipeline's name or folder")
     raise MugdistError(
-        f"the spaCy pipeline {wanted} is not installed; install it with: "
-        f"{python} -m spacy download {wanted}"
+        f"the spaCy pipeline {wanted} is not installed; give its folder as --parser, or install "
+        f"it with: {python} -m spacy download {wanted}"
     )
 
 

@@ -209,6 +209,8 @@ class _Preparation:
             graphs=graphs,
         )
         manifest.write(self._folder)
+        if self._corpus:
+            advice.check_corpus(self._corpus[0], vocabulary.relations["syntax"])
         advice.warn_of_strangers(Dataset(self._folder))
         return manifest
 

@@ -42,7 +42,7 @@ def find_shape(
     widths = Counter(len(row.fields) for row in rows if len(row.fields) >= min_fields)
     if not widths:
         cause = f"expected {min_fields} fields or more, found {len(rows[0].fields)}"
-        remedy = f"if the separator is an unusual one, give {dialect.prefix}separator"
+        remedy = f"add the column that is missing, or give an unusual {dialect.prefix}separator"
         raise bad_line(path, rows[0].line, f"{cause}; {remedy}")
     width = widths.most_common(1)[0][0]
     shape = Shape(separator, width, None, next(r.line for r in rows if len(r.fields) == width))

@@ -77,9 +77,9 @@ def read_triples(
     is_repetitive = count >= _ROWS_TO_DOUBT_THE_FIRST * len(relations) > 0
     if is_repetitive and first[1] not in relations and dialect.skip_lines is None:
         _log.warning(
-            "%s:%d: %s is read as a triple, but no other has its relation; if it is a header or "
+            "%s:%d: (%s) is read as a triple, but no other has its relation; if it is a header or "
             "a title, give --skip-lines %d, and --columns unless they are head,relation,tail",
-            *(path, first_line, quoted(", ".join(first)), first_line),
+            *(path, first_line, ", ".join(map(quoted, first)), first_line),
         )
 
 

@@ -3,6 +3,7 @@
 import itertools
 import logging
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -90,6 +91,24 @@ def read_benchmarks(folder: Path, dialect: Dialect = UNSTATED) -> Benchmarks:
         _log.warning("%s: %s", folder, unpaired)
     phrases = read_phrase_pairs(found.pop(_PHRASES)) if _PHRASES in found else {}
     return Benchmarks(plane, {key: read_pairs(path) for key, path in found.items()}, phrases)
+
+
+def read_several(paths: Sequence[Path], dialect: Dialect = UNSTATED) -> Benchmarks:
+    joined = Benchmarks({}, {})
+    for path in paths:
+        more = read_benchmarks(path, dialect)
+        twice = (
+            joined.plane.keys() & more.plane.keys() or joined.phrases.keys() & more.phrases.keys()
+        )
+        if twice or joined.similarity.keys() & more.similarity.keys():
+            raise MugdistError(
+                f"{path}: another of --benchmarks has the same set, or entailment items too; "
+                "evaluate them one at a time"
+            )
+        joined.plane.update(more.plane)
+        joined.similarity.update(more.similarity)
+        joined.phrases.update(more.phrases)
+    return joined
 
 
 def describe_unpaired(plane: dict[Part, Splits]) -> str:

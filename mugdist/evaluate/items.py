@@ -64,7 +64,7 @@ def _item(path: Path, line: int, fields: list[str], has_class: bool, has_type: b
     def phrase(text: str) -> Phrase:
         if len(words := normalise_word(text).split()) > 2:
             cause = f"expected a noun or adjective and noun, found {quoted(text)}"
-            raise bad_line(path, line, cause)
+            raise bad_line(path, line, f"{cause}; a phrase has two words at most")
         return tuple(words)
 
     def one_of(valid: dict[str, _Value], name: str, text: str) -> _Value:

@@ -39,9 +39,10 @@ def score_splits(
 def _score_items(
     model: Model, items: Sequence[Item], compositions: Sequence[Composition]
 ) -> dict[Composition, NDArray[np.float64]]:
-    is_covered = np.array([model.knows(item.premise + item.conclusion) for item in items], bool)
-    known = [items[index] for index in np.flatnonzero(is_covered).tolist()]
-    premises, conclusions = [item.premise for item in known], [item.conclusion for item in known]
+    pairs = [(model.as_known(item.premise), model.as_known(item.conclusion)) for item in items]
+    is_covered = np.array([model.knows(first + second) for first, second in pairs], bool)
+    known = [pairs[index] for index in np.flatnonzero(is_covered).tolist()]
+    premises, conclusions = [first for first, _ in known], [second for _, second in known]
     scores = {composition: np.full(len(items), np.nan) for composition in compositions}
     for composition in compositions:
         found = model.entailment_scores(premises, conclusions, composition).numpy()

@@ -1,6 +1,7 @@
 """`evaluate`: every measure that a saved model and the given data allow."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from mugdist.config.dialect import UNSTATED, Dialect
 from mugdist.data.dataset import Dataset
 from mugdist.errors import MugdistError, quoted
 from mugdist.evaluate import completion
-from mugdist.evaluate.benchmarks import Benchmarks, read_benchmarks
+from mugdist.evaluate.benchmarks import Benchmarks, read_several
 from mugdist.evaluate.controls import evaluate_controls
 from mugdist.evaluate.phrases import LABELS, evaluate_phrases, find_relation
 from mugdist.evaluate.plane import evaluate_compositions
@@ -22,13 +23,16 @@ _log = logging.getLogger(__name__)
 
 
 def evaluate(
-    model_folder: Path, dataset: Path | None, benchmarks: Path | None, dialect: Dialect = UNSTATED
+    model_folder: Path,
+    dataset: Path | None,
+    benchmarks: Path | Sequence[Path] | None,
+    dialect: Dialect = UNSTATED,
 ) -> dict[str, Any]:
     """The JSON of docs/evaluation.md. A measure that does not apply is left out, with a notice."""
-    if dataset is None and benchmarks is None:
+    if dataset is None and not benchmarks:
         raise MugdistError("nothing to evaluate on; give --dataset, --benchmarks or both")
     model, manifest = load_model(model_folder)
-    sets = read_benchmarks(benchmarks, dialect) if benchmarks else Benchmarks({}, {})
+    sets = read_several([benchmarks] if isinstance(benchmarks, Path) else benchmarks or [], dialect)
     data, plane = Dataset(dataset) if dataset else None, _plane(model, sets)
     measures = {
         "plane": plane,

@@ -19,6 +19,7 @@ class Entry(NamedTuple):
     name: str  # its place, in the folder and on a mirror
     sha256: str
     url: str  # or a path, on a mirror that is a folder
+    published: str  # its authors' address
 
     @property
     def is_parser(self) -> bool:
@@ -30,7 +31,12 @@ def read_catalogue(mirror: str | None = None, checksums: Path | None = None) -> 
     listed = yaml.safe_load(resources.files(__package__).joinpath("catalogue.yaml").read_bytes())
     own = _read_checksums(checksums, list(listed)) if checksums else {}
     return [
-        Entry(name, own.get(name, file["sha256"]), _on(mirror, name) if mirror else file["url"])
+        Entry(
+            name,
+            own.get(name, file["sha256"]),
+            _on(mirror, name) if mirror else file["url"],
+            file["url"],
+        )
         for name, file in listed.items()
     ]
 

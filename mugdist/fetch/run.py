@@ -152,6 +152,7 @@ def _explain(folder: Path, failures: dict[Entry, str], total: int) -> str:
         lines.append(f"\nSince {cause}:")
         for entry in (entry for entry, own in failures.items() if own == cause):
             lines += [f"  {folder / entry.name}", f"    from {entry.url}"]
+            lines += [f"    or {entry.published}"] * (entry.published != entry.url)
     advice = (
         "\nPut them there and run this again, which checks them. Or fetch on a machine that has "
         "the internet, and copy its folder or give that as --mirror."

@@ -46,6 +46,10 @@ class Model:
     def knows(self, words: Sequence[str]) -> bool:
         return all(word in self.ids for word in words)
 
+    def as_known(self, phrase: Phrase) -> Phrase:
+        """As one word, if the model has a name that holds the space: `new york`."""
+        return (name,) if (name := " ".join(phrase)) in self.ids else phrase
+
     def word_rows(self, words: Sequence[str]) -> Tensor:
         """float64[n, dim + 2], so that no answer hangs on the order of a float32 sum."""
         return self.rows[[self.ids[word] for word in words]].double()

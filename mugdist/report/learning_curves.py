@@ -2,12 +2,15 @@
 
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 
 from mugdist.report.drawing import Chart, colour, finish, panels
 from mugdist.report.findings import Findings, MissingError
 from mugdist.sweep.folder import TrialRecord
 from mugdist.sweep.results import leader
+
+_SETTLING_SHARE = 5  # percent of the steps
 
 
 def learning_curves(findings: Findings) -> Chart:
@@ -35,8 +38,12 @@ def learning_curves(findings: Findings) -> Chart:
         _plot(losses[column], trial, {s.step: s.loss / s.examples for s in trial.curve}, look)
         measured = {e.step: max(on.values()) for e in trial.evaluations if (on := e.on(objective))}
         _plot(scores[column], trial, measured, look | {"marker": "."})
-        losses[column].set(title=search.method, ylabel="Loss per example", yscale="log")
+        losses[column].set(title=search.method, ylabel="Loss per example")
         scores[column].set(xlabel="Share of the steps (%)", ylabel=objective.title, xlim=(0, 103))
+    for axes in losses:  # the first steps' loss would flatten all the rest
+        points = (point for line in axes.lines for point in np.asarray(line.get_xydata()))
+        later = [loss for share, loss in points if share >= _SETTLING_SHARE]
+        axes.set_ylim(0, 1.1 * max(later) if any(later) else None)
     return finish(
         figure,
         "Bold lines are the best trial of each search. PLANE is under a trial's best composition "

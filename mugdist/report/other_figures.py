@@ -87,13 +87,15 @@ def by_negatives(findings: Findings, comparison: Comparison) -> Chart:
     rates = {t.name: rate(t) for method in methods for t in findings.finished(method)}
     if len(ticks := sorted(set(rates.values()))) < 2:
         raise MissingError(f"every finished trial has {ticks[0]} negatives")
+    matched = _tried_at_every_rate([t for m in methods for t in findings.finished(m)], rates)
     figure, grid = panels(len(methods), len(titles), share_y="col")
     for method, row in zip(methods, grid, strict=True):
         for axes, title in zip(row, titles, strict=True):
             for number, (label, series) in enumerate(comparison.series.items()):
                 values: dict[float, list[float]] = defaultdict(list)
                 for trial in series.trials(method):
-                    values[rates[trial.name]] += values_of([trial], series.keys[title])
+                    if trial.name in (matched or rates):
+                        values[rates[trial.name]] += values_of([trial], series.keys[title])
                 line(axes, number, label, {x: mean_and_error(v) for x, v in values.items() if v})
             if best := _leading(comparison, comparison.baseline, title):
                 reference(axes, max(best), f"best {comparison.baseline} leader")
@@ -105,11 +107,26 @@ def by_negatives(findings: Findings, comparison: Comparison) -> Chart:
         grid[0][0].xaxis.set_major_locator(MaxNLocator(integer=True))
     for axes in grid[-1]:
         axes.set_xlabel("Negative rate")
+    which = (
+        "The trials whose other settings have finished at every rate"
+        if matched
+        else "All finished trials; their other settings differ too, and may be what a line shows"
+    )
     return finish(
         figure,
-        f"All finished trials, by the {GRAPH_NAMES[comparison.graph]}'s rate, with the standard "
-        "error over those that share a point.",
+        f"{which}. The rate is the {GRAPH_NAMES[comparison.graph]}'s, and the standard error is "
+        "over the trials that share a point.",
     )
+
+
+def _tried_at_every_rate(trials: list[TrialRecord], rates: dict[str, int]) -> set[str]:
+    """Otherwise the effect of a learning rate could pass for that of the negatives."""
+    alike = defaultdict(list)
+    for trial in trials:
+        others = (f"{key}={x}" for key, x in trial.point.items() if not key.endswith("negatives"))
+        alike[trial.search, *sorted(others)].append(trial.name)
+    whole = (names for names in alike.values() if {rates[n] for n in names} == {*rates.values()})
+    return {name for names in whole for name in names}
 
 
 def _architectures(findings: Findings, keys: Measures) -> dict[str, Series]:

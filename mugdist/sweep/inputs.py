@@ -49,7 +49,10 @@ def read_sets(definition: SweepDefinition, benchmarks: Path | None) -> Benchmark
 def read_paired_splits(benchmarks: Path) -> dict[Part, Splits]:
     plane = read_plane(benchmarks)
     if "validation" not in plane:
-        raise MugdistError(f"{benchmarks}: a sweep needs PLANE's splits in plane/validation/")
+        raise MugdistError(
+            f"{benchmarks}: a sweep needs PLANE's splits in plane/validation/; put items of your "
+            "own in such a folder, or choose on the graph with objective=mrr"
+        )
     if unpaired := describe_unpaired(plane):
         raise MugdistError(f"{benchmarks}: {unpaired}")
     return plane

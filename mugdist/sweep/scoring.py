@@ -32,7 +32,8 @@ class Scorer:
         self._judges = {part: Judge(splits) for part, splits in plane.items()}
         self._ratings = ratings or Benchmarks({}, {})
         items = (item for splits in plane.values() for split in splits.values() for item in split)
-        words = {word for item in items for word in item.premise + item.conclusion}
+        phrases = {phrase for item in items for phrase in (item.premise, item.conclusion)}
+        words = {word for phrase in phrases for word in (*phrase, " ".join(phrase))}
         self._ids = self._ids_of(words | self._ratings.rated_words)
         graph = dataset.manifest.graphs.get("kg")
         self._tasks = {

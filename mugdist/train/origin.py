@@ -116,7 +116,11 @@ class Origin:
     def start_for(self, dataset: Dataset, settings: Settings) -> Start:
         """The checkpoint if its optimiser's state fits this training, or else the model."""
         if changes := describe_changes(_shape(self.settings), _shape(settings)):
-            raise MugdistError(f"{self.folder}: cannot be trained on with a change of {changes}")
+            kept = " ".join(f"{key}={value}" for key, value in _shape(self.settings).items())
+            raise MugdistError(
+                f"{self.folder}: cannot be trained on with a change of {changes}; give {kept}, "
+                "which wins over a file or a preset"
+            )
         changes = describe_changes(_training(self.settings), _training(settings))
         if checkpoint := self.checkpoint:
             is_same_data = checkpoint.manifest.dataset_fingerprint == dataset.manifest.fingerprint

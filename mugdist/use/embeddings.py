@@ -251,7 +251,9 @@ class Embeddings:
             hint = suggestion(composition, COMPOSITIONS)
             raise MugdistError(f"no composition {quoted(composition)}; {hint}")
         if composition != "add" and self._joining not in self._model.relation_names:
-            raise MugdistError(f"{composition} needs the relation amod, which the model lacks")
+            raise MugdistError(
+                f"{composition} needs the relation amod, which the model lacks; use add"
+            )
         return self._model.phrase_rows(phrases, composition, self._joining)
 
     def _relation(self, wanted: str | Relation) -> Relation:

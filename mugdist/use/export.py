@@ -17,6 +17,7 @@ from mugdist.storage import staged_file
 ExportFormat = Literal["word2vec", "word2vec-binary", "tsv", "npz"]
 
 _BY_SUFFIX: dict[str, ExportFormat] = {".bin": "word2vec-binary", ".tsv": "tsv", ".npz": "npz"}
+_OF_OTHER_FORMATS = (".npy", ".csv", ".json", ".kv", ".model", ".pt", ".pkl", ".h5", ".safetensors")
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
 _log = logging.getLogger(__name__)
 
@@ -24,6 +25,11 @@ _log = logging.getLogger(__name__)
 def export_vectors(
     model: Model, out: Path, format: ExportFormat | None, overwrite: bool
 ) -> list[Path]:
+    if format is None and out.suffix.lower() in _OF_OTHER_FORMATS:
+        formats = ", ".join(get_args(ExportFormat))
+        raise MugdistError(
+            f"{out}: no format goes by {out.suffix}; give --format, one of {formats}"
+        )
     format = format or _BY_SUFFIX.get(out.suffix.lower(), "word2vec")
     if format not in get_args(ExportFormat):
         hint = suggestion(format, get_args(ExportFormat))

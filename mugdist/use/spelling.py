@@ -40,9 +40,10 @@ def _split(model: Model, text: str) -> Phrase:
 
 
 def _spelling(model: Model, word: str) -> str:
-    """As it is written if the model has that, or else in lower case."""
+    """As it is written, unless the model has only another form."""
     written, lower = normalise_word(word, keep_case=True), normalise_word(word)
-    return lower if written not in model.ids and lower in model.ids else written
+    spaced = (form.replace("_", " ") for form in (written, lower))  # as word2vec's export has it
+    return next((form for form in (written, lower, *spaced) if form in model.ids), written)
 
 
 def _unknown(model: Model, words: list[str]) -> UnknownWordError:
