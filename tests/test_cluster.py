@@ -390,11 +390,13 @@ def test_host_lists_expand_as_slurm_expands_them(booted):
 def test_mpi_starts_whatever_the_heap_holds(bare):
     script = (
         "import os; from mugdist.data import mpi; mpi.library(); "
-        "litter = [os.urandom(size) for size in range(1100, 9000, 16)][::2]; "
-        "print(mpi.require_team(2).each(os.uname)[1].nodename)"
+        "litter = [os.urandom(size) for size in range(100, 9000, 16)][::2]; "
+        "print(mpi.require_team(2).each(os.uname)[1].nodename, os.environ['MPIR_CVAR_CH4_NETMOD'])"
     )
-    met = bare.run("srun", "--nodes=2", "--mpi=pmi2", ".venv/bin/python", "-c", script)
-    assert met.split() == ["node2"] * 2
+    met = bare.run(
+        "timeout", "-k1", 120, "srun", "--nodes=2", "--mpi=pmi2", ".venv/bin/python", "-c", script
+    )
+    assert met.split() == ["node2", "ofi"] * 2
 
 
 def test_the_papers_path_from_a_mirror_to_a_model(bare, real_data, pipeline, tmp_path):

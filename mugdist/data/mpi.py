@@ -1,10 +1,8 @@
 """Finding the MPI processes that work together. The only module that imports mpi4py."""
 
-import contextlib
-import ctypes
 import logging
 import os
-from collections.abc import Iterator
+import re
 
 from mugdist.errors import MugdistError
 from mugdist.team import Team
@@ -18,8 +16,6 @@ _LAUNCHER_VARIABLES = (
     ("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"),
     ("SLURM_STEP_NUM_TASKS", "SLURM_PROCID"),
 )
-
-_M_PERTURB = -6  # for glibc's mallopt: new memory is filled with this byte's complement
 
 
 def launched_as() -> tuple[int, int]:
@@ -71,8 +67,8 @@ def require_team(tasks: int) -> Team:
     from mpi4py import MPI
 
     if not MPI.Is_initialized():
-        with _allocating_zeros():
-            MPI.Init_thread()
+        _avoid_ucx_across_nodes(MPI.Get_library_version())
+        MPI.Init_thread()
     world = MPI.COMM_WORLD
     if world.Get_size() != tasks:
         raise MugdistError(
@@ -89,13 +85,10 @@ def leave_team() -> None:
     MPI.Finalize()
 
 
-@contextlib.contextmanager
-def _allocating_zeros() -> Iterator[None]:
-    """MPICH sends its address padded with whatever the heap held. Zeros shrink on the way, but
-    anything else outgrows the longest message of Slurm's pmi2, and the start fails."""
-    configure = getattr(ctypes.CDLL(None), "mallopt", lambda *_: None)
-    configure(_M_PERTURB, 0xFF)
-    try:
-        yield
-    finally:
-        configure(_M_PERTURB, 0)
+def _avoid_ucx_across_nodes(version: str) -> None:
+    """Over UCX, MPICH 5.0 sends 4 kB of the heap after its address. Unless that is mostly zeros, it
+    outgrows the longest message of Slurm's pmi2, and the start fails or hangs."""
+    has_both = re.search(r"Device:\s*ch4:(ofi.ucx|ucx.ofi)", version)
+    is_chosen = any(name.endswith("_CH4_NETMOD") for name in os.environ)
+    if has_both and not is_chosen and os.environ.get("SLURM_STEP_NUM_NODES", "1") != "1":
+        os.environ["MPIR_CVAR_CH4_NETMOD"] = "ofi"
