@@ -15,7 +15,7 @@ from typing import Any
 
 from mugdist.errors import EXIT_STOPPED, MugdistError, StoppedError
 
-__all__ = ["best", "evaluate", "prepare", "report", "sweep", "train"]
+__all__ = ["best", "calibrate", "evaluate", "prepare", "report", "sweep", "train"]
 
 _Place = str | os.PathLike[str]
 _log = logging.getLogger(__name__)
@@ -60,6 +60,8 @@ def evaluate(
     *,
     dataset: _Place | None = None,
     benchmarks: _Place | Iterable[_Place] | None = None,
+    strict: bool = False,
+    supervised: bool = False,
     columns: str | Iterable[str] | None = None,
     separator: str | None = None,
     skip_lines: int | None = None,
@@ -71,7 +73,17 @@ def evaluate(
 
     names = columns if columns is None or isinstance(columns, str) else ",".join(columns)
     dialect = Dialect(names, separator, skip_lines, encoding)
-    return evaluate(Path(model), _path(dataset), _paths(benchmarks or ()), dialect)
+    return evaluate(
+        Path(model), _path(dataset), _paths(benchmarks or ()), dialect, strict, supervised
+    )
+
+
+def calibrate(model: _Place, *, items: _Place, dataset: _Place) -> Path:
+    """Fit supervised entailment to labelled items, store it with `model`, and return that."""
+    from mugdist.evaluate.supervised import calibrate
+
+    calibrate(Path(model), Path(items), Path(dataset))
+    return Path(model)
 
 
 def sweep(

@@ -42,6 +42,11 @@ class Manifest(Record):
     mugdist_version: str = __version__
     files: dict[str, str] = {}  # name -> SHA-256
 
+    @property
+    def digest(self) -> str:
+        """Of the content of its files."""
+        return hashlib.sha256("".join(sorted(self.files.values())).encode()).hexdigest()
+
     @classmethod
     def path(cls, folder: Path) -> Path:
         return folder / f"{cls.KIND}.json"

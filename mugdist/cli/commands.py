@@ -12,7 +12,7 @@ from mugdist.cli.ending import ending_clearly
 from mugdist.cli.preparing import Parses, taking_settings
 from mugdist.cli.setup_commands import fetch, init
 from mugdist.cli.terminal import say, say_json
-from mugdist.cli.use_commands import entails, export, neighbours
+from mugdist.cli.use_commands import calibrate, entails, export, neighbours
 from mugdist.errors import MugdistError, ReportedElsewhereError
 
 if TYPE_CHECKING:
@@ -162,6 +162,12 @@ def evaluate(
     separator: options.Separator = None,
     skip_lines: options.SkipLines = None,
     encoding: options.Encoding = None,
+    strict: Annotated[
+        bool, Option("--strict", help="Add items of type 3, and with false hypernyms.")
+    ] = False,
+    supervised: Annotated[
+        bool, Option("--supervised", help="Add `calibrate`, fitted to each validation split.")
+    ] = False,
 ) -> None:
     """Score a model on PLANE beside its controls, graph completion and similarity."""
     from mugdist.cli.views import show_evaluation
@@ -169,7 +175,8 @@ def evaluate(
     from mugdist.evaluate.suite import evaluate
 
     dialect = Dialect(columns, separator, skip_lines, encoding)
-    (say_json if as_json else show_evaluation)(evaluate(model, dataset, benchmarks, dialect))
+    figures = evaluate(model, dataset, benchmarks, dialect, strict, supervised)
+    (say_json if as_json else show_evaluation)(figures)
 
 
 def sweep(
@@ -322,5 +329,5 @@ def doctor() -> None:
 
 ALL = (
     *(demo, init, fetch, prepare, train, evaluate, sweep, status, best, report),
-    *(entails, neighbours, export, bench, doctor),
+    *(calibrate, entails, neighbours, export, bench, doctor),
 )

@@ -68,6 +68,6 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns
     say()
 
 
-def percent(figure: dict[str, Any]) -> str:
+def percent(figure: dict[str, Any], key: str = "accuracy") -> str:
     error = figure["standard_error"]
-    return f"{100 * figure['accuracy']:.1f}" + ("" if error is None else f" +/- {100 * error:.1f}")
+    return f"{100 * figure[key]:.1f}" + ("" if error is None else f" +/- {100 * error:.1f}")

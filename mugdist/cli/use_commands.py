@@ -1,7 +1,7 @@
 """The commands that ask a trained model."""
 
 import logging
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -45,7 +45,7 @@ def entails(
     if len(pairs[0]) != (0 if file else 2):
         raise MugdistError('give a premise and a conclusion, like "red car" vehicle, or --file')
     from mugdist.use import queries
-    from mugdist.use.embeddings import load
+    from mugdist.use.embeddings import Entailment, load
 
     dialect = Dialect(columns, separator, skip_lines, encoding)
     rows = queries.read_pairs(_input(file), dialect) if file else []
@@ -54,12 +54,33 @@ def entails(
     sides = [pair[0] for pair in known], [pair[1] for pair in known]
     found = zip(map(tuple, known), loaded.entails(*sides, composition=composition), strict=True)
     answers = {pair: asdict(answer) for pair, answer in found}
-    unknown = dict.fromkeys(("entails", "probability", "score"))
+    unknown = dict.fromkeys(field.name for field in fields(Entailment))
     records = [{"premise": p, "conclusion": c} | answers.get((p, c), unknown) for p, c in pairs]
     if as_json:
         say_json(records if file else records[0])
     else:
         show_entailments(records)
+
+
+def calibrate(
+    model: options.Model,
+    items: Annotated[
+        Path, Option(metavar="FILE", help="Labelled items with their adjective's class.")
+    ],
+    dataset: Annotated[Path, Option(metavar="DIR", help="Whose graph tells false hypernyms.")],
+    columns: options.Columns = None,
+    separator: options.Separator = None,
+    skip_lines: options.SkipLines = None,
+    encoding: options.Encoding = None,
+) -> None:
+    """Fit supervised entailment to labelled items, and store it with the model."""
+    from mugdist.evaluate.supervised import calibrate
+
+    fitted = calibrate(model, items, dataset, Dialect(columns, separator, skip_lines, encoding))
+    say(
+        f"Calibrated {model} on {fitted.adjectives:,} adjectives and {fitted.pairs:,} pairs of "
+        "nouns. `entails` now gives supervised answers, unless it is given a --composition."
+    )
 
 
 def neighbours(

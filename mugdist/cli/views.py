@@ -79,6 +79,10 @@ def show_evaluation(figures: dict[str, Any]) -> None:
 
     if phrases := figures.get("phrases"):
         _show_phrases(phrases)
+    if strict := figures.get("strict"):
+        _show_strict("Strict test", strict)
+    if supervised := figures.get("supervised"):
+        _show_supervised(supervised)
 
 
 def show_finding(finding: "Finding") -> None:
@@ -125,6 +129,28 @@ def _show_controls(controls: dict[str, Any]) -> None:
             for name, figures in controls.items()
         ),
     )
+
+
+def _show_supervised(figures: dict[str, Any]) -> None:
+    say_table(
+        ("Supervised, on PLANE test, %", "accuracy", "95% interval", "ROC AUC"),
+        ([name, percent(f), _interval(f), _area(f)] for name, f in figures["plane"].items()),
+    )
+    if strict := figures.get("strict"):
+        _show_strict("Supervised, on the strict test", strict)
+
+
+def _show_strict(title: str, figures: dict[str, Any]) -> None:
+    columns = {
+        name.replace("_", " ") + ", unseen" * (subset == "unseen"): by_predictor
+        for name, subsets in figures.items()
+        for subset, by_predictor in subsets.items()
+    }
+    rows = (
+        [name, *(percent(column[name], "balanced_accuracy") for column in columns.values())]
+        for name in next(iter(columns.values()))
+    )
+    say_table((f"{title}, balanced %", *columns), rows)
 
 
 def _show_phrases(phrases: dict[str, Any]) -> None:

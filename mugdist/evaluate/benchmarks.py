@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from mugdist.config.adjectives import ADJECTIVE_CLASSES as ADJECTIVE_CLASSES
 from mugdist.config.dialect import UNSTATED, Dialect
 from mugdist.data.archives import files_in, is_pipe, require_file
 from mugdist.data.columns import Schema
 from mugdist.data.fields import bare_name
 from mugdist.data.tables import SAMPLE_ROWS, read_rows
 from mugdist.errors import MugdistError, bad_line
-from mugdist.evaluate.items import ADJECTIVE_CLASSES as ADJECTIVE_CLASSES
 from mugdist.evaluate.items import ITEMS, is_label
 from mugdist.evaluate.items import Item as Item
 from mugdist.evaluate.items import read_items as read_items

@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+from mugdist.config.adjectives import ADJECTIVE_CLASSES
 from mugdist.config.dialect import UNSTATED, Dialect
 from mugdist.data.columns import Column, Schema, as_number, read_table
 from mugdist.data.text import Phrase, normalise_word
 from mugdist.errors import bad_line, quoted
 
-ADJECTIVE_CLASSES = ("intersective", "subsective", "intensional")
 UNCLASSIFIED = "unclassified"
 
 _LABELS = {"0": False, "1": True, "false": False, "true": True, "no": False, "yes": True}

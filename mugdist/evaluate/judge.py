@@ -14,6 +14,7 @@ from mugdist.evaluate.summary import central_range, mean_and_error
 
 # By split, one for each item. From 0 up the answer is "yes"; NaN marks an unknown word.
 Scores = Mapping[int, NDArray[np.float64]]
+Predictor = Callable[[Splits], Scores]
 
 ONE_SIDED_SHARE = 0.9
 RESAMPLES = 2000

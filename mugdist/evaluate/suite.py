@@ -8,14 +8,19 @@ from typing import Any
 import numpy as np
 
 from mugdist.config.dialect import UNSTATED, Dialect
+from mugdist.config.settings import Composition
 from mugdist.data.dataset import Dataset
 from mugdist.errors import MugdistError, quoted
 from mugdist.evaluate import completion
 from mugdist.evaluate.benchmarks import Benchmarks, read_several
-from mugdist.evaluate.controls import evaluate_controls
+from mugdist.evaluate.controls import control_predictors, evaluate_controls
+from mugdist.evaluate.judge import Predictor
 from mugdist.evaluate.phrases import LABELS, evaluate_phrases, find_relation
-from mugdist.evaluate.plane import evaluate_compositions
+from mugdist.evaluate.plane import evaluate_compositions, score_splits
 from mugdist.evaluate.similarity import evaluate_similarity
+from mugdist.evaluate.strict import StrictTest
+from mugdist.evaluate.supervised import evaluate_supervised
+from mugdist.evaluate.taxonomy import Taxonomy
 from mugdist.model.model import Model
 from mugdist.model.saved import ModelManifest, load_model
 
@@ -27,6 +32,8 @@ def evaluate(
     dataset: Path | None,
     benchmarks: Path | Sequence[Path] | None,
     dialect: Dialect = UNSTATED,
+    strict: bool = False,
+    supervised: bool = False,
 ) -> dict[str, Any]:
     """The JSON of docs/evaluation.md. A measure that does not apply is left out, with a notice."""
     if dataset is None and not benchmarks:
@@ -41,6 +48,13 @@ def evaluate(
         "similarity": evaluate_similarity(model, sets.similarity),
         "phrases": _phrases(model, sets),
     }
+    if strict or supervised:
+        if not (data and "test" in plane):
+            raise MugdistError(
+                "--strict and --supervised need --dataset, test items in --benchmarks, and a "
+                "model that can judge entailment"
+            )
+        measures |= _beyond_the_paper(model, sets, data, strict, supervised)
     if not any(measures.values()):
         raise MugdistError(f"{model_folder}: none of the given data can evaluate this model")
     about = {
@@ -62,6 +76,24 @@ def _plane(model: Model, sets: Benchmarks) -> dict[str, Any]:
         part: evaluate_compositions(model, splits, compositions)
         for part, splits in sets.plane.items()
     }
+
+
+def _beyond_the_paper(
+    model: Model, sets: Benchmarks, dataset: Dataset, strict: bool, supervised: bool
+) -> dict[str, Any]:
+    def composed(name: Composition) -> Predictor:
+        return lambda splits: score_splits(model, splits, [name])[name]
+
+    taxonomy, figures = Taxonomy.of(dataset), {}
+    test = StrictTest(sets.plane["test"], taxonomy) if strict else None
+    if test:
+        own = {str(name): composed(name) for name in model.compositions}
+        figures["strict"] = test.figures(own | control_predictors(sets.plane, dataset.vocabulary))
+        if not figures["strict"]:
+            _log.info("the strict test is left out: it needs items of type 2 with their class")
+    if supervised:
+        figures["supervised"] = evaluate_supervised(model, sets.plane, taxonomy, test)
+    return figures
 
 
 def _controls(manifest: ModelManifest, sets: Benchmarks, dataset: Dataset | None) -> dict[str, Any]:

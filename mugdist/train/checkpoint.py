@@ -1,6 +1,5 @@
 """The checkpoint format: each rank's rows in its own file, readable on any number of ranks."""
 
-import hashlib
 import logging
 import re
 from collections.abc import Iterator, Mapping
@@ -91,7 +90,7 @@ class Checkpoint:
 
     @property
     def digest(self) -> str:
-        return hashlib.sha256("".join(sorted(self.manifest.files.values())).encode()).hexdigest()
+        return self.manifest.digest
 
     def relation_state(self) -> dict[str, Tensor]:
         return safetensors.torch.load(self.manifest.read_bytes(self.folder, _RELATIONS_FILE))

@@ -1,6 +1,5 @@
 """`train --from`: going on from a checkpoint, or from any model's weights, matched by word."""
 
-import hashlib
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -26,7 +25,7 @@ from mugdist.storage import kind_of
 from mugdist.train.checkpoint import Checkpoint, CheckpointStore
 
 # From zero, Adagrad's first step would move every coordinate by `lr`, and undo what was learnt.
-CARRIED_ACCUMULATOR = 1.0
+CARRIED_ACCUMULATOR = 10.0
 
 _log = logging.getLogger(__name__)
 
@@ -60,7 +59,7 @@ class WarmStart:
 
     @property
     def digest(self) -> str:
-        return hashlib.sha256("".join(sorted(self.manifest.files.values())).encode()).hexdigest()
+        return self.manifest.digest
 
     def relation_state(self) -> dict[str, Tensor]:
         own, architecture = self.settings, find_architecture(self.settings.architecture)

@@ -10,15 +10,17 @@ from typing import NamedTuple, TypeVar, overload
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy.special import expit
 from torch import Tensor
 
 from mugdist.config.settings import COMPOSITIONS, Composition, Graph
 from mugdist.data.text import Phrase
 from mugdist.data.vocabulary import Relation
 from mugdist.errors import MugdistError, quoted, suggestion
+from mugdist.model.calibration import Calibration
 from mugdist.model.geometry import HEAD_BIAS, VECTOR, score_all
 from mugdist.model.model import ADJECTIVE_MODIFIER, Model
-from mugdist.model.saved import ModelManifest, load_model
+from mugdist.model.saved import ModelManifest, load_model, model_folder
 from mugdist.use.export import ExportFormat, export_vectors
 from mugdist.use.spelling import resolve
 
@@ -33,8 +35,10 @@ class Entailment:
     """True or false in a condition, as `entails` is."""
 
     entails: bool  # probability >= 0.5
-    probability: float  # sigmoid(score); not calibrated
+    probability: float  # sigmoid(score)
     score: float
+    supervised: bool = False  # whether it rests on labels, through `calibrate`
+    reason: str | None = None  # only if supervised
 
     def __bool__(self) -> bool:
         return self.entails
@@ -54,9 +58,14 @@ class Embeddings:
     """
 
     def __init__(
-        self, model: Model, manifest: ModelManifest, joining: Relation = ADJECTIVE_MODIFIER
+        self,
+        model: Model,
+        manifest: ModelManifest,
+        calibration: Calibration | None = None,
+        joining: Relation = ADJECTIVE_MODIFIER,
     ) -> None:
-        self._model, self._manifest, self._joining = model, manifest, joining
+        self._model, self._manifest = model, manifest
+        self._calibration, self._joining = calibration, joining
 
     def __repr__(self) -> str:
         settings = self._manifest.settings
@@ -100,8 +109,8 @@ class Embeddings:
 
         That has no effect under "add", which uses no relation.
         """
-        name = relation.removeprefix("syntax:")
-        return Embeddings(self._model, self._manifest, self._relation(("syntax", name)))
+        joining = self._relation(("syntax", relation.removeprefix("syntax:")))
+        return Embeddings(self._model, self._manifest, self._calibration, joining)
 
     def vector(self, text: Texts, *, composition: Composition | None = None) -> NDArray[np.float32]:
         """[dim] for one text, [n, dim] for several."""
@@ -137,17 +146,25 @@ class Embeddings:
     def entails(
         self, premise: Texts, conclusion: Texts, *, composition: Composition | None = None
     ) -> Entailment | list[Entailment]:
-        """Is the premise a kind of the conclusion? Pairs are made as for `similarity`."""
+        """Is the premise a kind of the conclusion? Pairs are made as for `similarity`.
+
+        A calibrated model gives the supervised answer, unless a `composition` is named.
+        """
         model = self._model
         if model.hypernym not in model.relation_names:
             raise MugdistError(
                 f"the model cannot judge entailment: it has not learnt {model.hypernym[1]}; "
                 "train on a knowledge graph that has it, or name yours with prepare --hypernym"
             )
-        heads, tails = (self._rows(side, composition) for side in self._pairs(premise, conclusion))
-        scores = model.architecture.score(heads, model.relation(model.hypernym), tails)
-        columns = (scores >= 0).tolist(), scores.sigmoid().tolist(), scores.tolist()
-        return _as_asked(list(map(Entailment, *columns)), premise, conclusion)
+        sides = self._pairs(premise, conclusion)
+        if self._calibration and composition is None:
+            verdicts = self._calibration.judge(model, *sides)
+            answers = [_entailment(score, reason) for score, reason in verdicts]
+        else:
+            heads, tails = (self._rows(side, composition) for side in sides)
+            scores = model.architecture.score(heads, model.relation(model.hypernym), tails)
+            answers = [_entailment(score) for score in scores.tolist()]
+        return _as_asked(answers, premise, conclusion)
 
     @overload
     def neighbours(  # type: ignore[overload-overlap]
@@ -295,7 +312,12 @@ class Embeddings:
 
 def load(path: str | os.PathLike[str]) -> Embeddings:
     """Open a model's folder, or a finished run. It needs neither DeepSpeed, Ray nor MPI."""
-    return Embeddings(*load_model(Path(path)))
+    model, manifest = load_model(Path(path))
+    return Embeddings(model, manifest, Calibration.find(model_folder(Path(path)), manifest))
+
+
+def _entailment(score: float, reason: str | None = None) -> Entailment:
+    return Entailment(score >= 0, float(expit(score)), score, reason is not None, reason)
 
 
 def _as_asked(answers: list[_Answer], *asked: Texts) -> _Answer | list[_Answer]:

@@ -69,12 +69,12 @@ READINGS = {
 
 
 def trained(places, parts, seed, arguments):
-    """A run that `places.kept` holds is resumed, or only loaded."""
+    """A run that `places.kept` holds is resumed, or only found."""
     out = places.kept / "causes" / "-".join([f"parts={parts}", *arguments.split(), f"seed={seed}"])
     if not (out / "model").exists():
         settings = [*COMMON.split(), *arguments.split(), f"seed={seed}"]
         measure("train", places.dataset(parts), "--out", out, *settings)
-    return load_model(out)[0]
+    return out
 
 
 def describe(figures):
@@ -90,7 +90,7 @@ def causes(places):
     """Accuracy (95% interval), ROC AUC and the share of "yes", for add, Rh, Rt and BiD."""
     judge = Judge(read_plane(places.data / "benchmarks")["validation"])
     for recipe, (parts, seeds, arguments) in RECIPES.items():
-        models = [trained(places, parts, seed, arguments) for seed in range(seeds)]
+        models = [load_model(trained(places, parts, seed, arguments))[0] for seed in range(seeds)]
         print(recipe)
         for reading, change in READINGS.items():
             scores = [score_splits(change(model), judge.splits, COMPOSITIONS) for model in models]

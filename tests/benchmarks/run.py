@@ -13,6 +13,7 @@ from pathlib import Path
 import scale
 import speed
 import usage
+from beyond import supervised
 from causes import causes
 from measuring import Places
 from quality import quality
@@ -22,7 +23,7 @@ BENCHMARKS = {
     for benchmark in (
         *(speed.peers, speed.scaling, speed.completion, speed.sweep, quality, causes),
         *(scale.prepare, scale.memory, scale.table, scale.traffic),
-        *(usage.start, usage.text, usage.warm),
+        *(usage.start, usage.text, usage.warm, supervised),
     )
 }
 

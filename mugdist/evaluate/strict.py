@@ -1,0 +1,127 @@
+"""The strict test, which is not in the paper: items that PLANE's adjectives alone cannot solve."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mugdist.config.adjectives import CARRYING_OVER
+from mugdist.evaluate.benchmarks import Splits
+from mugdist.evaluate.items import UNCLASSIFIED, Item
+from mugdist.evaluate.judge import Predictor, Scores
+from mugdist.evaluate.summary import mean_and_error
+from mugdist.evaluate.taxonomy import Edge, Taxonomy, forms_of
+
+_SEED = "strict-1"  # another would be another test
+
+
+class Derived(NamedTuple):
+    item: Item
+    is_unseen: bool  # whether the true pair behind it is no edge of the training graph
+
+
+def true_pairs(items: Sequence[Item]) -> list[Edge]:
+    """Every type 2 item is built on a true (noun, hypernym), whatever its label."""
+    return sorted({_pair(item) for item in _sources(items)})
+
+
+def false_hypernyms(items: Sequence[Item], taxonomy: Taxonomy) -> dict[Edge, str]:
+    """True pairs swap their hypernyms, where both new pairs are false. The rest get none.
+
+    So each hypernym is as often true as false, and tells nothing by itself.
+    """
+    pairs, stated = true_pairs(items), defaultdict(list)
+    for noun, kind in pairs:
+        stated[noun].append(kind)
+    true = {noun: taxonomy.ancestors([noun, *kinds]) for noun, kinds in stated.items()}
+    forms = {kind: forms_of(kind) for _, kind in pairs}
+    waiting: list[Edge] = []
+    found: dict[Edge, str] = {}
+    for noun, kind in sorted(pairs, key=_lot):
+        partners = (
+            (other, its_kind)
+            for other, its_kind in waiting
+            if true[noun].isdisjoint(forms[its_kind]) and true[other].isdisjoint(forms[kind])
+        )
+        if partner := next(partners, None):
+            waiting.remove(partner)
+            found |= {(noun, kind): partner[1], partner: kind}
+        else:
+            waiting.append((noun, kind))
+    return found
+
+
+def derive(items: Sequence[Item], taxonomy: Taxonomy) -> dict[str, list[Derived]]:
+    """From the type 2 items of one split. docs/beyond.md states the rule."""
+    false = false_hypernyms(items, taxonomy)
+    sets: dict[str, list[Derived]] = {"type_3": [], "false_hypernym": []}
+    for item in _sources(items):
+        is_unseen = not taxonomy.was_trained(*_pair(item))
+        carried = item._replace(
+            conclusion=(item.adjective, *item.conclusion),
+            entails=item.adjective_class in CARRYING_OVER,
+            inference_type=3,
+        )
+        sets["type_3"].append(Derived(carried, is_unseen))
+        if item.entails and _pair(item) in false:
+            twin = item._replace(conclusion=(false[_pair(item)],), entails=False)
+            sets["false_hypernym"] += [Derived(item, is_unseen), Derived(twin, is_unseen)]
+    return sets
+
+
+class StrictTest:
+    def __init__(self, splits: Splits, taxonomy: Taxonomy) -> None:
+        derived = {number: derive(items, taxonomy) for number, items in splits.items()}
+        self._sets = {
+            name: {number: sets[name] for number, sets in derived.items() if sets[name]}
+            for name in ("type_3", "false_hypernym")
+        }
+
+    def figures(self, predictors: Mapping[str, Predictor]) -> dict[str, Any]:
+        """By set, subset and predictor. A subset that lacks a label in every split is left out."""
+        figures: dict[str, Any] = defaultdict(lambda: defaultdict(dict))
+        for name, splits in self._sets.items():
+            items = {number: [each.item for each in split] for number, split in splits.items()}
+            for title, predict in predictors.items() if items else ():
+                scores = predict(items)
+                for subset in ("all", "unseen"):
+                    if figure := _balanced_accuracy(splits, scores, subset == "unseen"):
+                        figures[name][subset][title] = figure
+        return {name: dict(subsets) for name, subsets in figures.items()}
+
+
+def _balanced_accuracy(
+    splits: Mapping[int, list[Derived]], scores: Scores, only_unseen: bool
+) -> dict[str, Any] | None:
+    accuracies, sizes = [], []
+    for number, split in splits.items():
+        counts = np.array([each.is_unseen or not only_unseen for each in split])
+        entails = np.array([each.item.entails for each in split])[counts]
+        is_right = (scores[number] >= 0)[counts] == entails
+        if entails.any() and not entails.all():
+            accuracies.append(float(is_right[entails].mean() + is_right[~entails].mean()) / 2)
+            sizes.append(len(entails))
+    if not accuracies:
+        return None
+    mean, error = mean_and_error(accuracies)
+    return {"balanced_accuracy": mean, "standard_error": error, "items": fmean(sizes)}
+
+
+def _sources(items: Sequence[Item]) -> list[Item]:
+    return [
+        item
+        for item in items
+        if (item.inference_type, len(item.premise), len(item.conclusion)) == (2, 2, 1)
+        and item.adjective_class != UNCLASSIFIED
+    ]
+
+
+def _pair(item: Item) -> Edge:
+    return item.premise[-1], item.conclusion[-1]
+
+
+def _lot(pair: Edge) -> bytes:
+    return hashlib.sha256("\t".join((_SEED, *pair)).encode()).digest()

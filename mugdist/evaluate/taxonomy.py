@@ -1,0 +1,60 @@
+"""What a dataset's knowledge graph says is a kind of what."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from mugdist.data.dataset import Dataset, Shard
+from mugdist.data.text import normalise_word
+from mugdist.errors import MugdistError
+
+_INSTANCE_OF = "_instance_hypernym"  # WordNet's, for proper names
+_PLURALS = {"s": "", "es": "", "ies": "y", "ves": "f", "men": "man"}
+
+Edge = tuple[str, str]
+
+
+class Taxonomy:
+    """A noun also stands for whatever its singular may be, since PLANE's are often plural."""
+
+    def __init__(self, trained: Iterable[Edge], held_out: Iterable[Edge] = ()) -> None:
+        self._trained = set(trained)
+        self._parents = defaultdict(set)
+        for child, parent in (*self._trained, *held_out):
+            self._parents[child].add(parent)
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> "Taxonomy":
+        vocabulary, graph = dataset.vocabulary, dataset.manifest.graphs.get("kg")
+        if graph is None or vocabulary.hypernym not in vocabulary.relations["kg"]:
+            raise MugdistError(
+                f"{dataset.folder}: has no relation {vocabulary.hypernym} to check hypernyms "
+                "against; give the dataset that the model was trained on"
+            )
+        is_wanted = [n in (vocabulary.hypernym, _INSTANCE_OF) for n in vocabulary.relations["kg"]]
+
+        def edges(shards: Iterable[Shard]) -> Iterator[Edge]:
+            for head, relation, tail in (t for s in shards for t in dataset.read(s).tolist()):
+                if is_wanted[relation]:
+                    words = vocabulary.words
+                    yield normalise_word(words[head]), normalise_word(words[tail])
+
+        return cls(edges(graph.shards), edges(graph.held_out.values()))
+
+    def was_trained(self, noun: str, kind: str) -> bool:
+        return any((a, b) in self._trained for a in forms_of(noun) for b in forms_of(kind))
+
+    def ancestors(self, words: Iterable[str]) -> set[str]:
+        """The words themselves, and their transitive closure, held-out edges included."""
+        found = {form for word in words for form in forms_of(word)}
+        frontier = set(found)
+        while frontier := set().union(*(self._parents.get(word, ()) for word in frontier)) - found:
+            found |= frontier
+        return found
+
+
+def forms_of(noun: str) -> set[str]:
+    """Too many rather than too few: a wrong one only makes a check stricter."""
+    singulars = (
+        noun.removesuffix(end) + own for end, own in _PLURALS.items() if noun.endswith(end)
+    )
+    return {noun, *singulars}

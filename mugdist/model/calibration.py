@@ -1,0 +1,139 @@
+"""Supervised entailment, which is not in the paper: two small classifiers, and its Table 1."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.special import logsumexp
+
+from mugdist.config.adjectives import ADJECTIVE_CLASSES, CARRYING_OVER, KEEPING_THE_NOUN
+from mugdist.data.text import Phrase
+from mugdist.errors import MugdistError
+from mugdist.model.geometry import BIASES, VECTOR
+from mugdist.model.model import Model
+from mugdist.model.saved import ModelManifest
+from mugdist.storage import Manifest, Record
+
+Floats = NDArray[np.float64]
+
+_CERTAIN = 20.0  # the log odds of what a rule settles alone
+
+
+class Classifier(Record):
+    """Softmax regression."""
+
+    weights: list[list[float]]  # [n_features, n_classes]
+    intercepts: list[float]  # [n_classes]
+    priors: list[float]  # [n_classes]: their shares of what it was fitted on
+
+    def logits(self, features: Floats) -> Floats:
+        """[n, n_features] to [n, n_classes]."""
+        logits: Floats = features @ np.array(self.weights) + np.array(self.intercepts)
+        return logits
+
+    def odds(self, features: Floats, wanted: Sequence[bool]) -> Floats:
+        """[n]: log odds of the wanted classes, if they and the others were equally common."""
+        logits, priors, yes = self.logits(features), np.array(self.priors), np.array(wanted)
+        odds: Floats = logsumexp(logits[:, yes], axis=1) - logsumexp(logits[:, ~yes], axis=1)
+        return odds - float(np.log(priors[yes].sum() / priors[~yes].sum()))
+
+
+class Verdict(NamedTuple):
+    score: float  # from 0 up, the answer is "yes"
+    reason: str
+
+
+class Calibration(Manifest):
+    """Kept in the folder of the model that it was fitted to."""
+
+    KIND = "calibration"
+    FORMAT_VERSION = 1
+    REMEDY = "run `mugdist calibrate` again"
+
+    model_digest: str = ""
+    fitted_on: str = ""  # the name of the file of items
+    adjectives: int
+    pairs: int
+    classes: Classifier  # of `adjective_features`, into ADJECTIVE_CLASSES
+    kinds: Classifier  # of `pair_features`, into "is not" and "is a kind of"
+
+    @classmethod
+    def find(cls, folder: Path, model: ModelManifest) -> "Calibration | None":
+        if not cls.path(folder).exists():
+            return None
+        if (found := cls.read(folder)).model_digest != model.digest:
+            raise MugdistError(f"{cls.path(folder)}: belongs to another model; {cls.REMEDY}")
+        return found
+
+    def judge(
+        self, model: Model, premises: Sequence[Phrase], conclusions: Sequence[Phrase]
+    ) -> list[Verdict]:
+        """The adjective and the nouns must both allow it; the less sure one gives the score."""
+        conditions = zip(
+            self.by_adjective(model, premises, conclusions),
+            self._by_nouns(model, premises, conclusions),
+            strict=True,
+        )
+        verdicts = []
+        for both in conditions:
+            score = min(each.score for each in both)
+            agreeing = (v.reason for v in both if v.reason and (v.score >= 0) == (score >= 0))
+            verdicts.append(Verdict(score, ", and ".join(agreeing) or "they are the same"))
+        return verdicts
+
+    def by_adjective(
+        self, model: Model, premises: Sequence[Phrase], conclusions: Sequence[Phrase]
+    ) -> list[Verdict]:
+        """Taking the hypernym to be right. Only the premises' adjectives need be known."""
+        adjectives = sorted({premise[0] for premise in premises if len(premise) > 1})
+        features = adjective_features(model, adjectives)
+        logits = dict(zip(adjectives, self.classes.logits(features), strict=True))
+
+        def under(rule: Sequence[str]) -> dict[str, Verdict]:
+            allows = np.isin(ADJECTIVE_CLASSES, rule)
+            verdicts = {}
+            for word, odds in zip(adjectives, self.classes.odds(features, [*allows]), strict=True):
+                likeliest = np.where(allows == (odds >= 0), logits[word], -np.inf).argmax()
+                verdicts[word] = Verdict(float(odds), f"{word} is {ADJECTIVE_CLASSES[likeliest]}")
+            return verdicts
+
+        keeping, carrying = under(KEEPING_THE_NOUN), under(CARRYING_OVER)
+
+        def verdict(premise: Phrase, conclusion: Phrase) -> Verdict:
+            if conclusion[:-1] not in ((), premise[:-1]):
+                return Verdict(-_CERTAIN, f"the premise does not say {conclusion[0]}")
+            if len(premise) == 1 or premise == conclusion:
+                return Verdict(_CERTAIN, "")
+            return (keeping if len(conclusion) == 1 else carrying)[premise[0]]
+
+        return list(map(verdict, premises, conclusions))
+
+    def _by_nouns(
+        self, model: Model, premises: Sequence[Phrase], conclusions: Sequence[Phrase]
+    ) -> list[Verdict]:
+        pairs = [(p[-1], c[-1]) for p, c in zip(premises, conclusions, strict=True)]
+        odds = self.kinds.odds(pair_features(model, pairs), [False, True]).tolist()
+        return [
+            Verdict(_CERTAIN, "")
+            if noun == kind
+            else Verdict(score, f"{noun} is {'' if score >= 0 else 'not '}a kind of {kind}")
+            for (noun, kind), score in zip(pairs, odds, strict=True)
+        ]
+
+
+def adjective_features(model: Model, adjectives: Sequence[str]) -> Floats:
+    """[n, dim + 3]: the unit vector, then its length and the two biases."""
+    rows = model.word_rows(adjectives)
+    lengths = rows[:, VECTOR].norm(dim=1, keepdim=True).clamp_min(1e-12)
+    return torch.cat([rows[:, VECTOR] / lengths, lengths, rows[:, -BIASES:]], dim=1).numpy()
+
+
+def pair_features(model: Model, pairs: Sequence[tuple[str, str]]) -> Floats:
+    """[n, 2]: the hypernym relation's score, and the cosine, which serves words it never saw."""
+    nouns, kinds = (model.word_rows([pair[side] for pair in pairs]) for side in (0, 1))
+    scores = model.architecture.score(nouns, model.relation(model.hypernym), kinds)
+    cosines = torch.cosine_similarity(nouns[:, VECTOR], kinds[:, VECTOR])
+    return torch.stack([scores, cosines], dim=1).numpy()
