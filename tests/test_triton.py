@@ -145,7 +145,8 @@ def test_the_host_never_waits_within_a_step(dataset, tmp_path):
             torch.cuda.set_sync_debug_mode("error")
         try:
             with Waits() as waits:
-                loss = trainer._take_steps(spans)  # with an update of the relations
+                work = list(enumerate(spans, trainer.step))  # with an update of the relations
+                loss = trainer._learner.take(work, trainer.lap)
             assert waits.seen == []
         finally:
             if ON_GPU:
