@@ -169,7 +169,9 @@ def test_a_calibrated_model_follows_table_1(oracle, dataset, language, plane, tm
         word = adjectives[name]
         answers = model.entails(f"{word} {noun}", [noun, kind, f"{word} {kind}"])
         assert "".join("y" if answer else "n" for answer in answers) == expected
-        assert all(a.supervised and f"{word} is {name}" in a.reason for a in answers)
+        for answer, against in zip(answers, ["intensional"] * 2 + ["subsective"], strict=True):
+            assert answer.supervised
+            assert f"{word} is {'not ' * answer.entails}{against}" in answer.reason
     red, fake = adjectives["intersective"], adjectives["intensional"]
     for premise, conclusion, expected in [
         (f"{red} {noun}", wrong, (False, f"{noun} is not a kind of {wrong}")),

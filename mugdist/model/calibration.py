@@ -90,15 +90,14 @@ class Calibration(Manifest):
         """Taking the hypernym to be right. Only the premises' adjectives need be known."""
         adjectives = sorted({premise[0] for premise in premises if len(premise) > 1})
         features = adjective_features(model, adjectives)
-        logits = dict(zip(adjectives, self.classes.logits(features), strict=True))
 
         def under(rule: Sequence[str]) -> dict[str, Verdict]:
-            allows = np.isin(ADJECTIVE_CLASSES, rule)
-            verdicts = {}
-            for word, odds in zip(adjectives, self.classes.odds(features, [*allows]), strict=True):
-                likeliest = np.where(allows == (odds >= 0), logits[word], -np.inf).argmax()
-                verdicts[word] = Verdict(float(odds), f"{word} is {ADJECTIVE_CLASSES[likeliest]}")
-            return verdicts
+            [against] = set(ADJECTIVE_CLASSES) - set(rule)
+            odds = self.classes.odds(features, [name in rule for name in ADJECTIVE_CLASSES])
+            return {
+                word: Verdict(score, f"{word} is {'not ' if score >= 0 else ''}{against}")
+                for word, score in zip(adjectives, odds.tolist(), strict=True)
+            }
 
         keeping, carrying = under(KEEPING_THE_NOUN), under(CARRYING_OVER)
 
