@@ -3,7 +3,7 @@
 import difflib
 import errno
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 EXIT_NODE_LOST = 75  # EX_TEMPFAIL
@@ -100,6 +100,10 @@ def portable(error: Exception, rank: int) -> Exception:
 def quoted(text: str, limit: int = 60) -> str:
     """The user's text, short and with control characters escaped, for use in a message."""
     return repr(text if len(text) <= limit else text[:limit] + "...")
+
+
+def first_few(names: Sequence[str], most: int) -> str:
+    return ", ".join(names[:most]) + ", ..." * (len(names) > most)
 
 
 def printable(text: str) -> str:

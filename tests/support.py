@@ -25,6 +25,7 @@ from mugdist.team import Team
 from mugdist.train.run import train
 
 ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 MUGDIST = [sys.executable, "-m", "mugdist"]
 MPIEXEC = shutil.which("mpiexec", path=Path(sys.executable).parent) or "mpiexec"
 ON_GPU = os.environ.get("TRITON_INTERPRET") == "0"

@@ -8,12 +8,11 @@ from pathlib import Path
 
 import pytest
 import typer
-from support import PATIENCE, ROOT
+from support import PAGES, PATIENCE, ROOT
 
 from mugdist.cli.app import app
 from mugdist.data.dataset import PrepareSettings
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 RUNNABLE = ("own-data", "using", "python")  # in order: each uses the files of those before it
 
 

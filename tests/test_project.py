@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from support import ROOT, run
+from support import PAGES, ROOT, run
 
 from mugdist.cli.terminal import printable
 from mugdist.config.settings import GraphSettings, Settings
@@ -17,7 +17,6 @@ LAYERS = (
     f"{FOUNDATION} cluster config data model kernels parallel evaluate train sweep report use "
     "api fetch shipped bench demo doctor batch cli __main__"
 )
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def imports():

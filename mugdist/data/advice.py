@@ -13,7 +13,7 @@ from mugdist.data.fields import bare_name
 from mugdist.data.scan import Tally
 from mugdist.data.triples import SENSE
 from mugdist.data.vocabulary import WORDNET_HYPERNYM
-from mugdist.errors import MugdistError, quoted, suggestion
+from mugdist.errors import MugdistError, first_few, quoted, suggestion
 
 _FEW_SHARED_WORDS = 0.01  # of the smaller graph's
 _MANY_RELATIONS = 50
@@ -93,7 +93,7 @@ def _warn_of_slips(path: Path, tally: Tally) -> None:
 
 
 def _some(names: list[str]) -> str:
-    return ", ".join(map(quoted, names[:_MOST_NAMES])) + ", ..." * (len(names) > _MOST_NAMES)
+    return first_few([*map(quoted, names)], _MOST_NAMES)
 
 
 def _why_not_words(names: Collection[str]) -> str | None:

@@ -9,11 +9,12 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from io import BufferedReader
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from mugdist.errors import MugdistError
+from mugdist.errors import MugdistError, first_few
 
 DAMAGE = (OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile, tarfile.TarError)
 
@@ -105,19 +106,16 @@ def _members(path: Path) -> Iterator[_Members | None]:
 
 
 def _list(path: Path, stack: ExitStack) -> dict[str, Callable[[], Any]] | None:
-    def opener(open_member: Callable[[Any], Any], member: object) -> Callable[[], Any]:
-        return lambda: open_member(member)
-
     try:
         start = _decompressed(stack.enter_context(path.open("rb")), stack).read(_TAR_MARK.stop)
     except DAMAGE:
         return None  # whoever reads it will say what is wrong
     if start.startswith(_ZIP):
         zipped = stack.enter_context(zipfile.ZipFile(path))
-        return {m.filename: opener(zipped.open, m) for m in zipped.infolist() if not m.is_dir()}
+        return {m.filename: partial(zipped.open, m) for m in zipped.infolist() if not m.is_dir()}
     if start[_TAR_MARK] in (b"ustar\0", b"ustar ") and b"\0" in start:
         tar = stack.enter_context(tarfile.open(path))  # noqa: SIM115
-        return {m.name: opener(tar.extractfile, m) for m in tar if m.isfile()}
+        return {m.name: partial(tar.extractfile, m) for m in tar if m.isfile()}
     return None
 
 
@@ -126,7 +124,7 @@ def _only(archive: Path, members: _Members) -> Path:
         raise MugdistError(f"{archive}: the archive holds no data file")
     if len(members) > 1:
         names = [str(member.relative_to(archive)) for member in sorted(members)]
-        shown = ", ".join(names[:_MOST_NAMES_SHOWN]) + ", ..." * (len(names) > _MOST_NAMES_SHOWN)
+        shown = first_few(names, _MOST_NAMES_SHOWN)
         raise MugdistError(f"{archive}: holds {shown}; name one, like {archive / names[0]}")
     return next(iter(members))
 

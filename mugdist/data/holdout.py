@@ -25,7 +25,7 @@ def split_graph(
     total = sum(map(len, groups.values()))
     wanted = dict(zip(SPLITS[1:], (round(share * total) for share in shares), strict=True))
     splits: dict[Split, list[Named]] = {split: [] for split in SPLITS}
-    for pair in sorted(groups, key=lambda pair: _lot(seed, pair)):
+    for pair in sorted(groups, key=lambda pair: lot_of(seed, pair)):
         short = [split for split, size in wanted.items() if len(splits[split]) < size]
         uses = _uses(groups[pair]) if short else Counter()
         if short and all(left[name] > count for name, count in uses.items()):
@@ -47,5 +47,6 @@ def _uses(triples: Iterable[Named]) -> Counter[tuple[bool, str]]:
     return Counter((at == 1, name) for triple in triples for at, name in enumerate(triple))
 
 
-def _lot(seed: int, pair: tuple[str, str]) -> bytes:
+def lot_of(seed: int | str, pair: tuple[str, str]) -> bytes:
+    """A key that shuffles pairs by their words alone."""
     return hashlib.sha256("\t".join((str(seed), *pair)).encode()).digest()

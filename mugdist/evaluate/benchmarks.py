@@ -111,6 +111,10 @@ def read_several(paths: Sequence[Path], dialect: Dialect = UNSTATED) -> Benchmar
     return joined
 
 
+def is_paired(plane: dict[Part, Splits]) -> bool:
+    return len(plane) == len(PARTS) and not describe_unpaired(plane)
+
+
 def describe_unpaired(plane: dict[Part, Splits]) -> str:
     """Empty unless both parts are there with different splits."""
     if len(plane) < len(PARTS) or list(plane["validation"]) == list(plane["test"]):

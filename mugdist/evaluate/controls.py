@@ -1,6 +1,6 @@
 """Predictors that know nothing of meaning. A PLANE figure counts only where it beats them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from mugdist.data.text import index_words
 from mugdist.data.vocabulary import Vocabulary
-from mugdist.evaluate.benchmarks import Item, Part, Splits, describe_unpaired
-from mugdist.evaluate.judge import Judge, Predictor, one_sided
+from mugdist.evaluate.benchmarks import Item, Part, Splits, is_paired
+from mugdist.evaluate.judge import Judge, Predictor, by_split, one_sided
 from mugdist.evaluate.summary import central_range, mean_and_error
 
 _MOST_CONTESTS, _FEWEST_CONTESTS = 1000, 40
@@ -37,29 +37,21 @@ def evaluate_controls(
     judge = Judge(plane["test"])
     predictors = control_predictors(plane, vocabulary)
     figures = {name: judge.figures(predict(plane["test"])) for name, predict in predictors.items()}
-    return figures | (_coin_contests(plane, guessers) if _is_paired(plane) else {})
+    return figures | (_coin_contests(plane, guessers) if is_paired(plane) else {})
 
 
 def control_predictors(
     plane: dict[Part, Splits], vocabulary: Vocabulary | None
 ) -> dict[str, Predictor]:
     """All but the coins."""
-
-    def by_split(score: Callable[[int, Sequence[Item]], NDArray[np.float64]]) -> Predictor:
-        return lambda splits: {number: score(number, items) for number, items in splits.items()}
-
     predictors = {"always_yes": by_split(lambda _, items: np.zeros(len(items)))}
-    if vocabulary and _is_paired(plane) and vocabulary.corpus_count.any():
+    if vocabulary and is_paired(plane) and vocabulary.corpus_count.any():
         predictors["frequency"] = by_split(
             lambda number, items: _by_frequency(plane["validation"][number], items, vocabulary)
         )
     if vocabulary and vocabulary.member["kg"].any():
         predictors["in_graph"] = by_split(lambda _, items: _by_membership(items, vocabulary))
     return predictors
-
-
-def _is_paired(plane: dict[Part, Splits]) -> bool:
-    return "validation" in plane and not describe_unpaired(plane)
 
 
 def _by_frequency(

@@ -92,6 +92,11 @@ class Judge:
         }
 
 
+def by_split(score: Callable[[int, Sequence[Item]], NDArray[np.float64]]) -> Predictor:
+    """`score` takes a split's number and its items."""
+    return lambda splits: {number: score(number, items) for number, items in splits.items()}
+
+
 def one_sided(yes_share: float) -> str | None:
     """The answer that a predictor gives to nearly everything, if there is one."""
     if max(yes_share, 1 - yes_share) < ONE_SIDED_SHARE:

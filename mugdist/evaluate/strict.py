@@ -1,6 +1,5 @@
 """The strict test, which is not in the paper: items that PLANE's adjectives alone cannot solve."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from statistics import fmean
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mugdist.config.adjectives import CARRYING_OVER
+from mugdist.data.holdout import lot_of
 from mugdist.evaluate.benchmarks import Splits
 from mugdist.evaluate.items import UNCLASSIFIED, Item
 from mugdist.evaluate.judge import Predictor, Scores
@@ -40,7 +40,7 @@ def false_hypernyms(items: Sequence[Item], taxonomy: Taxonomy) -> dict[Edge, str
     forms = {kind: forms_of(kind) for _, kind in pairs}
     waiting: list[Edge] = []
     found: dict[Edge, str] = {}
-    for noun, kind in sorted(pairs, key=_lot):
+    for noun, kind in sorted(pairs, key=lambda pair: lot_of(_SEED, pair)):
         partners = (
             (other, its_kind)
             for other, its_kind in waiting
@@ -121,7 +121,3 @@ def _sources(items: Sequence[Item]) -> list[Item]:
 
 def _pair(item: Item) -> Edge:
     return item.premise[-1], item.conclusion[-1]
-
-
-def _lot(pair: Edge) -> bytes:
-    return hashlib.sha256("\t".join((_SEED, *pair)).encode()).digest()

@@ -11,9 +11,9 @@ from mugdist.config.adjectives import ADJECTIVE_CLASSES
 from mugdist.config.dialect import UNSTATED, Dialect
 from mugdist.data.dataset import Dataset
 from mugdist.errors import MugdistError
-from mugdist.evaluate.benchmarks import Part, Splits, describe_unpaired
+from mugdist.evaluate.benchmarks import Part, Splits, is_paired
 from mugdist.evaluate.items import Item, read_items
-from mugdist.evaluate.judge import Judge, Predictor
+from mugdist.evaluate.judge import Judge, Predictor, by_split
 from mugdist.evaluate.softmax import fit_classifier
 from mugdist.evaluate.strict import StrictTest, false_hypernyms
 from mugdist.evaluate.taxonomy import Taxonomy
@@ -80,7 +80,7 @@ def evaluate_supervised(
     model: Model, plane: dict[Part, Splits], taxonomy: Taxonomy, strict: StrictTest | None
 ) -> dict[str, Any]:
     """Test split i under a fit to validation split i. A stored calibration plays no part."""
-    if len(plane) < 2 or describe_unpaired(plane):
+    if not is_paired(plane):
         raise MugdistError("--supervised needs validation and test splits of the same numbers")
     fits = {
         number: fit(model, items, taxonomy, f"validation split {number}")
@@ -95,7 +95,7 @@ def evaluate_supervised(
             scores[places] = [verdict.score for verdict in method(fits[number], model, *sides)]
             return scores
 
-        return lambda splits: {number: score(number, items) for number, items in splits.items()}
+        return by_split(score)
 
     predictors = {
         "adjective": predictor(Calibration.by_adjective, lambda item: item.premise[:-1]),

@@ -22,7 +22,7 @@ from mugdist.model.geometry import HEAD_BIAS, VECTOR, score_all
 from mugdist.model.model import ADJECTIVE_MODIFIER, Model
 from mugdist.model.saved import ModelManifest, load_model, model_folder
 from mugdist.use.export import ExportFormat, export_vectors
-from mugdist.use.spelling import resolve
+from mugdist.use.spelling import can_resolve, resolve
 
 Texts = str | Iterable[str]
 
@@ -83,7 +83,7 @@ class Embeddings:
 
     def __contains__(self, text: object) -> bool:
         """Whether it is a word or a phrase that the other methods accept."""
-        return isinstance(text, str) and resolve(self._model, [text], strict=False)[0] != ()
+        return isinstance(text, str) and can_resolve(self._model, text)
 
     @cached_property
     def words(self) -> tuple[str, ...]:

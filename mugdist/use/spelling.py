@@ -8,16 +8,18 @@ from mugdist.data.text import Phrase, normalise_word
 from mugdist.errors import MugdistError, UnknownWordError, quoted
 from mugdist.model.model import Model
 
-_WORDS_SEARCHED = 200_000  # the most frequent; a search takes a second per million
+_WORDS_SEARCHED = 200_000  # the most frequent, so that an error comes quickly
 _MOST_WORDS_EXPLAINED = 5
 _NEAR_SPELLINGS = 3
 
 
-def resolve(model: Model, texts: Sequence[str], strict: bool = True) -> list[Phrase]:
-    """Each text as one word or two. If not `strict`, one that cannot be has none."""
+def can_resolve(model: Model, text: str) -> bool:
+    return len(phrase := _split(model, text)) in (1, 2) and model.knows(phrase)
+
+
+def resolve(model: Model, texts: Sequence[str]) -> list[Phrase]:
+    """Each text as one word or two."""
     phrases = [_split(model, text) for text in texts]
-    if not strict:
-        return [each if len(each) <= 2 and model.knows(each) else () for each in phrases]
     for text, phrase in zip(texts, phrases, strict=True):
         if len(phrase) not in (1, 2):
             raise MugdistError(f"expected a word or a phrase of two, found {quoted(text)}")
