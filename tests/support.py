@@ -74,11 +74,11 @@ def start(*arguments, launcher=()):
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
 
-def wait_until(condition, process=None, every=0.02):
+def wait_until(condition, process=None, every=0.02, explain=str):
     deadline = time.monotonic() + PATIENCE
     while not (found := condition()):
         assert process is None or process.poll() is None, process.communicate()
-        assert time.monotonic() < deadline
+        assert time.monotonic() < deadline, explain()
         time.sleep(every)
     return found
 

@@ -400,7 +400,8 @@ def test_mpi_starts_whatever_the_heap_holds(bare):
 
 
 def test_the_papers_path_from_a_mirror_to_a_model(bare, real_data, pipeline, tmp_path):
-    text = lzma.decompress((real_data / "wikipedia/text8-style.txt.xz").read_bytes())
+    whole = lzma.decompress((real_data / "wikipedia/text8-style.txt.xz").read_bytes())
+    text = whole[:1_500_000]  # four rounds of parsing, so that the warning comes between two
     bare.write("sums", build_mirror(tmp_path / "mirror", real_data, pipeline, text))
     bare.adopt(tmp_path / "mirror", "mirror")
     (bare.checkout / "data").rename(aside := bare.checkout / "data-of-other-tests")

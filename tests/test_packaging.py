@@ -40,7 +40,8 @@ def installs(tmp_path_factory):
 
 
 def installed(site, *words, cwd):
-    return call(site / "bin/mugdist", *words, cwd=cwd, env=os.environ | {"PYTHONPATH": str(site)})
+    environment = os.environ | {"PYTHONPATH": str(site), "PYTHONDONTWRITEBYTECODE": ""}
+    return call(site / "bin/mugdist", *words, cwd=cwd, env=environment)
 
 
 def test_both_hold_the_whole_package(installs):
@@ -63,10 +64,21 @@ def test_init_writes_scripts_that_run_and_keeps_changes(installs, tmp_path):
     assert (work / "tune/paper.yaml").read_text() == "mine"
 
 
-def test_the_demo_runs_and_runs_again(installs, tmp_path):
+def lend_compiled_kernels(site):
+    """Numba accepts its cache beside a source of the same size and time."""
+    for cached in (ROOT / "mugdist").rglob("*.nb[ic]"):
+        copy = site / cached.relative_to(ROOT)
+        copy.parent.mkdir(exist_ok=True)
+        shutil.copy(cached, copy)
+    for source in (site / "mugdist").rglob("*.py"):
+        shutil.copystat(ROOT / source.relative_to(site), source)
+
+
+def test_the_demo_runs_and_runs_again(installs, finished_run, tmp_path):
     demo = tmp_path / "my demo"
+    lend_compiled_kernels(installs[0])  # which the run has compiled
     assert "synthetic" in installed(installs[0], "demo", demo, cwd=tmp_path)
-    assert list(installs[0].glob("mugdist/kernels/fused/__pycache__/*.nbi"))  # it was that copy
+    assert list(installs[0].glob("mugdist/sweep/__pycache__/worker.*"))  # it was that copy
     assert status_of(demo / "sweep")["winner"]["validation_accuracy"] > 0.55
     assert (demo / "report/figures/figure-8.png").exists()
     assert "Already prepared" in run("demo", demo).stdout

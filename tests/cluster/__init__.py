@@ -175,11 +175,14 @@ class Job:
             assert found or not has_ended, self.log
             return found
 
-        return wait_until(is_met, every=0.2)
+        return wait_until(is_met, every=0.2, explain=self._describe)
 
     def wait(self, status=0):
         """Returns its log."""
-        wait_until(lambda: self.has_ended, every=0.3)
+        wait_until(lambda: self.has_ended, every=0.3, explain=self._describe)
         assert status is None or self.field("ExitCode") == f"{status}:0", self.log
         assert "Traceback" not in self.log
         return self.log
+
+    def _describe(self):
+        return f"still {self.field('JobState')} ({self.field('Reason')}) after:\n{self.log}"
