@@ -98,11 +98,18 @@ def sweep(
     return summarise(SweepFolder(Path(out)))
 
 
-def best(sweep: _Place, out: _Place, *, configuration: str | None = None) -> Path:
-    """Save a sweep's winner, or one configuration's leader, as a model, and return `out`."""
-    from mugdist.sweep.best import export_best
+def best(
+    sweep: _Place, out: _Place, *, configuration: str | None = None, trial: str | None = None
+) -> Path:
+    """Save a sweep's winner, a configuration's leader or a trial as a model, and return `out`."""
+    from mugdist.sweep.best import export_best, export_trial
 
-    export_best(Path(sweep), configuration, Path(out))
+    if trial is None:
+        export_best(Path(sweep), configuration, Path(out))
+    elif configuration is None:
+        export_trial(Path(sweep), trial, Path(out))
+    else:
+        raise MugdistError("give trial or configuration, not both")
     return Path(out)
 
 

@@ -29,7 +29,12 @@ RELATION = r"<img/src=x/onerror=alert(1)>&$\input{x}%_"
 ADJECTIVE = "=1+1<b>#"
 SWEEP = ["architecture=AttE", "space.negatives=[2,6]", "lr=0.2", "seeds=2", "threads=1"]
 EXHIBITS = [exhibit.name for section in SECTIONS.values() for exhibit in section]
-CHARTS = ["overview", "learning-curves", *(f"figure-{number}" for number in range(1, 9))]
+CHARTS = [
+    "overview",
+    "trade-off",
+    "learning-curves",
+    *(f"figure-{number}" for number in range(1, 9)),
+]
 
 
 @pytest.fixture(scope="module")

@@ -3,7 +3,10 @@
 from statistics import fmean
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from mugdist.config.objectives import named
 from mugdist.config.settings import Settings
 from mugdist.config.space import Range
 from mugdist.config.sweep import SweepDefinition
@@ -11,7 +14,7 @@ from mugdist.errors import MugdistError
 from mugdist.sweep.folder import Evaluation, SweepFolder, SweepManifest, TrialRecord
 from mugdist.sweep.ledger import Ledger
 from mugdist.sweep.resources import Machine, divide
-from mugdist.sweep.results import summarise
+from mugdist.sweep.results import Contender, front, summarise
 from mugdist.sweep.search import is_out_of_the_running, propose
 
 GRID = {"lr": [0.1, 0.2, 0.3], "negatives": [1, 2]}
@@ -131,6 +134,59 @@ def test_another_objective_chooses_the_trial_and_no_test_figure_does(tmp_path):
     assert (winner["trial"], winner["score"]) == ("AttE-altern-001", 0.2)
     assert winner["configuration"] == "AttE-altern-Rh"
     assert status["leak_free"]
+
+
+BOTH = ["mrr", "men"]
+
+
+def rated(number, mrr, men, plane=(0.5,), search="AttE-altern", **more):
+    return with_scores(
+        record(number, plane, **more).changed(search=search),
+        completion={"validation": {"mrr": mrr}},
+        similarity={"men_validation": {"spearman": men}},
+    )
+
+
+def test_several_objectives_choose_by_their_product_and_keep_the_front(tmp_path):
+    figures = [(0.4, 0.3), (0.3, 0.6), (0.29, 0.6), (0.1, 0.7), (-0.9, -0.9)]
+    trials = [rated(number, *each) for number, each in enumerate(figures)]
+    trials += [rated(0, 0.5, 0.9, search="AttE-kge"), rated(1, 0.6, 0, search="AttE-kge")]
+    folder = folder_of(tmp_path, trials, objective=BOTH, method=["kge", "altern"])
+    status = summarise(folder)
+    assert status["winner"]["trial"] == "AttE-altern-001"
+    assert status["winner"]["score"] == pytest.approx(0.18**0.5)
+    assert [each["scores"] for each in status["front"]] == [
+        dict(zip(BOTH, figures[number], strict=True)) for number in (0, 1, 3)
+    ]
+    baseline = status["baselines"]["AttE-kge-add"]  # chosen on its own graph alone
+    assert (baseline["trial"], baseline["score"]) == ("AttE-kge-001", 0.6)
+    for trial in trials:
+        (folder.checkpoints_folder(trial.name) / "step-000000004").mkdir(parents=True)
+    Ledger(folder).tidy()
+    kept = [t.name[5:] for t in trials if folder.checkpoints_folder(t.name).exists()]
+    assert kept == ["altern-000", "altern-001", "altern-003", "kge-001"]
+
+
+def test_plane_among_several_objectives_is_still_chosen_per_split(tmp_path):
+    trials = [
+        rated(0, 0, 0.5, plane=[0.9, 0.2], test=[0.1, 0.2]),
+        rated(1, 0, 0.6, plane=[0.5, 0.5], test=[0.3, 0.4]),
+    ]
+    status = summarise(folder_of(tmp_path, trials, objective=["plane", "men"]))
+    chosen = status["winner"]["per_split_test"]["splits"].values()
+    assert [split["accuracy"] for split in chosen] == [0.1, 0.4]
+    adaptive = folder_of(tmp_path, [], objective=["men", "plane"], strategy="optuna")
+    assert not summarise(adaptive)["leak_free"]
+
+
+@given(st.lists(st.tuples(st.integers(0, 4), st.integers(0, 4)), max_size=12))
+def test_the_front_is_what_nothing_dominates(figures):
+    field = [Contender(rated(n, *each), "add", named(BOTH)) for n, each in enumerate(figures)]
+    assert sorted(contender.trial.number for contender in front(field)) == [
+        number
+        for number, (x, y) in enumerate(figures)
+        if not any(a >= x and b >= y and a + b > x + y for a, b in figures)
+    ]
 
 
 def test_what_each_split_chose_is_rerun_and_a_rerun_never_wins(tmp_path):

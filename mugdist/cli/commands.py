@@ -251,13 +251,21 @@ def best(
     checkpoint: Annotated[
         bool, Option("--checkpoint", help="With the optimiser's state, for `train --from`.")
     ] = False,
+    trial: Annotated[
+        str | None, Option(metavar="NAME", help="A leader, or one on the objectives' front.")
+    ] = None,
 ) -> None:
     """Save a sweep's best checkpoint as a self-contained model."""
     from mugdist.cli.sweep_views import show_export
-    from mugdist.sweep.best import export_all, export_best
+    from mugdist.sweep.best import export_all, export_best, export_trial
 
     if every and configuration is not None:
         raise MugdistError("give --all or --configuration, not both")
+    if trial is not None:
+        if every or configuration is not None:
+            raise MugdistError("--trial goes with neither --all nor --configuration")
+        show_export(export_trial(folder, trial, out, checkpoint), out)
+        return
     if not every:
         show_export(export_best(folder, configuration, out, checkpoint), out)
         return

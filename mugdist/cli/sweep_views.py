@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mugdist.cli.terminal import percent, say, say_table
-from mugdist.config.objectives import MEN, OBJECTIVES, PLANE, Objective
+from mugdist.config.objectives import OBJECTIVES, PLANE, named
 from mugdist.config.space import describe_point
 
 if TYPE_CHECKING:
@@ -54,9 +54,10 @@ def show_status(status: dict[str, Any]) -> None:
     if not (winner := status["winner"]):
         say("No trial has finished.")
         return
-    objective = OBJECTIVES[status["objective"]]
-    _show_standings("Configuration", status["configurations"], objective)
-    _show_standings("Baseline", status["baselines"], MEN)
+    objective = named(status["objective"])
+    _show_standings("Configuration", status["configurations"])
+    _show_standings("Baseline", status["baselines"])
+    _show_front(status["front"])
     say(
         f"{'Winner' if status['finished'] else 'Leader so far'}: {winner['configuration']}, trial "
         f"{winner['trial']}, with {objective.describe(winner['score'])} on "
@@ -135,26 +136,52 @@ def _show_open_trials(trials: dict[str, Any]) -> None:
         say_table(("Trial", "point", "state", "as of (UTC)", "news"), rows, text_columns=5)
 
 
-def _show_standings(title: str, standings: dict[str, Any], objective: Objective) -> None:
+def _show_standings(title: str, standings: dict[str, Any]) -> None:
     """Without the columns that no trial has."""
+
+    def share(value: float) -> str:
+        return f"{100 * value:.1f}"
+
     columns: dict[str, tuple[str, Callable[[Any], str]]] = {
-        objective.title: ("score", objective.describe),
         "valid. MRR": ("validation_mrr", "{:.3f}".format),
-        "coverage %": ("validation_coverage", lambda share: f"{100 * share:.1f}"),
-        "validation %": ("validation_accuracy", lambda share: f"{100 * share:.1f}"),
+        "coverage %": ("validation_coverage", share),
+        "validation %": ("validation_accuracy", share),
         "per-split test %": ("per_split_test", percent),
     }
-    if objective in (PLANE, OBJECTIVES["mrr"]):
-        del columns[objective.title]  # it has its own
-    leaders = list(filter(None, standings.values()))
-    shown = {n: c for n, c in columns.items() if any(best[c[0]] is not None for best in leaders)}
-    rows = []
+    rows = {}
     for name, best in standings.items():
         trial = best and f"{best['trial'].rpartition('-')[2]} {describe_point(best['point'])}"
-        values = [(best and best[key], show) for key, show in shown.values()]
-        rows.append([name, trial or "-", *("-" if x is None else show(x) for x, show in values)])
+        figures = ((column, best and best[key], show) for column, (key, show) in columns.items())
+        rows[name, trial or "-"] = _score_column(best) | {
+            column: show(value) for column, value, show in figures if value is not None
+        }
+    used = dict.fromkeys(column for row in rows.values() for column in row)
+    shown = [c for c in used if c not in columns] + [c for c in columns if c in used]
     if rows:
-        say_table((title, "best trial", *shown), rows, text_columns=2)
+        cells = ([*names, *(row.get(c, "-") for c in shown)] for names, row in rows.items())
+        say_table((title, "best trial", *shown), cells, text_columns=2)
+
+
+def _score_column(best: dict[str, Any] | None) -> dict[str, str]:
+    """Unless the objective has a column anyway."""
+    if not best or best["score"] is None:
+        return {}
+    if (title := best["chosen_on"]) in (PLANE.title, OBJECTIVES["mrr"].title):
+        return {}
+    is_one = any(title == objective.title for objective in OBJECTIVES.values())
+    return {title if is_one else "geometric mean": f"{best['score']:.3f}"}
+
+
+def _show_front(front: list[dict[str, Any]]) -> None:
+    if not front:
+        return
+    parts = {name: OBJECTIVES[name] for name in front[0]["scores"]}
+    rows = (
+        [each["trial"], describe_point(each["point"])]
+        + [part.describe(each["scores"][name]) for name, part in parts.items()]
+        for each in front
+    )
+    say_table(("On the front", "point", *(p.title for p in parts.values())), rows, text_columns=2)
 
 
 def _duration(seconds: float) -> str:

@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter
 
-from mugdist.config.objectives import MEN, OBJECTIVES, PLANE, Objective, ObjectiveName
+from mugdist.config.objectives import MEN, Objective, ObjectiveName, combine, named
 from mugdist.config.settings import (
     COMPOSITIONS,
     METHOD_GRAPHS,
@@ -43,6 +43,14 @@ _MAY_CHANGE_ON_RESUME = {"trials", "ranks", "concurrency", "trials_per_gpu", "se
 _MAY_GROW_ON_RESUME = ("architecture", "method")  # searches do not depend on each other
 _OneOrMore = BeforeValidator(lambda v: list(dict.fromkeys(v)) if isinstance(v, list) else [v])
 _Entries = TypeVar("_Entries")
+_OBJECTIVE_NAMES: TypeAdapter[list[ObjectiveName]] = TypeAdapter(
+    Annotated[list[ObjectiveName], _OneOrMore, Field(min_length=1)]
+)
+
+
+def _one_or_several(value: object) -> ObjectiveName | list[ObjectiveName]:
+    names = _OBJECTIVE_NAMES.validate_python(value)
+    return names if len(names) > 1 else names[0]
 
 
 class Search(NamedTuple):
@@ -65,7 +73,9 @@ class SweepOptions(Section):
     architecture: Annotated[list[str], _OneOrMore, Field(min_length=1)] = ["AttE"]
     method: Annotated[list[Method], _OneOrMore, Field(min_length=1)] = ["altern"]
     composition: Annotated[list[Composition], _OneOrMore, Field(min_length=1)] = [*COMPOSITIONS]
-    objective: ObjectiveName = "plane"
+    objective: Annotated[ObjectiveName | list[ObjectiveName], PlainValidator(_one_or_several)] = (
+        "plane"
+    )
     strategy: Literal["grid", "random", "optuna"] = "grid"
     trials: int | None = Field(default=None, ge=1, le=MAX_GRID_POINTS)
     milestones: int = Field(default=4, ge=1, le=100)
@@ -84,12 +94,21 @@ class SweepOptions(Section):
             if usable:
                 yield from (Search(name, method, usable) for name in self.architecture)
 
+    @property
+    def goal(self) -> Objective:
+        """What `objective` names."""
+        return named(self.objective)
+
     def is_baseline(self, search: Search) -> bool:
-        """If so, the objective cannot score it, and it never wins."""
-        return not OBJECTIVES[self.objective].applies_to(search.method)
+        """If so, it lacks a graph that the objective needs, and it never wins."""
+        return not self.goal.applies_to(search.method)
 
     def objective_of(self, search: Search) -> Objective:
-        return MEN if self.is_baseline(search) else OBJECTIVES[self.objective]
+        """A baseline is chosen on what its own graph teaches."""
+        if not self.is_baseline(search):
+            return self.goal
+        graphs = METHOD_GRAPHS[search.method]
+        return combine([part for part in self.goal.parts if part.graph in graphs] or [MEN])
 
     @property
     def is_adaptive(self) -> bool:
@@ -98,7 +117,7 @@ class SweepOptions(Section):
     @property
     def adapts_to_plane(self) -> bool:
         """If so, all validation splits steer it, and no test figure is free of their leak."""
-        return self.is_adaptive and OBJECTIVES[self.objective] == PLANE
+        return self.is_adaptive and self.goal.needs("plane")
 
 
 class SweepDefinition(SweepOptions):
@@ -132,8 +151,8 @@ class SweepDefinition(SweepOptions):
 
     def trial_settings(self, search: Search, point: Point, repeat: int = 0) -> Settings:
         """Each repeat of a trial takes the next seed."""
-        named = {"architecture": search.architecture, "method": search.method}
-        settings = self.settings.replace(point | named)
+        own = {"architecture": search.architecture, "method": search.method}
+        settings = self.settings.replace(point | own)
         return settings.replace({"seed": (settings.seed + repeat) % 2**63}) if repeat else settings
 
     def affecting_results(self) -> dict[str, Any]:
@@ -180,8 +199,8 @@ def load_sweep(
     options = validate(SweepOptions, own)
     if entry := own.get("architecture"):
         for name in options.architecture:
-            named = {"architecture": entry._replace(value=name)}
-            validate(Settings, named, architectures=architectures)
+            one = {"architecture": entry._replace(value=name)}
+            validate(Settings, one, architectures=architectures)
     _require_a_contest(options, str(file))
     settings = validate(Settings, fixed)
     space = {key: parse_dimension(key, searched[key], fixed) for key in sorted(searched)}
@@ -205,6 +224,11 @@ def _require_a_contest(options: SweepOptions, origin: str) -> None:
     if not any(options.searches()):
         raise MugdistError(f"{origin}: no configuration is left, since kge composes only with add")
     if all(map(options.is_baseline, options.searches())):
+        if options.goal.several:
+            raise MugdistError(
+                f"{origin}: {' and '.join(options.method)} cannot learn all of "
+                f"{', '.join(options.objective)}; add altern or static to method"
+            )
         raise MugdistError(
             f"{origin}: syg cannot be scored on the objective {options.objective}; add another "
             "method, or set objective=men"

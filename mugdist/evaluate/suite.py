@@ -100,7 +100,7 @@ def _controls(manifest: ModelManifest, sets: Benchmarks, dataset: Dataset | None
     if dataset is None:
         _log.info("the frequency control is left out: give --dataset, which has the counts")
     selection = manifest.selection
-    was_chosen_on_plane = selection and selection.objective.startswith("plane.")
+    was_chosen_on_plane = selection and "plane." in selection.objective
     if selection and was_chosen_on_plane and selection.rivals is None:
         _log.info("the coin control has one guesser: the model does not record its sweep's size")
     guessers = (selection.rivals if selection and was_chosen_on_plane else None) or 1

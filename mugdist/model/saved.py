@@ -38,7 +38,7 @@ class Selection(Record):
     configuration: str
     composition: Composition
     trial: str
-    objective: str  # a key in the JSON of `evaluate`
+    objective: str  # a key in the JSON of `evaluate`, or several with spaces between
     score: float | None  # None for a baseline that had nothing to be chosen on
     rivals: int | None = None  # how many trials and compositions it was chosen from
 

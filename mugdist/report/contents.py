@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from mugdist.report import other_figures, other_tables, plane_figures, plane_tables
+from mugdist.report import other_figures, other_tables, plane_figures, plane_tables, trade_off
 from mugdist.report.drawing import Chart
 from mugdist.report.findings import Findings
 from mugdist.report.learning_curves import learning_curves
@@ -67,6 +67,10 @@ SECTIONS = {
     "Phrase similarity": [
         Exhibit("phrase-similarity", "Phrase similarity", other_tables.phrase_similarity),
         *_compared("Phrase similarity", (7, 8), other_figures.phrase_similarity),
+    ],
+    "Beyond the paper": [
+        Exhibit("trade-off", "What one objective costs in another", trade_off.chart),
+        Exhibit("front", "The trials on the front", trade_off.table),
     ],
     "Training": [
         Exhibit("table-3", "Table 3. The chosen settings", plane_tables.hyperparameters),

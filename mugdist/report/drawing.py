@@ -53,11 +53,21 @@ def colour(number: int) -> str:
     return _COLOURS[number % len(_COLOURS)]
 
 
-def panels(rows: int, columns: int, share_y: str = "all") -> tuple[Figure, list[list[Axes]]]:
-    width, height = _PANEL_INCHES
+def marker(number: int) -> str:
+    return _MARKERS[number % len(_MARKERS)]
+
+
+def panels(
+    rows: int,
+    columns: int,
+    share_y: str = "all",
+    share_x: str = "all",
+    inches: tuple[float, float] = _PANEL_INCHES,
+) -> tuple[Figure, list[list[Axes]]]:
+    width, height = inches
     size = max(width * columns + 0.5, _LEAST_WIDTH_INCHES), height * rows + 0.8
     figure = Figure(size, layout="constrained")
-    grid = figure.subplots(rows, columns, squeeze=False, sharex=True, sharey=share_y)  # type: ignore[call-overload]
+    grid = figure.subplots(rows, columns, squeeze=False, sharex=share_x, sharey=share_y)  # type: ignore[call-overload]
     return figure, grid.tolist()
 
 
@@ -83,7 +93,7 @@ def line(axes: Axes, number: int, label: str, points: Mapping[float, Estimate]) 
         axes.errorbar(
             *(xs, [points[x][0] for x in xs], [points[x][1] or 0 for x in xs]),
             color=colour(number),
-            marker=_MARKERS[number % len(_MARKERS)],
+            marker=marker(number),
             markersize=4,
             linewidth=1.3,
             elinewidth=0.7,

@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mugdist.config.objectives import MEN, OBJECTIVES, PLANE
+from mugdist.config.objectives import MEN
 from mugdist.config.settings import METHOD_GRAPHS, Composition, Method, Settings
 from mugdist.config.sweep import Search
 from mugdist.data.vocabulary import Vocabulary
@@ -35,7 +35,7 @@ class Findings:
     def __init__(self, sweep: Path, focus: str | None = None) -> None:
         self.folder = SweepFolder(sweep)
         self.definition = self.folder.definition
-        self.objective = OBJECTIVES[self.definition.objective]
+        self.objective = self.definition.goal
         self.trials = self.folder.read_trials()
         self.status = results.summarise_trials(self.folder, self.trials)
         self.fields = results.contenders(self.folder, self.trials)
@@ -128,7 +128,7 @@ class Findings:
 
     def controls(self, field: Sequence[Contender]) -> dict[str, dict[str, Any]]:
         """With as many coin guessers as `field` has candidates for PLANE to choose from."""
-        guessers = len(field) if self.objective == PLANE else 1
+        guessers = len(field) if self.objective.needs("plane") else 1
         return evaluate_controls(self.plane or {}, self.vocabulary, max(1, guessers))
 
     def _test_scores(self, chosen: dict[str, Contender]) -> Scores | None:

@@ -25,7 +25,7 @@ def completion(findings: Findings) -> Table:
 
 def word_similarity(findings: Findings) -> Table:
     note = "Spearman's rho over the known pairs. MEN is without its validation third."
-    if findings.status["baselines"]:
+    if "syg" in findings.methods and not findings.objective.needs("similarity"):
         note += " Only syg is chosen for similarity, which favours it."
     return Table(_by_search(findings, measures.WORDS), f"{note} {_OVER_COMPOSITIONS}")
 

@@ -29,7 +29,7 @@ def overview(findings: Findings) -> Chart:
     figure = Figure((7.5, 1.6 + _INCHES_PER_CONFIGURATION * len(names)), layout="constrained")
     axes = figure.subplots()
     for row, name in enumerate(names):
-        if judged := findings.per_split(findings.fields[name]):
+        if judged := findings.per_split(findings.all_fields[name]):
             if interval := judged.figures.get("interval"):
                 axes.hlines(row, 100 * interval[0], 100 * interval[1], color=colour(0))
             mean, label = 100 * judged.figures["accuracy"], "this sweep, with 95% interval"

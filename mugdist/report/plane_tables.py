@@ -50,7 +50,7 @@ def accuracy(findings: Findings) -> Table:
     rows: list[_Row] = []
     for name in configurations_on_plane(findings):
         leader, paper = findings.leaders.get(name), PUBLISHED.get(name)
-        figures = _judged(findings.per_split(findings.fields[name]))
+        figures = _judged(findings.per_split(findings.all_fields[name]))
         rows.append(
             {"Configuration": name, PER_SPLIT: figures.pop(PER_SPLIT)}
             | {"Published %": paper and Number(paper.accuracy, ".1f", paper.standard_error)}
@@ -83,8 +83,12 @@ def hyperparameters(findings: Findings) -> Table:
         )
     if not rows:
         raise MissingError("no trial has finished")
-    on_men = ", and a syg baseline on MEN validation" * bool(findings.status["baselines"])
-    return Table(rows, f"Each leader is chosen on {findings.objective.title}{on_men}.")
+    definition = findings.definition
+    baselines = {
+        f", and a {search.method} baseline on {definition.objective_of(search).title}": None
+        for search in filter(definition.is_baseline, definition.searches())
+    }
+    return Table(rows, f"Each leader is chosen on {findings.objective.title}{''.join(baselines)}.")
 
 
 def by_class(findings: Findings) -> Table:

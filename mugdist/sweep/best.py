@@ -1,6 +1,7 @@
 """`best`: a leader's checkpoint as a self-contained model."""
 
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 
 from mugdist.data.vocabulary import Vocabulary
@@ -8,8 +9,10 @@ from mugdist.errors import MugdistError, quoted, suggestion
 from mugdist.model.saved import CHECKPOINT_IN_MODEL, Selection
 from mugdist.storage import staged_folder
 from mugdist.sweep.folder import SweepFolder
-from mugdist.sweep.results import Contender, all_fields, contenders, everyone, leader
+from mugdist.sweep.results import Contender, all_fields, contenders, everyone, leader, with_weights
 from mugdist.train.checkpoint import Checkpoint, CheckpointStore
+
+_Choice = tuple[Contender, int]  # and how many it was chosen from
 
 
 def export_best(
@@ -17,9 +20,23 @@ def export_best(
 ) -> Contender:
     """One configuration's leader, or the winner."""
     folder = SweepFolder(sweep)
-    return _export(
-        folder, Vocabulary.read(sweep, folder.manifest), configuration, out, with_checkpoint
-    )
+    vocabulary = Vocabulary.read(sweep, folder.manifest)
+    return _export(folder, vocabulary, _leading(folder, configuration), out, with_checkpoint)
+
+
+def export_trial(sweep: Path, name: str, out: Path, with_checkpoint: bool = False) -> Contender:
+    """A leader, or a trial on the front of several objectives, under its best composition."""
+    folder = SweepFolder(sweep)
+
+    def choose() -> _Choice:
+        trials = folder.read_trials()
+        kept = {each.trial.name: each for each in with_weights(folder, trials)}
+        if name not in kept:
+            hint = f"those of {', '.join(kept)}" if kept else "none yet"
+            raise MugdistError(f"{sweep}: has no final weights of {quoted(name)}; it keeps {hint}")
+        return kept[name], len(everyone(contenders(folder, trials)))
+
+    return _export(folder, Vocabulary.read(sweep, folder.manifest), choose, out, with_checkpoint)
 
 
 def export_all(
@@ -31,7 +48,9 @@ def export_all(
     _current_field(folder, None)  # refuses a sweep that has none
     with staged_folder(out) as staging:
         return {
-            name: _export(folder, vocabulary, name, staging / name, with_checkpoint)
+            name: _export(
+                folder, vocabulary, _leading(folder, name), staging / name, with_checkpoint
+            )
             if field
             else None
             for name, field in contenders(folder, folder.read_trials()).items()
@@ -41,32 +60,39 @@ def export_all(
 def _export(
     folder: SweepFolder,
     vocabulary: Vocabulary,
-    configuration: str | None,
+    choose: Callable[[], _Choice],
     out: Path,
     with_checkpoint: bool,
 ) -> Contender:
-    field = _current_field(folder, configuration)
+    best, rivals = choose()
     with staged_folder(out) as staging:
         copy, model = staging / CHECKPOINT_IN_MODEL, staging / "model"
         while True:
-            best = leader(field)
             store = CheckpointStore(folder.checkpoints_folder(best.trial.name))
             try:
                 checkpoint = Checkpoint.copy(store.path(best.trial.step), copy)
                 break
             except (MugdistError, OSError):
                 # A running sweep deletes a checkpoint once another trial has overtaken it.
-                field = _current_field(folder, configuration)
-                if leader(field) == best:
+                lost, (best, rivals) = best, choose()
+                if best == lost:
                     raise
                 shutil.rmtree(copy, ignore_errors=True)
-        checkpoint.export(vocabulary, model, _selection(best, len(field)))
+        checkpoint.export(vocabulary, model, _selection(best, rivals))
         for path in list(model.iterdir()):
             path.rename(staging / path.name)
         model.rmdir()
         if not with_checkpoint:
             shutil.rmtree(copy)
     return best
+
+
+def _leading(folder: SweepFolder, configuration: str | None) -> Callable[[], _Choice]:
+    def choose() -> _Choice:
+        field = _current_field(folder, configuration)
+        return leader(field), len(field)
+
+    return choose
 
 
 def _selection(best: Contender, rivals: int) -> Selection:

@@ -52,10 +52,21 @@ class Evaluation(Record):
 
     def on(self, objective: Objective) -> dict[Composition, float]:
         """Only PLANE's differ by composition."""
-        if objective == PLANE:
-            return self.accuracies
-        score = self.figure(objective.template)
-        return {} if score is None else {"add": score}
+        names: list[Composition] = [*self.accuracies] if objective.needs("plane") else ["add"]
+        scores = {name: self.score(objective, name) for name in names}
+        return {name: score for name, score in scores.items() if score is not None}
+
+    def score(
+        self, objective: Objective, composition: Composition, split: str | None = None
+    ) -> float | None:
+        """`split` confines PLANE to one validation split."""
+
+        def of_part(part: Objective) -> float | None:
+            if split and part == PLANE:
+                return self.figure(f"plane.validation.{composition}.splits.{split}")
+            return self.figure(part.key(composition))
+
+        return objective.score(of_part)
 
     @property
     def accuracies(self) -> dict[Composition, float]:

@@ -5,7 +5,7 @@ import json
 import logging
 from pathlib import Path
 
-from mugdist.config.objectives import MEN, OBJECTIVES, PLANE
+from mugdist.config.objectives import MEN, OBJECTIVES
 from mugdist.config.settings import describe_changes
 from mugdist.config.sweep import SweepDefinition
 from mugdist.data.dataset import Dataset
@@ -32,13 +32,13 @@ _log = logging.getLogger(__name__)
 
 def read_sets(definition: SweepDefinition, benchmarks: Path | None) -> Benchmarks:
     """Refuses those that lack what the objective needs."""
-    objective = OBJECTIVES[definition.objective]
-    if benchmarks is None and objective.measure != "completion":
-        raise MugdistError(f"the objective {definition.objective} needs --benchmarks")
-    if benchmarks and (objective == PLANE or (benchmarks / "plane").exists()):
+    goal = definition.goal
+    if benchmarks is None and (name := _part_on(definition, "plane", "similarity")):
+        raise MugdistError(f"the objective {name} needs --benchmarks")
+    if benchmarks and (goal.needs("plane") or (benchmarks / "plane").exists()):
         read_paired_splits(benchmarks)
     sets = read_benchmarks(benchmarks) if benchmarks else Benchmarks({}, {})
-    if objective == MEN and len(sets.similarity.get("men", ())) < _FEWEST_PAIRS_OF_MEN:
+    if MEN in goal.parts and len(sets.similarity.get("men", ())) < _FEWEST_PAIRS_OF_MEN:
         raise MugdistError(
             f"{benchmarks}: the objective men needs {SIMILARITY_FILES['men']}, with "
             f"{_FEWEST_PAIRS_OF_MEN} pairs or more"
@@ -70,9 +70,9 @@ def manifest_of(definition: SweepDefinition, dataset: Dataset, sets: Benchmarks)
     """Refuses a dataset that lacks what the methods or the objective need."""
     for search in definition.searches():
         dataset.require_graphs(search.method)
-    if definition.objective == "plane":
+    if definition.goal.needs("plane"):
         _require_relations(dataset, definition)
-    elif OBJECTIVES[definition.objective].measure == "completion":
+    if definition.goal.needs("completion"):
         _require_held_out_triples(dataset, definition)
     rated: dict[str, object] = {
         SIMILARITY_FILES.get(key, key): each for key, each in sets.similarity.items()
@@ -116,6 +116,12 @@ def require_resumable(out: Path, wanted: SweepManifest) -> SweepManifest:
     return stored
 
 
+def _part_on(definition: SweepDefinition, *measures: str) -> str | None:
+    """The name of the first objective that is on one of these."""
+    parts = [part for part in definition.goal.parts if part.measure in measures]
+    return next((name for name, each in OBJECTIVES.items() if each in parts), None)
+
+
 def _require_relations(dataset: Dataset, definition: SweepDefinition) -> None:
     needed: dict[Relation, str] = {("kg", dataset.vocabulary.hypernym): "PLANE"}
     if any(search.compositions != ("add",) for search in definition.searches()):
@@ -130,11 +136,11 @@ def _require_relations(dataset: Dataset, definition: SweepDefinition) -> None:
 
 
 def _require_held_out_triples(dataset: Dataset, definition: SweepDefinition) -> None:
-    needs = f"{dataset.folder}: the objective {definition.objective} needs"
+    needs = f"{dataset.folder}: the objective {_part_on(definition, 'completion')} needs"
     if "valid" not in dataset.manifest.graphs["kg"].held_out:
         raise MugdistError(f"{needs} validation triples; prepare a --kg folder with a valid file")
     if (
-        definition.objective == "clean_mrr"
+        OBJECTIVES["clean_mrr"] in definition.goal.parts
         and not completion.load_task(dataset, "valid").is_clean.any()
     ):
         raise MugdistError(f"{needs} validation triples that are neither trained nor self-loops")

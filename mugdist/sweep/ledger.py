@@ -5,7 +5,7 @@ import logging
 from mugdist.config.space import Point, describe_point
 from mugdist.storage import remove_folder, remove_leftovers
 from mugdist.sweep.folder import SETTLED, Place, SweepFolder, TrialRecord
-from mugdist.sweep.results import all_fields, leader, plan
+from mugdist.sweep.results import plan, with_weights
 from mugdist.sweep.search import is_out_of_the_running, propose
 from mugdist.train.checkpoint import CheckpointStore
 
@@ -101,12 +101,10 @@ class Ledger:
         return [trial for trial in searched if trial.number != place.number]
 
     def _prune(self) -> None:
-        """Keep each leader's last checkpoint. A trial that is overtaken can never lead again."""
-        fields = all_fields(self.folder, list(self._trials.values())).values()
-        leaders = {leader(field).trial.name for field in fields if field}
+        kept = {each.trial.name for each in with_weights(self.folder, [*self._trials.values()])}
         for name in filter(self._is_settled, self._trials):
             checkpoints = self.folder.checkpoints_folder(name)
-            if name in leaders:
+            if name in kept:
                 CheckpointStore(checkpoints).prune(keep=1)
             elif checkpoints.exists():
                 remove_folder(checkpoints)

@@ -1,7 +1,8 @@
 """Who leads a sweep, and what may be claimed for it."""
 
 import math
-from collections import Counter
+import operator
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, get_args
 
@@ -29,7 +30,13 @@ class Contender(NamedTuple):
     @property
     def score(self) -> float | None:
         """On the objective. A baseline has none if the benchmarks lack MEN."""
-        return self.figure(self.objective.key(self.composition))
+        return self.trial.evaluations[-1].score(self.objective, self.composition)
+
+    @property
+    def scores(self) -> list[float]:
+        """On each part of the objective that was measured."""
+        figures = (self.figure(part.key(self.composition)) for part in self.objective.parts)
+        return [figure for figure in figures if figure is not None]
 
     def figure(self, key: str) -> float | None:
         return self.trial.evaluations[-1].figure(key)
@@ -70,11 +77,42 @@ def leader(field: Iterable[Contender], split: str | None = None) -> Contender:
         accuracy = figures["splits"][split] if split and figures else figures.get("accuracy", 0)
         if c.objective == PLANE:
             return -accuracy, c.trial.number, c.configuration
-        # A trial scores the same under every composition, so PLANE chooses among those.
-        score = -math.inf if c.score is None else c.score
+        # Where a trial scores the same under every composition, PLANE chooses among those.
+        score = c.trial.evaluations[-1].score(c.objective, c.composition, split)
+        score = -math.inf if score is None else score
         return -score, c.trial.number, c.trial.search, -accuracy, COMPOSITIONS.index(c.composition)
 
     return min(field, key=order)
+
+
+def one_per_trial(field: Iterable[Contender]) -> list[Contender]:
+    """Each under its best composition."""
+    by_trial = defaultdict(list)
+    for contender in field:
+        by_trial[contender.trial.name].append(contender)
+    return list(map(leader, by_trial.values()))
+
+
+def front(field: Iterable[Contender]) -> list[Contender]:
+    """The Pareto front: the trials that no other dominates, the best on the first part first."""
+    kept: list[Contender] = []
+    # In this order a trial comes after any that dominates it.
+    for each in sorted(one_per_trial(field), key=lambda c: c.scores, reverse=True):
+        scores = each.scores
+        if not any(k.scores != scores and all(map(operator.ge, k.scores, scores)) for k in kept):
+            kept.append(each)
+    return kept
+
+
+def trade_off(folder: SweepFolder, trials: Iterable[TrialRecord]) -> list[Contender]:
+    """The front of those that can win, if the sweep has several objectives."""
+    return front(everyone(contenders(folder, trials))) if folder.definition.goal.several else []
+
+
+def with_weights(folder: SweepFolder, trials: Sequence[TrialRecord]) -> list[Contender]:
+    """Those whose last checkpoint is kept. A trial that drops out can never come back."""
+    leaders = [leader(field) for field in all_fields(folder, trials).values() if field]
+    return one_per_trial(leaders + trade_off(folder, trials))
 
 
 def chosen_per_split(field: Sequence[Contender]) -> dict[str, Contender]:
@@ -168,6 +206,15 @@ def summarise_trials(folder: SweepFolder, trials: Sequence[TrialRecord]) -> dict
         "baselines": {
             name: _standing(field, trials) for name, field in baselines(folder, trials).items()
         },
+        "front": [
+            {
+                "trial": each.trial.name,
+                "configuration": each.configuration,
+                "point": each.trial.point,
+                "scores": dict(zip(folder.definition.objective, each.scores, strict=True)),
+            }
+            for each in trade_off(folder, trials)
+        ],
         "trials": {
             trial.name: trial.model_dump(mode="json", exclude={"files"}) for trial in trials
         },
@@ -198,6 +245,7 @@ def _standing(field: Sequence[Contender], trials: Sequence[TrialRecord]) -> dict
         "trial": best.trial.name,
         "point": best.trial.point,
         "score": best.score,
+        "chosen_on": best.objective.title,
         "validation_accuracy": best.plane("validation").get("accuracy"),
         "validation_coverage": best.plane("validation").get("coverage"),
         "validation_mrr": best.trial.evaluations[-1].validation_mrr,

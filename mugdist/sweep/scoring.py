@@ -64,7 +64,7 @@ class Scorer:
                 if part == "test":
                     keep_test_scores(scored)
         for name, task in self._tasks.items():
-            is_wanted = is_final or (name == "validation" and objective.measure == "completion")
+            is_wanted = is_final or (name == "validation" and objective.needs("completion"))
             if is_wanted and "kg" in trainer.settings.graphs:
                 scores["completion"][name] = self._complete(trainer, weights, task)
         similarity = evaluate_similarity(model, self._ratings.similarity)

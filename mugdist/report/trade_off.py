@@ -1,0 +1,77 @@
+"""What one objective costs in another. This is not in the paper."""
+
+import itertools
+
+from mugdist.config.objectives import MEN, OBJECTIVES, Objective, combine
+from mugdist.config.space import describe_point
+from mugdist.report import measures
+from mugdist.report.drawing import Chart, colour, finish, marker, panels
+from mugdist.report.findings import Findings, MissingError, values_of
+from mugdist.report.table import Cell, Number, Table, averaged
+from mugdist.sweep import results
+from mugdist.sweep.results import Contender
+
+_WITHOUT_SEVERAL = combine([OBJECTIVES["clean_mrr"], MEN])  # the paper's open problem
+_PANEL_INCHES = 4.2, 3.2
+
+
+def chart(findings: Findings) -> Chart:
+    objective, field = _contest(findings)
+    pairs = list(itertools.combinations(range(len(objective.parts)), 2))
+    figure, [row] = panels(1, len(pairs), share_y="none", share_x="none", inches=_PANEL_INCHES)
+    front = _front(findings, field)
+    for axes, (x, y) in zip(row, pairs, strict=True):
+        for number, method in enumerate(findings.methods):
+            own = [c.scores for c in field if findings.search_of(c.trial).method == method]
+            if own:
+                xs, ys = ([scores[part] for scores in own] for part in (x, y))
+                axes.scatter(xs, ys, 16, colour(number), marker=marker(number), label=method)
+        xs, ys = ([contender.scores[part] for contender in front] for part in (x, y))
+        axes.scatter(xs, ys, 80, facecolors="none", edgecolors="black", label="on the front")
+        axes.set(xlabel=_title(objective.parts[x]), ylabel=_title(objective.parts[y]))
+        axes.grid(axis="x")
+    return finish(figure, f"Each mark is a finished trial. {_about_the_front(findings)}")
+
+
+def table(findings: Findings) -> Table:
+    objective, field = _contest(findings)
+    rows: list[dict[str, Cell]] = []
+    for contender in _front(findings, field):
+        trial, tests = contender.trial, measures.COMPLETION | measures.WORDS
+        scores = zip(objective.parts, contender.scores, strict=True)
+        row: dict[str, Cell] = {"Trial": trial.name, "Point": describe_point(trial.point) or None}
+        row |= {_title(part): Number(score) for part, score in scores}
+        rows.append(row | {name: averaged(values_of([trial], key)) for name, key in tests.items()})
+    return Table(rows, f"{_about_the_front(findings)} Choose by the validation columns alone.")
+
+
+def _contest(findings: Findings) -> tuple[Objective, list[Contender]]:
+    """Every trial that has all the figures, baselines too, under its best composition."""
+    objective = findings.objective if findings.objective.several else _WITHOUT_SEVERAL
+    everyone = (c._replace(objective=objective) for c in results.everyone(findings.all_fields))
+    if not (field := results.one_per_trial(c for c in everyone if c.score is not None)):
+        titles = " and ".join(part.title for part in objective.parts)
+        raise MissingError(f"no finished trial was scored on {titles}")
+    return objective, field
+
+
+def _front(findings: Findings, field: list[Contender]) -> list[Contender]:
+    """Without the baselines, which are drawn for comparison."""
+    able = (c for c in field if c.objective.applies_to(findings.search_of(c.trial).method))
+    if not (front := results.front(able)):
+        raise MissingError("no trial of static or altern has finished")
+    return front
+
+
+def _about_the_front(findings: Findings) -> str:
+    about = (
+        "A trial is on the front if no other, baselines aside, is as good on every figure and "
+        "better on one."
+    )
+    if findings.objective.several:
+        return f"{about} Save any of them with: mugdist best --trial NAME."
+    return f"{about} A sweep keeps their weights if it has objective=[clean_mrr,men]."
+
+
+def _title(part: Objective) -> str:
+    return part.title[0].upper() + part.title[1:]
