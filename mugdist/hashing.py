@@ -25,6 +25,7 @@ class Purpose(IntEnum):
     WORDS = 4
     RELATIONS = 5
     NEGATIVES = 6
+    SUBSAMPLE = 7
 
 
 @inlined

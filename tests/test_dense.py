@@ -26,6 +26,7 @@ STAGES = (1, 2, 3)
 HALF = 17
 # Two epochs of knowledge steps, each ending in a batch that leaves one of two ranks idle.
 RECIPE = ["preset=paper", "negatives=5", "lr=0.01", "kg.lr=0.02", "chunk=64", "kg.epochs=2"]
+RECIPE += ["syntax.lr_schedule=linear"]
 
 
 def recipe(*overrides):
@@ -50,7 +51,8 @@ def plain(dataset):
         false = architecture.score(heads[:, None], used[:, None], rows[words[2 * n :].view(n, 5)])
         adam.zero_grad()
         (-torch.cat([logsigmoid(true), logsigmoid(-false).flatten()]).mean()).backward()
-        adam.param_groups[0]["lr"] = settings.of(span.graph).lr
+        done = 64 * span.start // dataset.examples["syntax"] if span.graph == "syntax" else 0
+        adam.param_groups[0]["lr"] = settings.of(span.graph).lr * (1 - done / 64)
         adam.step()
     for feed in feeds.values():
         feed.close()

@@ -13,6 +13,7 @@ from support import small_settings
 from mugdist import hashing
 from mugdist.data.dataset import directed
 from mugdist.data.stream import ExampleStream
+from mugdist.data.subsample import keeping_chances
 from mugdist.parallel.world import Seat, join_world
 from mugdist.train.feed import Feed
 from mugdist.train.negatives import NegativeSampler
@@ -81,6 +82,33 @@ def test_an_epoch_holds_every_triple_in_both_directions_in_a_new_order(dataset):
     assert all(Counter(map(tuple, epoch.tolist())) == expected for epoch in epochs)
     assert (epochs[0] != epochs[1]).any(axis=1).mean() > 0.99
     assert 0.4 < (epochs[0][:200, 1] % 2).mean() < 0.6  # the directions are mixed
+
+
+def test_subsampling_keeps_each_triple_by_its_words_chances_afresh_in_each_epoch(dataset):
+    shards, epochs = dataset.manifest.graphs["syntax"].shards, 40
+    triples = np.concatenate([dataset.read(shard) for shard in shards])
+    degree = np.bincount(triples[:, ::2].ravel(), minlength=len(dataset.vocabulary))
+    of_words = np.sqrt(1e-3 * degree.sum() / degree.clip(1)).clip(max=1)
+    assert keeping_chances(dataset.vocabulary, "syntax", 1e-3) == pytest.approx(of_words)
+    with closing(ExampleStream(dataset, "syntax", seed=0, subsample=1e-3)) as stream:
+        kept = [stream.read(epoch, 0, stream.examples) for epoch in range(epochs)]
+        assert np.array_equal(stream.read(3, 700, 900), kept[3][700:900])
+    assert sorted(kept[0].tolist()) != sorted(kept[1].tolist())
+    chances = of_words[triples[:, 0]] * of_words[triples[:, 2]]
+    assert len(kept[0]) == pytest.approx(2 * chances.sum(), rel=0.1)
+    expected = np.bincount(triples[:, ::2].ravel(), chances.repeat(2), len(degree))
+    seen = np.bincount(np.concatenate(kept)[:, 0], minlength=len(degree)) / epochs
+    assert np.abs(seen / seen.sum() - expected / expected.sum()).sum() < 0.05
+    assert np.abs(seen / seen.sum() - degree / degree.sum()).sum() > 0.3
+
+
+def test_a_linear_rate_falls_over_its_own_graphs_examples(dataset):
+    settings = small_settings("syntax.lr_schedule=linear", "syntax.epochs=4", "subsample=1e-3")
+    shares = {}
+    for graph in settings.graphs:
+        with closing(Feed(dataset, graph, settings, join_world(Seat()))) as feed:
+            shares[graph] = [feed.share_of_rates(Span(graph, n, 0, 1)) for n in range(4)]
+    assert shares == {"syntax": [1, 0.75, 0.5, 0.25], "kg": [1, 1, 1, 1]}
 
 
 def test_directed_leaves_its_input_alone():

@@ -146,3 +146,22 @@ def test_damage_and_newer_formats_are_named(dataset, tmp_path):
         (copy / "dataset.json").write_text(content)
         with pytest.raises(MugdistError, match=message):
             Dataset(copy)
+
+
+def test_lemmas_are_linked_only_when_asked(tmp_path, caplog):
+    tokens = ["Cups\tcup", "Of\tof", "tea\t_", "cups\tcup", "cup\tcup", "mice\tmouse"]
+    (corpus := tmp_path / "corpus.conllu").write_text(
+        "".join(
+            f"{number}\t{token}\tX\t_\t_\t{number - 1}\tdep\t_\t_\n"
+            for number, token in enumerate(tokens, 1)
+        )
+    )
+    plain = make_dataset(tmp_path / "plain", corpus=[corpus], min_count=1)
+    linked = make_dataset(tmp_path / "linked", corpus=[corpus], min_count=1, link_lemmas=True)
+    added = [("cups", "lemma", "cup")] * 2  # mouse is no word of the corpus
+    assert sorted(named_triples(linked, "syntax")) == sorted(named_triples(plain, "syntax") + added)
+    assert linked.vocabulary.corpus_count.tolist() == plain.vocabulary.corpus_count.tolist()
+    assert "added nothing" not in caplog.text
+    corpus.write_text(conllu([("red", "ADJ", 2, "amod"), ("car", "NOUN", 0, "root")]))
+    make_dataset(tmp_path / "bare", corpus=[corpus], min_count=1, link_lemmas=True)
+    assert "--link-lemmas added nothing" in caplog.text

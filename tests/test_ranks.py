@@ -33,6 +33,7 @@ CASES = {
     ],
     "RefE, torch, clipped": ["architecture=RefE", "backend=torch", "relation_clip=1"],
     "two chunks for three ranks": ["batch_size=100", "relation_schedule=linear"],
+    "subsampled, with falling rates": ["subsample=3e-3", "syntax.epochs=9", "lr_schedule=linear"],
 }
 
 

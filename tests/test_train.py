@@ -76,7 +76,12 @@ def test_both_back_ends_train_the_same_model(dataset, finished_run, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "overrides", [["threads=2"], ["relation_schedule=linear", "backend=torch", "method=static"]]
+    "overrides",
+    [
+        ["threads=2"],
+        ["relation_schedule=linear", "backend=torch", "method=static"],
+        ["syntax.subsample=1e-3", "syntax.epochs=6", "lr_schedule=linear"],
+    ],
 )
 def test_a_resumed_run_ends_with_the_same_bits(dataset, tmp_path, overrides):
     trained(dataset, tmp_path / "unbroken", *overrides)

@@ -112,8 +112,12 @@ def test_it_trains_the_same_model_as_pytorch(dataset, tmp_path, sampler):
     outcomes, steps = [], 40 if ON_GPU else 6
     for backend in ("torch", "triton"):
         overrides = f"backend={backend}", "method=kge", f"sampler={sampler}"
+        overrides += (
+            "lr_schedule=linear",
+            "kg.epochs=1",
+        )  # so that the rate falls within these steps
         if ON_GPU:  # whole batches to replay, and more ids than torch sorts in one block
-            overrides += "method=syg", "epochs=1000", "batch_size=4096", "chunk=32", "pool=64"
+            overrides += "method=syg", "syntax.epochs=50", "batch_size=4096", "chunk=32", "pool=64"
         with start_trainer(dataset, tmp_path, *overrides) as trainer:
             losses = torch.tensor([done.loss for done in trainer.train(steps)])
             assert trainer.backend.name == backend

@@ -22,6 +22,7 @@ from mugdist.bench.timing import Timing, time_cases
 from mugdist.config.defaults import for_device
 from mugdist.config.settings import Settings
 from mugdist.data.dataset import Dataset
+from mugdist.data.subsample import examples_per_epoch
 from mugdist.errors import MugdistError, StoppedError
 from mugdist.parallel.devices import DeviceType, choose_device, usable_cores
 from mugdist.parallel.launch import run_ranks
@@ -61,7 +62,7 @@ def bench(
         if (needed := cases[0].threads * cases[0].ranks) > usable_cores():
             _log.warning("%d threads on %d cores will wait for each other", needed, usable_cores())
         # Synthetic data stands for a corpus that is long enough for the largest batches.
-        examples = dataset.examples if dataset_folder else None
+        examples = examples_per_epoch(dataset, settings) if dataset_folder else None
         trials = {case: for_device(_apply(case, settings), device, examples) for case in cases}
         timings: dict[Case, list[Timing]] = defaultdict(list)
         for repeat in range(repeats):  # in turns, so that a slow spell of the machine hits all

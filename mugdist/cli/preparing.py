@@ -38,6 +38,9 @@ def _settings(
     separator: options.Separator = None,
     skip_lines: options.SkipLines = None,
     encoding: options.Encoding = None,
+    link_lemmas: Annotated[
+        bool, Option("--link-lemmas", help="Add triples like: dogs lemma dog.")
+    ] = False,
     parser: Annotated[
         str | None,
         Option(metavar="NAME_OR_DIR", help="spaCy's pipeline; by default en_core_web_sm."),

@@ -34,6 +34,7 @@ class PrepareSettings(Record):
     skip_lines: int | None = None
     encoding: str | None = None
 
+    link_lemmas: bool = False
     parser: str | None = None
     corpus_format: CorpusFormat | None = None
     corpus_columns: str | None = None

@@ -30,6 +30,7 @@ SHARDED_KEYS = ("bias_lr", "relation_lr", "relation_every", "relation_clip", "re
 ADAM_LR = 0.001
 
 MAX_SCORES_PER_BATCH = 2**28
+_STAIRS = 64  # of a falling rate: a GPU must capture its step anew at each
 _LARGEST_RATE = 1e30  # fits float32
 
 
@@ -49,6 +50,8 @@ class GraphSettings(Section):
     sampler: Literal["shared", "independent"] = "shared"
     pool: int = Field(default=64, ge=1, le=2**16)
     chunk: int = Field(default=32, ge=1, le=2**16)
+    subsample: float = Field(default=0.0, ge=0, le=1)
+    lr_schedule: Literal["constant", "linear"] = "constant"
 
     @model_validator(mode="after")
     def _batch_fits(self) -> Self:
@@ -61,6 +64,12 @@ class GraphSettings(Section):
     def width(self) -> int:
         """How many negatives each example is scored against."""
         return self.pool if self.sampler == "shared" else self.negatives
+
+    def share_of_rates(self, progress: float) -> float:
+        """Of `lr` and `bias_lr`, once this share of the graph's examples is done."""
+        if self.lr_schedule == "constant":
+            return 1.0
+        return 1 - int(progress * _STAIRS) / _STAIRS
 
     def negatives_in(self, examples: int) -> int:
         """How many are drawn for the first `examples` of a batch."""

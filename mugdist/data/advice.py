@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from mugdist.config.preparing import PrepareSettings
+from mugdist.data.conllu import LEMMA
 from mugdist.data.dataset import Dataset
 from mugdist.data.fields import bare_name
 from mugdist.data.scan import Tally
@@ -77,6 +78,11 @@ def check_corpus(path: Path, relations: Collection[str]) -> None:
             "%s has no relation amod, so phrases can be composed by add alone. It has %s",
             *(path, _some(sorted(relations))),
         )
+
+
+def check_lemmas(relations: Collection[str], settings: PrepareSettings) -> None:
+    if settings.link_lemmas and LEMMA not in relations:
+        _log.warning("--link-lemmas added nothing: it needs a corpus with lemmas")
 
 
 def _warn_of_slips(path: Path, tally: Tally) -> None:

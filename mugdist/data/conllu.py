@@ -10,12 +10,13 @@ from mugdist.data.text import Block, read_blocks
 from mugdist.errors import MugdistError, bad_line, quoted
 
 MAX_SENTENCE_LINES = 100_000
+LEMMA = "lemma"  # the relation of `dogs lemma dog`, which is not in the paper
 
 _COLUMNS = 10
 _NOT_WORDS = frozenset({"PUNCT", "SYM", "SPACE"})
 _RANGE_OR_EMPTY_NODE = re.compile(r"\d+[-.]\d+")
 
-_Token = tuple[int, str | None, int, str]  # line, form (None if not a word), head, relation
+_Token = tuple[int, str | None, int, str, str]  # line, form (None if no word), head, label, lemma
 
 
 @dataclass
@@ -29,6 +30,15 @@ class Parsed:
     governors: list[str] = field(default_factory=list)
     relations: list[str] = field(default_factory=list)
     dependents: list[str] = field(default_factory=list)
+    lemmas: list[tuple[str, str]] = field(default_factory=list)  # of forms that differ from theirs
+
+    def link_lemmas(self) -> None:
+        """Add them to the arcs."""
+        for form, lemma in self.lemmas:
+            if lemma.strip() and lemma.lower() != form.lower():
+                self.governors.append(form)
+                self.relations.append(LEMMA)
+                self.dependents.append(lemma)
 
 
 def sentence_blocks(path: Path, dialect: Dialect = UNSTATED) -> Iterator[Block]:
@@ -74,7 +84,7 @@ def _parse_lines(path: Path, block: Block, parsed: Parsed) -> list[_Token]:
             if not (head.isdecimal() and len(head) < 10 and relation not in ("", "_")):
                 raise bad_line(path, line, _explain_arc(head, relation))
             is_word = fields[3] not in _NOT_WORDS and form.strip()
-            sentence.append((line, form if is_word else None, int(head), relation))
+            sentence.append((line, form if is_word else None, int(head), relation, fields[2]))
         elif not text.strip():
             if sentence:
                 _add_sentence(path, sentence, parsed)
@@ -87,14 +97,16 @@ def _parse_lines(path: Path, block: Block, parsed: Parsed) -> list[_Token]:
 def _add_sentence(path: Path, sentence: list[_Token], parsed: Parsed) -> None:
     parsed.sentences += 1
     parsed.tokens += len(sentence)
-    for line, form, head, relation in sentence:
+    for line, form, head, relation, lemma in sentence:
         if form is not None:
             parsed.forms.append(form)
+            if lemma != form and lemma != "_":
+                parsed.lemmas.append((form, lemma))
         if head == 0:
             continue
         if head > len(sentence):
             raise bad_line(path, line, f"HEAD is {head}, but the sentence ends at {len(sentence)}")
-        governor_line, governor, _, _ = sentence[head - 1]
+        governor_line, governor, _, _, _ = sentence[head - 1]
         if governor_line == line:
             if relation.lower() == "root":  # spaCy's own way to mark a root
                 continue

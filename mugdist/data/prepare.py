@@ -211,6 +211,7 @@ class _Preparation:
         manifest.write(self._folder)
         if self._corpus:
             advice.check_corpus(self._corpus[0], vocabulary.relations["syntax"])
+        advice.check_lemmas(vocabulary.relations["syntax"], self._settings)
         advice.warn_of_strangers(Dataset(self._folder))
         return manifest
 

@@ -123,6 +123,8 @@ class Scanner:
             yield piece, triples.reshape(-1, 3)
 
     def _add_sentences(self, file: int, block: int, parsed: Parsed) -> None:
+        if self._settings.link_lemmas:
+            parsed.link_lemmas()
         self._forms.update(parsed.forms)
         self.tally.corpus.update(sentences=parsed.sentences, tokens=parsed.tokens)
         self._keep("syntax", "train", file, block, self._arcs(parsed))

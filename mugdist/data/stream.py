@@ -13,6 +13,7 @@ import numpy as np
 from mugdist import hashing
 from mugdist.config.settings import GRAPHS, Graph
 from mugdist.data.dataset import Dataset, Triples, directed
+from mugdist.data.subsample import Subsample
 from mugdist.hashing import Purpose
 
 _Place = tuple[int, int]  # epoch, and the window's position in it
@@ -20,10 +21,18 @@ _Place = tuple[int, int]  # epoch, and the window's position in it
 
 class ExampleStream:
     def __init__(
-        self, dataset: Dataset, graph: Graph, seed: int, first_relation: int = 0, ahead: int = 1
+        self,
+        dataset: Dataset,
+        graph: Graph,
+        seed: int,
+        first_relation: int = 0,
+        ahead: int = 1,
+        subsample: float = 0.0,
     ) -> None:
         """`ahead` windows are read at once, each by a thread."""
         self._dataset = dataset
+        self._subsample = Subsample(dataset, graph, subsample)
+        self.examples = self._subsample.examples  # per epoch
         self._shards = dataset.manifest.graphs[graph].shards
         self._graph_number = GRAPHS.index(graph)
         self._seed = seed
@@ -49,7 +58,7 @@ class ExampleStream:
         self._reader.shutdown(cancel_futures=True)
 
     def _move_to(self, epoch: int, example: int) -> None:
-        sizes = (2 * self._shards[shard].triples for shard in self._shard_order(epoch))
+        sizes = (2 * self._subsample.size(self._shards[s]) for s in self._shard_order(epoch))
         starts = list(itertools.accumulate(sizes, initial=0))
         position = bisect.bisect_right(starts, example) - 1
         ready = self._ahead.pop((epoch, position), None)
@@ -69,9 +78,11 @@ class ExampleStream:
 
     def _load(self, epoch: int, position: int) -> Triples:
         shard = self._shard_order(epoch)[position]
-        window = directed(self._dataset.read(self._shards[shard]), self._first_relation)
-        key = hashing.stream_key(
-            self._seed, Purpose.EXAMPLE_ORDER, self._graph_number, epoch, shard
-        )
-        hashing.shuffle_rows(window, key)
+
+        def key(purpose: Purpose) -> np.uint64:
+            return hashing.stream_key(self._seed, purpose, self._graph_number, epoch, shard)
+
+        kept = self._subsample.take(self._dataset.read(self._shards[shard]), key(Purpose.SUBSAMPLE))
+        window = directed(kept, self._first_relation)
+        hashing.shuffle_rows(window, key(Purpose.EXAMPLE_ORDER))
         return window

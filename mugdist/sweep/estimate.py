@@ -1,5 +1,6 @@
 """`sweep --dry-run`: what a sweep would run, and the disk and time that it needs."""
 
+import functools
 import time
 from collections import defaultdict
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ from mugdist.config.settings import Graph, GraphSettings, Settings
 from mugdist.config.space import Point
 from mugdist.config.sweep import SweepDefinition
 from mugdist.data.dataset import Dataset
+from mugdist.data.subsample import Subsample
 from mugdist.parallel.devices import DeviceType, choose_device
 from mugdist.parallel.world import Seat, join_world
 from mugdist.sweep.folder import SETTLED, SweepFolder, SweepManifest, TrialRecord, trial_name
@@ -74,7 +76,7 @@ def estimate(
 
     trials, sizes = [], defaultdict(list)
     for name, (search, point, settings) in planned.items():
-        steps, record = Schedule(settings, dataset.examples).total, records.get(name)
+        steps, record = Schedule(settings, pace.examples(settings)).total, records.get(name)
         left = (
             0 if record and record.state in SETTLED else 1 - (record.step / steps if record else 0)
         )
@@ -101,6 +103,7 @@ class _Pace:
     def __init__(self, dataset: Dataset, device: DeviceType, trials: Sequence[Settings]) -> None:
         self._dataset = dataset
         self._device = device
+        self._epoch = functools.cache(lambda *key: Subsample(dataset, *key).examples)
         kinds: dict[_Kind, dict[int, Settings]] = defaultdict(dict)
         for settings in filter(self._fits, trials):
             for graph in settings.graphs:
@@ -110,6 +113,10 @@ class _Pace:
             for kind, each in kinds.items()
         }
 
+    def examples(self, settings: Settings) -> dict[Graph, int]:
+        """Per epoch."""
+        return {g: self._epoch(g, settings.of(g).subsample) for g in settings.graphs}
+
     def seconds(self, settings: Settings) -> float | None:
         """Of a whole training."""
         if not self._fits(settings):
@@ -118,7 +125,7 @@ class _Pace:
         for graph in settings.graphs:
             timings, own = self._timings[_kind(settings, graph)], settings.of(graph)
             each = np.interp(_work(settings, own), list(timings), list(timings.values()))
-            total += float(each) * own.epochs * self._dataset.examples[graph]
+            total += float(each) * own.epochs * self.examples(settings)[graph]
         return total
 
     def _fits(self, settings: Settings) -> bool:

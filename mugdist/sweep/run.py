@@ -15,6 +15,7 @@ from mugdist.config.settings import METHOD_GRAPHS
 from mugdist.config.sweep import SweepDefinition
 from mugdist.data.advice import warn_of_strangers
 from mugdist.data.dataset import Dataset
+from mugdist.data.subsample import Subsample
 from mugdist.errors import MugdistError
 from mugdist.evaluate.benchmarks import Benchmarks
 from mugdist.lock import Lock
@@ -38,7 +39,7 @@ from mugdist.train.run import announce_defaults, warn_of_other_version
 
 _LOGS_FOLDER = "logs"
 # No one default batch would suit all the values of these.
-_SHAPING_A_BATCH = {"batch_size", "epochs", "pool", "sampler"}
+_SHAPING_A_BATCH = {"batch_size", "epochs", "pool", "sampler", "subsample"}
 _log = logging.getLogger(__name__)
 
 
@@ -91,7 +92,9 @@ def with_venue_defaults(
     if SweepManifest.path(out).exists():
         settings = as_begun(settings, SweepManifest.read(out).definition.settings)
     elif on_gpus and not _SHAPING_A_BATCH & {key.split(".")[-1] for key in definition.space}:
-        settings = for_device(settings, "cuda", dataset.examples)
+        graphs = dataset.manifest.graphs
+        examples = {g: Subsample(dataset, g, settings.of(g).subsample).examples for g in graphs}
+        settings = for_device(settings, "cuda", examples)
         announce_defaults(definition.settings, settings)
     return definition.model_copy(update={"settings": settings})
 

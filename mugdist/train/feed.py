@@ -7,6 +7,7 @@ from torch import Tensor
 from mugdist.config.settings import Graph, GraphSettings, Settings
 from mugdist.data.dataset import Dataset, Triples
 from mugdist.data.stream import ExampleStream
+from mugdist.data.subsample import keeping_chances
 from mugdist.data.vocabulary import Vocabulary
 from mugdist.kernels.interface import Batch
 from mugdist.parallel.world import World
@@ -33,7 +34,8 @@ def negative_weights(vocabulary: Vocabulary, settings: Settings, graph: Graph) -
     own, degree = settings.of(graph), vocabulary.degree[graph]
     if own.distribution == "uniform":
         return vocabulary.words_of(settings.graphs).astype(np.float64)
-    return np.where(degree > 0, degree**own.degree_power, 0)
+    seen = degree * keeping_chances(vocabulary, graph, own.subsample)
+    return np.where(degree > 0, seen**own.degree_power, 0)
 
 
 class Feed:
@@ -44,7 +46,9 @@ class Feed:
         earlier_graphs = settings.graphs[: settings.graphs.index(graph)]
         first_relation = len(vocabulary.relations_of(earlier_graphs))
         ahead = _WINDOWS_AHEAD_OF_A_GPU if world.device.type == "cuda" else 1
-        self._stream = ExampleStream(dataset, graph, settings.seed, first_relation, ahead)
+        self._stream = ExampleStream(
+            dataset, graph, settings.seed, first_relation, ahead, self._settings.subsample
+        )
         self.sampler = NegativeSampler(negative_weights(vocabulary, settings, graph), settings.seed)
         self.draws_on_device = False  # needs Triton
 
@@ -82,6 +86,10 @@ class Feed:
         # A pool stands in for k independent negatives, whatever its size.
         weight = own.negatives / own.width
         return Batch(slots, relations, own.sampler == "shared", own.chunk, own.width, weight)
+
+    def share_of_rates(self, span: Span) -> float:
+        own, per_epoch = self._settings, self._stream.examples
+        return own.share_of_rates((span.epoch * per_epoch + span.start) / (own.epochs * per_epoch))
 
     def close(self) -> None:
         self._stream.close()

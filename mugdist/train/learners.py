@@ -128,7 +128,8 @@ class DenseLearner:
         self._loss = 0.0
         for step, span in work:
             differentiate = functools.partial(self._differentiate, step, span, lap)
-            self._model.descend(differentiate, self._shop.settings.of(span.graph).lr)
+            share = self._shop.feeds[span.graph].share_of_rates(span)
+            self._model.descend(differentiate, share * self._shop.settings.of(span.graph).lr)
             lap("deepspeed")
         return self._loss
 

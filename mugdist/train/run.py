@@ -13,6 +13,7 @@ from mugdist.config.defaults import as_begun, for_device
 from mugdist.config.settings import Settings, describe_changes
 from mugdist.data.advice import warn_of_strangers
 from mugdist.data.dataset import Dataset
+from mugdist.data.subsample import examples_per_epoch
 from mugdist.errors import DamagedError, MugdistError, StoppedError
 from mugdist.lock import Lock
 from mugdist.model.saved import CHECKPOINTS_IN_RUN, MODEL_IN_RUN, ModelManifest
@@ -104,7 +105,8 @@ def _open_run(
             settings = _require_same_run(out, resume.manifest, dataset, settings, origin)
             _log.info("resuming from step %s", f"{resume.manifest.step:,}")
         else:
-            asked, settings = settings, for_device(settings, device, dataset.examples)
+            asked = settings
+            settings = for_device(asked, device, examples_per_epoch(dataset, asked))
             announce_defaults(asked, settings)
         dataset.verify()
         if len(settings.graphs) > 1:
@@ -115,7 +117,7 @@ def _open_run(
             yield _Plan(dataset.folder, settings, checkpoints, resume, origin)
         finally:
             remove_leftovers(checkpoints.folder)  # of a rank that was ended while it wrote
-        last_step = Schedule(settings, dataset.examples).total
+        last_step = Schedule(settings, examples_per_epoch(dataset, settings)).total
         checkpoint = Checkpoint.open(checkpoints.path(last_step))
         checkpoints.prune(keep=1)  # first, to make room
         checkpoint.export(dataset.vocabulary, model)

@@ -46,19 +46,21 @@ class Steps(Generic[_Backend]):
                 Rows(self.table.values, positions),
                 self.relations.values,
                 self.relations.gradient,
-                self._adagrad(span.graph),
+                self._adagrad(span),
                 lap,
             )
 
     def close(self) -> None:
         pass
 
-    def _adagrad(self, graph: Graph) -> Adagrad:
-        return Adagrad(self.table.accumulators, self.settings.of(graph).lr, self.settings.bias_lr)
+    def _adagrad(self, span: Span) -> Adagrad:
+        share = self.feeds[span.graph].share_of_rates(span)
+        lr, bias_lr = self.settings.of(span.graph).lr, self.settings.bias_lr
+        return Adagrad(self.table.accumulators, share * lr, share * bias_lr)
 
 
 class _Plan(NamedTuple):
-    graphs: list[Graph]
+    spans: list[Span]
     relation_ids: list[Tensor]
     await_routes: Callable[[], list[Route]]
 
@@ -78,21 +80,21 @@ class ShardedSteps(Steps[Backend]):
             routes = [keep_at_home(route, self.table.world.rank) for route in plan.await_routes()]
             lap("exchange")
             following = next(plans, None)
-            for step in zip(plan.graphs, plan.relation_ids, routes, strict=True):
+            for step in zip(plan.spans, plan.relation_ids, routes, strict=True):
                 yield self._step(*step, lap)
 
     def _plan(self, work: Work, lap: Lap) -> _Plan:
         taken = [self.feeds[span.graph].take(span, step, lap) for step, span in work]
         await_routes = plan_routes(self.table.world, [words for words, _ in taken])
         lap("exchange")
-        return _Plan([span.graph for _, span in work], [ids for _, ids in taken], await_routes)
+        return _Plan([span for _, span in work], [ids for _, ids in taken], await_routes)
 
-    def _step(self, graph: Graph, relation_ids: Tensor, route: Route, lap: Lap) -> float | Tensor:
+    def _step(self, span: Span, relation_ids: Tensor, route: Route, lap: Lap) -> float | Tensor:
         lent = self.table.lend(route)
         lap("exchange")
-        adagrad = self._adagrad(graph)
+        adagrad = self._adagrad(span)
         loss, gradient = self.backend.descend_partly(
-            self.feeds[graph].batch(route.slots, relation_ids),
+            self.feeds[span.graph].batch(route.slots, relation_ids),
             lent,
             Rows(self.table.values, route.home),
             self.relations.values,
@@ -108,11 +110,17 @@ class ShardedSteps(Steps[Backend]):
         return loss
 
 
+class _Captured(NamedTuple):
+    lr: float
+    inbox: Tensor  # int32[batch_size, 3]
+    replay: Replay
+
+
 @dataclass
 class DeviceSteps(Steps[DeviceBackend]):
     """One GPU holds the table. The host sends the examples and the step's key, and never waits."""
 
-    _replays: dict[Graph, tuple[Tensor, Replay]] = field(default_factory=dict, init=False)
+    _replays: dict[Graph, _Captured] = field(default_factory=dict, init=False)
 
     def take(self, work: Work, lap: Lap = untimed) -> Iterator[float | Tensor]:
         for step, span in work:
@@ -120,30 +128,26 @@ class DeviceSteps(Steps[DeviceBackend]):
             examples = feed.read(span)
             feed.sampler.move_to(step, examples.device)
             lap("read")
+            adagrad = self._adagrad(span)
             # A graph has one shape, and no phases to time.
             if len(examples) < self.settings.of(span.graph).batch_size or lap is not untimed:
-                yield self._step(span.graph, examples, lap)
+                yield self._step(span.graph, examples, adagrad, lap)
                 continue
-            if span.graph not in self._replays:
+            captured = self._replays.get(span.graph)
+            if captured is None or captured.lr != adagrad.lr:  # the rates are baked in
                 inbox = torch.empty_like(examples)
-                replay = Replay(functools.partial(self._step, span.graph, inbox, untimed))
-                self._replays[span.graph] = inbox, replay
-            inbox, replay = self._replays[span.graph]
-            inbox.copy_(examples)
-            yield replay()
+                replay = Replay(functools.partial(self._step, span.graph, inbox, adagrad, untimed))
+                captured = self._replays[span.graph] = _Captured(adagrad.lr, inbox, replay)
+            captured.inbox.copy_(examples)
+            yield captured.replay()
 
     def close(self) -> None:
         self._replays.clear()  # they refer back to this, and would keep the table's memory
 
-    def _step(self, graph: Graph, examples: Tensor, lap: Lap) -> Tensor:
+    def _step(self, graph: Graph, examples: Tensor, adagrad: Adagrad, lap: Lap) -> Tensor:
         feed, relations = self.feeds[graph], self.relations
         batch = feed.batch(*feed.draw_on_device(examples))
         lap("sample")
         return self.backend.descend_by_id(
-            batch,
-            self.table.values,
-            relations.values,
-            relations.gradient,
-            self._adagrad(graph),
-            lap,
+            batch, self.table.values, relations.values, relations.gradient, adagrad, lap
         )

@@ -13,6 +13,7 @@ import torch
 
 from mugdist.config.settings import Settings
 from mugdist.data.dataset import Dataset
+from mugdist.data.subsample import examples_per_epoch
 from mugdist.errors import DivergedError
 from mugdist.kernels.pytorch import TorchBackend
 from mugdist.kernels.select import select_backend
@@ -59,7 +60,7 @@ class Trainer:
         self.settings = settings
         self.architecture = find_architecture(settings.architecture)
         self.relation_names = dataset.vocabulary.relations_of(settings.graphs)
-        self.schedule = Schedule(settings, dataset.examples)
+        self.schedule = Schedule(settings, examples_per_epoch(dataset, settings))
         torch.set_num_threads(threads)
         self.backend = select_backend(settings, world.device, threads)
         self._feeds = {graph: Feed(dataset, graph, settings, world) for graph in settings.graphs}

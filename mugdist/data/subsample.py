@@ -1,0 +1,57 @@
+"""Thinning out the triples of frequent words, afresh in each epoch. This is not in the paper.
+
+Each shard keeps a fixed number, so that an epoch has one length and a step one place in it.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mugdist import hashing
+from mugdist.config.settings import Graph, Settings
+from mugdist.data.dataset import Dataset, Shard, Triples
+from mugdist.data.vocabulary import Vocabulary
+
+
+def keeping_chances(vocabulary: Vocabulary, graph: Graph, threshold: float) -> NDArray[np.float64]:
+    """[n_words]: word2vec's sqrt(threshold / share), by a word's share of the graph's degrees."""
+    degree = vocabulary.degree[graph]
+    if not threshold:
+        return np.ones(len(degree))
+    chances: NDArray[np.float64] = np.sqrt(threshold * degree.sum() / np.maximum(degree, 1))
+    return np.minimum(chances, 1)
+
+
+class Subsample:
+    """A triple's chance is the product of its two words'. A threshold of 0 keeps all."""
+
+    def __init__(self, dataset: Dataset, graph: Graph, threshold: float) -> None:
+        self._shards, self._share = dataset.manifest.graphs[graph].shards, 1.0
+        if threshold:
+            self._chances = keeping_chances(dataset.vocabulary, graph, threshold)
+            # Triples are dealt to shards at random, so one stands for all.
+            self._share = float(self._chances_of(dataset.read(self._shards[0])).mean())
+
+    @property
+    def examples(self) -> int:
+        """Per epoch: each kept triple in both directions."""
+        return 2 * sum(map(self.size, self._shards))
+
+    def size(self, shard: Shard) -> int:
+        return self._kept_of(shard.triples)
+
+    def take(self, triples: Triples, key: np.uint64) -> Triples:
+        """Of one shard, by sequential Poisson sampling: those with the lowest draw per chance."""
+        if (size := self._kept_of(len(triples))) == len(triples):
+            return triples
+        lots = hashing.draws(key, np.arange(len(triples))) / self._chances_of(triples)
+        return triples[np.sort(np.argpartition(lots, size)[:size])]
+
+    def _kept_of(self, triples: int) -> int:
+        return max(1, round(self._share * triples))
+
+    def _chances_of(self, triples: Triples) -> NDArray[np.float64]:
+        return self._chances[triples[:, 0]] * self._chances[triples[:, 2]]
+
+
+def examples_per_epoch(dataset: Dataset, settings: Settings) -> dict[Graph, int]:
+    return {g: Subsample(dataset, g, settings.of(g).subsample).examples for g in settings.graphs}
