@@ -17,7 +17,7 @@ from mugdist import MugdistError, api
 from mugdist.config.adjectives import ADJECTIVE_CLASSES
 from mugdist.evaluate import softmax
 from mugdist.evaluate.benchmarks import Item, read_plane
-from mugdist.evaluate.strict import StrictTest, derive, true_pairs
+from mugdist.evaluate.strict import StrictTest, derive, match_frequencies, true_pairs
 from mugdist.evaluate.supervised import evaluate_supervised
 from mugdist.evaluate.taxonomy import Taxonomy
 from mugdist.model.saved import load_model, save_model
@@ -109,6 +109,26 @@ def test_balanced_accuracy_by_hand():
     assert figures["unseen"]["p"] == {"balanced_accuracy": 0.75, "standard_error": None, "items": 3}
 
 
+@given(st.lists(st.tuples(st.booleans(), st.integers(0, 40), st.integers(1, 4)), max_size=20))
+def test_matched_adjectives_are_as_frequent_and_have_as_many_items(adjectives):
+    counts = {f"a{n}": count for n, (_, count, _) in enumerate(adjectives)}
+    items = [
+        item(f"a{n}", f"n{noun}", "kind", "subsective" if keeps else "intensional")
+        for n, (keeps, _, size) in enumerate(adjectives)
+        for noun in range(size)
+    ]
+    matched = match_frequencies(items, counts)
+    assert len(set(matched)) == len(matched)
+    for false, true in zip(matched[::2], matched[1::2], strict=True):
+        assert (false.entails, true.entails) == (False, True)
+        assert 1 / 1.51 < counts[false.adjective] / counts[true.adjective] < 1.51
+    left = {(i.entails, counts[i.adjective]) for i in items} - {
+        (i.entails, counts[i.adjective]) for i in matched
+    }
+    assert not [count for entails, count in left if count and (not entails, count) in left]
+    assert match_frequencies(items[::-1], counts) == matched
+
+
 def test_the_fit_is_the_minimum_that_autograd_sees():
     toss = np.random.default_rng(0)
     features, labels = toss.normal(3, 2, (40, 5)), toss.integers(3, size=40)
@@ -150,6 +170,24 @@ def test_no_test_label_reaches_the_fit(oracle, dataset, plane):
     ]
     honest, lied_to = figures(own), figures(own | {"test": {0: flipped}})
     assert lied_to["accuracy"] == pytest.approx(1 - honest["accuracy"])
+
+
+def test_a_name_with_a_space_is_one_word(oracle, dataset, plane):
+    model, own = load_model(oracle)[0], {part: {0: splits[0]} for part, splits in plane.items()}
+    kind = true_pairs(own["test"][0])[0][1]
+    longer = dataclasses.replace(
+        model,
+        words=[*model.words, f"xx {kind}"],
+        rows=torch.cat([model.rows, model.rows[[model.ids[kind]]]]),
+    )
+    renamed = [
+        i._replace(conclusion=("xx", kind)) if i.conclusion == (kind,) else i
+        for i in own["test"][0]
+    ]
+    taxonomy = Taxonomy.of(dataset)
+    assert evaluate_supervised(longer, own | {"test": {0: renamed}}, taxonomy, None) == (
+        evaluate_supervised(model, own, taxonomy, None)
+    )
 
 
 def test_a_calibrated_model_follows_table_1(oracle, dataset, language, plane, tmp_path):

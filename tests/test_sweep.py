@@ -234,6 +234,27 @@ def test_two_rank_trials_then_more_trials_on_one(command, language, tmp_path):
     assert before.items() <= after.items()
 
 
+def test_several_objectives_keep_and_draw_their_front(command, dataset, language, tmp_path):
+    out, sizes = tmp_path / "sweep", ["trials=3", "syntax.subsample=0.01", "threads=1"]
+    assert "On the front" in run(*command(out, *sizes, file="balanced")).stdout
+    status = status_of(out)
+    assert status["baselines"]["RotE-kge-add"]["chosen_on"] == "clean validation MRR"
+    assert status["winner"]["trial"] in [each["trial"] for each in status["front"]]
+    last = status["front"][-1]
+    run("best", out, "--trial", last["trial"], "--out", tmp_path / "model")
+    figures = evaluate(tmp_path / "model", dataset.folder, language.benchmarks)
+    found = {
+        "clean_mrr": figures["completion"]["validation"]["clean"]["mrr"],
+        "men": figures["similarity"]["men_validation"]["spearman"],
+    }
+    assert found == pytest.approx(last["scores"], abs=1e-3)
+    refusal = run("best", out, "--trial", "RotE-altern-099", "--out", tmp_path / "no", status=1)
+    assert last["trial"] in refusal.stderr
+    run("report", out, "--out", tmp_path / "report")
+    rows = (tmp_path / "report/tables/front.csv").read_text().splitlines()[1:]
+    assert [row.partition(",")[0] for row in rows] == [each["trial"] for each in status["front"]]
+
+
 @needs_two_cores
 def test_the_papers_recipe_on_two_ranks_by_mrr_then_one_more_method(dataset, tmp_path):
     out, only = tmp_path / "sweep", ["architecture=RotE", "composition=add", "objective=mrr"]

@@ -1,5 +1,6 @@
 """The strict test, which is not in the paper: items that PLANE's adjectives alone cannot solve."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from statistics import fmean
@@ -7,8 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mugdist.config.adjectives import CARRYING_OVER
+from mugdist.config.adjectives import CARRYING_OVER, KEEPING_THE_NOUN
 from mugdist.data.holdout import lot_of
+from mugdist.data.vocabulary import Vocabulary
 from mugdist.evaluate.benchmarks import Splits
 from mugdist.evaluate.items import UNCLASSIFIED, Item
 from mugdist.evaluate.judge import Predictor, Scores
@@ -16,6 +18,7 @@ from mugdist.evaluate.summary import mean_and_error
 from mugdist.evaluate.taxonomy import Edge, Taxonomy, forms_of
 
 _SEED = "strict-1"  # another would be another test
+_MATCHING_RATIO = 1.5  # the most between two matched adjectives' counts
 
 
 class Derived(NamedTuple):
@@ -72,12 +75,37 @@ def derive(items: Sequence[Item], taxonomy: Taxonomy) -> dict[str, list[Derived]
     return sets
 
 
+def match_frequencies(items: Sequence[Item], counts: Mapping[str, int]) -> list[Item]:
+    """Equally many items of each intensional adjective, and of another as frequent as it."""
+    by_label: dict[bool, dict[str, list[Item]]] = {False: {}, True: {}}
+    for item in sorted(items, key=lambda i: lot_of(_SEED, (*i.premise, *i.conclusion))):
+        follows_class = item.inference_type < 3 and item.entails == (
+            item.adjective_class in KEEPING_THE_NOUN
+        )
+        if follows_class and item.adjective_class != UNCLASSIFIED and counts.get(item.adjective):
+            by_label[item.entails].setdefault(item.adjective, []).append(item)
+    matched: list[Item] = []
+    for adjective, false in by_label[False].items():
+        gaps = {word: abs(math.log(counts[word] / counts[adjective])) for word in by_label[True]}
+        if gaps and gaps[nearest := min(gaps, key=gaps.__getitem__)] <= math.log(_MATCHING_RATIO):
+            pairs = zip(false, by_label[True].pop(nearest), strict=False)
+            matched += [item for pair in pairs for item in pair]
+    return matched
+
+
 class StrictTest:
-    def __init__(self, splits: Splits, taxonomy: Taxonomy) -> None:
+    def __init__(
+        self, splits: Splits, taxonomy: Taxonomy, vocabulary: Vocabulary | None = None
+    ) -> None:
+        """`vocabulary` has the counts for the set `matched_frequency`."""
         derived = {number: derive(items, taxonomy) for number, items in splits.items()}
+        counts = _adjective_counts(splits, vocabulary) if vocabulary else {}
+        for number, items in splits.items():
+            matched = match_frequencies(items, counts)
+            derived[number]["matched_frequency"] = [Derived(item, False) for item in matched]
         self._sets = {
             name: {number: sets[name] for number, sets in derived.items() if sets[name]}
-            for name in ("type_3", "false_hypernym")
+            for name in ("type_3", "false_hypernym", "matched_frequency")
         }
 
     def figures(self, predictors: Mapping[str, Predictor]) -> dict[str, Any]:
@@ -108,6 +136,11 @@ def _balanced_accuracy(
         return None
     mean, error = mean_and_error(accuracies)
     return {"balanced_accuracy": mean, "standard_error": error, "items": fmean(sizes)}
+
+
+def _adjective_counts(splits: Splits, vocabulary: Vocabulary) -> dict[str, int]:
+    known = {i.adjective for items in splits.values() for i in items} & vocabulary.ids.keys()
+    return {word: int(vocabulary.corpus_count[vocabulary.ids[word]]) for word in known}
 
 
 def _sources(items: Sequence[Item]) -> list[Item]:

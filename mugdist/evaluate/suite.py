@@ -85,7 +85,7 @@ def _beyond_the_paper(
         return lambda splits: score_splits(model, splits, [name])[name]
 
     taxonomy, figures = Taxonomy.of(dataset), {}
-    test = StrictTest(sets.plane["test"], taxonomy) if strict else None
+    test = StrictTest(sets.plane["test"], taxonomy, dataset.vocabulary) if strict else None
     if test:
         own = {str(name): composed(name) for name in model.compositions}
         figures["strict"] = test.figures(own | control_predictors(sets.plane, dataset.vocabulary))

@@ -46,6 +46,7 @@ def calibrate(path: Path, items: Path, dataset: Path, dialect: Dialect = UNSTATE
 
 def fit(model: Model, items: Sequence[Item], taxonomy: Taxonomy, origin: str) -> Calibration:
     """Every choice is made on `items` alone. `origin` names them in a message."""
+    items = _as_known(model, items)
     classified = [i for i in items if len(i.premise) > 1 and i.adjective_class in ADJECTIVE_CLASSES]
     examples = sorted(
         {(i.adjective, i.adjective_class) for i in classified if i.adjective in model.ids}
@@ -89,6 +90,7 @@ def evaluate_supervised(
 
     def predictor(method: Callable[..., list[Any]], needs: Callable[[Item], Any]) -> Predictor:
         def score(number: int, items: Sequence[Item]) -> Floats:
+            items = _as_known(model, items)
             places = [place for place, item in enumerate(items) if model.knows(needs(item))]
             sides = ([items[place][side] for place in places] for side in (0, 1))
             scores = np.full(len(items), np.nan)
@@ -104,6 +106,16 @@ def evaluate_supervised(
     judge = Judge(plane["test"])
     figures = {name: judge.figures(predict(plane["test"])) for name, predict in predictors.items()}
     return {"plane": figures} | ({"strict": strict.figures(predictors)} if strict else {})
+
+
+def _as_known(model: Model, items: Sequence[Item]) -> list[Item]:
+    """As `entails` reads them: a name that holds a space is one word."""
+    return [
+        item._replace(
+            premise=model.as_known(item.premise), conclusion=model.as_known(item.conclusion)
+        )
+        for item in items
+    ]
 
 
 def _fit_classes(model: Model, examples: list[tuple[str, str]], priors: Floats) -> Classifier:

@@ -13,7 +13,7 @@ import torch
 
 from mugdist.config.settings import Graph, GraphSettings, Settings
 from mugdist.config.space import Point
-from mugdist.config.sweep import SweepDefinition
+from mugdist.config.sweep import Search, SweepDefinition
 from mugdist.data.dataset import Dataset
 from mugdist.data.subsample import Subsample
 from mugdist.parallel.devices import DeviceType, choose_device
@@ -89,12 +89,17 @@ def estimate(
     return Estimate(
         trials,
         torch.cuda.get_device_name(0) if device == "cuda" else "one CPU core",
-        # Each composition may have a leader of its own.
-        sum(sum(sorted(each)[-len(search.compositions) :]) for search, each in sizes.items()),
+        sum(_most_kept(definition, search, each) for search, each in sizes.items()),
         (KEPT + 1) * max(trial.checkpoint_bytes for trial in trials),
         definition.is_adaptive,
         definition.seeds - 1,
     )
+
+
+def _most_kept(definition: SweepDefinition, search: Search, sizes: list[int]) -> int:
+    """Each composition may have a leader of its own, and every trial may be on the front."""
+    has_front = definition.goal.several and not definition.is_baseline(search)
+    return sum(sizes if has_front else sorted(sizes)[-len(search.compositions) :])
 
 
 class _Pace:

@@ -1,0 +1,20 @@
+# Not in the paper: one model for both graph completion and similarity. Prepare its dataset with
+# --link-lemmas. docs/beyond.md has what each choice is worth.
+architecture: RotE
+method: altern
+dim: 256
+every: 1
+batch_size: 2048
+distribution: degree
+bias_lr: 0.15
+relation_schedule: linear
+kg:
+  epochs: 120
+  negatives: 35
+  lr: 0.4
+syntax:
+  epochs: 9
+  negatives: 20
+  lr: 0.3
+  lr_schedule: linear
+  subsample: 0.00001
