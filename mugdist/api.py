@@ -62,6 +62,7 @@ def evaluate(
     benchmarks: _Place | Iterable[_Place] | None = None,
     strict: bool = False,
     supervised: bool = False,
+    label_free: bool = False,
     columns: str | Iterable[str] | None = None,
     separator: str | None = None,
     skip_lines: int | None = None,
@@ -73,16 +74,19 @@ def evaluate(
 
     names = columns if columns is None or isinstance(columns, str) else ",".join(columns)
     dialect = Dialect(names, separator, skip_lines, encoding)
-    return evaluate(
-        Path(model), _path(dataset), _paths(benchmarks or ()), dialect, strict, supervised
-    )
+    sets = _paths(benchmarks or ())
+    return evaluate(Path(model), _path(dataset), sets, dialect, strict, supervised, label_free)
 
 
-def calibrate(model: _Place, *, items: _Place, dataset: _Place) -> Path:
-    """Fit supervised entailment to labelled items, store it with `model`, and return that."""
-    from mugdist.evaluate.supervised import calibrate
+def calibrate(
+    model: _Place, *, dataset: _Place, items: _Place | None = None, label_free: bool = False
+) -> Path:
+    """Fit entailment to `items` or to the dataset alone, store it with `model`, and return that."""
+    from mugdist.evaluate.calibrated import calibrate
 
-    calibrate(Path(model), Path(items), Path(dataset))
+    if bool(items) == label_free:
+        raise MugdistError("give either items, which is supervised, or label_free=True")
+    calibrate(Path(model), _path(items), Path(dataset))
     return Path(model)
 
 

@@ -17,8 +17,8 @@ from mugdist import MugdistError, api
 from mugdist.config.adjectives import ADJECTIVE_CLASSES
 from mugdist.evaluate import softmax
 from mugdist.evaluate.benchmarks import Item, read_plane
+from mugdist.evaluate.calibrated import evaluate_supervised
 from mugdist.evaluate.strict import StrictTest, derive, match_frequencies, true_pairs
-from mugdist.evaluate.supervised import evaluate_supervised
 from mugdist.evaluate.taxonomy import Taxonomy
 from mugdist.model.saved import load_model, save_model
 
@@ -231,7 +231,7 @@ def test_refusals(oracle, finished_run, dataset, language, tmp_path):
     (tmp_path / "items").write_text("red car,vehicle,yes\n")
     with pytest.raises(MugdistError, match="items: the model knows 0 of its intersective"):
         api.calibrate(folder, items=tmp_path / "items", dataset=dataset.folder)
-    with pytest.raises(MugdistError, match="--strict and --supervised need --dataset"):
+    with pytest.raises(MugdistError, match="--supervised and --label-free need --dataset"):
         api.evaluate(folder, benchmarks=language.benchmarks, strict=True)
     split = language.benchmarks / "plane/test/split_0.csv"
     with pytest.raises(MugdistError, match="needs validation and test splits"):

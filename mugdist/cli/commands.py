@@ -168,6 +168,9 @@ def evaluate(
     supervised: Annotated[
         bool, Option("--supervised", help="Add `calibrate`, fitted to each validation split.")
     ] = False,
+    label_free: Annotated[
+        bool, Option("--label-free", help="Add `calibrate`, fitted to the dataset alone.")
+    ] = False,
 ) -> None:
     """Score a model on PLANE beside its controls, graph completion and similarity."""
     from mugdist.cli.views import show_evaluation
@@ -175,7 +178,7 @@ def evaluate(
     from mugdist.evaluate.suite import evaluate
 
     dialect = Dialect(columns, separator, skip_lines, encoding)
-    figures = evaluate(model, dataset, benchmarks, dialect, strict, supervised)
+    figures = evaluate(model, dataset, benchmarks, dialect, strict, supervised, label_free)
     (say_json if as_json else show_evaluation)(figures)
 
 

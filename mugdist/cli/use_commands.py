@@ -64,22 +64,28 @@ def entails(
 
 def calibrate(
     model: options.Model,
+    dataset: Annotated[Path, Option(metavar="DIR", help="The one that the model was trained on.")],
     items: Annotated[
-        Path, Option(metavar="FILE", help="Labelled items with their adjective's class.")
-    ],
-    dataset: Annotated[Path, Option(metavar="DIR", help="Whose graph tells false hypernyms.")],
+        Path | None, Option(metavar="FILE", help="Labelled items with their adjective's class.")
+    ] = None,
+    label_free: Annotated[
+        bool, Option("--label-free", help="In place of --items: by how adjectives are used.")
+    ] = False,
     columns: options.Columns = None,
     separator: options.Separator = None,
     skip_lines: options.SkipLines = None,
     encoding: options.Encoding = None,
 ) -> None:
-    """Fit supervised entailment to labelled items, and store it with the model."""
-    from mugdist.evaluate.supervised import calibrate
+    """Fit entailment to labelled items or to the dataset alone, and store it with the model."""
+    if bool(items) == label_free:
+        raise MugdistError("give either --items FILE, which is supervised, or --label-free")
+    from mugdist.evaluate.calibrated import calibrate
 
     fitted = calibrate(model, items, dataset, Dialect(columns, separator, skip_lines, encoding))
+    basis = f"{fitted.adjectives:,} adjectives" if items else "the use of adjectives"
     say(
-        f"Calibrated {model} on {fitted.adjectives:,} adjectives and {fitted.pairs:,} pairs of "
-        "nouns. `entails` now gives supervised answers, unless it is given a --composition."
+        f"Calibrated {model} on {basis} and {fitted.pairs:,} pairs of nouns. `entails` now gives "
+        f"{'supervised' if items else 'label-free'} answers, unless it is given a --composition."
     )
 
 

@@ -15,12 +15,13 @@ def show_entailments(records: Sequence[dict[str, Any]]) -> None:
 
     rows = ([record["premise"], record["conclusion"], *verdict(record)] for record in records)
     header = ["premise", "conclusion", "entails", "probability", "score"]
-    if not any(record["supervised"] for record in records):
+    if not any(record["reason"] for record in records):
         say_table(header, rows, text_columns=3)
         return
+    kind = "supervised" if any(record["supervised"] for record in records) else "label-free"
     reasons = (record["reason"] or "-" for record in records)
     explained = ([*row[:3], reason, *row[3:]] for row, reason in zip(rows, reasons, strict=True))
-    say_table([*header[:3], "reason (supervised)", *header[3:]], explained, text_columns=4)
+    say_table([*header[:3], f"reason ({kind})", *header[3:]], explained, text_columns=4)
 
 
 def show_matches(records: Sequence[dict[str, Any]], kind: str, measure: str) -> None:

@@ -81,8 +81,9 @@ def show_evaluation(figures: dict[str, Any]) -> None:
         _show_phrases(phrases)
     if strict := figures.get("strict"):
         _show_strict("Strict test", strict)
-    if supervised := figures.get("supervised"):
-        _show_supervised(supervised)
+    for key, title in (("label_free", "Label-free"), ("supervised", "Supervised")):
+        if key in figures:
+            _show_calibrated(title, figures[key])
 
 
 def show_finding(finding: "Finding") -> None:
@@ -131,13 +132,13 @@ def _show_controls(controls: dict[str, Any]) -> None:
     )
 
 
-def _show_supervised(figures: dict[str, Any]) -> None:
+def _show_calibrated(title: str, figures: dict[str, Any]) -> None:
     say_table(
-        ("Supervised, on PLANE test, %", "accuracy", "95% interval", "ROC AUC"),
+        (f"{title}, on PLANE test, %", "accuracy", "95% interval", "ROC AUC"),
         ([name, percent(f), _interval(f), _area(f)] for name, f in figures["plane"].items()),
     )
     if strict := figures.get("strict"):
-        _show_strict("Supervised, on the strict test", strict)
+        _show_strict(f"{title}, on the strict test", strict)
 
 
 def _show_strict(title: str, figures: dict[str, Any]) -> None:

@@ -40,6 +40,12 @@ def fit_classifier(
         return _fit(features, labels, priors, *best)
 
 
+def evenly(features: Floats) -> Floats:
+    """The scaling that gives each feature a spread of 1."""
+    scaling: Floats = 1 / np.maximum(features.std(axis=0), 1e-12)
+    return scaling
+
+
 def _shares(labels: Labels, priors: Floats) -> Floats:
     shares: Floats = priors[labels] / np.bincount(labels)[labels]
     return shares

@@ -14,10 +14,10 @@ from mugdist.data.vocabulary import Vocabulary
 from mugdist.evaluate.benchmarks import Splits
 from mugdist.evaluate.items import UNCLASSIFIED, Item
 from mugdist.evaluate.judge import Predictor, Scores
+from mugdist.evaluate.kinds import SEED, false_hypernyms
 from mugdist.evaluate.summary import mean_and_error
-from mugdist.evaluate.taxonomy import Edge, Taxonomy, forms_of
+from mugdist.evaluate.taxonomy import Edge, Taxonomy
 
-_SEED = "strict-1"  # another would be another test
 _MATCHING_RATIO = 1.5  # the most between two matched adjectives' counts
 
 
@@ -31,35 +31,9 @@ def true_pairs(items: Sequence[Item]) -> list[Edge]:
     return sorted({_pair(item) for item in _sources(items)})
 
 
-def false_hypernyms(items: Sequence[Item], taxonomy: Taxonomy) -> dict[Edge, str]:
-    """True pairs swap their hypernyms, where both new pairs are false. The rest get none.
-
-    So each hypernym is as often true as false, and tells nothing by itself.
-    """
-    pairs, stated = true_pairs(items), defaultdict(list)
-    for noun, kind in pairs:
-        stated[noun].append(kind)
-    true = {noun: taxonomy.ancestors([noun, *kinds]) for noun, kinds in stated.items()}
-    forms = {kind: forms_of(kind) for _, kind in pairs}
-    waiting: list[Edge] = []
-    found: dict[Edge, str] = {}
-    for noun, kind in sorted(pairs, key=lambda pair: lot_of(_SEED, pair)):
-        partners = (
-            (other, its_kind)
-            for other, its_kind in waiting
-            if true[noun].isdisjoint(forms[its_kind]) and true[other].isdisjoint(forms[kind])
-        )
-        if partner := next(partners, None):
-            waiting.remove(partner)
-            found |= {(noun, kind): partner[1], partner: kind}
-        else:
-            waiting.append((noun, kind))
-    return found
-
-
 def derive(items: Sequence[Item], taxonomy: Taxonomy) -> dict[str, list[Derived]]:
     """From the type 2 items of one split. docs/beyond.md states the rule."""
-    false = false_hypernyms(items, taxonomy)
+    false = false_hypernyms(true_pairs(items), taxonomy)
     sets: dict[str, list[Derived]] = {"type_3": [], "false_hypernym": []}
     for item in _sources(items):
         is_unseen = not taxonomy.was_trained(*_pair(item))
@@ -78,7 +52,9 @@ def derive(items: Sequence[Item], taxonomy: Taxonomy) -> dict[str, list[Derived]
 def match_frequencies(items: Sequence[Item], counts: Mapping[str, int]) -> list[Item]:
     """Equally many items of each intensional adjective, and of another as frequent as it."""
     by_label: dict[bool, dict[str, list[Item]]] = {False: {}, True: {}}
-    for item in sorted(items, key=lambda i: lot_of(_SEED, (*i.premise, *i.conclusion))):
+    for item in sorted(
+        items, key=lambda i: lot_of(SEED, (" ".join(i.premise), " ".join(i.conclusion)))
+    ):
         follows_class = item.inference_type < 3 and item.entails == (
             item.adjective_class in KEEPING_THE_NOUN
         )

@@ -13,13 +13,14 @@ from mugdist.data.dataset import Dataset
 from mugdist.errors import MugdistError, quoted
 from mugdist.evaluate import completion
 from mugdist.evaluate.benchmarks import Benchmarks, read_several
+from mugdist.evaluate.calibrated import evaluate_fits, evaluate_supervised
 from mugdist.evaluate.controls import control_predictors, evaluate_controls
 from mugdist.evaluate.judge import Predictor
+from mugdist.evaluate.label_free import fit_label_free
 from mugdist.evaluate.phrases import LABELS, evaluate_phrases, find_relation
 from mugdist.evaluate.plane import evaluate_compositions, score_splits
 from mugdist.evaluate.similarity import evaluate_similarity
 from mugdist.evaluate.strict import StrictTest
-from mugdist.evaluate.supervised import evaluate_supervised
 from mugdist.evaluate.taxonomy import Taxonomy
 from mugdist.model.model import Model
 from mugdist.model.saved import ModelManifest, load_model
@@ -34,6 +35,7 @@ def evaluate(
     dialect: Dialect = UNSTATED,
     strict: bool = False,
     supervised: bool = False,
+    label_free: bool = False,
 ) -> dict[str, Any]:
     """The JSON of docs/evaluation.md. A measure that does not apply is left out, with a notice."""
     if dataset is None and not benchmarks:
@@ -48,13 +50,13 @@ def evaluate(
         "similarity": evaluate_similarity(model, sets.similarity),
         "phrases": _phrases(model, sets),
     }
-    if strict or supervised:
+    if strict or supervised or label_free:
         if not (data and "test" in plane):
             raise MugdistError(
-                "--strict and --supervised need --dataset, test items in --benchmarks, and a "
-                "model that can judge entailment"
+                "--strict, --supervised and --label-free need --dataset, test items in "
+                "--benchmarks, and a model that can judge entailment"
             )
-        measures |= _beyond_the_paper(model, sets, data, strict, supervised)
+        measures |= _beyond_the_paper(model, sets, data, strict, supervised, label_free)
     if not any(measures.values()):
         raise MugdistError(f"{model_folder}: none of the given data can evaluate this model")
     about = {
@@ -79,7 +81,12 @@ def _plane(model: Model, sets: Benchmarks) -> dict[str, Any]:
 
 
 def _beyond_the_paper(
-    model: Model, sets: Benchmarks, dataset: Dataset, strict: bool, supervised: bool
+    model: Model,
+    sets: Benchmarks,
+    dataset: Dataset,
+    strict: bool,
+    supervised: bool,
+    label_free: bool,
 ) -> dict[str, Any]:
     def composed(name: Composition) -> Predictor:
         return lambda splits: score_splits(model, splits, [name])[name]
@@ -93,6 +100,9 @@ def _beyond_the_paper(
             _log.info("the strict test is left out: it needs items of type 2 with their class")
     if supervised:
         figures["supervised"] = evaluate_supervised(model, sets.plane, taxonomy, test)
+    if label_free:
+        fits = dict.fromkeys(sets.plane["test"], fit_label_free(model, dataset, taxonomy))
+        figures["label_free"] = evaluate_fits(model, fits, sets.plane["test"], test)
     return figures
 
 

@@ -30,15 +30,7 @@ class Taxonomy:
                 f"{dataset.folder}: has no relation {vocabulary.hypernym} to check hypernyms "
                 "against; give the dataset that the model was trained on"
             )
-        is_wanted = [n in (vocabulary.hypernym, _INSTANCE_OF) for n in vocabulary.relations["kg"]]
-
-        def edges(shards: Iterable[Shard]) -> Iterator[Edge]:
-            for head, relation, tail in (t for s in shards for t in dataset.read(s).tolist()):
-                if is_wanted[relation]:
-                    words = vocabulary.words
-                    yield normalise_word(words[head]), normalise_word(words[tail])
-
-        return cls(edges(graph.shards), edges(graph.held_out.values()))
+        return cls(read_edges(dataset, graph.shards), read_edges(dataset, graph.held_out.values()))
 
     def was_trained(self, noun: str, kind: str) -> bool:
         return any((a, b) in self._trained for a in forms_of(noun) for b in forms_of(kind))
@@ -50,6 +42,15 @@ class Taxonomy:
         while frontier := set().union(*(self._parents.get(word, ()) for word in frontier)) - found:
             found |= frontier
         return found
+
+
+def read_edges(dataset: Dataset, shards: Iterable[Shard]) -> Iterator[Edge]:
+    """(noun, kind), from shards of the knowledge graph."""
+    vocabulary = dataset.vocabulary
+    is_wanted = [name in (vocabulary.hypernym, _INSTANCE_OF) for name in vocabulary.relations["kg"]]
+    for head, relation, tail in (t for shard in shards for t in dataset.read(shard).tolist()):
+        if is_wanted[relation]:
+            yield normalise_word(vocabulary.words[head]), normalise_word(vocabulary.words[tail])
 
 
 def forms_of(noun: str) -> set[str]:

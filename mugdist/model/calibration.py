@@ -1,12 +1,13 @@
-"""Supervised entailment, which is not in the paper: two small classifiers, and its Table 1."""
+"""Calibrated entailment, which is not in the paper: two small classifiers, and its Table 1."""
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from pydantic import model_validator
 from scipy.special import logsumexp
 
 from mugdist.config.adjectives import ADJECTIVE_CLASSES, CARRYING_OVER, KEEPING_THE_NOUN
@@ -15,6 +16,7 @@ from mugdist.errors import MugdistError
 from mugdist.model.geometry import BIASES, VECTOR
 from mugdist.model.model import Model
 from mugdist.model.saved import ModelManifest
+from mugdist.model.usage import Usage
 from mugdist.storage import Manifest, Record
 
 Floats = NDArray[np.float64]
@@ -54,11 +56,22 @@ class Calibration(Manifest):
     REMEDY = "run `mugdist calibrate` again"
 
     model_digest: str = ""
-    fitted_on: str = ""  # the name of the file of items
+    fitted_on: str = ""  # the name of the file of items, or else of the dataset
     adjectives: int
     pairs: int
-    classes: Classifier  # of `adjective_features`, into ADJECTIVE_CLASSES
+    classes: Classifier | None = None  # of `adjective_features`, into ADJECTIVE_CLASSES
+    usage: Usage | None = None  # in its place, without labels
     kinds: Classifier  # of `pair_features`, into "is not" and "is a kind of"
+
+    @model_validator(mode="after")
+    def _tells_adjectives_one_way(self) -> Self:
+        if (self.classes is None) == (self.usage is None):
+            raise ValueError("needs either classes or usage")
+        return self
+
+    @property
+    def is_supervised(self) -> bool:
+        return self.classes is not None
 
     @classmethod
     def find(cls, folder: Path, model: ModelManifest) -> "Calibration | None":
@@ -89,17 +102,10 @@ class Calibration(Manifest):
     ) -> list[Verdict]:
         """Taking the hypernym to be right. Only the premises' adjectives need be known."""
         adjectives = sorted({premise[0] for premise in premises if len(premise) > 1})
-        features = adjective_features(model, adjectives)
-
-        def under(rule: Sequence[str]) -> dict[str, Verdict]:
-            [against] = set(ADJECTIVE_CLASSES) - set(rule)
-            odds = self.classes.odds(features, [name in rule for name in ADJECTIVE_CLASSES])
-            return {
-                word: Verdict(score, f"{word} is {'not ' if score >= 0 else ''}{against}")
-                for word, score in zip(adjectives, odds.tolist(), strict=True)
-            }
-
-        keeping, carrying = under(KEEPING_THE_NOUN), under(CARRYING_OVER)
+        keeping, carrying = (
+            dict(zip(adjectives, verdicts, strict=True))
+            for verdicts in self._classify(model, adjectives)
+        )
 
         def verdict(premise: Phrase, conclusion: Phrase) -> Verdict:
             if conclusion[:-1] not in ((), premise[:-1]):
@@ -109,6 +115,23 @@ class Calibration(Manifest):
             return (keeping if len(conclusion) == 1 else carrying)[premise[0]]
 
         return list(map(verdict, premises, conclusions))
+
+    def _classify(self, model: Model, adjectives: list[str]) -> list[list[Verdict]]:
+        """Whether each keeps its noun, and whether it carries over to the noun's hypernym."""
+        if self.usage:
+            return _by_usage(adjectives, self.usage.odds(model, adjectives))
+        assert self.classes
+        features, verdicts = adjective_features(model, adjectives), []
+        for rule in (KEEPING_THE_NOUN, CARRYING_OVER):
+            [against] = set(ADJECTIVE_CLASSES) - set(rule)
+            odds = self.classes.odds(features, [name in rule for name in ADJECTIVE_CLASSES])
+            verdicts.append(
+                [
+                    Verdict(score, f"{word} is {'not ' if score >= 0 else ''}{against}")
+                    for word, score in zip(adjectives, odds.tolist(), strict=True)
+                ]
+            )
+        return verdicts
 
     def _by_nouns(
         self, model: Model, premises: Sequence[Phrase], conclusions: Sequence[Phrase]
@@ -121,6 +144,15 @@ class Calibration(Manifest):
             else Verdict(score, f"{noun} is {'' if score >= 0 else 'not '}a kind of {kind}")
             for (noun, kind), score in zip(pairs, odds, strict=True)
         ]
+
+
+def _by_usage(adjectives: list[str], odds: Floats) -> list[list[Verdict]]:
+    keeping = [
+        Verdict(score, f"{word} is used like a {'modifier' if score >= 0 else 'predicate'}")
+        for word, score in zip(adjectives, odds.tolist(), strict=True)
+    ]
+    # Usage does not tell subsective adjectives from the rest.
+    return [keeping, [Verdict(_CERTAIN, f"{word} is taken to carry over") for word in adjectives]]
 
 
 def adjective_features(model: Model, adjectives: Sequence[str]) -> Floats:

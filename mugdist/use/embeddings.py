@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, TypeVar, overload
@@ -38,7 +38,7 @@ class Entailment:
     probability: float  # sigmoid(score)
     score: float
     supervised: bool = False  # whether it rests on labels, through `calibrate`
-    reason: str | None = None  # only if supervised
+    reason: str | None = None  # only from a calibrated model
 
     def __bool__(self) -> bool:
         return self.entails
@@ -148,7 +148,7 @@ class Embeddings:
     ) -> Entailment | list[Entailment]:
         """Is the premise a kind of the conclusion? Pairs are made as for `similarity`.
 
-        A calibrated model gives the supervised answer, unless a `composition` is named.
+        A calibrated model gives the calibrated answer, unless a `composition` is named.
         """
         model = self._model
         if model.hypernym not in model.relation_names:
@@ -159,7 +159,11 @@ class Embeddings:
         sides = self._pairs(premise, conclusion)
         if self._calibration and composition is None:
             verdicts = self._calibration.judge(model, *sides)
-            answers = [_entailment(score, reason) for score, reason in verdicts]
+            has_labels = self._calibration.is_supervised
+            answers = [
+                replace(_entailment(score), supervised=has_labels, reason=reason)
+                for score, reason in verdicts
+            ]
         else:
             heads, tails = (self._rows(side, composition) for side in sides)
             scores = model.architecture.score(heads, model.relation(model.hypernym), tails)
@@ -316,8 +320,8 @@ def load(path: str | os.PathLike[str]) -> Embeddings:
     return Embeddings(model, manifest, Calibration.find(model_folder(Path(path)), manifest))
 
 
-def _entailment(score: float, reason: str | None = None) -> Entailment:
-    return Entailment(score >= 0, float(expit(score)), score, reason is not None, reason)
+def _entailment(score: float) -> Entailment:
+    return Entailment(score >= 0, float(expit(score)), score)
 
 
 def _as_asked(answers: list[_Answer], *asked: Texts) -> _Answer | list[_Answer]:

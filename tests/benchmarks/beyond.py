@@ -1,32 +1,134 @@
-"""The aims of what is not in the paper."""
+"""The aims of what is not in the paper, on three seeds of `preset=balanced`."""
 
+from concurrent.futures import ThreadPoolExecutor
 from statistics import fmean, stdev
 
-from causes import trained
+import numpy as np
+from ideas import Ideas
+from measuring import measure
 
 from mugdist import api
+from mugdist.config.settings import COMPOSITIONS
+from mugdist.data.dataset import Dataset
+from mugdist.evaluate.benchmarks import PHRASE_KINDS, read_plane
+from mugdist.evaluate.judge import Judge, by_split
+from mugdist.evaluate.strict import StrictTest
+from mugdist.evaluate.taxonomy import Taxonomy
+from mugdist.model.saved import load_model
 
-AIMS = {"supervised.plane.adjective": 0.85, "supervised.strict.type_3.all.full": 0.7}
-AIMS |= {"supervised.strict.false_hypernym.all.full": 0.7}
+SEEDS = range(3)
+METHODS = {"altern": [], "syg": [], "kge": ["kg.lr=0.2"]}  # as tune/balanced.yaml chooses
+CLEAN_MRR = "completion.test.clean.mrr"
+SIMILARITY_AIMS = {"simlex": 0.4, "men": 0.6, "ws353_sim": 0.7}
+AIMS = {
+    "supervised.plane.adjective.accuracy": 0.85,
+    "supervised.strict.type_3.all.full.balanced_accuracy": 0.7,
+    "supervised.strict.false_hypernym.all.full.balanced_accuracy": 0.7,
+}
+UNSUPERVISED_AIMS = 0.562, 0.66
 
 
-def accuracies(figures, key=""):
-    for name in ("accuracy", "balanced_accuracy"):
-        if name in figures:
-            return {key: figures[name]}
-    inner = (accuracies(each, f"{key}.{name}".lstrip(".")) for name, each in figures.items())
-    return {key: value for each in inner for key, value in each.items()}
+def trained(places, method="altern"):
+    """Two at a time, on a core each. A run that `places.kept` holds is resumed, or only found."""
+    dataset = places.dataset(link_lemmas=True)
+
+    def one(seed):
+        out = places.kept / "balanced" / f"{method}-{seed}"
+        if not (out / "model").exists():
+            settings = [f"method={method}", *METHODS[method], f"seed={seed}", "threads=1"]
+            done = measure("train", dataset, "--out", out, "preset=balanced", *settings)
+            print(f"{out.name}: {done.seconds:.0f} s, {done.megabytes:.0f} MB", flush=True)
+        return out
+
+    with ThreadPoolExecutor(2) as pool:
+        return list(pool.map(one, SEEDS))
 
 
-def supervised(places):
-    """Calibrated entailment and the strict test: mean and standard deviation over three seeds."""
-    data = {"dataset": places.dataset(), "benchmarks": places.data / "benchmarks"}
-    seeds = []
-    for seed in range(3):
-        figures = api.evaluate(trained(places, 16, seed, ""), **data, strict=True, supervised=True)
-        seeds.append(accuracies({name: figures[name] for name in ("strict", "supervised")}))
-    for key in seeds[0]:
-        values = [each[key] for each in seeds]
-        print(f"{key:50} {100 * fmean(values):.1f} ± {100 * stdev(values):.1f}")
-        if key in AIMS:
-            yield fmean(values) >= AIMS[key]
+def evaluated(places, method="altern", **options):
+    """By dotted key, each seed's figure."""
+    data = {"dataset": places.dataset(link_lemmas=True), "benchmarks": places.data / "benchmarks"}
+    seeds = [dict(flat(api.evaluate(run, **data, **options))) for run in trained(places, method)]
+    return {key: [figures[key] for figures in seeds] for key in seeds[0]}
+
+
+def flat(figures, prefix=""):
+    for name, value in figures.items():
+        yield from (
+            flat(value, f"{prefix}{name}.") if isinstance(value, dict) else [(prefix + name, value)]
+        )
+
+
+def spread(values):
+    return f"{fmean(values):.3f} ± {stdev(values):.3f}"
+
+
+def balanced(places):
+    """One model beside kge and syg: mean and standard deviation over three seeds."""
+    figures = {method: evaluated(places, method) for method in METHODS}
+    own, words = figures["altern"], [*SIMILARITY_AIMS, "ws353_rel"]
+    phrases = [f"phrases.{kind}.{name}.spearman" for name in COMPOSITIONS for kind in PHRASE_KINDS]
+    keys = [CLEAN_MRR, "completion.test.mrr", *(f"similarity.{name}.spearman" for name in words)]
+    print(f"{'':36}", *(f"{method:13}" for method in METHODS), sep=" | ")
+    for key in keys + phrases:
+        cells = (spread(each[key]) if key in each else " " * 13 for each in figures.values())
+        print(f"{key:36}", *cells, sep=" | ")
+    yield fmean(own[CLEAN_MRR]) >= 0.97 * fmean(figures["kge"][CLEAN_MRR])
+    for name, aim in SIMILARITY_AIMS.items():
+        yield fmean(own[f"similarity.{name}.spearman"]) >= aim
+    yield all(fmean(own[key]) >= fmean(figures["syg"][key]) for key in phrases)
+
+
+def calibrated(places):
+    """Both calibrations, the compositions and the controls on PLANE and the strict test."""
+    figures = evaluated(places, strict=True, supervised=True, label_free=True)
+    for key, values in figures.items():
+        if ".by_" in key or key.startswith("plane.validation"):
+            continue
+        if key.endswith("accuracy"):
+            print(f"{key:70} {spread(values)}")
+        elif key.endswith("interval"):
+            print(f"{key:70}", np.mean(values, axis=0).round(3))
+    yield from (fmean(figures[key]) >= aim for key, aim in AIMS.items())
+
+
+def unsupervised(places):
+    """Each idea in its expected direction, then the idea and direction that each split chooses."""
+    dataset = Dataset(places.dataset(link_lemmas=True))
+    plane = read_plane(places.data / "benchmarks")
+    judges = {part: Judge(splits) for part, splits in plane.items()}
+    strict = StrictTest(plane["test"], Taxonomy.of(dataset), dataset.vocabulary)
+    rows = {}
+    for run in trained(places):
+        ideas = Ideas(load_model(run)[0], dataset).predictors(plane["validation"])
+        ideas["Chosen per split"] = chosen_per_split(ideas, judges["validation"])
+        matched = strict.figures(ideas)["matched_frequency"]["all"]
+        for name, predict in ideas.items():
+            validation, test = (judge.figures(predict(judge.splits)) for judge in judges.values())
+            figures = validation["accuracy"], test["accuracy"], *test["interval"], test["auc"]
+            rows.setdefault(name, []).append([*figures, matched[name]["balanced_accuracy"]])
+    print("validation | test | its 95% interval | ROC AUC | matched for frequency")
+    for name, seeds in rows.items():
+        print(f"{name:42}", *map(spread, zip(*seeds, strict=True)), sep=" | ")
+    yield from (
+        fmean(seed[1] for seed in rows["Chosen per split"]) > aim for aim in UNSUPERVISED_AIMS
+    )
+
+
+def chosen_per_split(ideas, judge):
+    candidates = {}
+    for name, predict in ideas.items():
+        scores = predict(judge.splits)
+        for sign in (1, -1):
+            candidates[name, sign] = judge.figures({n: sign * s for n, s in scores.items()})[
+                "splits"
+            ]
+    chosen = {
+        n: max(candidates, key=lambda key, n=n: candidates[key][str(n)]) for n in judge.splits
+    }
+    print("chosen:", chosen)
+
+    def score(number, items):
+        name, sign = chosen[number]
+        return sign * ideas[name]({number: items})[number]
+
+    return by_split(score)

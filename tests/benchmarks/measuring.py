@@ -28,11 +28,11 @@ class Places(NamedTuple):
     def corpus(self, parts=16):
         return sorted((self.data / "wikipedia/parsed").iterdir())[:parts]
 
-    def dataset(self, parts=16):
+    def dataset(self, parts=16, link_lemmas=False):
         """WN18RR and this many parts of the corpus."""
-        if not (out := self.kept / f"parts-{parts}").exists():
+        if not (out := self.kept / f"parts-{parts}{'-linked' * link_lemmas}").exists():
             inputs = ["--kg", self.data / "wn18rr", "--corpus", *self.corpus(parts)]
-            measure("prepare", *inputs, "--out", out)
+            measure("prepare", *inputs, *["--link-lemmas"] * link_lemmas, "--out", out)
         return out
 
 

@@ -10,10 +10,10 @@ import sys
 import tempfile
 from pathlib import Path
 
+import beyond
 import scale
 import speed
 import usage
-from beyond import supervised
 from causes import causes
 from measuring import Places
 from quality import quality
@@ -23,7 +23,8 @@ BENCHMARKS = {
     for benchmark in (
         *(speed.peers, speed.scaling, speed.completion, speed.sweep, quality, causes),
         *(scale.prepare, scale.memory, scale.table, scale.traffic),
-        *(usage.start, usage.text, usage.warm, supervised),
+        *(usage.start, usage.text, usage.warm),
+        *(beyond.balanced, beyond.calibrated, beyond.unsupervised),
     )
 }
 

@@ -1,0 +1,54 @@
+"""False hypernyms, and the classifier that tells them from true ones."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from mugdist.data.holdout import lot_of
+from mugdist.evaluate.softmax import evenly, fit_classifier
+from mugdist.evaluate.taxonomy import Edge, Taxonomy, forms_of
+from mugdist.model.calibration import Classifier, pair_features
+from mugdist.model.model import Model
+
+SEED = "strict-1"  # another would be another strict test
+FEWEST_PAIRS = 2  # so that one can be held out
+
+
+def false_hypernyms(pairs: Sequence[Edge], taxonomy: Taxonomy) -> dict[Edge, str]:
+    """True pairs swap their hypernyms, where both new pairs are false. The rest get none.
+
+    So each hypernym is as often true as false, and tells nothing by itself.
+    """
+    stated = defaultdict(list)
+    for noun, kind in pairs:
+        stated[noun].append(kind)
+    true = {noun: taxonomy.ancestors([noun, *kinds]) for noun, kinds in stated.items()}
+    forms = {kind: forms_of(kind) for _, kind in pairs}
+    waiting: list[Edge] = []
+    found: dict[Edge, str] = {}
+    for noun, kind in sorted(pairs, key=lambda pair: lot_of(SEED, pair)):
+        partners = (
+            (other, its_kind)
+            for other, its_kind in waiting
+            if true[noun].isdisjoint(forms[its_kind]) and true[other].isdisjoint(forms[kind])
+        )
+        if partner := next(partners, None):
+            waiting.remove(partner)
+            found |= {(noun, kind): partner[1], partner: kind}
+        else:
+            waiting.append((noun, kind))
+    return found
+
+
+def fit_kinds(
+    model: Model, pairs: Sequence[Edge], taxonomy: Taxonomy
+) -> tuple[Classifier, int] | None:
+    """The classifier and how many of the true `pairs` it could use, unless those are too few."""
+    false = false_hypernyms(pairs, taxonomy).items()
+    twins = [((true[0], other), true) for true, other in false if model.knows((*true, other))]
+    if len(twins) < FEWEST_PAIRS:
+        return None
+    features = pair_features(model, [pair for both in twins for pair in both])
+    labels = np.arange(len(features)) % 2
+    return fit_classifier(features, labels, np.full(2, 0.5), [evenly(features)]), len(twins)

@@ -1,0 +1,39 @@
+"""Telling intensional adjectives without labels, by how they are used. This is not in the paper."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from mugdist.model.geometry import HEAD_BIAS, VECTOR, score_all
+from mugdist.model.model import ADJECTIVE_MODIFIER, Model
+from mugdist.storage import Record
+
+
+class Usage(Record):
+    """An adjective that speaks of a whole statement is at home after a copula: "it is possible"."""
+
+    nouns: list[str]  # a sample of those that adjectives modify
+    copula: str
+    relation: str  # between the copula and a predicate
+    is_reversed: bool  # whether the predicate governs
+
+    def odds(self, model: Model, adjectives: Sequence[str]) -> NDArray[np.float64]:
+        """[n]: log odds of modifying a noun, against being a predicate.
+
+        Each score is a log chance less a term for the adjective's frequency, which cancels.
+        """
+        tails = model.word_rows(adjectives)
+
+        def scores(words: Sequence[str], relation: Tensor) -> Tensor:
+            heads = model.word_rows(words)
+            queries = model.architecture.query(heads[:, VECTOR], relation)
+            each = score_all(queries, heads[:, HEAD_BIAS], tails)  # [n_heads, n]
+            return torch.logsumexp(each, dim=0) - math.log(len(words))
+
+        number = 2 * model.relation_names.index(("syntax", self.relation)) + self.is_reversed
+        as_modifier = scores(self.nouns, model.relation(ADJECTIVE_MODIFIER))
+        return (as_modifier - scores([self.copula], model.relations[number].double())).numpy()
