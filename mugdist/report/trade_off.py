@@ -4,10 +4,9 @@ import itertools
 
 from mugdist.config.objectives import MEN, OBJECTIVES, Objective, combine
 from mugdist.config.space import describe_point
-from mugdist.report import measures
 from mugdist.report.drawing import Chart, colour, finish, marker, panels
-from mugdist.report.findings import Findings, MissingError, values_of
-from mugdist.report.table import Cell, Number, Table, averaged
+from mugdist.report.findings import Findings, MissingError
+from mugdist.report.table import Cell, Number, Table
 from mugdist.sweep import results
 from mugdist.sweep.results import Contender
 
@@ -30,19 +29,21 @@ def chart(findings: Findings) -> Chart:
         axes.scatter(xs, ys, 80, facecolors="none", edgecolors="black", label="on the front")
         axes.set(xlabel=_title(objective.parts[x]), ylabel=_title(objective.parts[y]))
         axes.grid(axis="x")
-    return finish(figure, f"Each mark is a finished trial. {_about_the_front(findings)}")
+    return finish(
+        figure,
+        f"Each mark is a finished trial. A kge model is rated only on the pairs of words that it "
+        f"knows. {_about_the_front(findings)}",
+    )
 
 
 def table(findings: Findings) -> Table:
     objective, field = _contest(findings)
     rows: list[dict[str, Cell]] = []
     for contender in _front(findings, field):
-        trial, tests = contender.trial, measures.COMPLETION | measures.WORDS
-        scores = zip(objective.parts, contender.scores, strict=True)
+        trial, scores = contender.trial, zip(objective.parts, contender.scores, strict=True)
         row: dict[str, Cell] = {"Trial": trial.name, "Point": describe_point(trial.point) or None}
-        row |= {_title(part): Number(score) for part, score in scores}
-        rows.append(row | {name: averaged(values_of([trial], key)) for name, key in tests.items()})
-    return Table(rows, f"{_about_the_front(findings)} Choose by the validation columns alone.")
+        rows.append(row | {_title(part): Number(score) for part, score in scores})
+    return Table(rows, f"{_about_the_front(findings)} No test figure is shown, lest it choose.")
 
 
 def _contest(findings: Findings) -> tuple[Objective, list[Contender]]:
