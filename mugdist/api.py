@@ -84,7 +84,7 @@ def calibrate(
     """Fit entailment to `items` or to the dataset alone, store it with `model`, and return that."""
     from mugdist.evaluate.calibrated import calibrate
 
-    if bool(items) == label_free:
+    if (items is not None) == label_free:
         raise MugdistError("give either items, which is supervised, or label_free=True")
     calibrate(Path(model), _path(items), Path(dataset))
     return Path(model)
@@ -111,7 +111,7 @@ def best(
     if trial is None:
         export_best(Path(sweep), configuration, Path(out))
     elif configuration is None:
-        export_trial(Path(sweep), trial, Path(out))
+        export_trial(Path(sweep), str(trial), Path(out))
     else:
         raise MugdistError("give trial or configuration, not both")
     return Path(out)

@@ -10,6 +10,8 @@ from support import conllu, make_dataset, run, small_settings
 import mugdist
 from mugdist import MugdistError, api
 from mugdist.evaluate.benchmarks import read_plane
+from mugdist.evaluate.label_free import fit_label_free
+from mugdist.evaluate.taxonomy import Taxonomy
 from mugdist.model.calibration import Calibration
 from mugdist.model.saved import load_model
 from mugdist.train.run import train
@@ -41,7 +43,7 @@ def test_usage_alone_finds_the_intensional_adjectives(trained, language):
     arguments = ["evaluate", trained[0], "--dataset", trained[1], "--label-free", "--strict"]
     arguments += ["--benchmarks", language.benchmarks]
     figures = json.loads(run(*arguments, "--json").stdout)
-    assert figures["label_free"]["plane"]["adjective"]["accuracy"] > 0.9
+    assert figures["label_free"]["plane"]["adjective"]["auc"] > 0.95
     assert "supervised" not in figures
     assert "Label-free, on the strict test" in run(*arguments).stdout
 
@@ -49,26 +51,30 @@ def test_usage_alone_finds_the_intensional_adjectives(trained, language):
 def test_entails_gives_its_reason_and_claims_no_labels(trained, items, tmp_path):
     folder = shutil.copytree(trained[0], tmp_path / "model")
     run("calibrate", folder, "--dataset", trained[1], "--label-free")
-    adjective, noun = next(item.premise for item in items if not item.entails)
+    model, usage = load_model(folder)[0], Calibration.read(folder).usage
+    odds = usage.odds(model, [item.adjective for item in items])
+    assert all(odds[[item.entails for item in items]] > 0)  # "red car" is a car
+    adjective, noun = items[odds.argmin()].premise
     answer = mugdist.load(folder).entails(f"{adjective} {noun}", noun)
     assert (answer.entails, answer.supervised) == (False, False)
-    assert answer.reason == f"{adjective} is used like a predicate"
+    assert answer.reason == f"{adjective} is used like an intensional word"
     assert "reason (label-free)" in run("entails", folder, f"{adjective} {noun}", noun).stdout
     assert mugdist.load(folder).entails([], []) == []
 
-    model, usage = load_model(folder)[0], Calibration.read(folder).usage
     tail, amod = model.word_rows([adjective]), model.relation(("syntax", "amod"))
     chance = model.architecture.score(model.word_rows(usage.nouns), amod, tail).exp().mean()
     number = 2 * model.relation_names.index(("syntax", usage.relation)) + (usage.relation == "cop")
     against = model.architecture.score(model.word_rows(["is"]), model.relations[number], tail)
-    assert answer.score == pytest.approx(float(torch.log(chance) - against))
+    assert answer.score == pytest.approx(float(torch.log(chance) - against) - usage.threshold)
 
 
 def test_what_it_needs_is_named(trained, finished_run, dataset, language, tmp_path):
-    with pytest.raises(MugdistError, match="need the relation amod, and acomp or cop"):
+    with pytest.raises(MugdistError, match="needs the relation amod, and acomp or cop"):
         api.calibrate(finished_run, dataset=dataset.folder, label_free=True)
+    with pytest.raises(MugdistError, match="give the model's own dataset"):
+        api.calibrate(trained[0], dataset=dataset.folder, label_free=True)
     corpus = [language.corpus, trained[1].with_name("more.conllu")]
     whole = make_dataset(tmp_path / "whole", language.kg / "train.txt", corpus)
     with pytest.raises(MugdistError, match="with a valid file or --split"):
-        api.calibrate(trained[0], dataset=whole.folder, label_free=True)
+        fit_label_free(load_model(trained[0])[0], whole, Taxonomy.of(whole))
     assert "either --items" in run("calibrate", trained[0], "--dataset", "x", status=1).stderr

@@ -167,6 +167,12 @@ def test_several_objectives_choose_by_their_product_and_keep_the_front(tmp_path)
     assert kept == ["altern-000", "altern-001", "altern-003", "kge-001"]
 
 
+def test_the_winner_is_on_the_front_though_every_product_is_zero(tmp_path):
+    trials = [rated(0, 0.1, -0.2), rated(1, 0.2, -0.1)]
+    status = summarise(folder_of(tmp_path, trials, objective=BOTH[::-1]))
+    assert (status["objective"], status["winner"]["trial"]) == (BOTH, "AttE-altern-001")
+
+
 def test_plane_among_several_objectives_is_still_chosen_per_split(tmp_path):
     trials = [
         rated(0, 0, 0.5, plane=[0.9, 0.2], test=[0.1, 0.2]),

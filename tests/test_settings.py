@@ -150,7 +150,7 @@ def test_arguments_fix_searched_keys_and_search_fixed_ones(loaded):
         ("method: syg", "syg cannot be scored on the objective plane"),
         ("objective: test", "s.yaml:1: objective: must be 'plane', 'mrr'"),
         ("objective: [mrr, simlex]", "s.yaml:1: objective: must be 'plane', 'mrr'"),
-        ("objective: []", "s.yaml:1: objective: "),
+        ("objective: mrr,men", "s.yaml:1: objective: must be one objective, or several like"),
         ("objective: [mrr, men]\nmethod: [kge, syg]", "kge and syg cannot learn all of mrr, men"),
         ("pinned: {AttE-altern-rh: {lr: 1}}", "did you mean 'AttE-altern-Rh'"),
         ("pinned: {AttE-altern-Rh: {dim: 3}}", "must be even"),

@@ -30,7 +30,8 @@ def plane(language):
 
 @pytest.fixture(scope="module")
 def oracle(finished_run, plane, tmp_path_factory):
-    """An adjective points along its class's axis, and a noun the same way as its hypernym."""
+    """An adjective points along its class's axis, and a noun the same way as its hypernym,
+    which has the higher tail bias."""
     model, manifest = load_model(finished_run)
     torch.manual_seed(0)
     rows = 0.02 * torch.randn_like(model.rows)
@@ -39,6 +40,7 @@ def oracle(finished_run, plane, tmp_path_factory):
     for noun, kind in true_pairs(items):
         for word in (noun, kind):
             rows[model.ids[word], :16] = directions[kind] + 0.02 * torch.randn(16)
+    rows[[model.ids[kind] for kind in directions], -1] = 1
     for item in items:
         rows[model.ids[item.adjective], ADJECTIVE_CLASSES.index(item.adjective_class)] = 1
     out = tmp_path_factory.mktemp("oracle") / "model"
@@ -77,6 +79,14 @@ def test_a_split_derived_by_hand():
             ("big pear", "fruit", True, True),
             ("big pear", "vehicle", False, True),
         ],
+        "reversed": [
+            ("red cars", "vehicle", True, False),
+            ("red vehicle", "cars", False, False),
+            ("big pear", "fruit", True, True),
+            ("big fruit", "pear", False, True),
+            ("big plum", "thing", True, True),
+            ("big thing", "plum", False, True),
+        ],
     }
 
 
@@ -104,7 +114,7 @@ def test_balanced_accuracy_by_hand():
     classes = ["intersective", "intersective", "intensional", "subsective"]
     items = [item(f"a{n}", f"n{n}", "kind", name) for n, name in enumerate(classes)]
     test = StrictTest({0: items}, Taxonomy([("n0", "kind")]))
-    figures = test.figures({"p": lambda _: {0: np.array([1, np.nan, 1, -1])}})["type_3"]
+    figures = test.figures({"p": lambda s: {0: np.resize([1, np.nan, 1, -1], len(s[0]))}})["type_3"]
     assert figures["all"]["p"]["balanced_accuracy"] == pytest.approx((2 / 3 + 1) / 2)
     assert figures["unseen"]["p"] == {"balanced_accuracy": 0.75, "standard_error": None, "items": 3}
 
@@ -214,6 +224,7 @@ def test_a_calibrated_model_follows_table_1(oracle, dataset, language, plane, tm
     for premise, conclusion, expected in [
         (f"{red} {noun}", wrong, (False, f"{noun} is not a kind of {wrong}")),
         (noun, kind, (True, f"{noun} is a kind of {kind}")),
+        (kind, noun, (False, f"{kind} is not a kind of {noun}")),
         (noun, f"{red} {kind}", (False, f"the premise does not say {red}")),
         (f"{fake} {noun}", f"{fake} {noun}", (True, "they are the same")),
     ]:

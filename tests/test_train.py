@@ -93,6 +93,12 @@ def test_a_resumed_run_ends_with_the_same_bits(dataset, tmp_path, overrides):
     assert_same_bits(tmp_path / "broken", tmp_path / "unbroken")
 
 
+def test_subsampling_that_leaves_little_is_warned_of(dataset, tmp_path, caplog):
+    rounds = trained(dataset, tmp_path, "method=syg", "subsample=1e-12")
+    assert "syntax.subsample keeps 0.1% of the triples in each epoch, so most" in caplog.text
+    assert rounds[-1].examples == 2 * len(dataset.manifest.graphs["syntax"].shards)
+
+
 def test_a_finished_run_is_left_alone(dataset, finished_run):
     before = folder_bytes(finished_run)
     assert trained(dataset, finished_run, "threads=2") == []

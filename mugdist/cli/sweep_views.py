@@ -107,7 +107,7 @@ def show_estimate(estimate: "Estimate") -> None:
     timed = [trial.seconds_left for trial in trials if trial.seconds_left is not None]
     say(f"Trials: {len(trials):,}. Searches: {len({trial.search for trial in trials})}.")
     say(
-        f"Disk: at most {_size(estimate.kept_bytes)} for the leaders, and "
+        f"Disk: at most {_size(estimate.kept_bytes)} for the kept weights, and "
         f"{_size(estimate.running_bytes)} more for each trial while it runs or is paused."
     )
     if timed:

@@ -77,7 +77,7 @@ def calibrate(
     encoding: options.Encoding = None,
 ) -> None:
     """Fit entailment to labelled items or to the dataset alone, and store it with the model."""
-    if bool(items) == label_free:
+    if (items is not None) == label_free:
         raise MugdistError("give either --items FILE, which is supervised, or --label-free")
     from mugdist.evaluate.calibrated import calibrate
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
 from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter
 
-from mugdist.config.objectives import MEN, Objective, ObjectiveName, combine, named
+from mugdist.config.objectives import MEN, OBJECTIVES, Objective, ObjectiveName, combine, named
 from mugdist.config.settings import (
     COMPOSITIONS,
     METHOD_GRAPHS,
@@ -44,12 +44,14 @@ _MAY_GROW_ON_RESUME = ("architecture", "method")  # searches do not depend on ea
 _OneOrMore = BeforeValidator(lambda v: list(dict.fromkeys(v)) if isinstance(v, list) else [v])
 _Entries = TypeVar("_Entries")
 _OBJECTIVE_NAMES: TypeAdapter[list[ObjectiveName]] = TypeAdapter(
-    Annotated[list[ObjectiveName], _OneOrMore, Field(min_length=1)]
+    Annotated[list[ObjectiveName], _OneOrMore]
 )
 
 
 def _one_or_several(value: object) -> ObjectiveName | list[ObjectiveName]:
-    names = _OBJECTIVE_NAMES.validate_python(value)
+    if not value or (isinstance(value, str) and "," in value):
+        raise ValueError("must be one objective, or several like [clean_mrr,men]")
+    names = sorted(_OBJECTIVE_NAMES.validate_python(value), key=[*OBJECTIVES].index)
     return names if len(names) > 1 else names[0]
 
 
@@ -227,7 +229,7 @@ def _require_a_contest(options: SweepOptions, origin: str) -> None:
         if options.goal.several:
             raise MugdistError(
                 f"{origin}: {' and '.join(options.method)} cannot learn all of "
-                f"{', '.join(options.objective)}; add altern or static to method"
+                f"{', '.join(options.objective)}; add a method that trains on their graphs"
             )
         raise MugdistError(
             f"{origin}: syg cannot be scored on the objective {options.objective}; add another "

@@ -8,15 +8,18 @@ from pathlib import Path
 import numpy as np
 
 from mugdist.config.preparing import PrepareSettings
+from mugdist.config.settings import Settings
 from mugdist.data.conllu import LEMMA
 from mugdist.data.dataset import Dataset
 from mugdist.data.fields import bare_name
 from mugdist.data.scan import Tally
+from mugdist.data.subsample import examples_per_epoch
 from mugdist.data.triples import SENSE
 from mugdist.data.vocabulary import WORDNET_HYPERNYM
 from mugdist.errors import MugdistError, first_few, quoted, suggestion
 
 _FEW_SHARED_WORDS = 0.01  # of the smaller graph's
+_FEW_PASSES = 0.5  # over a subsampled graph, in all its epochs
 _MANY_RELATIONS = 50
 _MOST_NAMES = 12
 _CELL_ERRORS = ("#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!")
@@ -83,6 +86,17 @@ def check_corpus(path: Path, relations: Collection[str]) -> None:
 def check_lemmas(relations: Collection[str], settings: PrepareSettings) -> None:
     if settings.link_lemmas and LEMMA not in relations:
         _log.warning("--link-lemmas added nothing: it needs a corpus with lemmas")
+
+
+def describe_subsampling(dataset: Dataset, settings: Settings) -> None:
+    for graph, examples in examples_per_epoch(dataset, settings).items():
+        if (share := examples / dataset.examples[graph]) == 1:
+            continue
+        kept = f"{graph}.subsample keeps {share:.1%} of the triples in each epoch"
+        if share * settings.of(graph).epochs < _FEW_PASSES:
+            _log.warning("%s, so most are never trained; raise it, or %s.epochs", kept, graph)
+        else:
+            _log.info("%s", kept)
 
 
 def _warn_of_slips(path: Path, tally: Tally) -> None:

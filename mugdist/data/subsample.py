@@ -54,4 +54,6 @@ class Subsample:
 
 
 def examples_per_epoch(dataset: Dataset, settings: Settings) -> dict[Graph, int]:
-    return {g: Subsample(dataset, g, settings.of(g).subsample).examples for g in settings.graphs}
+    """For each of the method's graphs that the dataset has."""
+    graphs = (graph for graph in settings.graphs if graph in dataset.manifest.graphs)
+    return {g: Subsample(dataset, g, settings.of(g).subsample).examples for g in graphs}

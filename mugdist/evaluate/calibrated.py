@@ -1,5 +1,6 @@
 """`calibrate`, and scoring a calibration of either kind."""
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,8 @@ from mugdist.model.calibration import Calibration, Floats
 from mugdist.model.model import Model
 from mugdist.model.saved import load_model, model_folder
 
+_log = logging.getLogger(__name__)
+
 
 def calibrate(
     path: Path, items: Path | None, dataset: Path, dialect: Dialect = UNSTATED
@@ -29,11 +32,18 @@ def calibrate(
     if not model.compositions:
         raise MugdistError(f"{path}: has not learnt {model.hypernym[1]}, so it cannot entail")
     taxonomy = Taxonomy.of(data := Dataset(dataset))
+    if manifest.kg_fingerprint != data.manifest.kg_fingerprint:
+        raise MugdistError(
+            f"{dataset}: its knowledge graph has other training triples than the model saw; "
+            "give the model's own dataset"
+        )
     if items:
         fitted = fit_supervised(model, read_items(items, dialect), taxonomy, str(items))
     else:
         fitted = fit_label_free(model, data, taxonomy)
     about = {"model_digest": manifest.digest, "fitted_on": (items or dataset.resolve()).name}
+    if Calibration.path(model_folder(path)).exists():
+        _log.info("this replaces the model's earlier calibration")
     (stored := fitted.model_copy(update=about)).write(model_folder(path))
     return stored
 

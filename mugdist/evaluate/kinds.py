@@ -14,6 +14,8 @@ from mugdist.model.model import Model
 SEED = "strict-1"  # another would be another strict test
 FEWEST_PAIRS = 2  # so that one can be held out
 
+_PRIORS = np.array([0.5, 0.25, 0.25])  # of true, unrelated and reversed pairs
+
 
 def false_hypernyms(pairs: Sequence[Edge], taxonomy: Taxonomy) -> dict[Edge, str]:
     """True pairs swap their hypernyms, where both new pairs are false. The rest get none.
@@ -46,9 +48,10 @@ def fit_kinds(
 ) -> tuple[Classifier, int] | None:
     """The classifier and how many of the true `pairs` it could use, unless those are too few."""
     false = false_hypernyms(pairs, taxonomy).items()
-    twins = [((true[0], other), true) for true, other in false if model.knows((*true, other))]
-    if len(twins) < FEWEST_PAIRS:
+    twins = {true: (true[0], other) for true, other in false if model.knows((*true, other))}
+    turned = [(kind, noun) for noun, kind in twins if not taxonomy.reaches(kind, noun)]
+    if len(turned) < FEWEST_PAIRS:
         return None
-    features = pair_features(model, [pair for both in twins for pair in both])
-    labels = np.arange(len(features)) % 2
-    return fit_classifier(features, labels, np.full(2, 0.5), [evenly(features)]), len(twins)
+    features = pair_features(model, [*twins, *twins.values(), *turned])
+    labels = np.repeat(np.arange(3), [len(twins), len(twins), len(turned)])
+    return fit_classifier(features, labels, _PRIORS, [evenly(features)]), len(twins)

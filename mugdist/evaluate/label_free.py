@@ -1,6 +1,9 @@
 """Fitting a calibration to a dataset alone: no labelled item, and no list of adjectives."""
 
+import itertools
 from collections import Counter
+
+import numpy as np
 
 from mugdist.data.dataset import Dataset
 from mugdist.data.holdout import lot_of
@@ -12,7 +15,8 @@ from mugdist.model.model import ADJECTIVE_MODIFIER, Model
 from mugdist.model.usage import Usage
 
 _PREDICATES = {"acomp": False, "cop": True}  # spaCy's, and Universal Dependencies' reversed one
-_SAMPLED_ARCS = 200
+_SAMPLED_ARCS, _SAMPLED_NOUNS = 2000, 200
+_INTENSIONAL = 0.1  # the share of a corpus's modifiers that is taken to be
 _MOST_EDGES = 1000  # finding their false twins takes quadratic time
 
 
@@ -33,27 +37,29 @@ def fit_label_free(model: Model, dataset: Dataset, taxonomy: Taxonomy) -> Calibr
 
 
 def find_usage(model: Model, dataset: Dataset) -> Usage:
-    nouns = _sample(model, dataset, ADJECTIVE_MODIFIER[1], is_reversed=False)
+    modifying = _first_arcs(model, dataset, ADJECTIVE_MODIFIER[1])
     for name, is_reversed in _PREDICATES.items():
-        if nouns and (copulas := _sample(model, dataset, name, is_reversed)):
-            [(copula, _)] = Counter(copulas).most_common(1)
-            return Usage(nouns=nouns, copula=copula, relation=name, is_reversed=is_reversed)
+        if modifying and (arcs := _first_arcs(model, dataset, name)):
+            [(copula, _)] = Counter(arc[is_reversed] for arc in arcs).most_common(1)
+            nouns = [noun for noun, _ in modifying[:_SAMPLED_NOUNS]]
+            usage = Usage(nouns=nouns, copula=copula, relation=name, is_reversed=is_reversed)
+            odds = usage.odds(model, [adjective for _, adjective in modifying])
+            return usage.model_copy(update={"threshold": float(np.quantile(odds, _INTENSIONAL))})
+    has_syntax = any(graph == "syntax" for graph, _ in model.relation_names)
     raise MugdistError(
-        f"{dataset.folder}: without labels, adjectives are told by their use, so the corpus and "
-        f"the model both need the relation amod, and {' or '.join(_PREDICATES)}"
+        f"{dataset.folder}: label-free entailment needs the relation amod, and "
+        f"{' or '.join(_PREDICATES)}, in both this corpus and the model's"
+        if has_syntax
+        else "label-free entailment tells adjectives by their use, and the model has seen no corpus"
     )
 
 
-def _sample(model: Model, dataset: Dataset, relation: str, is_reversed: bool) -> list[str]:
-    """The governors, or the dependents, of a relation's first arcs, which are in random order."""
-    vocabulary, found = dataset.vocabulary, list[str]()
-    names = vocabulary.relations["syntax"]
+def _first_arcs(model: Model, dataset: Dataset, relation: str) -> list[tuple[str, str]]:
+    """(governor, dependent). Shards are shuffled, so these are a sample."""
+    words, names = dataset.vocabulary.words, dataset.vocabulary.relations["syntax"]
     if relation not in names or ("syntax", relation) not in model.relation_names:
         return []
-    for shard in dataset.manifest.graphs["syntax"].shards:
-        triples = dataset.read(shard)
-        ids = triples[triples[:, 1] == names.index(relation), 2 if is_reversed else 0]
-        found += [word for i in ids.tolist() if (word := vocabulary.words[i]) in model.ids]
-        if len(found) >= _SAMPLED_ARCS:
-            break
-    return found[:_SAMPLED_ARCS]
+    shards = map(dataset.read, dataset.manifest.graphs["syntax"].shards)
+    ids = (arc for triples in shards for arc in triples[triples[:, 1] == names.index(relation)])
+    arcs = ((words[governor], words[dependent]) for governor, _, dependent in ids)
+    return list(itertools.islice(filter(model.knows, arcs), _SAMPLED_ARCS))

@@ -34,7 +34,8 @@ def true_pairs(items: Sequence[Item]) -> list[Edge]:
 def derive(items: Sequence[Item], taxonomy: Taxonomy) -> dict[str, list[Derived]]:
     """From the type 2 items of one split. docs/beyond.md states the rule."""
     false = false_hypernyms(true_pairs(items), taxonomy)
-    sets: dict[str, list[Derived]] = {"type_3": [], "false_hypernym": []}
+    sets: dict[str, list[Derived]] = {"type_3": [], "false_hypernym": [], "reversed": []}
+    one_way = {(noun, kind) for noun, kind in true_pairs(items) if not taxonomy.reaches(kind, noun)}
     for item in _sources(items):
         is_unseen = not taxonomy.was_trained(*_pair(item))
         carried = item._replace(
@@ -46,6 +47,10 @@ def derive(items: Sequence[Item], taxonomy: Taxonomy) -> dict[str, list[Derived]
         if item.entails and _pair(item) in false:
             twin = item._replace(conclusion=(false[_pair(item)],), entails=False)
             sets["false_hypernym"] += [Derived(item, is_unseen), Derived(twin, is_unseen)]
+        if item.entails and _pair(item) in one_way:
+            noun, kind = _pair(item)
+            twin = item._replace(premise=(item.adjective, kind), conclusion=(noun,), entails=False)
+            sets["reversed"] += [Derived(item, is_unseen), Derived(twin, is_unseen)]
     return sets
 
 
@@ -81,7 +86,7 @@ class StrictTest:
             derived[number]["matched_frequency"] = [Derived(item, False) for item in matched]
         self._sets = {
             name: {number: sets[name] for number, sets in derived.items() if sets[name]}
-            for name in ("type_3", "false_hypernym", "matched_frequency")
+            for name in ("type_3", "false_hypernym", "reversed", "matched_frequency")
         }
 
     def figures(self, predictors: Mapping[str, Predictor]) -> dict[str, Any]:

@@ -35,6 +35,9 @@ class Taxonomy:
     def was_trained(self, noun: str, kind: str) -> bool:
         return any((a, b) in self._trained for a in forms_of(noun) for b in forms_of(kind))
 
+    def reaches(self, noun: str, kind: str) -> bool:
+        return not self.ancestors([noun]).isdisjoint(forms_of(kind))
+
     def ancestors(self, words: Iterable[str]) -> set[str]:
         """The words themselves, and their transitive closure, held-out edges included."""
         found = {form for word in words for form in forms_of(word)}

@@ -61,7 +61,7 @@ class Calibration(Manifest):
     pairs: int
     classes: Classifier | None = None  # of `adjective_features`, into ADJECTIVE_CLASSES
     usage: Usage | None = None  # in its place, without labels
-    kinds: Classifier  # of `pair_features`, into "is not" and "is a kind of"
+    kinds: Classifier  # of `pair_features`, into "is a kind of", "unrelated" and "reversed"
 
     @model_validator(mode="after")
     def _tells_adjectives_one_way(self) -> Self:
@@ -137,7 +137,7 @@ class Calibration(Manifest):
         self, model: Model, premises: Sequence[Phrase], conclusions: Sequence[Phrase]
     ) -> list[Verdict]:
         pairs = [(p[-1], c[-1]) for p, c in zip(premises, conclusions, strict=True)]
-        odds = self.kinds.odds(pair_features(model, pairs), [False, True]).tolist()
+        odds = self.kinds.odds(pair_features(model, pairs), [True, False, False]).tolist()
         return [
             Verdict(_CERTAIN, "")
             if noun == kind
@@ -148,11 +148,11 @@ class Calibration(Manifest):
 
 def _by_usage(adjectives: list[str], odds: Floats) -> list[list[Verdict]]:
     keeping = [
-        Verdict(score, f"{word} is used like a {'modifier' if score >= 0 else 'predicate'}")
+        Verdict(score, f"{word} is {'not ' if score >= 0 else ''}used like an intensional word")
         for word, score in zip(adjectives, odds.tolist(), strict=True)
     ]
     # Usage does not tell subsective adjectives from the rest.
-    return [keeping, [Verdict(_CERTAIN, f"{word} is taken to carry over") for word in adjectives]]
+    return [keeping, [Verdict(_CERTAIN, f"{w} is assumed not subsective") for w in adjectives]]
 
 
 def adjective_features(model: Model, adjectives: Sequence[str]) -> Floats:
@@ -163,8 +163,12 @@ def adjective_features(model: Model, adjectives: Sequence[str]) -> Floats:
 
 
 def pair_features(model: Model, pairs: Sequence[tuple[str, str]]) -> Floats:
-    """[n, 2]: the hypernym relation's score, and the cosine, which serves words it never saw."""
+    """[n, 7]: the hypernym score each way, the cosine, and both words' biases.
+
+    The last five serve words that the graph lacks: a wider word is a likelier tail.
+    """
     nouns, kinds = (model.word_rows([pair[side] for pair in pairs]) for side in (0, 1))
-    scores = model.architecture.score(nouns, model.relation(model.hypernym), kinds)
+    hypernym, score = model.relation(model.hypernym), model.architecture.score
     cosines = torch.cosine_similarity(nouns[:, VECTOR], kinds[:, VECTOR])
-    return torch.stack([scores, cosines], dim=1).numpy()
+    figures = [score(nouns, hypernym, kinds), score(kinds, hypernym, nouns), cosines]
+    return torch.column_stack([*figures, nouns[:, -BIASES:], kinds[:, -BIASES:]]).numpy()

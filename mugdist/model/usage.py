@@ -20,9 +20,10 @@ class Usage(Record):
     copula: str
     relation: str  # between the copula and a predicate
     is_reversed: bool  # whether the predicate governs
+    threshold: float = 0.0
 
     def odds(self, model: Model, adjectives: Sequence[str]) -> NDArray[np.float64]:
-        """[n]: log odds of modifying a noun, against being a predicate.
+        """[n]: log odds of modifying a noun, against being a predicate, less the threshold.
 
         Each score is a log chance less a term for the adjective's frequency, which cancels.
         """
@@ -36,4 +37,5 @@ class Usage(Record):
 
         number = 2 * model.relation_names.index(("syntax", self.relation)) + self.is_reversed
         as_modifier = scores(self.nouns, model.relation(ADJECTIVE_MODIFIER))
-        return (as_modifier - scores([self.copula], model.relations[number].double())).numpy()
+        as_predicate = scores([self.copula], model.relations[number].double())
+        return (as_modifier - as_predicate - self.threshold).numpy()

@@ -85,10 +85,10 @@ def hyperparameters(findings: Findings) -> Table:
         raise MissingError("no trial has finished")
     definition = findings.definition
     baselines = {
-        f", and a {search.method} baseline on {definition.objective_of(search).title}": None
+        f" A {search.method} baseline is chosen on {definition.objective_of(search).title}.": None
         for search in filter(definition.is_baseline, definition.searches())
     }
-    return Table(rows, f"Each leader is chosen on {findings.objective.title}{''.join(baselines)}.")
+    return Table(rows, f"Each leader is chosen on {findings.objective.title}.{''.join(baselines)}")
 
 
 def by_class(findings: Findings) -> Table:

@@ -31,8 +31,8 @@ def chart(findings: Findings) -> Chart:
         axes.grid(axis="x")
     return finish(
         figure,
-        f"Each mark is a finished trial. A kge model is rated only on the pairs of words that it "
-        f"knows. {_about_the_front(findings)}",
+        "Each mark is a finished trial that has these figures. A kge model is rated only on the "
+        f"pairs of words that it knows. {_about_the_front(findings)}",
     )
 
 

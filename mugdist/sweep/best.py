@@ -9,7 +9,15 @@ from mugdist.errors import MugdistError, quoted, suggestion
 from mugdist.model.saved import CHECKPOINT_IN_MODEL, Selection
 from mugdist.storage import staged_folder
 from mugdist.sweep.folder import SweepFolder
-from mugdist.sweep.results import Contender, all_fields, contenders, everyone, leader, with_weights
+from mugdist.sweep.results import (
+    Contender,
+    all_fields,
+    baselines,
+    contenders,
+    everyone,
+    leader,
+    with_weights,
+)
 from mugdist.train.checkpoint import Checkpoint, CheckpointStore
 
 _Choice = tuple[Contender, int]  # and how many it was chosen from
@@ -34,7 +42,8 @@ def export_trial(sweep: Path, name: str, out: Path, with_checkpoint: bool = Fals
         if name not in kept:
             hint = f"those of {', '.join(kept)}" if kept else "none yet"
             raise MugdistError(f"{sweep}: has no final weights of {quoted(name)}; it keeps {hint}")
-        return kept[name], len(everyone(contenders(folder, trials)))
+        as_baseline = baselines(folder, trials).get(kept[name].configuration)
+        return kept[name], len(as_baseline or everyone(contenders(folder, trials)))
 
     return _export(folder, Vocabulary.read(sweep, folder.manifest), choose, out, with_checkpoint)
 

@@ -80,7 +80,10 @@ def leader(field: Iterable[Contender], split: str | None = None) -> Contender:
         # Where a trial scores the same under every composition, PLANE chooses among those.
         score = c.trial.evaluations[-1].score(c.objective, c.composition, split)
         score = -math.inf if score is None else score
-        return -score, c.trial.number, c.trial.search, -accuracy, COMPOSITIONS.index(c.composition)
+        # Products tie at 0 once a part is negative, and the winner must still be on the front.
+        parts = [-(c.figure(part.template) or 0) for part in c.objective.several if part != PLANE]
+        number, composition = c.trial.number, COMPOSITIONS.index(c.composition)
+        return -score, parts, number, c.trial.search, -accuracy, composition
 
     return min(field, key=order)
 

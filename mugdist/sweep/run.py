@@ -13,9 +13,9 @@ from mugdist.cluster.slurm import Allocation
 from mugdist.config.defaults import as_begun, for_device
 from mugdist.config.settings import METHOD_GRAPHS
 from mugdist.config.sweep import SweepDefinition
-from mugdist.data.advice import warn_of_strangers
+from mugdist.data.advice import describe_subsampling, warn_of_strangers
 from mugdist.data.dataset import Dataset
-from mugdist.data.subsample import Subsample
+from mugdist.data.subsample import examples_per_epoch
 from mugdist.errors import MugdistError
 from mugdist.evaluate.benchmarks import Benchmarks
 from mugdist.lock import Lock
@@ -78,6 +78,7 @@ def sweep(
         if ledger.remaining:
             layout = lay_out(venue.machines, definition, words, ledger.remaining)
             warn_of_unchosen_baselines(definition, sets)
+            describe_subsampling(dataset, definition.settings)
             _announce(ledger, layout.resources, venue)
             with _recorded(out, layout.resources, venue):
                 _run(ledger, dataset, sets, layout, venue)
@@ -92,9 +93,7 @@ def with_venue_defaults(
     if SweepManifest.path(out).exists():
         settings = as_begun(settings, SweepManifest.read(out).definition.settings)
     elif on_gpus and not _SHAPING_A_BATCH & {key.split(".")[-1] for key in definition.space}:
-        graphs = dataset.manifest.graphs
-        examples = {g: Subsample(dataset, g, settings.of(g).subsample).examples for g in graphs}
-        settings = for_device(settings, "cuda", examples)
+        settings = for_device(settings, "cuda", examples_per_epoch(dataset, settings))
         announce_defaults(definition.settings, settings)
     return definition.model_copy(update={"settings": settings})
 

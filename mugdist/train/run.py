@@ -11,7 +11,7 @@ from typing import NamedTuple
 from mugdist import __version__
 from mugdist.config.defaults import as_begun, for_device
 from mugdist.config.settings import Settings, describe_changes
-from mugdist.data.advice import warn_of_strangers
+from mugdist.data.advice import describe_subsampling, warn_of_strangers
 from mugdist.data.dataset import Dataset
 from mugdist.data.subsample import examples_per_epoch
 from mugdist.errors import DamagedError, MugdistError, StoppedError
@@ -109,6 +109,7 @@ def _open_run(
             settings = for_device(asked, device, examples_per_epoch(dataset, asked))
             announce_defaults(asked, settings)
         dataset.verify()
+        describe_subsampling(dataset, settings)
         if len(settings.graphs) > 1:
             warn_of_strangers(dataset)
         remove_leftovers(out, MODEL_IN_RUN)
