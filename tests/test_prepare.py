@@ -162,6 +162,12 @@ def test_lemmas_are_linked_only_when_asked(tmp_path, caplog):
     assert sorted(named_triples(linked, "syntax")) == sorted(named_triples(plain, "syntax") + added)
     assert linked.vocabulary.corpus_count.tolist() == plain.vocabulary.corpus_count.tolist()
     assert "added nothing" not in caplog.text
+    prints, sentence = set(), corpus.read_text()
+    for name, end in (("open", ""), ("closed", "\n")):  # which are read in other blocks
+        corpus.write_text(f"{sentence}\n{sentence}{end}")
+        dataset = make_dataset(tmp_path / name, corpus=[corpus], min_count=1, link_lemmas=True)
+        prints.add(dataset.manifest.fingerprint)
+    assert len(prints) == 1
     corpus.write_text(conllu([("red", "ADJ", 2, "amod"), ("car", "NOUN", 0, "root")]))
     make_dataset(tmp_path / "bare", corpus=[corpus], min_count=1, link_lemmas=True)
     assert "--link-lemmas added nothing" in caplog.text

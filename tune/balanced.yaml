@@ -9,3 +9,9 @@ milestones: 2
 space:
   kg.lr: [0.2, 0.4, 0.8]
   kg.lr_schedule: [constant, linear]
+
+# Shorter than the preset, to search quickly.
+kg:
+  epochs: 120
+syntax:
+  epochs: 9

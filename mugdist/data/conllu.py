@@ -30,15 +30,12 @@ class Parsed:
     governors: list[str] = field(default_factory=list)
     relations: list[str] = field(default_factory=list)
     dependents: list[str] = field(default_factory=list)
-    lemmas: list[tuple[str, str]] = field(default_factory=list)  # of forms that differ from theirs
+    links_lemmas: bool = False  # whether a form's lemma makes a triple too
 
-    def link_lemmas(self) -> None:
-        """Add them to the arcs."""
-        for form, lemma in self.lemmas:
-            if lemma.strip() and lemma.lower() != form.lower():
-                self.governors.append(form)
-                self.relations.append(LEMMA)
-                self.dependents.append(lemma)
+    def add(self, governor: str, relation: str, dependent: str) -> None:
+        self.governors.append(governor)
+        self.relations.append(relation)
+        self.dependents.append(dependent)
 
 
 def sentence_blocks(path: Path, dialect: Dialect = UNSTATED) -> Iterator[Block]:
@@ -65,8 +62,8 @@ def sentence_blocks(path: Path, dialect: Dialect = UNSTATED) -> Iterator[Block]:
         yield Block(first_line, pending)
 
 
-def parse_block(path: Path, block: Block) -> Parsed:
-    parsed = Parsed()
+def parse_block(path: Path, block: Block, link_lemmas: bool = False) -> Parsed:
+    parsed = Parsed(links_lemmas=link_lemmas)
     if last_sentence := _parse_lines(path, block, parsed):
         _add_sentence(path, last_sentence, parsed)
     return parsed
@@ -100,8 +97,8 @@ def _add_sentence(path: Path, sentence: list[_Token], parsed: Parsed) -> None:
     for line, form, head, relation, lemma in sentence:
         if form is not None:
             parsed.forms.append(form)
-            if lemma != form and lemma != "_":
-                parsed.lemmas.append((form, lemma))
+            if parsed.links_lemmas and lemma.strip().lower() not in ("", "_", form.lower()):
+                parsed.add(form, LEMMA, lemma)
         if head == 0:
             continue
         if head > len(sentence):
@@ -114,9 +111,7 @@ def _add_sentence(path: Path, sentence: list[_Token], parsed: Parsed) -> None:
         if form is None or governor is None or relation == "punct":
             parsed.punctuation_arcs += 1
         else:
-            parsed.governors.append(governor)
-            parsed.relations.append(relation)
-            parsed.dependents.append(form)
+            parsed.add(governor, relation, form)
 
 
 def _explain_arc(head: str, relation: str) -> str:

@@ -96,18 +96,18 @@ class Scanner:
 
         Files are CoNLL-U, except raw text, which has its `parses`, and `extracted` triples.
         """
-        groups = min(size, len(paths))
+        groups, link = min(size, len(paths)), self._settings.link_lemmas
         turn, sharers = rank // groups, len(range(rank % groups, size, groups))
         for file in range(rank % groups, len(paths), groups):
             path = paths[file]
             if path in parses:
                 for block, parse in itertools.islice(enumerate(parses[path]), turn, None, sharers):
                     lines = [line for each in sentence_blocks(parse) for line in each.lines]
-                    self._add_sentences(file, block, parse_block(parse, Block(1, lines)))
+                    self._add_sentences(file, block, parse_block(parse, Block(1, lines), link))
             elif path not in extracted:
                 blocks = enumerate(sentence_blocks(path, self._settings.corpus_dialect))
                 for block, text in itertools.islice(blocks, turn, None, sharers):
-                    self._add_sentences(file, block, parse_block(path, text))
+                    self._add_sentences(file, block, parse_block(path, text, link))
             elif turn == 0:
                 self._scan_extracted(file, path)
             if turn == 0:
@@ -123,8 +123,6 @@ class Scanner:
             yield piece, triples.reshape(-1, 3)
 
     def _add_sentences(self, file: int, block: int, parsed: Parsed) -> None:
-        if self._settings.link_lemmas:
-            parsed.link_lemmas()
         self._forms.update(parsed.forms)
         self.tally.corpus.update(sentences=parsed.sentences, tokens=parsed.tokens)
         self._keep("syntax", "train", file, block, self._arcs(parsed))

@@ -9,11 +9,11 @@ distribution: degree
 bias_lr: 0.15
 relation_schedule: linear
 kg:
-  epochs: 120
+  epochs: 280
   negatives: 35
   lr: 0.4
 syntax:
-  epochs: 9
+  epochs: 22
   negatives: 20
   lr: 0.3
   lr_schedule: linear
