@@ -17,7 +17,7 @@ from mugdist.evaluate.taxonomy import Taxonomy
 from mugdist.model.saved import load_model
 
 SEEDS = range(3)
-METHODS = {"altern": [], "syg": [], "kge": ["kg.lr=0.2"]}  # as tune/balanced.yaml chooses
+METHODS = {"altern": [], "syg": [], "kge": ["kg.lr=0.2", "kg.epochs=120"]}  # its best on validation
 CLEAN_MRR = "completion.test.clean.mrr"
 SIMILARITY_AIMS = {"simlex": 0.4, "men": 0.6, "ws353_sim": 0.7}
 AIMS = {
