@@ -17,6 +17,14 @@ from mugdist.train.run import train  # noqa: E402
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
 
+LONGEST_FILES = ["cluster", "faults", "sweep", "manual", "packaging", "launchers", "bench"]
+
+
+def pytest_collection_modifyitems(items):
+    """Those first, or one worker ends with a long file while the other idles."""
+    places = {f"test_{name}": place for place, name in enumerate(LONGEST_FILES)}
+    items.sort(key=lambda item: places.get(item.path.stem, len(places)))
+
 
 @pytest.fixture(scope="session", autouse=True)
 def warm_ranks():

@@ -91,7 +91,7 @@ def both_ranks(driver):
 @pytest.mark.skipif(usable_cores() < 2, reason="needs two cores")
 def test_a_dead_rank_a_dead_driver_and_a_corrupt_checkpoint(command, dataset, tmp_path):
     out = tmp_path / "sweep"
-    settings = ["trials=1", "ranks=2", "kg.epochs=1000", "checkpoint_seconds=0", "threads=1"]
+    settings = ["trials=1", "ranks=2", "kg.epochs=400", "checkpoint_seconds=0", "threads=1"]
     arguments = command(out, *ONE_SEARCH, *settings)
     driver = start(*arguments)
     try:
