@@ -29,7 +29,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 MUGDIST = [sys.executable, "-m", "mugdist"]
 MPIEXEC = shutil.which("mpiexec", path=Path(sys.executable).parent) or "mpiexec"
 ON_GPU = os.environ.get("TRITON_INTERPRET") == "0"
-PATIENCE = 400  # seconds; only ends a hang
+PATIENCE = 800  # seconds; only ends a hang, even beside another test on a slow machine
 ONE_SEARCH = ["architecture=RotE", "method=altern"]
 SMALL = ["dim=16", "batch_size=256", "kg.epochs=10", "syntax.epochs=1", "device=cpu"]
 
