@@ -14,8 +14,9 @@ from mugdist.evaluate.benchmarks import Part, Splits, is_paired
 from mugdist.evaluate.items import Item, read_items
 from mugdist.evaluate.judge import Judge, Predictor, by_split
 from mugdist.evaluate.label_free import fit_label_free
+from mugdist.evaluate.plane import as_known
 from mugdist.evaluate.strict import StrictTest
-from mugdist.evaluate.supervised import as_known, fit_supervised
+from mugdist.evaluate.supervised import fit_supervised
 from mugdist.evaluate.taxonomy import Taxonomy
 from mugdist.model.calibration import Calibration, Floats
 from mugdist.model.model import Model

@@ -36,10 +36,20 @@ def score_splits(
     return {name: {number: scored[number][name] for number in splits} for name in compositions}
 
 
+def as_known(model: Model, items: Sequence[Item]) -> list[Item]:
+    """As `entails` reads them: a name that holds a space is one word."""
+    return [
+        item._replace(
+            premise=model.as_known(item.premise), conclusion=model.as_known(item.conclusion)
+        )
+        for item in items
+    ]
+
+
 def _score_items(
     model: Model, items: Sequence[Item], compositions: Sequence[Composition]
 ) -> dict[Composition, NDArray[np.float64]]:
-    pairs = [(model.as_known(item.premise), model.as_known(item.conclusion)) for item in items]
+    pairs = [(item.premise, item.conclusion) for item in as_known(model, items)]
     is_covered = np.array([model.knows(first + second) for first, second in pairs], bool)
     known = [pairs[index] for index in np.flatnonzero(is_covered).tolist()]
     premises, conclusions = [first for first, _ in known], [second for _, second in known]

@@ -33,9 +33,10 @@ def true_pairs(items: Sequence[Item]) -> list[Edge]:
 
 def derive(items: Sequence[Item], taxonomy: Taxonomy) -> dict[str, list[Derived]]:
     """From the type 2 items of one split. docs/beyond.md states the rule."""
-    false = false_hypernyms(true_pairs(items), taxonomy)
+    pairs = true_pairs(items)
+    false = false_hypernyms(pairs, taxonomy)
     sets: dict[str, list[Derived]] = {"type_3": [], "false_hypernym": [], "reversed": []}
-    one_way = {(noun, kind) for noun, kind in true_pairs(items) if not taxonomy.reaches(kind, noun)}
+    one_way = {(noun, kind) for noun, kind in pairs if not taxonomy.reaches(kind, noun)}
     for item in _sources(items):
         is_unseen = not taxonomy.was_trained(*_pair(item))
         carried = item._replace(

@@ -9,6 +9,7 @@ from mugdist.config.adjectives import ADJECTIVE_CLASSES
 from mugdist.errors import MugdistError
 from mugdist.evaluate.items import Item
 from mugdist.evaluate.kinds import fit_kinds
+from mugdist.evaluate.plane import as_known
 from mugdist.evaluate.softmax import evenly, fit_classifier
 from mugdist.evaluate.strict import true_pairs
 from mugdist.evaluate.taxonomy import Taxonomy
@@ -46,16 +47,6 @@ def fit_supervised(
     kinds, pairs = fitted
     classes = _fit_classes(model, examples, priors)
     return Calibration(adjectives=len(examples), pairs=pairs, classes=classes, kinds=kinds)
-
-
-def as_known(model: Model, items: Sequence[Item]) -> list[Item]:
-    """As `entails` reads them: a name that holds a space is one word."""
-    return [
-        item._replace(
-            premise=model.as_known(item.premise), conclusion=model.as_known(item.conclusion)
-        )
-        for item in items
-    ]
 
 
 def _fit_classes(model: Model, examples: list[tuple[str, str]], priors: Floats) -> Classifier:
