@@ -112,7 +112,7 @@ def _folders() -> Iterator[Path]:
 def _compiled_sources_digest() -> str:
     # The first mark finds the modules that use Numba. The others find the modules that define
     # constants which are compiled into the kernels.
-    marks = (b"mugdist.jit", b"PAIR_EPSILON", b"ADAGRAD_EPSILON", b"class FusedQuery")
+    marks = b"mugdist.jit", b"PAIR_EPSILON", b"ADAGRAD_EPSILON", b"MAX_RADIUS", b"class FusedQuery"
     sources = (path.read_bytes() for path in sorted(_PACKAGE.rglob("*.py")))
     users = [source for source in sources if any(mark in source for mark in marks)]
     return hashlib.sha256(b"".join(users)).hexdigest()

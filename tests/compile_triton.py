@@ -18,7 +18,7 @@ import tempfile
 os.environ["TRITON_INTERPRET"] = "0"
 
 import torch
-from problems import NAMES, changes, problem
+from problems import EVERYTHING_ADDED, NAMES, changes, problem
 from triton import knobs
 from triton.backends.compiler import GPUTarget
 from triton.runtime import JITFunction, driver
@@ -27,7 +27,7 @@ from mugdist.config.sources import load_settings
 from mugdist.errors import MugdistError
 from mugdist.kernels.gpu.backend import TritonBackend
 from mugdist.kernels.gpu.cache import use_checked_cache
-from mugdist.kernels.gpu.sampling import draw_batch
+from mugdist.kernels.gpu.sampling import draw_batch, draw_mask
 from mugdist.model.geometry import PARTS
 
 SHARED_BYTES = 99 * 1024  # what every GPU from sm_80 on gives a program
@@ -80,9 +80,11 @@ def take_steps(settings, graph):
     """On a whole table, as a rank of a sharded one does, and with a plug-in's query."""
     own, graphs = settings.of(graph), 2 * (settings.biases == "per_graph")
     sizes = {"dim": settings.dim, "chunk": own.chunk, "width": own.width, "graphs": graphs}
+    sizes |= own.model_dump(include={"corrupt", *EVERYTHING_ADDED})
     inputs = problem(settings.architecture, own.sampler == "shared", n=4, loss=own.loss, **sizes)
     examples = torch.zeros(4, 3, dtype=torch.int32)
     draw_batch(examples, own.negatives_in(4), examples, inputs.batch.slots[:1], 0)
+    draw_mask(torch.empty(4, settings.dim), inputs.batch.slots[:1], 2**48, 2**29, 1.5)
     changes(inputs.backend(TritonBackend), inputs)
     changes(inputs.backend(TritonBackend), inputs, n_borrowed=2)
     if own.sampler == "independent":  # which compiles faster

@@ -1,21 +1,24 @@
 """Random batches for a back end, and their exact gradients."""
 
-import math
 from typing import NamedTuple
 
 import pytest
 import torch
 
 from mugdist.config.settings import GraphSettings
+from mugdist.data.dataset import with_weights
 from mugdist.kernels.distinct import distinct
 from mugdist.kernels.interface import Adagrad, Batch, Relations, Rows
 from mugdist.kernels.known import fused_query
 from mugdist.kernels.pytorch import TorchBackend
 from mugdist.model.geometry import ARCHITECTURES, Initial
 from mugdist.model.layout import RowLayout
+from mugdist.train.batches import BatchMaker
+from mugdist.train.negatives import NegativeSampler
 
-NAMES = ["RotE", "RefE", "AttE", "DistMult"]
-LOSSES = ["logistic", "adversarial"]
+NAMES = ["RotE", "RefE", "AttE", "DistMult", "TransE", "MuRE", "ComplEx", "RotH", "RefH", "AttH"]
+LOSSES = ["logistic", "adversarial", "softmax"]
+EVERYTHING_ADDED = {"n3": 0.3, "l2": 0.2, "dropout": 0.25, "relation_prediction": 0.7}
 
 
 class Problem(NamedTuple):
@@ -48,16 +51,22 @@ def problem(
     loss="logistic",
     graphs=0,
     device="cpu",
+    weighted=False,
+    **settings,
 ):
     """So few words that ids repeat. With `graphs`, each has biases, and the last is trained."""
     torch.manual_seed(seed)
     sizes = {"sampler": "shared", "pool": width, "negatives": 2 * width - 1}
     sizes = sizes if shared else {"sampler": "independent", "negatives": width}
-    own = GraphSettings(batch_size=1, chunk=chunk, loss=loss, temperature=0.7, **sizes)
+    own = GraphSettings(batch_size=1, chunk=chunk, loss=loss, temperature=0.7, **sizes, **settings)
     layout = RowLayout(dim, tuple("abc"[:graphs]))
-    ids = torch.randint(words, (2 * n + (math.ceil(n / chunk) if shared else n) * width,))
-    head_bias = layout.width - 2
-    batch = Batch(ids.to(device), torch.randint(4, (n,)).to(device), own, head_bias)
+    examples = torch.randint(words, (n, 3), dtype=torch.int32).numpy()
+    examples[:, 1] = torch.randint(1, 4, (n,)).numpy()
+    if weighted:
+        examples = with_weights(examples, (0.1 + 2 * torch.rand(n)).numpy())
+    sampler = NegativeSampler(1 + torch.rand(words, dtype=torch.float64).numpy(), seed)
+    maker = BatchMaker(own, sampler, dim, layout.width - 2, slice(1, 5), torch.device(device))
+    batch = maker.on_host(examples, step=0, first=0)
     table = torch.randn(words, layout.width) / dim**0.5
     parts = ARCHITECTURES[name].parts.values()
     relations = torch.randn(5, len(parts), dim)

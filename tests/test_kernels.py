@@ -6,7 +6,15 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from problems import LOSSES, NAMES, assert_matches_autograd, changes, gradients, problem
+from problems import (
+    EVERYTHING_ADDED,
+    LOSSES,
+    NAMES,
+    assert_matches_autograd,
+    changes,
+    gradients,
+    problem,
+)
 from support import relative_error
 
 from mugdist.kernels.distinct import distinct
@@ -16,6 +24,8 @@ from mugdist.kernels.interface import Adagrad
 from mugdist.kernels.rows import gather_rows, sum_rows
 
 PARTS = {"loss": st.sampled_from(LOSSES), "graphs": st.integers(0, 3)}
+PARTS |= {key: st.sampled_from([0, value]) for key, value in EVERYTHING_ADDED.items()}
+PARTS |= {"weighted": st.booleans()}
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -58,6 +68,22 @@ def test_borrowed_rows_get_their_gradient_and_the_others_their_update(
     assert max(map(relative_error, *(changes(b, inputs, n_borrowed) for b in backends))) < 1e-5
 
 
+@pytest.mark.parametrize(
+    ("shared", "loss"), [(True, "logistic"), (True, "adversarial"), (False, "logistic")]
+)
+@given(
+    name=st.sampled_from(NAMES),
+    sizes=st.fixed_dictionaries(
+        {"seed": st.integers(0, 2**32), "n": st.integers(0, 70), "weighted": st.booleans()}
+    ),
+    added=st.sampled_from([{}, EVERYTHING_ADDED]),
+    autograd=st.booleans(),
+)
+def test_random_heads_match_autograd(shared, loss, name, sizes, added, autograd):
+    inputs = problem(name, shared, loss=loss, corrupt="both", **sizes, **added)
+    assert_matches_autograd(inputs.backend(FusedBackend, 2, autograd=autograd), inputs)
+
+
 def test_reused_buffers_carry_nothing_from_one_step_to_the_next():
     backend = problem("AttE", True).backend(FusedBackend, 2)
     for seed, n in enumerate([100, 3, 0, 300, 17, 100]):
@@ -77,8 +103,9 @@ def test_a_threaded_step_repeats_bit_for_bit(shared):
 @pytest.mark.parametrize("loss", LOSSES)
 @pytest.mark.parametrize("bad", [math.nan, math.inf])
 @pytest.mark.parametrize("use", [0, 10, -1], ids=["head", "tail", "negative"])
-def test_a_non_finite_row_shows_in_the_loss(shared, loss, bad, use):
-    inputs = problem("RotE", shared, n=10, words=10_000, loss=loss)
+@pytest.mark.parametrize("name", ["RotE", "RotH"])
+def test_a_non_finite_row_shows_in_the_loss(shared, loss, bad, use, name):
+    inputs = problem(name, shared, n=10, words=10_000, loss=loss)
     inputs.table[inputs.batch.slots[use], -1 if use == -1 else 0] = bad
     assert not math.isfinite(gradients(inputs.backend(FusedBackend, 1), inputs)[0])
 

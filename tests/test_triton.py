@@ -10,13 +10,24 @@ from unittest import mock
 import numpy as np
 import pytest
 import torch
-from problems import LOSSES, NAMES, assert_matches_autograd, changes, gradients, problem
+from problems import (
+    EVERYTHING_ADDED,
+    LOSSES,
+    NAMES,
+    assert_matches_autograd,
+    changes,
+    gradients,
+    problem,
+)
 from support import ON_GPU, ROOT, SMALL, relative_error, run, small_settings, weights
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from mugdist.config.settings import GraphSettings
+from mugdist.data.dataset import with_weights
 from mugdist.kernels.distinct import distinct_by_owner, sorted_by_owner
 from mugdist.kernels.gpu.backend import TritonBackend
 from mugdist.parallel.world import RankPlacement, join_world
+from mugdist.train.batches import BatchMaker
 from mugdist.train.checkpoint import CheckpointStore
 from mugdist.train.negatives import NegativeSampler
 from mugdist.train.step_input import StepInput
@@ -49,8 +60,9 @@ def test_gradients_match_autograd(name, shared):
     ("shared", "sizes"),
     [(True, {"n": 75, "chunk": 70, "width": 67, "dim": 6}), (False, {"n": 2, "dim": 600})],
 )
-def test_chunks_pools_and_rows_larger_than_a_tile(shared, sizes, loss):
-    inputs = problem("RotE", shared, loss=loss, device=DEVICE, **sizes)
+@pytest.mark.parametrize("name", ["RotE", "RotH"])
+def test_chunks_pools_and_rows_larger_than_a_tile(shared, sizes, loss, name):
+    inputs = problem(name, shared, loss=loss, weighted=True, device=DEVICE, **sizes)
     assert_matches_autograd(inputs.backend(TritonBackend), inputs)
 
 
@@ -70,6 +82,9 @@ def test_a_non_finite_row_shows_in_the_loss(shared, use):
         ("AttE", {"n": 20, "words": 60}, None, False),
         ("DistMult", {"n": 3, "words": 10**4, "graphs": 3, "loss": "adversarial"}, None, False),
         ("AttE", {"n": 9, "words": 60, "graphs": 2}, None, True),
+        ("ComplEx", {"n": 9, "loss": "softmax", **EVERYTHING_ADDED}, None, False),
+        ("AttH", {"n": 3, "words": 60, "corrupt": "both", **EVERYTHING_ADDED}, 2, False),
+        ("RotH", {"n": 9, "words": 60, "loss": "softmax", **EVERYTHING_ADDED}, None, True),
         ("RefE", {"n": 9, "words": 60, "graphs": 2}, 7, False),
         *[("AttE", sizes, None, False) for sizes in LARGE * ON_GPU],
     ],
@@ -90,6 +105,25 @@ def test_the_device_draws_the_hosts_negatives(seed):
         sent = StepInput.pack(examples, sampler.step_key(step), (0, 0), DEVICE).to(DEVICE)
         words, relations = sampler.draw_on_device(sent, 1500, first)
         assert (words.tolist(), relations.tolist()) == ([1, 4, 3, 6, *on_host], [2, 5])
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"loss": "softmax", "dropout": 0.3},
+        {"corrupt": "both", "dropout": 0.3},
+        {"corrupt": "both", "sampler": "independent", "negatives": 3},
+    ],
+)
+def test_the_device_makes_the_hosts_batch(settings):
+    sampler, own = NegativeSampler(np.arange(1.0, 50), 0), GraphSettings(chunk=2, **settings)
+    maker = BatchMaker(own, sampler, 6, 6, slice(0, 9), DEVICE)
+    examples = with_weights(np.arange(9, dtype=np.int32).reshape(3, 3), np.float32([1, 0.5, 7]))
+    sent = StepInput.pack(examples, sampler.step_key(5), (0, 0), DEVICE).to(DEVICE)
+    for found, expected in zip(
+        maker.on_device(sent, 4), maker.on_host(examples, 5, 4), strict=True
+    ):
+        assert torch.equal(found, expected) if torch.is_tensor(found) else found == expected
 
 
 @pytest.mark.parametrize("group", [distinct_by_owner, sorted_by_owner])
@@ -141,8 +175,13 @@ class Waits(TorchDispatchMode):
         return function(*arguments, **(keywords or {}))
 
 
-def test_the_host_never_waits_within_a_step(dataset, tmp_path):
-    with start_trainer(dataset, tmp_path, "backend=triton", "method=kge") as trainer:
+@pytest.mark.parametrize(
+    "added", ["", "architecture=ComplEx loss=softmax n3=0.1 dropout=0.1 relation_prediction=1"]
+)
+def test_the_host_never_waits_within_a_step(dataset, tmp_path, added):
+    overrides = "backend=triton", "method=kge", *added.split()
+    with start_trainer(dataset, tmp_path, *overrides) as trainer:
+        assert trainer.backend.name == "triton"
         list(trainer.train(4 if ON_GPU else 1))  # a capture waits, once
         spans = [
             span for span, _ in zip(trainer.schedule.spans(trainer.step), range(2), strict=False)

@@ -12,7 +12,7 @@ from support import PATIENCE, ROOT
 pytestmark = pytest.mark.cluster
 
 KERNELS = {
-    *("draw_uses", "claim_words", "mark_lent_rows", "clear_lent_rows", "adagrad"),
+    *("draw_uses", "draw_dropout", "claim_words", "mark_lent_rows", "clear_lent_rows", "adagrad"),
     *("write_queries", "order_by_relation", "differentiate_queries", "add_heads"),
     *("score_pools", "differentiate_pools", "score_independent"),
 }
@@ -26,11 +26,18 @@ def sample_settings():
         (2 * round(512 ** chance.random()), *(round(512 ** chance.random()) for _ in range(2)))
         for _ in range(4)
     ]
+    sizes += [(32, 256, 128), (128, 64, 32)]
+    more = {
+        0: "corrupt=both",
+        5: "biases=per_graph",
+        6: "dropout=0.1",
+        9: "corrupt=both dropout=0.1",
+    }
     return [
         (
             capability,
-            f"architecture={NAMES[n % 4]} loss={LOSSES[n % 3 == 1]} dim={dim} pool={pool} "
-            f"negatives={pool} chunk={chunk} biases={'per_graph' if n == 5 else 'shared'}",
+            f"architecture={NAMES[n]} loss={LOSSES[n % 3]} dim={dim} pool={pool} "
+            f"negatives={pool} chunk={chunk} {more.get(n, '')}",
         )
         for n, (dim, pool, chunk) in enumerate(sizes)
         for capability in ((80, 90) if n < 2 else (90,) if n % 2 == 0 else (80,))

@@ -68,13 +68,18 @@ class GraphSettings(Section):
     negatives: int = Field(default=35, ge=1, le=2**16)
     distribution: Literal["uniform", "degree"] = "uniform"
     degree_power: float = Field(default=0.75, ge=0, le=4)
-    sampler: Literal["shared", "independent"] = "shared"
+    sampler: Literal["shared", "independent", "all"] = "shared"
+    corrupt: Literal["tail", "both"] = "tail"
     pool: int = Field(default=64, ge=1, le=2**16)
     chunk: int = Field(default=32, ge=1, le=2**16)
     subsample: float = Field(default=0.0, ge=0, le=1)
     lr_schedule: Literal["constant", "linear"] = "constant"
     loss: str = "logistic"
     temperature: float = Field(default=1.0, ge=0, le=1000)
+    n3: float = Field(default=0.0, ge=0, le=1000)
+    l2: float = Field(default=0.0, ge=0, le=1000)
+    dropout: float = Field(default=0.0, ge=0, lt=1)
+    relation_prediction: float = Field(default=0.0, ge=0, le=1000)
 
     @model_validator(mode="after")
     def _batch_fits(self) -> Self:
@@ -91,9 +96,29 @@ class GraphSettings(Section):
         return f"batch_size times {key} must not exceed {MAX_SCORES_PER_BATCH:,}"
 
     @property
+    def conflict(self) -> str | None:
+        """Return an error message if the loss does not suit the negatives, and otherwise None."""
+        if self.sampler == "all" and self.loss != "softmax":
+            return "sampler=all needs loss=softmax"
+        if self.corrupt == "both" and self.loss == "softmax":
+            return "loss=softmax compares the tails of one head, so it needs corrupt=tail"
+        return None
+
+    @property
     def width(self) -> int:
-        """Return the number of negatives that each example is scored against."""
-        return self.pool if self.sampler == "shared" else self.negatives
+        """Return the number of negatives that are drawn for each example to be scored against."""
+        return {"shared": self.pool, "independent": self.negatives, "all": 0}[self.sampler]
+
+    @property
+    def group(self) -> int:
+        """Return the number of heads of each example: its own, and any random ones."""
+        if self.corrupt == "tail":
+            return 1
+        return 2 if self.sampler == "shared" else 1 + self.negatives
+
+    @property
+    def has_added_losses(self) -> bool:
+        return bool(self.n3 or self.l2 or self.relation_prediction)
 
     @property
     def negative_weight(self) -> float:
@@ -185,6 +210,11 @@ class Settings(Section):
         for graph in self.graphs:
             if problem := self.of(graph).excess:
                 raise ValueError(f"for the graph {graph}, {problem}")
+        for graph in self.graphs_with_settings:
+            if problem := self.of(graph).conflict:
+                raise ValueError(f"for the {title_of(graph)}, {problem}")
+            if self.of(graph).sampler == "all" and self.table == "zero":
+                raise ValueError("sampler=all needs table=sharded")
         return self
 
     @field_serializer("graphs")

@@ -28,6 +28,10 @@ from mugdist.files.triples import Split
 from mugdist.storage import Manifest, Record
 
 Triples = NDArray[np.int32]  # [n, 3]: head id, relation id within its graph, tail id
+# Weighted triples have a further column, which holds the bits of a float32. So a weight stays with
+# its triple through every shuffle.
+WEIGHT = 3
+WEIGHTED = "weighted_triples"  # the key in `GraphEntry.read` of a graph with weights
 
 
 class Shard(Record):
@@ -53,7 +57,7 @@ class GraphEntry(Record):
 
 class DatasetManifest(Manifest):
     KIND = "dataset"
-    FORMAT_VERSION = 2
+    FORMAT_VERSION = 3
 
     fingerprint: str
     # A hash of the knowledge graphs' training triples by name. It does not depend on the corpus.
@@ -65,10 +69,12 @@ class DatasetManifest(Manifest):
 
     @property
     def format_version(self) -> int:
-        """Return 2 only if a graph has a name other than `kg` or `syntax`, which version 2 added.
+        """Return the lowest version that holds this dataset, so that earlier releases can read it.
 
-        Earlier releases can then still read all other datasets.
+        Version 2 added graphs with names other than `kg` and `syntax`, and version 3 weights.
         """
+        if any(WEIGHTED in entry.read for entry in self.graphs.values()):
+            return 3
         return 1 if self.graphs.keys() <= {*ROLES} else 2
 
 
@@ -136,12 +142,12 @@ class Dataset:
                 f"{suggestion(graph, self.manifest.graphs)}"
             )
 
-    def read(self, shard: Shard) -> Triples:
-        """Return the triples of a shard, int32[n, 3]."""
+    def read(self, shard: Shard, weighted: bool = False) -> Triples:
+        """Return the triples of a shard, int32[n, 3]. If `weighted`, any weights are a column too."""
         # The shard is decoded from verified bytes in memory. So HDF5 never sees a damaged file, and
         # takes no lock on a network drive.
         with self._explaining_replacement():
-            triples = decode_shard(self.manifest.read_bytes(self.folder, shard.file))
+            triples = decode_shard(self.manifest.read_bytes(self.folder, shard.file), weighted)
         if len(triples) != shard.triples:
             raise MugdistError(
                 f"{self.folder / shard.file}: holds {len(triples)} triples, "
@@ -157,17 +163,25 @@ class Dataset:
             raise self.replacement() or error from None
 
 
-def decode_shard(content: bytes) -> Triples:
+def decode_shard(content: bytes, weighted: bool = False) -> Triples:
     with h5py.File(io.BytesIO(content), "r") as file:
         triples: Triples = file["triples"][()]
+        if weighted and "weights" in file:
+            return with_weights(triples, file["weights"][()])
     return triples
+
+
+def with_weights(triples: Triples, weights: NDArray[np.float32]) -> Triples:
+    return np.column_stack([triples, weights.view(np.int32)])
 
 
 def write_shard(path: Path, triples: Triples) -> Shard:
     triples = np.ascontiguousarray(triples, "<i4")
     content = io.BytesIO()
     with h5py.File(content, "w") as file:
-        file.create_dataset("triples", data=triples, track_times=False)
+        file.create_dataset("triples", data=triples[:, :WEIGHT], track_times=False)
+        if triples.shape[1] > WEIGHT:
+            file.create_dataset("weights", data=triples[:, WEIGHT].view("<f4"), track_times=False)
     path.write_bytes(content.getbuffer())
     digest = hashlib.sha256(triples.tobytes()).hexdigest()
     return Shard(file=path.name, triples=len(triples), digest=digest)
@@ -177,11 +191,13 @@ def directed(triples: Triples, first_relation: int = 0) -> Triples:
     """Return int32[2n, 3]: the triples, then each one reversed under its reciprocal relation.
 
     Relation r of the graph becomes 2 * (first_relation + r), and its reciprocal the next number.
+    A column of weights is kept.
     """
-    examples = np.empty((2, len(triples), 3), triples.dtype)
+    examples = np.empty((2, *triples.shape), triples.dtype)
     examples[0] = triples
     examples[0, :, 1] = 2 * (triples[:, 1] + first_relation)
     for column in range(3):  # NumPy is slow over a last axis this short
         examples[1, :, column] = examples[0, :, 2 - column]
     examples[1, :, 1] += 1
-    return examples.reshape(-1, 3)
+    examples[1, :, WEIGHT:] = triples[:, WEIGHT:]
+    return examples.reshape(-1, triples.shape[1])

@@ -12,7 +12,7 @@ from mugdist.data.holdout import split_graph
 from mugdist.data.vocabulary import WORDNET_HYPERNYM
 from mugdist.data.withheld import Withheld
 from mugdist.errors import MugdistError, quoted, suggestion
-from mugdist.files.triples import SENSE, NamedTriple, Split, read_triples
+from mugdist.files.triples import SENSE, NamedTriple, Split, WeightedTriple, read_triples
 
 Parts = Mapping[Split, Iterable[NamedTriple]]
 
@@ -62,6 +62,11 @@ class KnowledgeReader:
         """Close the training triples while they have their senses, so that no chain mixes two."""
         own = self._settings
         stated = list(read_triples(path, own.kg_dialect, keep_senses=True, keep_case=own.keep_case))
+        if any(isinstance(triple, WeightedTriple) for triple in stated):
+            raise MugdistError(
+                f"{path}: has weights, and --closure cannot tell those of the triples that it "
+                "adds; to ignore the weights, write - for them in --columns"
+            )
         self._closable.update(relation for _, relation, _ in stated)
         held_out: Parts = {
             split: list(triples) for split, triples in parts.items() if split != "train"

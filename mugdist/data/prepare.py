@@ -21,6 +21,8 @@ from mugdist import hashing
 from mugdist.config.settings import KNOWLEDGE, SYNTAX, Graph
 from mugdist.data import advice
 from mugdist.data.dataset import (
+    WEIGHT,
+    WEIGHTED,
     Dataset,
     DatasetManifest,
     GraphEntry,
@@ -206,8 +208,8 @@ class _Preparation:
         starts = self._starts()
         for piece, triples in self._scanner.replay():
             words, relations = tables[piece.graph]
-            heads, labels, tails = triples.T
-            triples = np.stack([words[heads], relations[labels], words[tails]], axis=1)
+            heads, labels, tails, *weights = triples.T
+            triples = np.stack([words[heads], relations[labels], words[tails], *weights], axis=1)
             if piece.split == "train":
                 kept = np.flatnonzero((triples >= 0).all(axis=1))
                 self._shuffles[piece.graph].add(triples[kept], starts[piece] + kept)
@@ -311,9 +313,11 @@ class _Preparation:
         key = hashing.stream_key(self._settings.seed, hashing.Purpose.SHARDING, number)
         # A repeated dependency is evidence, so it is kept. A repeated triple of a knowledge graph
         # is only an artefact of stripping senses, so it is dropped.
-        return Shuffle(
-            self._scratch / graph, self._team.rank, buckets, key, distinct=graph != SYNTAX
-        )
+        folder, rank, columns = self._scratch / graph, self._team.rank, self._columns(graph)
+        return Shuffle(folder, rank, buckets, key, distinct=graph != SYNTAX, columns=columns)
+
+    def _columns(self, graph: Graph) -> int:
+        return max((p.columns for p in self._total.pieces if p.graph == graph), default=WEIGHT)
 
     def _vocabulary(self, written: list[dict[Graph, _Written]]) -> Vocabulary:
         degree = {
@@ -350,6 +354,7 @@ class _Preparation:
         if graph != SYNTAX:
             read, dropped = {"triples": self._triples_read(graph)}, {"repeated_triples": lost}
             read |= {"implied_triples": self._implied[graph]} if self._settings.closure else {}
+            read |= {WEIGHTED: read["triples"]} if self._columns(graph) > WEIGHT else {}
             if self._settings.withhold or self._settings.withhold_words:
                 dropped["withheld_triples"] = self._withheld[graph]
         else:

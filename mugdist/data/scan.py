@@ -17,12 +17,12 @@ import numpy as np
 
 from mugdist.config.preparing import PrepareSettings
 from mugdist.config.settings import SYNTAX, Graph
-from mugdist.data.dataset import Triples
+from mugdist.data.dataset import Triples, with_weights
 from mugdist.data.knowledge import Parts
 from mugdist.files.conllu import Parsed, parse_block, sentence_blocks
 from mugdist.files.dependencies import read_dependencies
 from mugdist.files.text import Block, normalise_word
-from mugdist.files.triples import Split
+from mugdist.files.triples import NamedTriple, Split, WeightedTriple
 
 _TRIPLES_PER_PIECE = 2**16
 _log = logging.getLogger(__name__)
@@ -36,6 +36,7 @@ class Piece(NamedTuple):
     file: int
     block: int
     triples: int
+    columns: int = 3  # or 4, with weights
 
 
 @dataclass
@@ -79,7 +80,14 @@ class Scanner:
                 counts = words if split == "train" else dict.fromkeys(words, 0)
                 self.tally.kg_count[graph].update(counts)
                 self.tally.relations[graph].update(relations)
-                self._keep(graph, split, 0, block, self._numbered(heads, relations, tails))
+                numbered = self._numbered(heads, relations, tails)
+                self._keep(
+                    graph,
+                    split,
+                    0,
+                    block,
+                    _with_weights(numbered, some) if split == "train" else numbered,
+                )
 
     def scan_corpus(
         self,
@@ -118,9 +126,10 @@ class Scanner:
         """Yield each piece that this process has read, with its triples under provisional ids."""
         offset = 0
         for piece in self.tally.pieces:
-            triples = np.fromfile(self._scratch_file, np.int32, 3 * piece.triples, offset=offset)
+            count = piece.columns * piece.triples
+            triples = np.fromfile(self._scratch_file, np.int32, count, offset=offset)
             offset += triples.nbytes
-            yield piece, triples.reshape(-1, 3)
+            yield piece, triples.reshape(-1, piece.columns)
 
     def _add_sentences(self, file: int, block: int, parsed: Parsed) -> None:
         self._forms.update(parsed.forms)
@@ -158,7 +167,12 @@ class Scanner:
     def _keep(self, graph: Graph, split: Split, file: int, block: int, triples: Triples) -> None:
         with self._scratch_file.open("ab") as scratch:
             scratch.write(triples.tobytes())
-        self.tally.pieces.append(Piece(graph, split, file, block, len(triples)))
+        self.tally.pieces.append(Piece(graph, split, file, block, *triples.shape))
+
+
+def _with_weights(numbered: Triples, named: Sequence[NamedTriple]) -> Triples:
+    weights = [triple.weight for triple in named if isinstance(triple, WeightedTriple)]
+    return with_weights(numbered, np.array(weights, np.float32)) if weights else numbered
 
 
 def _numbering() -> defaultdict[str, int]:

@@ -8,19 +8,26 @@ from pathlib import Path
 import numpy as np
 
 from mugdist import hashing
-from mugdist.data.dataset import Triples
+from mugdist.data.dataset import WEIGHT, Triples
 
-_KEYED = np.dtype([("key", np.uint64), ("triple", np.int32, 3)])
 _BUFFER_TRIPLES = 2**21
 
 
 class Shuffle:
     def __init__(
-        self, folder: Path, writer: int, buckets: int, key: np.uint64, *, distinct: bool
+        self,
+        folder: Path,
+        writer: int,
+        buckets: int,
+        key: np.uint64,
+        *,
+        distinct: bool,
+        columns: int = 3,
     ) -> None:
         """Open the part of the shuffle that the process number `writer` adds to.
 
-        All writers share `folder`. If `distinct` is true, a repeated triple is kept once.
+        All writers share `folder`. If `distinct` is true, a repeated triple is kept once, with its
+        largest weight if there are four `columns`.
         """
         folder.mkdir(exist_ok=True)
         self.buckets = buckets
@@ -28,18 +35,19 @@ class Shuffle:
         self._writer = writer
         self._key = key
         self._distinct = distinct
+        self._keyed = np.dtype([("key", np.uint64), ("triple", np.int32, columns)])
         self._buffer: list[np.ndarray] = []
         self._buffered = 0
 
     def add(self, triples: Triples, positions: np.ndarray) -> None:
-        """Add `triples`, int32[n, 3].
+        """Add `triples`, int32[n, columns].
 
         `positions`, int64[n], are their places in the whole input.
         """
-        keyed = np.empty(len(triples), _KEYED)
+        keyed = np.empty(len(triples), self._keyed)
         keyed["triple"] = triples
         if self._distinct:  # the key is a hash of the content, so that repeats share a bucket
-            heads, relations, tails = triples.T.astype(np.int64)
+            heads, relations, tails = triples[:, :WEIGHT].T.astype(np.int64)
             pairs = hashing.draws(self._key, heads << 32 | tails)
             positions = pairs.view(np.int64) ^ relations
         keyed["key"] = hashing.draws(self._key, positions)
@@ -61,21 +69,23 @@ class Shuffle:
                     file.write(part.tobytes())
 
     def take(self, bucket: int, writers: int) -> Triples:
-        """Return a bucket's triples, int32[n, 3], in their final order, and delete its files.
+        """Return a bucket's triples, int32[n, columns], in order, and delete its files.
 
         All writers must have flushed first.
         """
-        parts = [np.empty(0, _KEYED)]
+        parts = [np.empty(0, self._keyed)]
         for path in (self._path(bucket, writer) for writer in range(writers)):
             if path.exists():
-                parts.append(np.fromfile(path, _KEYED))
+                parts.append(np.fromfile(path, self._keyed))
                 path.unlink()
         keyed = np.concatenate(parts)
         if not self._distinct:
             return keyed["triple"][np.argsort(keyed["key"])]
-        triples: Triples = keyed["triple"][np.lexsort((*keyed["triple"].T, keyed["key"]))]
+        # Positive floats sort as their bits do, so the largest weight comes first.
+        ids, weights = np.split(keyed["triple"].T, [WEIGHT])
+        triples: Triples = keyed["triple"][np.lexsort((*-weights, *ids, keyed["key"]))]
         is_new = np.ones(len(triples), bool)
-        is_new[1:] = (triples[1:] != triples[:-1]).any(axis=1)
+        is_new[1:] = (triples[1:, :WEIGHT] != triples[:-1, :WEIGHT]).any(axis=1)
         return triples[is_new]
 
     def _path(self, bucket: int, writer: int) -> Path:

@@ -12,7 +12,7 @@ import numpy as np
 
 from mugdist import hashing
 from mugdist.config.settings import Graph
-from mugdist.data.dataset import Dataset, Triples, directed
+from mugdist.data.dataset import WEIGHT, WEIGHTED, Dataset, Triples, directed
 from mugdist.data.subsample import Subsample
 from mugdist.data.vocabulary import graph_number
 from mugdist.hashing import Purpose
@@ -43,12 +43,13 @@ class ExampleStream:
         self._ahead: dict[_Place, Future[Triples]] = {}
         self._epoch = -1
         self._start = 0  # the index of the current window's first example within its epoch
-        self._window: Triples = np.empty((0, 3), np.int32)
+        columns = WEIGHT + (WEIGHTED in dataset.manifest.graphs[graph].read)
+        self._window: Triples = np.empty((0, columns), np.int32)
 
     def read(self, epoch: int, start: int, stop: int) -> Triples:
         """Return the epoch's examples from `start` to `stop`, as int32[stop - start, 3].
 
-        Reading in ascending order is fastest.
+        A weighted graph has a fourth column. Reading in ascending order is fastest.
         """
         parts = []
         while start < stop:
@@ -86,7 +87,8 @@ class ExampleStream:
         def key(purpose: Purpose) -> np.uint64:
             return hashing.stream_key(self._seed, purpose, self._graph_number, epoch, shard)
 
-        kept = self._subsample.take(self._dataset.read(self._shards[shard]), key(Purpose.SUBSAMPLE))
+        triples = self._dataset.read(self._shards[shard], weighted=True)
+        kept = self._subsample.take(triples, key(Purpose.SUBSAMPLE))
         window = directed(kept, self._first_relation)
         hashing.shuffle_rows(window, key(Purpose.EXAMPLE_ORDER))
         return window

@@ -16,7 +16,7 @@ from torch import Tensor
 from mugdist.data.vocabulary import Vocabulary
 from mugdist.evaluate.held_out import Ints, Task
 from mugdist.model.geometry import Architecture
-from mugdist.model.layout import HEAD_BIAS, VECTOR, RowLayout
+from mugdist.model.layout import RowLayout
 from mugdist.model.model import Model
 
 _QUERIES_PER_BLOCK = 256
@@ -53,8 +53,8 @@ def rank_tails(
             task.true_tails[block],
         )
         heads, tails = seen(lookup(np.concatenate([head_ids, tail_ids]))).chunk(2)
-        queries = architecture.query(heads[:, VECTOR], relations[relation_ids.copy()])
-        score = functools.partial(architecture.metric.score_all, queries, heads[:, HEAD_BIAS])
+        queries = architecture.queries(heads, relations[relation_ids.copy()])
+        score = functools.partial(architecture.metric.score_all, queries)
         beaten = _count_beaten(score, seen, tails, true_tails, candidates)
         rivals = task.n_candidates - np.array([len(tails) for tails in true_tails])
         ranks.append(1 + rivals - candidates.sum_over_ranks(beaten).cpu().numpy())

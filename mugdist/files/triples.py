@@ -1,16 +1,16 @@
-"""Knowledge-graph files: one `head relation tail` triple per line."""
+"""Knowledge-graph files: one `head relation tail` triple per line, perhaps with a weight."""
 
 import logging
 import re
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Literal, Self, get_args
 
 from mugdist.config.dialect import UNSTATED, Dialect
 from mugdist.errors import MugdistError, bad_line, quoted
 from mugdist.files.archives import files_in, require_file
-from mugdist.files.columns import Column, Schema, is_number, read_table
+from mugdist.files.columns import Column, Schema, as_number, is_number, read_table
 from mugdist.files.text import normalise_word
 
 Split = Literal["train", "valid", "test"]
@@ -30,13 +30,27 @@ TRIPLES = Schema(
         Column("head", "subject subj source src from h s lhs entity1 word1 node1 headentity"),
         Column("relation", "predicate pred label rel r p type", lambda name: not is_number(name)),
         Column("tail", "object obj target dst to t o rhs entity2 word2 node2 tailentity"),
+        Column("weight", "weights edgeweight", is_optional=True),
     ),
     orders=("head,relation,tail",),
     names_for_a_header=3,  # `head` and `tail` are words too
 )
 # Warn that the first row may be a header only if there are at least this many rows per relation.
 _ROWS_TO_DOUBT_THE_FIRST = 2
+_WEIGHT_LIMITS = 1e-9, 1e9  # so that a gradient's square fits float32
 _log = logging.getLogger(__name__)
+
+
+class WeightedTriple(NamedTriple):
+    """A triple from a file with a column of weights. It equals the same triple without one."""
+
+    weight: float
+
+    @classmethod
+    def of(cls, triple: NamedTriple, weight: float) -> Self:
+        weighted = cls(triple)
+        weighted.weight = weight
+        return weighted
 
 
 def find_splits(source: Path) -> dict[Split, Path]:
@@ -66,21 +80,25 @@ def read_triples(
 ) -> Iterator[NamedTriple]:
     """Yield the file's triples as (head, relation, tail).
 
-    By default, words are put in lower case, and WordNet senses such as `.n.01` are stripped.
+    By default, words are put in lower case, and WordNet senses such as `.n.01` are stripped. If the
+    file has weights, each is a `WeightedTriple`.
     """
 
     def word(name: str) -> str:
         name = normalise_word(name, keep_case)
         return name if keep_senses else SENSE.sub("", name)
 
-    first_line, first, count, relations = 0, ["", "", ""], 0, set()
+    first_line, first, count, relations = 0, [""] * 4, 0, set()
     for count, (line, fields) in enumerate(read_table(path, TRIPLES, dialect)):
-        head, relation, tail = require_no_tab_or_newline(path, line, fields)
+        head, relation, tail = require_no_tab_or_newline(path, line, fields[:3])
         if count:
             relations.add(relation)
         else:
             first_line, first = line, fields
-        yield word(head), unicodedata.normalize("NFC", relation), word(tail)
+        triple = word(head), unicodedata.normalize("NFC", relation), word(tail)
+        if fields[3] and not first[3]:
+            raise bad_line(path, first_line, f"the weight is empty, but line {line} has one")
+        yield WeightedTriple.of(triple, _weight(path, line, fields[3])) if first[3] else triple
     is_repetitive = count >= _ROWS_TO_DOUBT_THE_FIRST * len(relations) > 0
     if is_repetitive and first[1] not in relations and dialect.skip_lines is None:
         _log.warning(
@@ -88,9 +106,17 @@ def read_triples(
             "a title, give --skip-lines %d, and --columns unless they are head,relation,tail",
             path,
             first_line,
-            ", ".join(map(quoted, first)),
+            ", ".join(map(quoted, first[:3])),
             first_line,
         )
+
+
+def _weight(path: Path, line: int, text: str) -> float:
+    weight, (least, most) = as_number(text), _WEIGHT_LIMITS
+    if weight is None or not least <= weight <= most:
+        cause = f"the weight must be a number from {least:g} to {most:g}, found {quoted(text)}"
+        raise bad_line(path, line, f"{cause}; to ignore the weights, write - for them in --columns")
+    return weight
 
 
 def require_no_tab_or_newline(path: Path, line: int, names: list[str]) -> list[str]:

@@ -12,7 +12,6 @@ from torch import Tensor, fx
 
 from mugdist.kernels.rows import add_rows
 from mugdist.model.geometry import Architecture
-from mugdist.model.parts import TRANSLATION
 
 # It takes the heads' vectors, [n, dim], their relations' ids, int64[n], and then each part of all
 # relations, [n_relations, dim]. It returns G of `geometry.py`, [n, dim].
@@ -24,7 +23,7 @@ _TRIAL_IDS = [2, 0, 0, 1, 2, 0, 1]
 def hoisted(architecture: Architecture, dim: int, device: torch.device) -> Transform | None:
     """Return the rewritten G, or None unless it can be traced and agrees with the original."""
     ids, generator = torch.tensor(_TRIAL_IDS, device=device), torch.Generator().manual_seed(0)
-    arguments = 1 + len(architecture.parts.keys() - {TRANSLATION})
+    arguments = 1 + len(architecture.arguments)
     inputs = torch.randn(arguments, len(ids), dim, generator=generator).to(device)
     heads, few = inputs[0], inputs[1:, : max(_TRIAL_IDS) + 1]
     try:

@@ -16,12 +16,33 @@ ADAGRAD_EPSILON = 1e-8  # is added inside the square root
 
 
 class Batch(NamedTuple):
-    """One rank's examples of one graph."""
+    """One rank's examples of one graph.
+
+    Under `corrupt=both`, each example is followed by copies that have a random head: one for a
+    pool, or one for each independent negative. All of them count in n. The weights let the example
+    itself train only on its true tail, and the copies only on their negatives.
+    """
 
     slots: Tensor  # int64[n_uses]: the slot in `Rows` of each use
     relations: Tensor  # int64[n]
-    settings: GraphSettings  # the negatives are [n_chunks, pool] or [n, negatives]
+    settings: GraphSettings
     head_bias: int  # the column of this graph's head bias; its tail bias is in the next
+    rivals: slice = slice(0, None)  # the graph's relations, among which one is predicted
+    weights: Tensor | None = None  # float32[2, n]: of the true tail's loss, and of the negatives'
+    log_counts: Tensor | None = None  # float32[n_negatives]: what a softmax takes off their scores
+    mask: Tensor | None = None  # float32[n, dim]: dropout multiplies the heads' vectors by it
+
+    @property
+    def chunk(self) -> int:
+        """Return how many of the n share a pool. The negatives are then [n_chunks, width]."""
+        own = self.settings
+        return own.chunk * own.group if own.sampler == "shared" else own.chunk
+
+    @property
+    def width(self) -> int:
+        """Return how many negatives each of the n has. Independent ones are [n, width]."""
+        own = self.settings
+        return 1 if own.sampler == "independent" and own.corrupt == "both" else own.width
 
 
 class Rows(NamedTuple):

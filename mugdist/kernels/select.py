@@ -9,7 +9,7 @@ import torch
 from mugdist.config.settings import GraphSettings, Settings
 from mugdist.kernels.fused.backend import FusedBackend
 from mugdist.kernels.interface import Backend
-from mugdist.kernels.known import fused_loss, fused_query, has_fused_metric
+from mugdist.kernels.known import FusedLoss, fused_loss, fused_query, has_fused_metric
 from mugdist.model.geometry import ARCHITECTURES
 
 
@@ -50,5 +50,9 @@ def _obstacle(
     is_interpreted = os.environ.get("TRITON_INTERPRET") == "1"
     if device.type != ("cpu" if name == "numba" or is_interpreted else "cuda"):
         return f"the {name} back end does not run on {device.type}"
-    unknown = (own.loss for own in graphs if fused_loss(own.loss) is None)
-    return next((f"the loss {loss} has no fused form" for loss in unknown), None)
+    for own in graphs:
+        if (loss := fused_loss(own.loss)) is None:
+            return f"the loss {own.loss} has no fused form"
+        if loss is FusedLoss.ADVERSARIAL and own.group > 1 and own.sampler == "independent":
+            return f"the loss {own.loss} has a fused form for corrupt=both only with a pool"
+    return None

@@ -5,7 +5,9 @@
     loss(score of the true tail, scores of the negatives)                    the loss
 
 A relation is [n_parts, dim]: its translation, then its architecture's parameters. Coordinate i
-pairs with i + dim / 2, so that loops over the two halves vectorise.
+pairs with i + dim / 2, so that loops over the two halves vectorise. In hyperbolic space a relation
+also has a curvature, and `hyperbolic.py` gives the sum and the distance. The penalties and relation
+prediction, which are added to the loss, are in `kernels/added.py`.
 """
 
 import math
@@ -16,6 +18,7 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from mugdist.config.settings import GraphSettings
+from mugdist.model import hyperbolic
 from mugdist.model.parts import (
     ARCHITECTURES,
     LOSSES,
@@ -33,41 +36,75 @@ __all__ = ["ARCHITECTURES", "LOSSES", "PARTS", "Architecture", "Initial", "archi
 PARTS: dict[str, Mapping[str, object]] = {"architecture": ARCHITECTURES, "loss": LOSSES}
 PAIR_EPSILON = 1e-30  # avoids a division by zero when a pair of zeros is normalised
 
+
+def _poincare_each(q: Tensor, e: Tensor, c: Tensor) -> Tensor:
+    dot = hyperbolic.dot
+    return -hyperbolic.squared_distance(dot(q, e), dot(q, q), dot(e, e), c)[..., 0]
+
+
+def _poincare_terms(q: Tensor, e: Tensor, c: Tensor) -> tuple[Tensor, float, float]:
+    dot = hyperbolic.dot
+    return -hyperbolic.squared_distance(q @ e.mT, dot(q, q), dot(e, e).mT, c), 0.0, 0.0
+
+
 METRICS["squared_distance"] = Metric(
     "squared_distance",
-    each=lambda q, e: -(q - e).square().sum(-1),
-    terms=lambda q, e: ((2 * q) @ e.mT, -q.square().sum(-1), -e.square().sum(-1)),
+    each=lambda q, e, _: -(q - e).square().sum(-1),
+    terms=lambda q, e, _: ((2 * q) @ e.mT, -q.square().sum(-1), -e.square().sum(-1)),
 )
 METRICS["dot"] = Metric(
-    "dot", each=lambda q, e: (q * e).sum(-1), terms=lambda q, e: (q @ e.mT, 0.0, 0.0)
+    "dot", each=lambda q, e, _: (q * e).sum(-1), terms=lambda q, e, _: (q @ e.mT, 0.0, 0.0)
 )
+METRICS["poincare"] = Metric("poincare", _poincare_each, _poincare_terms, is_curved=True)
 
 
+@architecture("RotH", metric="poincare", rotation=Initial.UNIFORM)
 @architecture("RotE", rotation=Initial.UNIFORM)
 def rotate(x: Tensor, rotation: Tensor) -> Tensor:
-    (x0, x1), (c, s) = x.chunk(2, -1), _unit_pairs(rotation)
-    return torch.cat([c * x0 - s * x1, s * x0 + c * x1], -1)
+    c, s = _unit_pairs(rotation)
+    return _multiply_pairs(x, c, s)
 
 
+@architecture("RefH", metric="poincare", reflection=Initial.UNIFORM)
 @architecture("RefE", reflection=Initial.UNIFORM)
 def reflect(x: Tensor, reflection: Tensor) -> Tensor:
     (x0, x1), (c, s) = x.chunk(2, -1), _unit_pairs(reflection)
     return torch.cat([c * x0 + s * x1, s * x0 - c * x1], -1)
 
 
-@architecture(
-    "AttE", rotation=Initial.UNIFORM, reflection=Initial.UNIFORM, attention=Initial.NORMAL
-)
+_ATTENTIVE = {
+    "rotation": Initial.UNIFORM,
+    "reflection": Initial.UNIFORM,
+    "attention": Initial.NORMAL,
+}
+
+
+@architecture("AttH", metric="poincare", **_ATTENTIVE)
+@architecture("AttE", **_ATTENTIVE)
 def attend(x: Tensor, rotation: Tensor, reflection: Tensor, attention: Tensor) -> Tensor:
     rotated, reflected = rotate(x, rotation), reflect(x, reflection)
     logit = (attention * (rotated - reflected)).sum(-1, keepdim=True) / math.sqrt(x.shape[-1])
     return torch.lerp(reflected, rotated, logit.sigmoid())
 
 
+@architecture("TransE")
+def keep(x: Tensor) -> Tensor:
+    """Leave the translation to move the head, as in Bordes et al. 2013."""
+    return x
+
+
+@architecture("MuRE", scale=Initial.UNIFORM)
 @architecture("DistMult", metric="dot", translation=None, scale=Initial.UNIFORM)
 def multiply(x: Tensor, scale: Tensor) -> Tensor:
-    """Scale each coordinate, as in Yang et al. 2015. This is not in the paper."""
+    """Scale each coordinate, as in Yang et al. 2015 and Balazevic et al. 2019."""
     return x * scale
+
+
+@architecture("ComplEx", metric="dot", translation=None, factor=Initial.UNIFORM)
+def multiply_complex(x: Tensor, factor: Tensor) -> Tensor:
+    """Multiply pairs as complex numbers, as in Trouillon et al. 2016."""
+    c, s = factor.chunk(2, -1)
+    return _multiply_pairs(x, c, s)
 
 
 @loss("logistic")
@@ -88,6 +125,25 @@ def adversarial(true: Tensor, negative: Tensor, settings: GraphSettings) -> Tens
     """
     weights = (settings.temperature * negative.detach()).softmax(-1)
     return softplus(-true) + settings.negatives * (weights * softplus(negative)).sum(-1)
+
+
+@loss("softmax")
+def softmax(true: Tensor, negative: Tensor, settings: GraphSettings) -> Tensor:
+    """Return minus the log of the true tail's chance among itself and the negatives.
+
+    A back end first subtracts from each negative's score the log of its word's expected count among
+    them, and masks the true tail. Their sum then estimates that over all other words without bias.
+    """
+    return torch.cat([true[:, None], negative], dim=1).logsumexp(1) - true
+
+
+def is_softmax(name: str) -> bool:
+    return LOSSES.find(name) is softmax
+
+
+def _multiply_pairs(x: Tensor, c: Tensor, s: Tensor) -> Tensor:
+    x0, x1 = x.chunk(2, -1)
+    return torch.cat([c * x0 - s * x1, s * x0 + c * x1], -1)
 
 
 def _unit_pairs(pairs: Tensor) -> tuple[Tensor, Tensor]:

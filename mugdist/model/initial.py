@@ -55,6 +55,8 @@ def starting_relations(settings: Settings, vocabulary: Vocabulary) -> Tensor:
 
 
 def _sample(initial: Initial, key: np.uint64, ids: Ints, dim: int) -> Tensor:
+    if initial is Initial.ONE:
+        return torch.ones(len(ids), dim)
     uniform = hashing.uniform(key, ids, dim)
     if initial is Initial.UNIFORM:
         return torch.from_numpy(2 * uniform - 1).float()

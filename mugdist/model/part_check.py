@@ -9,7 +9,6 @@ from torch import Tensor
 from mugdist.config.settings import Graph, GraphSettings, Settings
 from mugdist.errors import MugdistError
 from mugdist.model.geometry import ARCHITECTURES, LOSSES, Architecture
-from mugdist.model.parts import TRANSLATION
 from mugdist.plugins import blaming, place_of, plugin_of
 
 _EXAMPLES = 3
@@ -28,7 +27,7 @@ def check_plugin_parts(settings: Settings, graphs: Iterable[Graph]) -> None:
 
 def _check_architecture(architecture: Architecture, dim: int, generator: torch.Generator) -> None:
     transform, title = architecture.transform, f"the architecture {architecture.name}"
-    count = 1 + len(architecture.parts.keys() - {TRANSLATION})
+    count = 1 + len(architecture.arguments)
     inputs = torch.randn(count, _EXAMPLES, dim, generator=generator)
     copies = [each.clone() for each in inputs]
     with blaming(transform, title):

@@ -3,16 +3,17 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
 
 from mugdist.config.settings import GraphSettings
+from mugdist.model import hyperbolic
 from mugdist.model.layout import HEAD_BIAS, TAIL_BIAS, VECTOR
 from mugdist.plugins import Registry, plugin_of, require_plain_name
 
-TRANSLATION = "translation"
+TRANSLATION, CURVATURE = "translation", "curvature"
 
 # A loss takes the scores of the true tails, [n], and of the negatives, [n, width]. It returns each
 # example's loss, [n].
@@ -26,36 +27,47 @@ class Initial(Enum):
     SMALL = auto()  # N(0, 0.001^2)
     UNIFORM = auto()  # U(-1, 1)
     NORMAL = auto()  # N(0, 1)
+    ONE = auto()
+
+
+class Queries(NamedTuple):
+    """Heads that have been moved by their relations, and await their tails."""
+
+    vectors: Tensor  # [..., dim]
+    head_bias: Tensor  # [..., 1]
+    curvature: Tensor | None  # [..., 1], or None in flat space
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Queries":
+        curvature = None if self.curvature is None else change(self.curvature)
+        return Queries(change(self.vectors), change(self.head_bias), curvature)
 
 
 @dataclass(frozen=True)
 class Metric:
-    """A measure of how near a query is to a word's vector. Higher is nearer."""
+    """A measure of how near a query is to a word's vector. Higher is nearer.
+
+    Its functions take the queries, the words, and the queries' curvature.
+    """
 
     name: str
     # This compares matching pairs: [..., dim] and [..., dim] give [...].
-    each: Callable[[Tensor, Tensor], Tensor]
+    each: Callable[[Tensor, Tensor, Any], Tensor]
     # This compares all queries, [..., n, dim], with all words, [..., m, dim]. It returns three
     # terms that add up to the metric: one for each pair, [..., n, m], one for each query, [..., n],
     # and one for each word, [..., m].
-    terms: Callable[[Tensor, Tensor], tuple[Tensor, Tensor | float, Tensor | float]]
+    terms: Callable[[Tensor, Tensor, Any], tuple[Tensor, Tensor | float, Tensor | float]]
+    is_curved: bool = False
 
-    def score_each(self, queries: Tensor, head_bias: Tensor, tails: Tensor) -> Tensor:
-        """Score each query against its own tail.
+    def score_each(self, queries: Queries, tails: Tensor) -> Tensor:
+        """Score each query against its own tail, [..., dim + 2], and return [...]."""
+        metric = self.each(queries.vectors, tails[..., VECTOR], queries.curvature)
+        return queries.head_bias[..., 0] + tails[..., TAIL_BIAS] + metric
 
-        `queries` is [..., dim], `head_bias` is [...] and `tails` is [..., dim + 2]. The result is
-        [...].
-        """
-        return head_bias + tails[..., TAIL_BIAS] + self.each(queries, tails[..., VECTOR])
-
-    def score_all(self, queries: Tensor, head_bias: Tensor, tails: Tensor) -> Tensor:
-        """Score every query against every tail.
-
-        `queries` is [..., n, dim], `head_bias` is [..., n] and `tails` is [..., m, dim + 2]. The
-        result is [..., n, m].
-        """
-        scores, of_queries, of_words = self.terms(queries, tails[..., VECTOR])
-        scores += (head_bias + of_queries).unsqueeze(-1)
+    def score_all(self, queries: Queries, tails: Tensor) -> Tensor:
+        """Score each of n queries against every tail, [..., m, dim + 2], and return [..., n, m]."""
+        vectors, head_bias, curvature = queries
+        scores, of_queries, of_words = self.terms(vectors, tails[..., VECTOR], curvature)
+        scores += (head_bias[..., 0] + of_queries).unsqueeze(-1)
         scores += (tails[..., TAIL_BIAS] + of_words).unsqueeze(-2)
         return scores
 
@@ -63,7 +75,8 @@ class Metric:
 @dataclass(frozen=True)
 class Architecture:
     name: str
-    parts: dict[str, Initial]  # a relation's parameters; the translation, if any, comes first
+    # A relation's parameters. The translation, if any, comes first, and the curvature last.
+    parts: dict[str, Initial]
     transform: Callable[..., Tensor]  # G in `geometry.py`: the query without the translation
     metric: Metric
 
@@ -71,36 +84,51 @@ class Architecture:
     def plugin(self) -> str | None:
         return plugin_of(self.transform)
 
+    @property
+    def arguments(self) -> range:
+        """Return the numbers of the parts that G takes."""
+        return range(TRANSLATION in self.parts, len(self.parts) - self.metric.is_curved)
+
+    def curvature(self, relations: Tensor) -> Tensor | None:
+        """Return c, [..., 1], for relations [..., n_parts, dim], or None in flat space."""
+        return hyperbolic.curvature(relations[..., -1, :]) if self.metric.is_curved else None
+
     def query(self, vectors: Tensor, relations: Tensor) -> Tensor:
         """Return q(x, r), [..., dim], for vectors [..., dim] and relations [..., n_parts, dim]."""
-        return self._query_of_parts(vectors, *relations.unbind(-2))
+        parts = relations.unbind(-2)
+        moved = self._transformed(vectors, *(parts[number] for number in self.arguments))
+        if TRANSLATION not in self.parts:
+            return moved
+        c = self.curvature(relations)
+        return moved + parts[0] if c is None else hyperbolic.translate(moved, parts[0], c)
 
-    def _query_of_parts(self, vectors: Tensor, *parts: Tensor) -> Tensor:
-        is_flat = vectors.ndim == 2 and all(part.shape == vectors.shape for part in parts)
-        if self.plugin and not is_flat:
-            # A plug-in always gets [n, dim], as in training, so what has trained can also answer.
-            inputs = torch.broadcast_tensors(vectors, *parts)
-            flat = (each.reshape(-1, each.shape[-1]) for each in inputs)
-            return self._query_of_parts(*flat).reshape(inputs[0].shape)
-        if TRANSLATION in self.parts:
-            return self.transform(vectors, *parts[1:]) + parts[0]
-        return self.transform(vectors, *parts)
+    def queries(self, heads: Tensor, relations: Tensor) -> Queries:
+        """Move rows, [..., dim + 2], by their relations, [..., n_parts, dim]."""
+        vectors = self.query(heads[..., VECTOR], relations)
+        return Queries(vectors, heads[..., HEAD_BIAS, None], self.curvature(relations))
 
     def score(self, heads: Tensor, relations: Tensor, tails: Tensor) -> Tensor:
         """Return the score of each triple, [n].
 
         `heads` and `tails` are [n, dim + 2], and `relations` is [n, n_parts, dim].
         """
-        queries = self.query(heads[..., VECTOR], relations)
-        return self.metric.score_each(queries, heads[..., HEAD_BIAS], tails)
+        return self.metric.score_each(self.queries(heads, relations), tails)
 
     def score_all(self, heads: Tensor, relations: Tensor, tails: Tensor) -> Tensor:
         """Score each head and its relation against every tail, and return [n, m].
 
         `heads` is [n, dim + 2], `relations` is [n, n_parts, dim] and `tails` is [m, dim + 2].
         """
-        queries = self.query(heads[..., VECTOR], relations)
-        return self.metric.score_all(queries, heads[..., HEAD_BIAS], tails)
+        return self.metric.score_all(self.queries(heads, relations), tails)
+
+    def _transformed(self, vectors: Tensor, *parts: Tensor) -> Tensor:
+        is_flat = vectors.ndim == 2 and all(part.shape == vectors.shape for part in parts)
+        if is_flat or not self.plugin:
+            return self.transform(vectors, *parts)
+        # A plug-in always gets [n, dim], as in training, so what has trained can also answer.
+        inputs = torch.broadcast_tensors(vectors, *parts)
+        flat = (each.reshape(-1, each.shape[-1]) for each in inputs)
+        return self.transform(*flat).reshape(inputs[0].shape)
 
 
 METRICS: dict[str, Metric] = {}
@@ -118,7 +146,8 @@ def architecture(
     """Register the decorated function G(x, *parameters) as an architecture.
 
     Every argument of G is [n, dim]. The query is G plus the relation's translation, or G alone if
-    `translation` is None. `metric` is "squared_distance" or "dot".
+    `translation` is None. `metric` is "squared_distance", "dot" or "poincare". The last gives each
+    relation a curvature, and makes the translation a Mobius sum.
     """
     if isinstance(metric, Initial):  # the architecture has a parameter named `metric`
         parameters = {"metric": metric, **parameters}
@@ -126,6 +155,10 @@ def architecture(
     parts = ({TRANSLATION: translation} if translation else {}) | parameters
     if metric not in METRICS:
         raise ValueError(f"unknown metric {metric!r}; choose from {', '.join(METRICS)}")
+    if METRICS[metric].is_curved:
+        if CURVATURE in parts:
+            raise ValueError(f"the metric {metric} adds the parameter {CURVATURE} itself")
+        parts[CURVATURE] = Initial.ONE
     if not parts or not all(isinstance(start, Initial) for start in parts.values()):
         raise ValueError("give each of a relation's parameters as NAME=Initial.KIND")
 

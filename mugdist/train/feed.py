@@ -1,8 +1,6 @@
 """One rank's share of each batch of one graph, with its negatives."""
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from mugdist.config.settings import Graph, GraphSettings, Settings
 from mugdist.data.dataset import Dataset, Triples
@@ -13,6 +11,7 @@ from mugdist.kernels.interface import Batch
 from mugdist.model.layout import RowLayout
 from mugdist.parallel.world import World
 from mugdist.stopwatch import Lap, untimed
+from mugdist.train.batches import BatchMaker
 from mugdist.train.negatives import NegativeSampler
 from mugdist.train.schedule import Span
 from mugdist.train.step_input import StepInput
@@ -25,8 +24,10 @@ def share_of(own: GraphSettings, size: int, rank: int, ranks: int) -> range:
     """Return the range of examples that a rank takes from a batch of this size.
 
     A rank takes whole chunks, perhaps none, so that each example gets the same negatives on any
-    number of ranks.
+    number of ranks. Under `sampler=all` the ranks share out the words, and each takes all examples.
     """
+    if own.sampler == "all":
+        return range(size)
     chunks = -(-size // own.chunk)
     first, stop = (chunks * r // ranks for r in (rank, rank + 1))
     return range(first * own.chunk, min(stop * own.chunk, size))
@@ -56,46 +57,39 @@ class Feed:
         self.settings = settings.of(graph)
         self._bias_lr = settings.bias_lr
         graphs = vocabulary.graphs_of(settings.method)
-        self._head_bias = RowLayout.of(settings, graphs).head_bias(graph)
         first_relation = vocabulary.first_relation(graph, graphs)
         ahead = _WINDOWS_AHEAD_OF_A_GPU if world.device.type == "cuda" else 1
         self._stream = ExampleStream(
             dataset, graph, settings.seed, first_relation, ahead, self.settings.subsample
         )
         self.sampler = NegativeSampler(negative_weights(vocabulary, settings, graph), settings.seed)
+        self.batches = BatchMaker(
+            settings=self.settings,
+            sampler=self.sampler,
+            dim=settings.dim,
+            head_bias=RowLayout.of(settings, graphs).head_bias(graph),
+            rivals=slice(
+                2 * first_relation, 2 * (first_relation + len(vocabulary.relations[graph]))
+            ),
+            device=world.device,
+        )
         self._draws_on_device = draws_on_device
 
-    def take(self, span: Span, step: int, lap: Lap = untimed) -> tuple[Tensor, Tensor]:
-        """Return this rank's word ids, int64[n_uses], and relation ids, int64[n], for a step.
-
-        The word ids are in the order of `Batch.slots`: heads, tails, then negatives.
-        """
+    def take(self, span: Span, step: int, lap: Lap = untimed) -> Batch:
+        """Return this rank's share of a step's batch. Its slots are word ids."""
         share, examples = self._read(span)
         lap("read")
-        first_position = self.settings.negatives_in(share.start)
         if self._draws_on_device:
             sent = self._pack(examples, step).to(self._world.device)
-            taken = self.draw_on_device(sent, first_position)
+            batch = self.batches.on_device(sent, share.start)
         else:
-            n = len(examples)
-            words = np.empty(2 * n + self.settings.negatives_in(n), np.int64)
-            words[:n], words[n : 2 * n] = examples[:, 0], examples[:, 2]
-            self.sampler.fill(words[2 * n :], step, first_position)
-            taken = self._upload(words), self._upload(examples[:, 1].astype(np.int64))
+            batch = self.batches.on_host(examples, step, share.start)
         lap("sample")
-        return taken
+        return batch
 
     def step_input(self, span: Span, step: int) -> StepInput:
         """Return the step's input, packed but not yet copied to the device."""
         return self._pack(self._read(span)[1], step, self.rates(span))
-
-    def draw_on_device(self, sent: StepInput, first_position: int = 0) -> tuple[Tensor, Tensor]:
-        """Return the same as `take`, for examples that are on the device already."""
-        negatives = self.settings.negatives_in(len(sent.examples))
-        return self.sampler.draw_on_device(sent, negatives, first_position)
-
-    def batch(self, slots: Tensor, relations: Tensor) -> Batch:
-        return Batch(slots, relations, self.settings, self._head_bias)
 
     def rates(self, span: Span) -> tuple[float, float]:
         """Return lr and bias_lr at this point of the graph's schedule."""
@@ -113,8 +107,3 @@ class Feed:
 
     def _pack(self, examples: Triples, step: int, rates: tuple[float, float] = (0, 0)) -> StepInput:
         return StepInput.pack(examples, self.sampler.step_key(step), rates, self._world.device)
-
-    def _upload(self, array: np.ndarray) -> Tensor:
-        tensor, device = torch.from_numpy(array), self._world.device
-        # From pinned memory the copy is only queued, so the host runs ahead of the GPU.
-        return tensor if device.type == "cpu" else tensor.pin_memory().to(device, non_blocking=True)

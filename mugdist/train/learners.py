@@ -1,7 +1,8 @@
 """The two ways to hold and update the weights: `table=sharded` and `table=zero`."""
 
 import functools
-from collections.abc import Mapping
+import itertools
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -12,6 +13,7 @@ from mugdist.config.settings import Graph, Settings
 from mugdist.data.vocabulary import Vocabulary
 from mugdist.kernels.distinct import distinct
 from mugdist.kernels.interface import Adagrad, Backend, Relations, Rows
+from mugdist.model.geometry import ARCHITECTURES, is_softmax
 from mugdist.model.initial import initial_rows, starting_relations
 from mugdist.model.layout import RowLayout
 from mugdist.parallel.dense import MOMENTS, Gradient, Part, WholeModel, ZeroModel
@@ -19,6 +21,7 @@ from mugdist.parallel.relations import VALUES, ReplicatedRelations
 from mugdist.parallel.table import ROWS, ShardedTable, blocks
 from mugdist.parallel.world import World
 from mugdist.stopwatch import Lap
+from mugdist.train.all_words import AllWordSteps
 from mugdist.train.feed import Feed
 from mugdist.train.origin import Start
 from mugdist.train.schedule import Span
@@ -93,11 +96,22 @@ class RowLearner:
             ShardedSteps if world.size > 1 else DeviceSteps if context.backend.can_replay else Steps
         )
         relations = Relations(self.relations.values, self.relations.gradient)
-        self._steps = kind(context.feeds, self.table, relations, context.backend)
+        shared = context.feeds, self.table, relations, context.backend
+        self._steps, owned = kind(*shared), self.table.sharding.ids()
+        candidates = {
+            graph: torch.from_numpy(np.flatnonzero(context.vocabulary.member[graph][owned])).to(
+                world.device
+            )
+            for graph, feed in context.feeds.items()
+            if feed.settings.sampler == "all"
+        }
+        self._all_words = AllWordSteps(
+            *shared, ARCHITECTURES.find(settings.architecture), candidates
+        )
 
     def take(self, work: Work, lap: Lap) -> float | Tensor:
         loss: float | Tensor = 0.0
-        for (step, span), step_loss in zip(work, self._steps.take(work, lap), strict=True):
+        for (step, span), step_loss in zip(work, self._losses(work, lap), strict=True):
             loss += step_loss
             self.relations.trained.add(span.graph)
             if (step + 1) % self.period == 0 or step + 1 == self._total_steps:
@@ -111,6 +125,11 @@ class RowLearner:
     def close(self) -> None:
         self._steps.close()
         self.relations.close()
+
+    def _losses(self, work: Work, lap: Lap) -> Iterator[float | Tensor]:
+        runs = itertools.groupby(work, lambda step: step[1].graph in self._all_words.candidates)
+        for uses_all_words, run in runs:
+            yield from (self._all_words if uses_all_words else self._steps).take(list(run), lap)
 
 
 class DenseLearner:
@@ -166,16 +185,17 @@ class DenseLearner:
         self, step: int, span: Span, lap: Lap, table: Tensor, relations: Tensor
     ) -> Gradient:
         feed, layout = self._context.feeds[span.graph], self._context.layout
-        words, relation_ids = feed.take(span, step, lap)
-        positions, slots = distinct(words)
+        batch = feed.take(span, step, lap)
+        positions, slots = distinct(batch.slots)
         # All rows count as borrowed, so the back end returns their gradient and updates none.
         rows = Rows(table[:0], positions[:0], borrowed=(of_rows := table[positions]))
         unused = Adagrad(table.new_empty(0, layout.accumulators), table.new_zeros(2))
         of_relations = torch.zeros_like(relations)
         self._loss += self._context.backend.step(
-            feed.batch(slots, relation_ids), rows, Relations(relations, of_relations), unused, lap
+            batch._replace(slots=slots), rows, Relations(relations, of_relations), unused, lap
         )
-        terms = (span.stop - span.start) * (1 + feed.settings.negatives)  # over all ranks
+        per_example = 1 if is_softmax(feed.settings.loss) else 1 + feed.settings.negatives
+        terms = (span.stop - span.start) * per_example  # over all ranks
         return Gradient(positions, of_rows.div_(terms), of_relations.div_(terms))
 
     def _whole(self, name: str) -> Tensor:

@@ -1,4 +1,4 @@
-"""Drawing negative tails. A draw depends on the seed, the step and its position in the batch."""
+"""Drawing random words. A draw depends on the seed, the step and its position in the batch."""
 
 import numpy as np
 import torch
@@ -22,9 +22,13 @@ class NegativeSampler:
         A word of weight 0 is never drawn.
         """
         self._key = hashing.stream_key(seed, Purpose.NEGATIVES)
-        words = np.flatnonzero(weights)
+        self._weights, words = weights, np.flatnonzero(weights)
         self._columns = _alias_table(words, weights[words] * (len(words) / weights.sum()))
         self._device_columns: Tensor | None = None
+
+    def chances(self) -> NDArray[np.float64]:
+        """Return each word's chance in one draw, [n_words]."""
+        return self._weights / float(self._weights.sum())
 
     def step_key(self, step: int) -> np.uint64:
         key: np.uint64 = hashing.draws(self._key, np.array([step]))[0]

@@ -7,13 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mugdist.config.settings import Graph, GraphSettings, Settings
+from mugdist.config.settings import Graph, Settings
+from mugdist.data.dataset import Triples
 from mugdist.kernels.distinct import distinct
 from mugdist.kernels.interface import Adagrad, Backend, Batch, Relations, Rows
 from mugdist.kernels.pytorch import TorchBackend
 from mugdist.kernels.replay import Replay
 from mugdist.model.geometry import ARCHITECTURES, Initial
 from mugdist.model.layout import RowLayout
+from mugdist.train.batches import BatchMaker
 from mugdist.train.negatives import NegativeSampler
 from mugdist.train.step_input import StepInput
 
@@ -51,7 +53,8 @@ def find_fault(
         )
     layout = RowLayout.of(settings, graphs)
     try:
-        faults = (_compare(backend, settings, layout, graph, device) for graph in graphs)
+        sampled = (graph for graph in graphs if settings.of(graph).sampler != "all")
+        faults = (_compare(backend, settings, layout, graph, device) for graph in sampled)
         fault = next(filter(None, faults), None)
     except Exception as error:  # a compiler, the driver or a graph capture can raise anything
         text = " ".join(str(error).split())
@@ -75,14 +78,16 @@ def _compare(
     while n > 1 and own.negatives_in(n) * dim > _MOST_FLOATS:
         n //= 2
     # With about as many words as uses, some words are used once and some often.
-    sampler = NegativeSampler(np.arange(1.0, 2 * n + own.negatives_in(n)), settings.seed)
+    sampler = NegativeSampler(np.arange(1.0, 1 + 2 * n + own.negatives_in(n)), settings.seed)
     examples = torch.randint(n, (n, 3), generator=generator, dtype=torch.int32)
     examples[:, 1] %= _RELATIONS
-    if backend.name == "triton" and not _draws_as_the_host(sampler, examples, own, device):
+    maker = BatchMaker(own, sampler, dim, layout.head_bias(graph), slice(0, _RELATIONS), device)
+    if backend.name == "triton" and not _draws_as_the_host(maker, examples.numpy()):
         return "its negatives differ from the host's"
 
-    unique, slots = distinct(_host_words(sampler, examples, own, step=0).to(device))
-    batch = Batch(slots, examples[:, 1].long().to(device), own, layout.head_bias(graph))
+    batch = maker.on_host(examples.numpy(), step=0, first=0)
+    unique, slots = distinct(batch.slots)
+    batch = batch._replace(slots=slots)
     table = torch.randn(len(unique), layout.width, generator=generator)
     table[:, :dim] *= 2 * torch.rand(len(unique), 1, generator=generator) / dim**0.5
     table[:, dim:] *= _SPREAD_OF_BIASES
@@ -106,25 +111,19 @@ def _compare(
     return None
 
 
-def _host_words(
-    sampler: NegativeSampler, examples: Tensor, own: GraphSettings, step: int
-) -> Tensor:
-    negatives = torch.empty(own.negatives_in(len(examples)), dtype=torch.int64)
-    sampler.fill(negatives.numpy(), step, 0)
-    return torch.cat([examples[:, 0], examples[:, 2], negatives])
-
-
-def _draws_as_the_host(
-    sampler: NegativeSampler, examples: Tensor, own: GraphSettings, device: torch.device
-) -> bool:
+def _draws_as_the_host(maker: BatchMaker, examples: Triples) -> bool:
     def pack(step: int) -> StepInput:
-        return StepInput.pack(examples.numpy(), sampler.step_key(step), _RATES, device)
+        return StepInput.pack(examples, maker.sampler.step_key(step), _RATES, maker.device)
 
-    inbox = pack(0).to(device)
-    draw = Replay(lambda: sampler.draw_on_device(inbox, own.negatives_in(len(examples)), 0)[0])
+    def draws(batch: Batch) -> Tensor:
+        is_kept = [] if batch.mask is None else [batch.mask.flatten() > 0]
+        return torch.cat([batch.slots, *is_kept])
+
+    inbox = pack(0).to(maker.device)
+    draw = Replay(lambda: draws(maker.on_device(inbox)))
     for step in range(_REPEATS):
         inbox.replace_with(pack(step))
-        if not torch.equal(draw().cpu(), _host_words(sampler, examples, own, step)):
+        if not torch.equal(draw(), draws(maker.on_host(examples, step, 0))):
             return False
     return True
 

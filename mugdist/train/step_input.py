@@ -17,7 +17,8 @@ class StepInput(NamedTuple):
     A replayed step reads them from memory, so they can change without a new graph capture.
     """
 
-    buffer: Tensor  # int32[4 + 3 * n]
+    buffer: Tensor  # int32[4 + columns * n]
+    columns: int  # 3, or 4 if the examples have weights
 
     @classmethod
     def pack(
@@ -33,10 +34,10 @@ class StepInput(NamedTuple):
         numbers[_KEY].view(np.uint64)[0] = key
         numbers[_RATES].view(np.float32)[:] = rates
         numbers[_EXAMPLES] = examples.ravel()
-        return cls(buffer)
+        return cls(buffer, examples.shape[1])
 
     def to(self, device: torch.device) -> "StepInput":
-        return StepInput(self.buffer.to(device, non_blocking=True))
+        return self._replace(buffer=self.buffer.to(device, non_blocking=True))
 
     def replace_with(self, other: "StepInput") -> None:
         self.buffer.copy_(other.buffer, non_blocking=True)
@@ -53,5 +54,5 @@ class StepInput(NamedTuple):
 
     @property
     def examples(self) -> Tensor:
-        """Return the (head, relation, tail) triples, int32[n, 3]."""
-        return self.buffer[_EXAMPLES].view(-1, 3)
+        """Return the examples, int32[n, columns]: head, relation, tail and any weight."""
+        return self.buffer[_EXAMPLES].view(-1, self.columns)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 from mugdist.config.settings import Graph
-from mugdist.kernels.interface import Adagrad, Backend, Relations, Rows
+from mugdist.kernels.interface import Adagrad, Backend, Batch, Relations, Rows
 from mugdist.kernels.replay import Replay
 from mugdist.parallel.routes import Route, keep_at_home, plan_routes
 from mugdist.parallel.table import ShardedTable
@@ -39,8 +39,7 @@ class Steps:
         """
         rows = Rows(self.table.values)
         for step, span in work:
-            feed = self.feeds[span.graph]
-            batch = feed.batch(*feed.take(span, step, lap))
+            batch = self.feeds[span.graph].take(span, step, lap)
             yield self.backend.step(batch, rows, self.relations, self._adagrad(span), lap)
 
     def close(self) -> None:
@@ -58,7 +57,7 @@ class Steps:
 
 class _ExchangePlan(NamedTuple):
     spans: list[Span]
-    relation_ids: list[Tensor]
+    batches: list[Batch]
     await_routes: Callable[[], list[Route]]
 
 
@@ -77,18 +76,18 @@ class ShardedSteps(Steps):
             routes = [keep_at_home(route, self.table.world.rank) for route in plan.await_routes()]
             lap("exchange")
             following = next(plans, None)
-            for step in zip(plan.spans, plan.relation_ids, routes, strict=True):
+            for step in zip(plan.spans, plan.batches, routes, strict=True):
                 yield self._step(*step, lap)
 
     def _plan(self, work: Work, lap: Lap) -> _ExchangePlan:
         taken = [self.feeds[span.graph].take(span, step, lap) for step, span in work]
-        await_routes = plan_routes(self.table.world, [words for words, _ in taken])
+        await_routes = plan_routes(self.table.world, [batch.slots for batch in taken])
         lap("exchange")
-        return _ExchangePlan([span for _, span in work], [ids for _, ids in taken], await_routes)
+        return _ExchangePlan([span for _, span in work], taken, await_routes)
 
-    def _step(self, span: Span, relation_ids: Tensor, route: Route, lap: Lap) -> float | Tensor:
+    def _step(self, span: Span, batch: Batch, route: Route, lap: Lap) -> float | Tensor:
         table, adagrad = self.table, self._adagrad(span)
-        batch = self.feeds[span.graph].batch(route.slots, relation_ids)
+        batch = batch._replace(slots=route.slots)
         borrowed = table.lend(route)
         lap("exchange")
         rows = Rows(table.values, route.home, borrowed)
@@ -134,6 +133,6 @@ class DeviceSteps(Steps):
         self._replays.clear()  # they refer back to this object, and would keep the table in memory
 
     def _step(self, feed: Feed, sent: StepInput, lap: Lap) -> float | Tensor:
-        batch = feed.batch(*feed.draw_on_device(sent))
+        batch = feed.batches.on_device(sent)
         adagrad = Adagrad(self.table.accumulators, sent.rates)
         return self.backend.step(batch, Rows(self.table.values), self.relations, adagrad, lap)

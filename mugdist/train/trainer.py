@@ -155,7 +155,8 @@ class Trainer:
         Its idle threads spin for milliseconds, on the cores that Numba's threads need.
         """
         threads = torch.get_num_threads()
-        has_work = self.backend.name == "torch" or self.settings.table == "zero"
+        uses_all_words = any(feed.settings.sampler == "all" for feed in self._feeds.values())
+        has_work = self.backend.name == "torch" or self.settings.table == "zero" or uses_all_words
         torch.set_num_threads(threads if has_work else 1)
         try:
             yield

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-from mugdist.model.layout import HEAD_BIAS, PAIR, VECTOR
+from mugdist.model.layout import PAIR
 from mugdist.model.model import Model
 from mugdist.model.spelling import spelling_of, unknown_words
 from mugdist.use.links import RelationName, relation_ids
@@ -48,10 +48,10 @@ class TripleScorer(torch.nn.Module):
     def score_tails(self, heads: Tensor, relations: Tensor) -> Tensor:
         """Score every word as the tail of each head and relation: [n] and [n] give [n, n_words]."""
         architecture, rows = self._model.architecture, self._rows(heads, relations)
-        queries = architecture.query(rows[:, VECTOR], self.relations[relations])
+        queries = architecture.queries(rows, self.relations[relations])
         # The tail biases are added afterwards, since each relation may use another graph's.
         unbiased = torch.nn.functional.pad(self.vectors, (0, PAIR))
-        scores = architecture.metric.score_all(queries, rows[:, HEAD_BIAS], unbiased)
+        scores = architecture.metric.score_all(queries, unbiased)
         return scores + self.biases[:, self._pair_of_relation[relations], 1].T
 
     def _rows(self, words: Tensor, relations: Tensor) -> Tensor:

@@ -8,19 +8,20 @@ import torch
 from torch import Tensor
 
 from mugdist.jit import Floats
+from mugdist.kernels.added import added_losses
 from mugdist.kernels.autograd import AutogradQueries
 from mugdist.kernels.distinct import distinct
 from mugdist.kernels.fused import vectors
 from mugdist.kernels.fused.gradients import compute_gradients, scratch_size
 from mugdist.kernels.fused.merge import merge
-from mugdist.kernels.fused.state import BY_AUTOGRAD, Buffers, StepData, chain_uses, gather_heads
+from mugdist.kernels.fused.state import BY_AUTOGRAD, Buffers, StepData, chain_uses, gather_vectors
 from mugdist.kernels.fused.update import GradientTarget, update_rows
 from mugdist.kernels.interface import Adagrad, Backend, Batch, Relations, Rows
 from mugdist.kernels.known import FusedQuery, fused_loss, fused_metric
 from mugdist.model.geometry import Architecture
 from mugdist.stopwatch import Lap, untimed
 
-_NO_ROWS = np.empty((0, 0), np.float32)
+_NO_ROWS, _NO_NUMBERS = np.empty((0, 0), np.float32), np.empty(0, np.float32)
 
 
 class FusedBackend(Backend):
@@ -28,7 +29,8 @@ class FusedBackend(Backend):
 
     def __init__(self, architecture: Architecture, query: FusedQuery | None, threads: int) -> None:
         """Set up the back end. If `query` is None, autograd computes the architecture's query."""
-        self._autograd = AutogradQueries(architecture)
+        self._architecture, self._autograd = architecture, AutogradQueries(architecture)
+        self._ones = _NO_ROWS
         self._query = BY_AUTOGRAD if query is None else int(query)
         self._metric = int(fused_metric(architecture))
         self._lanes = threads
@@ -47,19 +49,25 @@ class FusedBackend(Backend):
         chain_uses(step.slots, work.first_use[: len(step.borrowed) + len(positions)], work.next_use)
         lap("sample")
 
+        n, added = len(step.relation_ids), 0.0
+        if batch.settings.has_added_losses:
+            ends = self._vectors(step, 2 * n)
+            loss, d_ends = added_losses(self._architecture, batch, ends, relations)
+            step, added = step._replace(added=_array(d_ends)), float(loss)
         if self._query == BY_AUTOGRAD:
-            heads = torch.from_numpy(gather_heads(step))
-            queries, backward = self._autograd(heads, relations, batch.relations)
+            queries, backward = self._autograd(self._vectors(step, n), relations, batch)
             losses = compute_gradients(step._replace(given=_array(queries)), work, target)
             # The kernel has stored the queries' gradient in the place of the heads' gradient.
-            halves = _halves(work.d_uses[: len(heads)], step.dim)
+            halves = _halves(work.d_uses[:n], step.dim)
             halves.copy_(backward(halves.flatten(1)).reshape(halves.shape))
+            if len(step.added):
+                halves += torch.from_numpy(step.added[:n]).view(halves.shape)
         else:
             losses = compute_gradients(step, work, target)
         lap("kernel")
         merge(step, work, target, _flat(relations.gradient))
         lap("update")
-        return float(sum(losses.tolist()))
+        return float(sum(losses.tolist())) + added
 
     def update(self, table: Tensor, positions: Tensor, gradient: Tensor, adagrad: Adagrad) -> None:
         update_rows(_target(table, positions, None, adagrad), gradient.numpy(), self._lanes)
@@ -70,6 +78,8 @@ class FusedBackend(Backend):
         own = batch.settings
         loss = fused_loss(own.loss)
         assert loss is not None
+        if self._ones.shape[1] < len(batch.relations):
+            self._ones = np.ones((2, len(batch.relations)), np.float32)
         return StepData(
             query=self._query,
             metric=self._metric,
@@ -83,12 +93,22 @@ class FusedBackend(Backend):
             relation_ids=batch.relations.numpy(),
             relations=_flat(relations),
             given=_NO_ROWS,
+            is_weighted=batch.weights is not None,
+            weights=self._ones if batch.weights is None else _array(batch.weights),
+            log_counts=_NO_NUMBERS if batch.log_counts is None else _array(batch.log_counts),
+            mask=_NO_ROWS if batch.mask is None else _array(batch.mask),
+            added=_NO_ROWS,
             shared=own.sampler == "shared",
-            chunk=own.chunk,
-            width=own.width,
+            chunk=batch.chunk,
+            width=batch.width,
             negative_weight=own.negative_weight,
             temperature=own.temperature,
         )
+
+    def _vectors(self, step: StepData, uses: int) -> Tensor:
+        """Return the vectors of the first uses, [uses, dim], valid until the next call."""
+        gather_vectors(step, out := self._buffer("vectors", uses, step.dim))
+        return torch.from_numpy(out)
 
     def _buffers_for(self, step: StepData, relations: torch.Size) -> Buffers:
         n, uses, (count, parts, dim) = len(step.relation_ids), len(step.slots), relations
@@ -97,11 +117,14 @@ class FusedBackend(Backend):
         if shape not in self._buffers:
             lanes, size = self._lanes, 2 * vectors.padded(dim // 2)
             scratch = scratch_size(min(step.chunk, n), step.width, size)
+            stores_negatives = step.shared or self._architecture.metric.is_curved
             self._buffers[shape] = Buffers(
                 normalised=self._buffer("normalised", lanes * count, parts * size),
                 queries=self._buffer("queries", n, size),
-                d_uses=self._buffer("d_uses", uses if step.shared else 2 * n, size),
+                d_uses=self._buffer("d_uses", uses if stores_negatives else 2 * n, size),
                 slopes=self._buffer("slopes", uses),
+                k2=self._buffer("k2", n),
+                d_log_k2=self._buffer("d_log_k2", n),
                 d_relations=self._buffer("d_relations", lanes * count, parts * size),
                 touched=self._buffer("touched", lanes, count, dtype=np.bool_),
                 scratch=self._buffer("scratch", lanes, scratch),

@@ -11,10 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mugdist.jit import Floats, Index, Real, compiled, inlined, threaded
-from mugdist.kernels.fused import metrics, queries, vectors
-from mugdist.kernels.fused.losses import softplus_to_slopes
-from mugdist.kernels.fused.negatives import Chunk, score_independent, score_pool
-from mugdist.kernels.fused.packets import row, shift
+from mugdist.kernels.fused import hyperbolic, metrics, queries, vectors
+from mugdist.kernels.fused.curved_pool import make_partials
+from mugdist.kernels.fused.losses import SOFTMAX, true_to_slopes
+from mugdist.kernels.fused.negatives import Chunk, PoolScratch, score_independent, score_pool
+from mugdist.kernels.fused.packets import Address, row, shift
 from mugdist.kernels.fused.products import COLUMNS
 from mugdist.kernels.fused.state import (
     BY_AUTOGRAD,
@@ -34,7 +35,7 @@ from mugdist.kernels.fused.update import (
 
 def scratch_size(chunk: int, width: int, size: int) -> int:
     """Return how many floats one lane needs for the buffers of a `Chunk`."""
-    return (4 * _whole_tiles(chunk) + width) * size
+    return (5 * _whole_tiles(chunk) + width) * size
 
 
 @threaded
@@ -52,9 +53,14 @@ def _lane(step: StepData, work: Buffers, target: GradientTarget, lane: Index) ->
     chunks, columns = -(-n // step.chunk), _whole_tiles(min(step.chunk, n))
     first, stop = (lane * chunks // lanes) * step.chunk, ((lane + 1) * chunks // lanes) * step.chunk
     scratch, block = row(work.scratch, lane), columns * size
-    weights, terms = np.empty(columns, np.float32), np.empty(columns, np.float32)
-    scores = np.empty((step.width, columns if step.shared else 0), np.float32)
-    if step.query != BY_AUTOGRAD:
+    weights, is_curved = np.empty(columns, np.float32), step.metric == metrics.POINCARE
+    of_pool = PoolScratch(
+        terms=np.empty(columns, np.float32),
+        scores=np.empty((step.width, columns if step.shared else 0), np.float32),
+        word_terms=np.empty(step.width, np.float32),
+        partials=make_partials(step.width, columns if step.shared and is_curved else 0),
+    )
+    if step.query != BY_AUTOGRAD or is_curved:
         _take_relations(step, work, lane, first, min(stop, n))
     loss: Real = 0.0
     for start in range(first, stop, step.chunk):
@@ -66,11 +72,12 @@ def _lane(step: StepData, work: Buffers, target: GradientTarget, lane: Index) ->
             transposed=shift(scratch, block),
             heads=shift(scratch, 2 * block),
             tails=shift(scratch, 3 * block),
-            negatives=shift(scratch, 4 * block),
+            negatives=shift(scratch, 5 * block),
+            moved=shift(scratch, 4 * block),
         )
-        loss += _positives(step, work, lane, chunk, weights, terms)
+        loss += _positives(step, work, lane, chunk, weights, of_pool.terms)
         if step.shared:
-            loss += score_pool(step, work, chunk, terms, scores)
+            loss += score_pool(step, work, chunk, of_pool)
         else:
             loss += score_independent(step, work, target, chunk)
         _backward_to_heads(step, work, lane, chunk, weights)
@@ -93,9 +100,8 @@ def _take_relations(step: StepData, work: Buffers, lane: Index, start: Index, st
             sums = own_relation(step, work.d_relations, lane, relation)
             vectors.clear(sums, work.d_relations.shape[1])
             out = own_relation(step, work.normalised, lane, relation)
-            queries.normalise(
-                row(step.relations, relation), out, step.relations.shape[1] // dim, dim
-            )
+            raw, parts = row(step.relations, relation), step.relations.shape[1] // dim
+            queries.normalise(step.query, raw, out, parts, dim)
 
 
 @inlined
@@ -108,27 +114,32 @@ def _positives(
     the part of a score that depends on the query alone.
     """
     n, dim, size = len(step.relation_ids), step.dim, work.queries.shape[1]
-    _, of_norms = metrics.factors(step.metric)
+    (_, of_norms), is_curved = metrics.factors(step.metric), step.metric == metrics.POINCARE
     slopes = work.slopes[n + chunk.start : n + chunk.start + chunk.length]
     for i in range(chunk.length):
         example, ahead = chunk.start + i, chunk.start + i + PREFETCH_DISTANCE
         head, tail = row_of_use(step, example), row_of_use(step, n + example)
         query, head_bias = shift(chunk.queries, i * size), head[step.head_bias]
+        relation = own_relation(step, work.normalised, lane, step.relation_ids[example])
+        if is_curved:
+            work.k2[example] = hyperbolic.k2_of(_curvature(work, relation)[0])[0]
+        k2 = work.k2[example]
         if step.query == BY_AUTOGRAD:
             vectors.pad(query, row(step.given, example), dim // 2, row_of_use(step, ahead))
         else:
             x = shift(chunk.heads, i * size)
             vectors.pad(x, head, dim // 2, row_of_use(step, ahead))
-            relation = own_relation(step, work.normalised, lane, step.relation_ids[example])
-            weights[i] = queries.forward(step.query, x, relation, query, dim)
+            if len(step.mask):
+                vectors.multiply_by_row(x, row(step.mask, example), dim // 2)
+            moved = shift(chunk.moved, i * size) if is_curved else query
+            weights[i] = queries.forward(step.query, x, relation, moved, dim, not is_curved)
+            if is_curved:
+                hyperbolic.translate(query, moved, relation, k2, size)
         kept, next_tail = shift(chunk.tails, i * size), row_of_use(step, n + ahead)
-        negated_metric = metrics.negated_metric(step.metric, kept, query, tail, dim // 2, next_tail)
-        slopes[i] = negated_metric - head_bias - tail[step.head_bias + 1]  # minus the score
+        negated = metrics.negated_metric(step.metric, kept, query, tail, k2, dim // 2, next_tail)
+        slopes[i] = negated - head_bias - tail[step.head_bias + 1]  # minus the score
         terms[i] = head_bias - of_norms * vectors.squared_norm(query, size)
-    loss = softplus_to_slopes(slopes, 1)
-    for i in range(chunk.length):
-        slopes[i] = -slopes[i]
-    return loss
+    return true_to_slopes(step, slopes, chunk.start)
 
 
 @inlined
@@ -137,24 +148,46 @@ def _backward_to_heads(
 ) -> None:
     """Add the true tails' part to the queries' gradient, and backpropagate it to the heads."""
     n, dim, size = len(step.relation_ids), step.dim, work.queries.shape[1]
+    is_curved = step.metric == metrics.POINCARE
     for i in range(chunk.length):
         example, d_query = chunk.start + i, shift(chunk.d_queries, i * size)
-        relation, slope = step.relation_ids[example], work.slopes[n + example]
-        tail, query = shift(chunk.tails, i * size), shift(chunk.queries, i * size)
-        metrics.pass_back(step.metric, tail, slope, query, d_query, size)
-        work.slopes[example] += slope
-        if step.query == BY_AUTOGRAD:  # the back end turns this into the head's gradient
-            vectors.scale(shift(chunk.heads, i * size), 1, d_query, size)
-            continue
-        queries.backward(
-            step.query,
-            shift(chunk.heads, i * size),
-            own_relation(step, work.normalised, lane, relation),
-            weights[i],
-            d_query,
-            own_relation(step, work.d_relations, lane, relation),
-            dim,
+        x, tail = shift(chunk.heads, i * size), shift(chunk.tails, i * size)
+        relation = own_relation(step, work.normalised, lane, step.relation_ids[example])
+        d_relation = own_relation(step, work.d_relations, lane, step.relation_ids[example])
+        query, slope, k2 = (
+            shift(chunk.queries, i * size),
+            work.slopes[n + example],
+            work.k2[example],
         )
+        d_log_k2 = metrics.pass_back(step.metric, tail, slope, query, d_query, k2, size)
+        # The head bias cancels in a softmax.
+        work.slopes[example] = 0 if step.loss == SOFTMAX else work.slopes[example] + slope
+        if step.query == BY_AUTOGRAD:  # the back end turns this into the head's gradient
+            vectors.scale(x, 1, d_query, size)
+        else:
+            if is_curved:
+                moved, spare = shift(chunk.moved, i * size), chunk.transposed
+                d_log_k2 += hyperbolic.translate_backward(
+                    d_query, moved, relation, d_relation, spare, k2, size
+                )
+            queries.backward(
+                step.query, x, relation, weights[i], d_query, d_relation, dim, not is_curved
+            )
+            if len(step.mask):
+                vectors.multiply_by_row(x, row(step.mask, example), dim // 2)
+            if len(step.added):
+                vectors.add_row(x, row(step.added, example), dim // 2)
+        if len(step.added):
+            vectors.add_row(tail, row(step.added, n + example), dim // 2)
+        if is_curved:
+            by_parameter = hyperbolic.k2_of(_curvature(work, relation)[0])[1]
+            _curvature(work, d_relation)[0] += by_parameter * (d_log_k2 + work.d_log_k2[example])
+
+
+@inlined
+def _curvature(work: Buffers, relation: Address) -> Address:
+    """Return the last part of a padded relation, or of its gradient."""
+    return shift(relation, work.normalised.shape[1] - work.queries.shape[1])
 
 
 @inlined

@@ -1,64 +1,63 @@
-"""The losses, which turn scores into slopes. `model/geometry.py` defines them.
-
-Exponentials and logarithms are computed as series, because a call to the maths library would keep
-the loops from being vectorised.
-"""
+"""The losses, which turn scores into slopes. `model/geometry.py` defines them."""
 
 import numpy as np
 
-from mugdist.jit import Floats, Real, compiled, inlined
-from mugdist.kernels.fused.packets import Address, shift
-from mugdist.kernels.fused.state import StepData
+from mugdist.jit import Floats, Index, Real, compiled, inlined
+from mugdist.kernels.fused.functions import exp_of_minus, log1p, softplus_and_slope
+from mugdist.kernels.fused.packets import Address, row, shift
+from mugdist.kernels.fused.state import Buffers, StepData
 from mugdist.kernels.known import FusedLoss
 
 _F = np.float32
-_ADVERSARIAL = int(FusedLoss.ADVERSARIAL)
-# Beyond this, exp(-|x|) < 2e-11 is negligible, and its products would turn denormal and slow.
-_SATURATION = _F(25)
-_LOG2_E = _F(1.4426950408889634)
-_LN_2 = _F(0.6931471805599453)
-_EXP_SERIES = tuple(_F(1 / n) for n in (720, 120, 24, 6, 2, 1, 1))
-_ATANH_SERIES = tuple(_F(1 / n) for n in (13, 11, 9, 7, 5, 3, 1))
+_ADVERSARIAL, SOFTMAX = int(FusedLoss.ADVERSARIAL), int(FusedLoss.SOFTMAX)
+NO_SCORE = _F(-1e30)  # of a masked word, or in a column that only pads a tile
 
 
 @inlined
-def negatives_to_slopes(step: StepData, scores: Floats, spare: Address) -> Real:
-    """Return the negatives' loss, and replace each score, [width, n_examples], by its slope.
+def true_to_slopes(step: StepData, negated: Floats, start: Index) -> Real:
+    """Return the loss of the true tails from example `start` on, and write their slopes.
 
-    `spare` is scratch space of two floats for each example.
+    `negated` holds minus their scores. A softmax needs the negatives too, so it leaves the scores
+    there for `negatives_to_slopes`.
     """
-    if step.loss == _ADVERSARIAL:
-        return _adversarial(
-            scores, spare, _F(step.negative_weight * step.width), _F(step.temperature)
+    loss: Real = 0.0
+    if step.loss != SOFTMAX and step.is_weighted:
+        loss = _weighted(
+            negated.reshape(1, -1), len(negated), shift(row(step.weights, 0), start), 1
         )
-    return softplus_to_slopes(scores.reshape(-1), step.negative_weight)
-
-
-@compiled
-def _adversarial(
-    scores: Floats, spare: Address, weight: np.float32, temperature: np.float32
-) -> Real:
-    """Return the adversarial loss of the negatives, and replace each score by its slope.
-
-    The weights of one example's negatives are a softmax of their scores, and add up to `weight`.
-    """
-    (width, n), loss = scores.shape, _F(0)
-    highest, totals = spare, shift(spare, n)
-    for i in range(n):
-        highest[i], totals[i] = scores[0, i], 0
-    for j in range(width):
-        for i in range(n):
-            highest[i] = max(highest[i], scores[j, i])
-    for j in range(width):
-        for i in range(n):
-            totals[i] += _exp_of_minus(temperature * (highest[i] - scores[j, i]))
-    for j in range(width):
-        for i in range(n):
-            share = weight * _exp_of_minus(temperature * (highest[i] - scores[j, i])) / totals[i]
-            softplus, slope = _softplus_and_slope(scores[j, i], share)
-            loss += share * softplus
-            scores[j, i] = slope
+    elif step.loss != SOFTMAX:
+        loss = softplus_to_slopes(negated, 1)
+    for i in range(len(negated)):
+        negated[i] = -negated[i]
     return loss
+
+
+@inlined
+def negatives_to_slopes(
+    step: StepData,
+    work: Buffers,
+    scores: Floats,
+    examples: tuple[Index, Index],
+    first_use: Index,
+    spare: Address,
+) -> Real:
+    """Return the negatives' loss, and replace each score, [width, columns], by its slope.
+
+    `examples` are the first example and the number of columns that hold one. `first_use` is that of
+    the first negative, and `spare` is scratch space of two floats for each column.
+    """
+    (start, length), n = examples, len(step.relation_ids)
+    weights = shift(row(step.weights, 1), start)
+    if step.loss == SOFTMAX:
+        tails, negatives = step.slots[n + start : n + start + length], step.slots[first_use:]
+        _correct(scores, tails, negatives, step.log_counts[first_use - 2 * n :])
+        return _softmax(scores, work.slopes[n + start : n + start + length], weights, spare)
+    if step.loss == _ADVERSARIAL:
+        weight = _F(step.negative_weight * step.width)
+        return _adversarial(scores, length, weights, spare, weight, _F(step.temperature))
+    if step.is_weighted:
+        return _weighted(scores, length, weights, step.negative_weight)
+    return softplus_to_slopes(scores.reshape(-1), step.negative_weight)
 
 
 @inlined
@@ -69,41 +68,91 @@ def softplus_to_slopes(scores: Floats, weight: Real) -> Real:
     """
     loss = _F(0)
     for i in range(len(scores)):
-        softplus, scores[i] = _softplus_and_slope(scores[i], _F(weight))
+        softplus, scores[i] = softplus_and_slope(scores[i], _F(weight))
         loss += softplus
     return _F(weight) * loss
 
 
-@inlined
-def _softplus_and_slope(score: np.float32, weight: np.float32) -> tuple[np.float32, np.float32]:
-    """Return softplus(score), which is not weighted, and weight * sigmoid(score)."""
-    tail = _exp_of_minus(abs(score))
-    softplus = (_F(0) if score < 0 else score) + _log1p(tail)
-    return softplus, weight * (tail if score < 0 else _F(1)) / (_F(1) + tail)
+@compiled
+def _weighted(scores: Floats, n: Index, weights: Address, weight: Real) -> Real:
+    """Do what `softplus_to_slopes` does, with a further weight for each of n columns."""
+    loss = _F(0)
+    for j in range(len(scores)):
+        own = row(scores, j)
+        for i in range(n):
+            softplus, own[i] = softplus_and_slope(own[i], _F(weight) * weights[i])
+            loss += weights[i] * softplus
+    return _F(weight) * loss
+
+
+@compiled
+def _adversarial(
+    scores: Floats,
+    n: Index,
+    weights: Address,
+    spare: Address,
+    weight: np.float32,
+    temperature: np.float32,
+) -> Real:
+    """Return the adversarial loss of the negatives, and replace each score by its slope.
+
+    The weights of one example's negatives are a softmax of their scores, and add up to `weight`.
+    """
+    highest, totals, loss = spare, shift(spare, n), _F(0)
+    for i in range(n):
+        highest[i], totals[i] = scores[0, i], 0
+    _raise_to_highest(highest, scores, n)
+    for j in range(len(scores)):
+        for i in range(n):
+            totals[i] += exp_of_minus(temperature * (highest[i] - scores[j, i]))
+    for i in range(n):
+        totals[i] = weight * weights[i] / totals[i]
+    for j in range(len(scores)):
+        for i in range(n):
+            share = totals[i] * exp_of_minus(temperature * (highest[i] - scores[j, i]))
+            softplus, slope = softplus_and_slope(scores[j, i], share)
+            loss += share * softplus
+            scores[j, i] = slope
+    return loss
+
+
+@compiled
+def _correct(scores: Floats, tails: np.ndarray, negatives: np.ndarray, log_counts: Floats) -> None:
+    """Subtract each negative's log count from its scores, and mask it where it is the true tail."""
+    for j in range(len(scores)):
+        own, negative, log_count = row(scores, j), negatives[j], log_counts[j]
+        for i in range(len(tails)):
+            own[i] = NO_SCORE if tails[i] == negative else own[i] - log_count
+
+
+@compiled
+def _softmax(scores: Floats, true: Floats, weights: Address, spare: Address) -> Real:
+    """Return the whole softmax loss, and replace the scores, also the `true` ones, by slopes."""
+    n, loss = len(true), _F(0)
+    highest, totals = spare, shift(spare, n)
+    for i in range(n):
+        highest[i], totals[i] = true[i], 0
+    _raise_to_highest(highest, scores, n)
+    for j in range(len(scores)):
+        own = row(scores, j)
+        for i in range(n):
+            # The second term is NaN for a score that is not finite, which reveals divergence.
+            own[i] = exp_of_minus(highest[i] - own[i]) + _F(0) * own[i]
+            totals[i] += own[i]
+    for i in range(n):
+        total = totals[i] + exp_of_minus(highest[i] - true[i])
+        loss += weights[i] * (highest[i] - true[i] + log1p(total - _F(1)))
+        true[i], totals[i] = -weights[i] * totals[i] / total, weights[i] / total
+    for j in range(len(scores)):
+        own = row(scores, j)
+        for i in range(n):
+            own[i] *= totals[i]
+    return loss
 
 
 @inlined
-def sigmoid(x: np.float32) -> np.float32:
-    tail = _exp_of_minus(abs(x))
-    return (tail if x < 0 else _F(1)) / (_F(1) + tail)
-
-
-@inlined
-def _exp_of_minus(x: np.float32) -> np.float32:
-    """Return exp(-x) for x >= 0, computed as 2^-n * exp(n ln 2 - x)."""
-    x = x if x < _SATURATION else _SATURATION
-    n = np.int32(x * _LOG2_E + _F(0.5))
-    power_of_two = np.int32((np.int32(127) - n) << np.int32(23)).view(np.float32)
-    return power_of_two * _horner(_EXP_SERIES, _F(n) * _LN_2 - x)
-
-
-@inlined
-def _log1p(x: np.float32) -> np.float32:
-    """Return log(1 + x) for x in [0, 1], computed as 2 atanh(x / (2 + x))."""
-    z = x / (_F(2) + x)
-    return _F(2) * z * _horner(_ATANH_SERIES, z * z)
-
-
-@inlined
-def _horner(c: tuple[np.float32, ...], x: np.float32) -> np.float32:
-    return (((((c[0] * x + c[1]) * x + c[2]) * x + c[3]) * x + c[4]) * x + c[5]) * x + c[6]
+def _raise_to_highest(highest: Address, scores: Floats, n: Index) -> None:
+    for j in range(len(scores)):
+        own = row(scores, j)
+        for i in range(n):
+            highest[i] = own[i] if own[i] > highest[i] else highest[i]

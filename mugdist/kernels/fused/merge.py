@@ -41,7 +41,7 @@ def _merge_relations(step: StepData, work: Buffers, d_relations: Floats, lane: I
         for source in range(lanes):
             if work.touched[source, relation]:
                 d_normalised = own_relation(step, work.d_relations, source, relation)
-                queries.normalise_backward(raw, d_normalised, out, parts, dim)
+                queries.normalise_backward(step.query, raw, d_normalised, out, parts, dim)
                 work.touched[source, relation] = False
 
 

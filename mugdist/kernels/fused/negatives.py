@@ -1,15 +1,16 @@
 """Scoring a chunk against its negatives, which are a shared pool or independent.
 
-Both functions write `d_queries` and the heads' slopes.
+Both functions write `d_queries`, the heads' slopes, and in hyperbolic space `d_log_k2`.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from mugdist.jit import Floats, Real, inlined
-from mugdist.kernels.fused import metrics, vectors
-from mugdist.kernels.fused.losses import negatives_to_slopes
+from mugdist.jit import Floats, Index, Real, inlined
+from mugdist.kernels.fused import curved_pool, metrics, vectors
+from mugdist.kernels.fused.curved_pool import Partials
+from mugdist.kernels.fused.losses import NO_SCORE, negatives_to_slopes
 from mugdist.kernels.fused.packets import Address, row, shift
 from mugdist.kernels.fused.products import add_product, transpose
 from mugdist.kernels.fused.state import Buffers, StepData, is_final, row_of_use
@@ -19,8 +20,6 @@ from mugdist.kernels.fused.update import (
     apply_gradient,
     prefetch_state,
 )
-
-_NO_EXAMPLE = np.float32(-1e30)  # the score in a column that only pads a tile
 
 
 class Chunk(NamedTuple):
@@ -38,36 +37,29 @@ class Chunk(NamedTuple):
     tails: Address  # [length, size]: at first, what `negated_metric` keeps
     # [width, size]: the pool, or what `negated_metric` keeps of one example's negatives.
     negatives: Address
+    moved: Address  # [length, size]: in hyperbolic space, G(x, r) before its translation
+
+
+class PoolScratch(NamedTuple):
+    terms: Floats  # [columns]: the part of a score that depends on the query alone
+    scores: Floats  # [width, columns]
+    word_terms: Floats  # [width]: the part of a score that depends on the word alone
+    partials: Partials
 
 
 @inlined
-def score_pool(step: StepData, work: Buffers, chunk: Chunk, terms: Floats, scores: Floats) -> Real:
+def score_pool(step: StepData, work: Buffers, chunk: Chunk, scratch: PoolScratch) -> Real:
     """Score the chunk against its shared pool, compute the gradients, and return the loss.
 
-    This takes three matrix products. `terms` holds the part of each score that depends on the query
-    alone, and `scores` is scratch space, [width, columns].
+    This takes three matrix products.
     """
-    n, dim, size = len(step.relation_ids), step.dim, work.queries.shape[1]
+    n, size, scores = len(step.relation_ids), work.queries.shape[1], scratch.scores
     (width, columns), start, length = scores.shape, chunk.start, chunk.length
     first_use, (a, b) = 2 * n + start // step.chunk * width, metrics.factors(step.metric)
     pool, d_queries, slopes = chunk.negatives, chunk.d_queries, row(scores, 0)
 
-    # score = head_bias - b |q|^2 + a q.e + tail_bias - b |e|^2
-    for j in range(width):
-        word, ahead = (
-            row_of_use(step, first_use + j),
-            row_of_use(step, first_use + j + PREFETCH_DISTANCE),
-        )
-        norm = vectors.pad(shift(pool, j * size), word, dim // 2, ahead)
-        word_term = word[step.head_bias + 1] - b * norm
-        for i in range(columns):
-            scores[j, i] = terms[i] + word_term if i < length else _NO_EXAMPLE
-    vectors.scale(d_queries, 1, chunk.queries, length * size)
-    vectors.clear(shift(d_queries, length * size), (columns - length) * size)
-    transpose(chunk.transposed, d_queries, columns, size)
-    add_product(slopes, a, pool, (size, 1), chunk.transposed, (width, size, columns))
-
-    loss = negatives_to_slopes(step, scores, chunk.transposed)
+    _pool_scores(step, work, chunk, scratch, first_use)
+    loss = negatives_to_slopes(step, work, scores, (start, length), first_use, chunk.transposed)
     head_slopes = work.slopes[start : start + length]
     for i in range(length):
         head_slopes[i] = 0
@@ -78,15 +70,61 @@ def score_pool(step: StepData, work: Buffers, chunk: Chunk, terms: Floats, score
             total += scores[j, i]
         work.slopes[first_use + j] = total
 
+    # A gradient is a multiple of the vector itself, plus a weighted sum of those that it met.
+    of_queries, of_words = scratch.terms, scratch.word_terms
+    if step.metric == metrics.POINCARE:
+        d_log_k2 = work.d_log_k2[start : start + length]
+        curved_pool.to_weights(scores, scratch.partials, of_queries, of_words, d_log_k2)
+    else:
+        for i in range(length):
+            of_queries[i] = -(b + b) * head_slopes[i]
+        for j in range(width):
+            of_words[j] = -(b + b) * work.slopes[first_use + j]
     for i in range(length):
-        d_query = shift(d_queries, i * size)
-        vectors.scale(d_query, -(b + b) * head_slopes[i], d_query, size)
+        vectors.scale(shift(d_queries, i * size), of_queries[i], shift(d_queries, i * size), size)
     add_product(d_queries, a, slopes, (1, columns), pool, (length, width, size))
     for j in range(width):
-        d_word = shift(pool, j * size)
-        vectors.scale(d_word, -(b + b) * work.slopes[first_use + j], d_word, size)
+        vectors.scale(shift(pool, j * size), of_words[j], shift(pool, j * size), size)
     add_product(pool, a, slopes, (columns, 1), chunk.queries, (width, length, size))
     return loss
+
+
+@inlined
+def _pool_scores(
+    step: StepData, work: Buffers, chunk: Chunk, scratch: PoolScratch, first_use: Index
+) -> None:
+    """Fill `scratch.scores`, and copy the pool into the chunk and the queries to `d_queries`."""
+    size, scores, word_terms = work.queries.shape[1], scratch.scores, scratch.word_terms
+    (width, columns), length, pool = scores.shape, chunk.length, chunk.negatives
+    (a, b), is_curved = metrics.factors(step.metric), step.metric == metrics.POINCARE
+
+    # In flat space, score = head_bias - b |q|^2 + a q.e + tail_bias - b |e|^2.
+    for j in range(width):
+        word = row_of_use(step, first_use + j)
+        ahead = row_of_use(step, first_use + j + PREFETCH_DISTANCE)
+        norm = vectors.pad(shift(pool, j * size), word, step.dim // 2, ahead)
+        word_terms[j] = word[step.head_bias + 1] - b * norm
+        _start_scores(row(scores, j), scratch.terms, word_terms[j], length, is_curved)
+    vectors.scale(chunk.d_queries, 1, chunk.queries, length * size)
+    vectors.clear(shift(chunk.d_queries, length * size), (columns - length) * size)
+    transpose(chunk.transposed, chunk.d_queries, columns, size)
+    add_product(row(scores, 0), a, pool, (size, 1), chunk.transposed, (width, size, columns))
+    if is_curved:
+        k2 = work.k2[chunk.start : chunk.start + length]
+        curved_pool.to_metrics(scores, scratch.partials, chunk.queries, pool, k2, size)
+        for j in range(width):
+            for i in range(length):
+                scores[j, i] += scratch.terms[i] + word_terms[j]
+
+
+@inlined
+def _start_scores(
+    scores: Address, terms: Floats, word_term: np.float32, length: Index, is_curved: bool
+) -> None:
+    """Write what one word's products are added to. A curved metric needs the bare products."""
+    for i in range(len(terms)):
+        start = np.float32(0) if is_curved else terms[i] + word_term
+        scores[i] = start if i < length else NO_SCORE
 
 
 @inlined
@@ -94,7 +132,7 @@ def score_independent(step: StepData, work: Buffers, target: GradientTarget, chu
     """Score each example against its own negatives, compute the gradients, and return the loss.
 
     A negative whose row has no other use is updated at once. `merge.py` recomputes the gradients of
-    the others.
+    the others, unless they are stored.
     """
     n, dim, size = len(step.relation_ids), step.dim, work.queries.shape[1]
     loss: Real = 0.0
@@ -105,23 +143,28 @@ def score_independent(step: StepData, work: Buffers, target: GradientTarget, chu
             2 * n + example * step.width,
             row_of_use(step, example)[step.head_bias],
         )
-        slopes = work.slopes[first_use : first_use + step.width]
+        slopes, k2 = work.slopes[first_use : first_use + step.width], work.k2[example]
         for j in range(step.width):
             word, kept = row_of_use(step, first_use + j), shift(chunk.negatives, j * size)
             ahead = row_of_use(step, first_use + j + PREFETCH_DISTANCE)
             prefetch_state(target, step.slots[first_use + j])
-            negated_metric = metrics.negated_metric(step.metric, kept, query, word, dim // 2, ahead)
-            slopes[j] = head_bias + word[step.head_bias + 1] - negated_metric
-        loss += negatives_to_slopes(step, slopes.reshape(-1, 1), chunk.transposed)
+            negated = metrics.negated_metric(step.metric, kept, query, word, k2, dim // 2, ahead)
+            slopes[j] = head_bias + word[step.head_bias + 1] - negated
+        scores = slopes.reshape(-1, 1)
+        loss += negatives_to_slopes(step, work, scores, (example, 1), first_use, chunk.transposed)
         vectors.clear(d_query, size)
-        total = np.float32(0)
+        total, work.d_log_k2[example] = np.float32(0), 0
         for j in range(step.width):
             use, d_word = first_use + j, shift(chunk.negatives, j * size)
-            metrics.pass_back(step.metric, d_word, slopes[j], query, d_query, size)
+            work.d_log_k2[example] += metrics.pass_back(
+                step.metric, d_word, slopes[j], query, d_query, k2, size
+            )
             total += slopes[j]
             if is_final(step, work, use):
                 ahead = row_of_use(step, use + step.width)
                 d_biases = np.float32(0), slopes[j]
                 apply_gradient(target, step.slots[use], d_word, step.head_bias, d_biases, ahead)
+            elif use < len(work.d_uses):
+                vectors.scale(row(work.d_uses, use), 1, d_word, size)
         work.slopes[example] = total
     return loss

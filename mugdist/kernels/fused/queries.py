@@ -9,7 +9,7 @@ import numpy as np
 
 from mugdist.jit import Index, inlined
 from mugdist.kernels.fused import vectors
-from mugdist.kernels.fused.losses import sigmoid
+from mugdist.kernels.fused.functions import sigmoid
 from mugdist.kernels.fused.packets import (
     PACKET,
     Address,
@@ -25,18 +25,41 @@ from mugdist.kernels.known import FusedQuery
 from mugdist.model.geometry import PAIR_EPSILON
 
 _ROTE, _ATTE = int(FusedQuery.ROTATION), int(FusedQuery.ATTENTION)
-_PRODUCT = int(FusedQuery.PRODUCT)
+_REFE, _TRANSE = int(FusedQuery.REFLECTION), int(FusedQuery.TRANSLATION)
+_PRODUCT, _AFFINE = int(FusedQuery.PRODUCT), int(FusedQuery.AFFINE)
+_COMPLEX = int(FusedQuery.COMPLEX_PRODUCT)
 
 _TRANSLATION, _PAIRS, _REFLECTION, _ATTENTION = range(4)
+_SCALE = 1  # of an affine map
 
 
 @inlined
-def forward(kind: int, x: Address, relation: Address, query: Address, dim: Index) -> np.float32:
-    """Write q(x, r) to `query`, and return the weight that AttE gives to the rotation."""
+def forward(
+    kind: int, x: Address, relation: Address, query: Address, dim: Index, translates: bool
+) -> np.float32:
+    """Write G(x, r) to `query`, and return the weight that AttE gives to the rotation.
+
+    If it `translates`, any translation is added, which gives q(x, r) in flat space.
+    """
     half = vectors.padded(dim // 2)
     if kind == _PRODUCT:
         for i in range(0, 2 * half, PACKET):
             store(query, i, load(x, i) * load(relation, i))
+        return np.float32(0)
+    if kind in (_TRANSE, _AFFINE):
+        for i in range(0, 2 * half, PACKET):
+            y = (
+                load(x, i)
+                if kind == _TRANSE
+                else load(x, i) * load(relation, 2 * half * _SCALE + i)
+            )
+            store(query, i, y + load(relation, i) if translates else y)
+        return np.float32(0)
+    if kind == _COMPLEX:
+        for i in range(0, half, PACKET):
+            y0, y1 = _rotate(load(x, i), load(x, half + i), *_pair(relation, 0, half, i))
+            store(query, i, y0)
+            store(query, half + i, y1)
         return np.float32(0)
     weight = _weight(x, relation, dim) if kind == _ATTE else np.float32(kind == _ROTE)
     for i in range(0, half, PACKET):
@@ -48,7 +71,7 @@ def forward(kind: int, x: Address, relation: Address, query: Address, dim: Index
             y0, y1 = b0 + splat(weight) * (a0 - b0), b1 + splat(weight) * (a1 - b1)
         else:
             y0, y1 = _rotate(x0, x1, c, s) if kind == _ROTE else _reflect(x0, x1, c, s)
-        t0, t1 = _pair(relation, _TRANSLATION, half, i)
+        t0, t1 = _pair(relation, _TRANSLATION, half, i) if translates else (splat(0), splat(0))
         store(query, i, y0 + t0)
         store(query, half + i, y1 + t1)
     return weight
@@ -63,15 +86,24 @@ def backward(
     d_query: Address,
     d_relation: Address,
     dim: Index,
+    translates: bool,
 ) -> None:
-    """Replace `x` by its gradient, and add the relation's gradient to `d_relation`."""
+    """Undo `forward`: replace `x` by its gradient, and add the relation's to `d_relation`."""
     half = vectors.padded(dim // 2)
-    if kind == _PRODUCT:
-        for i in range(0, 2 * half, PACKET):
-            _add(d_relation, i, load(x, i) * load(d_query, i))
-            store(x, i, load(relation, i) * load(d_query, i))
+    if kind == _COMPLEX:
+        _complex_backward(x, relation, d_query, d_relation, half)
         return
-    vectors.add(d_relation, 1, d_query, 2 * half)
+    if translates and kind != _PRODUCT:
+        vectors.add(d_relation, 1, d_query, 2 * half)
+    if kind == _TRANSE:
+        vectors.scale(x, 1, d_query, 2 * half)
+        return
+    if kind in (_PRODUCT, _AFFINE):
+        scale = 0 if kind == _PRODUCT else 2 * half * _SCALE
+        for i in range(0, 2 * half, PACKET):
+            _add(d_relation, scale + i, load(x, i) * load(d_query, i))
+            store(x, i, load(relation, scale + i) * load(d_query, i))
+        return
     if kind == _ATTE:
         _attention_backward(x, relation, weight, d_query, d_relation, dim)
         return
@@ -89,20 +121,25 @@ def backward(
 
 
 @inlined
-def normalise(relation: Address, out: Address, parts: Index, dim: Index) -> None:
+def normalise(kind: int, relation: Address, out: Address, parts: Index, dim: Index) -> None:
     """Copy the unpadded `relation` to the padded `out`, and scale its pairs to unit length."""
     half = vectors.padded(dim // 2)
     for part in range(parts):
         for i in range(0, half, PACKET):
             c, s = vectors.load_halves(shift(relation, part * dim), i, dim // 2)
-            scale = _inverse_length(c, s) if _holds_pairs(part) else splat(1)
+            scale = _inverse_length(c, s) if _holds_pairs(kind, part) else splat(1)
             store(out, 2 * half * part + i, c * scale)
             store(out, 2 * half * part + half + i, s * scale)
 
 
 @inlined
 def normalise_backward(
-    relation: Address, d_normalised: Address, d_relation: Address, parts: Index, dim: Index
+    kind: int,
+    relation: Address,
+    d_normalised: Address,
+    d_relation: Address,
+    parts: Index,
+    dim: Index,
 ) -> None:
     """Backpropagate `d_normalised` through `normalise`, and add the result to `d_relation`.
 
@@ -114,12 +151,26 @@ def normalise_backward(
         for i in range(0, half, PACKET):
             g0, g1 = _pair(d_normalised, part, half, i)
             d0, d1 = vectors.load_halves(out, i, dim // 2)
-            if _holds_pairs(part):
+            if _holds_pairs(kind, part):
                 c, s = vectors.load_halves(shift(relation, part * dim), i, dim // 2)
                 turn = g0 / (c * c + s * s + splat(PAIR_EPSILON))
                 vectors.store_halves(out, i, dim // 2, d0 - turn * s, d1 + turn * c)
             else:
                 vectors.store_halves(out, i, dim // 2, d0 + g0, d1 + g1)
+
+
+@inlined
+def _complex_backward(
+    x: Address, factor: Address, d_query: Address, d_factor: Address, half: Index
+) -> None:
+    for i in range(0, half, PACKET):
+        g0, g1 = _pair(d_query, 0, half, i)
+        f0, f1 = _rotate_back(g0, g1, *_pair(x, 0, half, i))
+        d0, d1 = _rotate_back(g0, g1, *_pair(factor, 0, half, i))
+        _add(d_factor, i, f0)
+        _add(d_factor, half + i, f1)
+        store(x, i, d0)
+        store(x, half + i, d1)
 
 
 @inlined
@@ -197,8 +248,10 @@ def _add(out: Address, i: Index, packet: Packet) -> None:
 
 
 @inlined
-def _holds_pairs(part: int) -> bool:
-    return _PAIRS <= part <= _REFLECTION
+def _holds_pairs(kind: int, part: int) -> bool:
+    if kind == _ATTE:
+        return _PAIRS <= part <= _REFLECTION
+    return part == _PAIRS and kind in (_ROTE, _REFE)
 
 
 @inlined

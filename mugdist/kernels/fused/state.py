@@ -25,6 +25,11 @@ class StepData(NamedTuple):
     relation_ids: Ints  # [n]
     relations: Floats  # [n_relations, n_parts * dim]
     given: Floats  # [n, dim]: the queries, if autograd has computed them
+    is_weighted: bool
+    weights: Floats  # [2, n or more]: as in `Batch`, or ones
+    log_counts: Floats  # as in `Batch`, or empty
+    mask: Floats  # as in `Batch`, or empty
+    added: Floats  # [2n, dim], or empty: the gradient that added losses give the heads and tails
     shared: bool
     chunk: int
     width: int
@@ -35,9 +40,12 @@ class StepData(NamedTuple):
 class Buffers(NamedTuple):
     normalised: Floats  # [n_lanes * n_relations, n_parts * size]
     queries: Floats  # [n, size]; with shared negatives, it holds only each lane's latest chunk
-    # [n_uses, size]: each use's gradient, unless it is final or an independent negative.
+    # [n_uses, size]: each use's gradient, unless it is final. Under a flat metric it has no rows
+    # for independent negatives.
     d_uses: Floats
     slopes: Floats  # [n_uses]: the sum of a use's slopes, which is the gradient of its bias
+    k2: Floats  # [n]: four times each example's curvature, in hyperbolic space
+    d_log_k2: Floats  # [n]: the gradient of its logarithm
     d_relations: Floats  # [n_lanes * n_relations, n_parts * size]; valid where touched
     touched: NDArray[np.bool_]  # [n_lanes, n_relations]; false between steps
     scratch: Floats  # [n_lanes, any]
@@ -55,14 +63,12 @@ def chain_uses(slots: Ints, first_use: Ints, next_use: Ints) -> None:
 
 
 @compiled
-def gather_heads(step: StepData) -> Floats:
-    """Return the vectors of the batch's heads, [n, dim]."""
-    heads = np.empty((len(step.relation_ids), step.dim), np.float32)
-    for example in range(len(heads)):
-        head, out = row_of_use(step, example), row(heads, example)
+def gather_vectors(step: StepData, out: Floats) -> None:
+    """Fill `out`, [any, dim], with the vectors of the batch's first uses."""
+    for use in range(len(out)):
+        word, vector = row_of_use(step, use), row(out, use)
         for k in range(step.dim):
-            out[k] = head[k]
-    return heads
+            vector[k] = word[k]
 
 
 @inlined

@@ -37,6 +37,33 @@ def add(out: Address, factor: Real, x: Address, size: Index) -> None:
 
 
 @inlined
+def mix(out: Address, a: Real, x: Address, b: Real, y: Address, size: Index) -> None:
+    """Compute out = a * x + b * y."""
+    for i in range(0, size, PACKET):
+        store(out, i, splat(a) * load(x, i) + splat(b) * load(y, i))
+
+
+@inlined
+def add_row(out: Address, row: Address, half: Index) -> None:
+    """Compute out += row."""
+    second = padded(half)
+    for i in range(0, half, PACKET):
+        x0, x1 = load_halves(row, i, half)
+        store(out, i, load(out, i) + x0)
+        store(out, second + i, load(out, second + i) + x1)
+
+
+@inlined
+def multiply_by_row(out: Address, row: Address, half: Index) -> None:
+    """Compute out *= row."""
+    second = padded(half)
+    for i in range(0, half, PACKET):
+        x0, x1 = load_halves(row, i, half)
+        store(out, i, load(out, i) * x0)
+        store(out, second + i, load(out, second + i) * x1)
+
+
+@inlined
 def add_stored(out: Address, x: Address, size: Index, ahead: Address) -> None:
     """Compute out += x, and prefetch `ahead`."""
     for i in range(0, size // 2, PACKET):

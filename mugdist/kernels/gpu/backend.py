@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from mugdist.kernels.added import added_losses
 from mugdist.kernels.autograd import AutogradQueries
 from mugdist.kernels.gpu import launches
 from mugdist.kernels.gpu.cache import use_checked_cache
@@ -61,16 +62,29 @@ class TritonBackend(Backend):
         score = launches.score_pools if is_shared else launches.score_independent
         if self._query is None:
             heads, vector = table[batch.slots[:n]], slice(0, spec.dim)
-            given, backward = self._autograd(heads[:, vector], relations, batch.relations)
+            given, backward = self._autograd(heads[:, vector], relations, batch)
             q[:, vector], q[:, spec.dim] = given, heads[:, spec.head_bias]
+            values = relations.values.detach().requires_grad_()
+            if (curvature := self._architecture.curvature(values)) is not None:
+                k2 = 4 * curvature[batch.relations, 0]
+                q[:, spec.dim + 1] = k2.detach()
             losses = score(batch, table, q, d_q, into, spec)
+            if curvature is not None:
+                relations.gradient.add_(
+                    *torch.autograd.grad(k2.log(), values, d_q[:, spec.dim + 1])
+                )
             d_q[:, vector] = backward(d_q[:, vector])
             launches.add_heads(d_q, into, spec)
         else:
             launches.write_queries(batch, table, relations, q, spec)
             losses = score(batch, table, q, d_q, into, spec)
             launches.differentiate_queries(batch, table, relations, d_q, into, spec)
-        return losses.sum()
+        if not batch.settings.has_added_losses:
+            return losses.sum()
+        ends = table[:, : spec.dim][batch.slots[: 2 * n]]
+        added, d_ends = added_losses(self._architecture, batch, ends, relations)
+        launches.add_to_ends(d_ends, into)
+        return losses.sum() + added
 
     def _spec(self, batch: Batch, table: Tensor, relations: Relations, into: Sums) -> Spec:
         (_, parts, dim), own = relations.values.shape, batch.settings
@@ -82,8 +96,8 @@ class TritonBackend(Backend):
             stride=into.rows.stride(0),
             head_bias=batch.head_bias,
             parts=parts,
-            chunk=own.chunk,
-            width=own.width,
+            chunk=batch.chunk,
+            width=batch.width,
             query=None if self._query is None else self._query.name,
             metric=fused_metric(self._architecture).name,
             loss=loss.name,

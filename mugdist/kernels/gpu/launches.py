@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from triton import cdiv, next_power_of_2
 
-from mugdist.kernels.gpu import queries, scores, sums, update
+from mugdist.kernels.gpu import independent, pools, queries, sums, update
 from mugdist.kernels.gpu.spec import Spec
 from mugdist.kernels.interface import Adagrad, Batch, Relations
 
@@ -63,6 +63,7 @@ def write_queries(batch: Batch, table: Tensor, relations: Relations, q: Tensor, 
         used=batch.slots,
         relations=relations.values,
         relation_ids=batch.relations,
+        dropout=batch.mask,
         SPEC=spec,
         PAIRS=pairs,
         num_warps=_warps(pairs, "queries"),
@@ -73,9 +74,9 @@ def score_pools(
     batch: Batch, table: Tensor, q: Tensor, d_q: Tensor, into: Sums, spec: Spec
 ) -> Tensor:
     n, own, chunks = len(q), batch.settings, cdiv(len(q), spec.chunk)
-    losses, slopes = q.new_empty(n), q.new_empty(n, spec.width)
+    losses, slopes = q.new_empty(n), q.new_empty(n, spec.planes, spec.width)
     examples, words, columns = _tile(spec, _SCORED_TILE)
-    scores.score_pools[(chunks * cdiv(spec.chunk, examples),)](
+    pools.score_pools[(chunks * cdiv(spec.chunk, examples),)](
         example_losses=losses,
         slopes=slopes,
         d_queries=d_q,
@@ -84,6 +85,8 @@ def score_pools(
         queries=q,
         table=table,
         used=batch.slots,
+        weights=batch.weights,
+        log_counts=batch.log_counts,
         n=n,
         weight=own.negative_weight,
         temperature=own.temperature,
@@ -94,7 +97,7 @@ def score_pools(
         **_SCORING,
     )
     examples, words, columns = _tile(spec, _POOL_TILE)
-    scores.differentiate_pools[(chunks * cdiv(spec.width, words) * cdiv(spec.dim, columns),)](
+    pools.differentiate_pools[(chunks * cdiv(spec.width, words) * cdiv(spec.dim, columns),)](
         sums=into.rows,
         targets=into.targets,
         slopes=slopes,
@@ -116,7 +119,7 @@ def score_independent(
 ) -> Tensor:
     own, losses, columns = batch.settings, q.new_empty(len(q)), next_power_of_2(spec.dim)
     words = min(max(1, _FLOATS_OF_INDEPENDENT_WORDS // columns), next_power_of_2(spec.width + 1))
-    scores.score_independent[(len(q),)](
+    independent.score_independent[(len(q),)](
         example_losses=losses,
         d_queries=d_q,
         sums=into.rows,
@@ -124,6 +127,8 @@ def score_independent(
         queries=q,
         table=table,
         used=batch.slots,
+        weights=batch.weights,
+        log_counts=batch.log_counts,
         n=len(q),
         weight=own.negative_weight,
         temperature=own.temperature,
@@ -153,6 +158,7 @@ def differentiate_queries(
         used=batch.slots,
         relations=relations.values,
         relation_ids=batch.relations,
+        dropout=batch.mask,
         n=n,
         SPEC=spec,
         PAIRS=pairs,
@@ -163,6 +169,13 @@ def differentiate_queries(
 
 def add_heads(d_q: Tensor, into: Sums, spec: Spec) -> None:
     queries.add_heads[(len(d_q),)](into.rows, into.targets, d_q, spec, next_power_of_2(spec.dim))
+
+
+def add_to_ends(d_ends: Tensor, into: Sums) -> None:
+    """Add `d_ends`, [2n, dim], to the sums of the heads and tails, which must be complete."""
+    targets, uses = into.targets[: len(d_ends)], torch.arange(len(d_ends), device=d_ends.device)
+    rows = torch.where(targets == sums.ONLY_USE.value, uses, targets)
+    into.rows[:, : d_ends.shape[1]].index_add_(0, rows, d_ends)
 
 
 def update_rows(table: Tensor, positions: Tensor, gradient: Tensor, adagrad: Adagrad) -> None:

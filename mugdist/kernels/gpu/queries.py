@@ -1,15 +1,15 @@
 """q(x, r) and its gradients; `model/geometry.py` is the definition.
 
-A vector is held as its two halves, of PAIRS numbers each.
+In memory, a query is followed by its head bias, and in hyperbolic space by k2. Its gradient is
+followed by those of the head bias and of log(k2).
 """
 
 import triton
 import triton.language as tl
 
+from mugdist.kernels.gpu import hyperbolic, transforms
+from mugdist.kernels.gpu.halves import plus, times
 from mugdist.kernels.gpu.sums import add_bias_to_sum, add_to_sum, find_sum
-from mugdist.model import geometry
-
-_PAIR_EPSILON = tl.constexpr(geometry.PAIR_EPSILON)
 
 
 @triton.jit
@@ -19,6 +19,7 @@ def write_queries(
     used: tl.tensor,
     relations: tl.tensor,  # [n_relations, parts, dim]
     relation_ids: tl.tensor,
+    dropout: tl.tensor,  # `Batch.mask`
     SPEC: tl.constexpr,
     PAIRS: tl.constexpr,
 ) -> None:
@@ -26,24 +27,21 @@ def write_queries(
     example, pair = tl.program_id(0).to(tl.int64), tl.arange(0, PAIRS)
     mask = pair < SPEC.dim // 2
     head = table + tl.load(used + example) * SPEC.row
-    relation = relations + tl.load(relation_ids + example) * (SPEC.parts * SPEC.dim) + pair
-    x0, x1 = _load_halves(head + pair, mask, SPEC)
-    t0, t1 = _load_halves(relation, mask, SPEC)  # the translation, or the product's scale
-    if SPEC.query == "PRODUCT":
-        q0, q1 = x0 * t0, x1 * t1
-    else:
-        c, s, _ = _unit_pairs(relation + SPEC.dim, mask, SPEC)
-        y0, y1 = _turn(x0, x1, c, s, SPEC.query == "REFLECTION")
-        if SPEC.query == "ATTENTION":
-            c, s, _ = _unit_pairs(relation + 2 * SPEC.dim, mask, SPEC)
-            z0, z1 = _turn(x0, x1, c, s, True)
-            a0, a1 = _load_halves(relation + 3 * SPEC.dim, mask, SPEC)
-            weight = tl.sigmoid(_dot(a0, a1, y0 - z0, y1 - z1) * SPEC.dim**-0.5)
-            y0, y1 = z0 + weight * (y0 - z0), z1 + weight * (y1 - z1)
-        q0, q1 = y0 + t0, y1 + t1
-    query = queries + example * SPEC.stride
-    tl.store(query + pair, q0, mask)
-    tl.store(query + pair + SPEC.dim // 2, q1, mask)
+    relation = relations + tl.load(relation_ids + example) * (SPEC.parts * SPEC.dim)
+    x = _dropped(_load_halves(head + pair, mask, SPEC), dropout, example, pair, SPEC)
+    t, first, second, attention = _load_relation(relation + pair, mask, SPEC)
+    q, query = (
+        transforms.forward(x, first, second, attention, SPEC),
+        queries + example * SPEC.stride,
+    )
+    if SPEC.is_curved:
+        k2, _ = hyperbolic.k2_of(tl.load(relation + (SPEC.parts - 1) * SPEC.dim))
+        q = hyperbolic.translate(q, t, k2)
+        tl.store(query + SPEC.dim + 1, k2)
+    elif SPEC.translates:
+        q = plus(q, t)
+    tl.store(query + pair, q[0], mask)
+    tl.store(query + pair + SPEC.dim // 2, q[1], mask)
     tl.store(query + SPEC.dim, tl.load(head + SPEC.head_bias))
 
 
@@ -77,6 +75,7 @@ def differentiate_queries(
     used: tl.tensor,
     relations: tl.tensor,
     relation_ids: tl.tensor,
+    dropout: tl.tensor,
     n: tl.tensor,
     SPEC: tl.constexpr,
     PAIRS: tl.constexpr,
@@ -93,59 +92,55 @@ def differentiate_queries(
     stop = tl.minimum(place + EXAMPLES, n)
     example, relation_id = _example_at(order, relation_ids, place, stop)
     while place < stop:
-        current, start = relation_id, relation_id * (SPEC.parts * SPEC.dim) + pair
-        if SPEC.query == "PRODUCT":
-            t0, t1 = _load_halves(relations + start, mask, SPEC)
-        else:
-            c, s, scale = _unit_pairs(relations + start + SPEC.dim, mask, SPEC)
-        if SPEC.query == "ATTENTION":
-            mirror_c, mirror_s, mirror_scale = _unit_pairs(
-                relations + start + 2 * SPEC.dim, mask, SPEC
-            )
-            a0, a1 = _load_halves(relations + start + 3 * SPEC.dim, mask, SPEC)
-        zeros = tl.zeros((PAIRS,), tl.float32)
-        d_t0, d_t1, d_angle, d_mirror_angle, d_a0, d_a1 = zeros, zeros, zeros, zeros, zeros, zeros
+        current, start = relation_id, relation_id * (SPEC.parts * SPEC.dim)
+        t, first, second, attention = _load_relation(relations + start + pair, mask, SPEC)
+        curvature = start + (SPEC.parts - 1) * SPEC.dim
+        k2, by_parameter = hyperbolic.k2_of(tl.load(relations + curvature, SPEC.is_curved, 0.0))
+        zeros = tl.zeros((PAIRS,), tl.float32), tl.zeros((PAIRS,), tl.float32)
+        d_t, d_first, d_second, d_attention, d_log_k2 = zeros, zeros, zeros, zeros, 0.0
 
         while relation_id == current:
-            d_query = d_queries + example * SPEC.stride
-            g0, g1 = _load_halves(d_query + pair, mask, SPEC)
-            x0, x1 = _load_halves(table + tl.load(used + example) * SPEC.row + pair, mask, SPEC)
+            own, d_query = example, d_queries + example * SPEC.stride
+            g = _load_halves(d_query + pair, mask, SPEC)
+            x = _load_halves(table + tl.load(used + example) * SPEC.row + pair, mask, SPEC)
+            x = _dropped(x, dropout, example, pair, SPEC)
             d_head, is_shared = find_sum(sums, targets, example, place < stop, SPEC)
             add_bias_to_sum(d_head, tl.load(d_query + SPEC.dim), place < stop, is_shared, SPEC, 0)
             place += 1
             example, relation_id = _example_at(order, relation_ids, place, stop)
 
-            if SPEC.query == "PRODUCT":
-                d0, d1, angle = g0 * t0, g1 * t1, zeros
-                g0, g1 = g0 * x0, g1 * x1
-            elif SPEC.query == "ATTENTION":
-                y0, y1 = _turn(x0, x1, c, s, False)
-                z0, z1 = _turn(x0, x1, mirror_c, mirror_s, True)
-                e0, e1 = y0 - z0, y1 - z1
-                weight = tl.sigmoid(_dot(a0, a1, e0, e1) * SPEC.dim**-0.5)
-                d_logit = _dot(g0, g1, e0, e1) * weight * (1 - weight) * SPEC.dim**-0.5
-                d_a0, d_a1 = d_a0 + d_logit * e0, d_a1 + d_logit * e1
-                r0, r1 = weight * g0 + d_logit * a0, weight * g1 + d_logit * a1
-                u0, u1, angle = _turn_backward(x0, x1, r0, r1, c, s, False)
-                v0, v1, mirror_angle = _turn_backward(
-                    x0, x1, g0 - r0, g1 - r1, mirror_c, mirror_s, True
-                )
-                d0, d1, d_mirror_angle = u0 + v0, u1 + v1, d_mirror_angle + mirror_angle
-            else:
-                d0, d1, angle = _turn_backward(x0, x1, g0, g1, c, s, SPEC.query == "REFLECTION")
-            d_t0, d_t1, d_angle = d_t0 + g0, d_t1 + g1, d_angle + angle
-            add_to_sum(d_head + pair, d0, mask, is_shared)
-            add_to_sum(d_head + pair + SPEC.dim // 2, d1, mask, is_shared)
+            of_t = g
+            if SPEC.is_curved:
+                y = transforms.forward(x, first, second, attention, SPEC)
+                g, of_t, of_k2 = hyperbolic.translate_backward(g, y, t, k2)
+                d_log_k2 += of_k2 + tl.load(d_query + SPEC.dim + 1)
+            of_x, of_first, of_second, of_attention = transforms.backward(
+                x, g, first, second, attention, SPEC
+            )
+            d_t, d_attention = plus(d_t, of_t), plus(d_attention, of_attention)
+            d_first, d_second = plus(d_first, of_first), plus(d_second, of_second)
+            of_x = _dropped(of_x, dropout, own, pair, SPEC)
+            add_to_sum(d_head + pair, of_x[0], mask, is_shared)
+            add_to_sum(d_head + pair + SPEC.dim // 2, of_x[1], mask, is_shared)
 
-        d_relation = d_relations + start
-        _add_halves(d_relation, d_t0, d_t1, mask, SPEC)
-        if SPEC.query != "PRODUCT":
-            turn = d_angle * scale  # only a change of angle passes through the normalisation
-            _add_halves(d_relation + SPEC.dim, -turn * s, turn * c, mask, SPEC)
+        at = start + pair
+        if SPEC.translates:
+            _add_halves(d_relations + at, d_t, mask, SPEC)
+            at += SPEC.dim
+        if SPEC.turns:
+            d_first = transforms.unit_pairs_backward(
+                _load_halves(relations + at, mask, SPEC), d_first[0]
+            )
+        if SPEC.query != "TRANSLATION":
+            _add_halves(d_relations + at, d_first, mask, SPEC)
         if SPEC.query == "ATTENTION":
-            turn = d_mirror_angle * mirror_scale
-            _add_halves(d_relation + 2 * SPEC.dim, -turn * mirror_s, turn * mirror_c, mask, SPEC)
-            _add_halves(d_relation + 3 * SPEC.dim, d_a0, d_a1, mask, SPEC)
+            d_second = transforms.unit_pairs_backward(
+                _load_halves(relations + at + SPEC.dim, mask, SPEC), d_second[0]
+            )
+            _add_halves(d_relations + at + SPEC.dim, d_second, mask, SPEC)
+            _add_halves(d_relations + at + 2 * SPEC.dim, d_attention, mask, SPEC)
+        if SPEC.is_curved:
+            tl.atomic_add(d_relations + curvature, by_parameter * d_log_k2, sem="relaxed")
 
 
 @triton.jit
@@ -174,45 +169,28 @@ def _example_at(
 
 
 @triton.jit
-def _turn(
-    x0: tl.tensor, x1: tl.tensor, c: tl.tensor, s: tl.tensor, REFLECTS: tl.constexpr
+def _dropped(
+    x: tl.tuple, dropout: tl.tensor, example: tl.tensor, pair: tl.tensor, SPEC: tl.constexpr
 ) -> tl.tuple:
-    """Rotate or reflect each pair."""
-    if REFLECTS:
-        x1 = -x1
-    return c * x0 - s * x1, s * x0 + c * x1
+    if dropout is not None:
+        kept = _load_halves(dropout + example * SPEC.dim + pair, pair < SPEC.dim // 2, SPEC)
+        x = times(x, kept)
+    return x
 
 
 @triton.jit
-def _turn_backward(
-    x0: tl.tensor,
-    x1: tl.tensor,
-    g0: tl.tensor,
-    g1: tl.tensor,
-    c: tl.tensor,
-    s: tl.tensor,
-    REFLECTS: tl.constexpr,
-) -> tl.tuple:
-    """Return the gradients of x's halves and of each pair's angle, given the result's."""
-    if REFLECTS:
-        d0, d1 = _turn(g0, g1, c, s, True)
-        d_angle = x1 * d0 - x0 * d1
-    else:
-        d0, d1 = _turn(g0, g1, c, -s, False)
-        d_angle = x0 * d1 - x1 * d0
-    return d0, d1, d_angle
-
-
-@triton.jit
-def _unit_pairs(pairs: tl.tensor, mask: tl.tensor, SPEC: tl.constexpr) -> tl.tuple:
-    c, s = _load_halves(pairs, mask, SPEC)
-    scale = tl.rsqrt(c * c + s * s + _PAIR_EPSILON)
-    return c * scale, s * scale, scale
-
-
-@triton.jit
-def _dot(x0: tl.tensor, x1: tl.tensor, y0: tl.tensor, y1: tl.tensor) -> tl.tensor:
-    return tl.sum(x0 * y0 + x1 * y1)
+def _load_relation(at: tl.tensor, mask: tl.tensor, SPEC: tl.constexpr) -> tl.tuple:
+    """Return the translation and G's three arguments. One that a relation lacks is not used."""
+    t = _load_halves(at, mask, SPEC)
+    first, second, attention = t, t, t
+    if SPEC.translates and SPEC.query != "TRANSLATION":
+        first = _load_halves(at + SPEC.dim, mask, SPEC)
+    if SPEC.turns:
+        first = transforms.unit_pairs(first)
+    if SPEC.query == "ATTENTION":
+        second = transforms.unit_pairs(_load_halves(at + 2 * SPEC.dim, mask, SPEC))
+        attention = _load_halves(at + 3 * SPEC.dim, mask, SPEC)
+    return t, first, second, attention
 
 
 @triton.jit
@@ -221,8 +199,6 @@ def _load_halves(first: tl.tensor, mask: tl.tensor, SPEC: tl.constexpr) -> tl.tu
 
 
 @triton.jit
-def _add_halves(
-    first: tl.tensor, x0: tl.tensor, x1: tl.tensor, mask: tl.tensor, SPEC: tl.constexpr
-) -> None:
-    tl.atomic_add(first, x0, mask, sem="relaxed")
-    tl.atomic_add(first + SPEC.dim // 2, x1, mask, sem="relaxed")
+def _add_halves(first: tl.tensor, x: tl.tuple, mask: tl.tensor, SPEC: tl.constexpr) -> None:
+    tl.atomic_add(first, x[0], mask, sem="relaxed")
+    tl.atomic_add(first + SPEC.dim // 2, x[1], mask, sem="relaxed")

@@ -1,4 +1,4 @@
-"""Drawing negatives on the device: the very words that `train/negatives.py` draws on the host."""
+"""Drawing negatives and dropout on the device, exactly as the host draws them."""
 
 import triton
 import triton.language as tl
@@ -9,13 +9,13 @@ from mugdist import hashing
 _INCREMENT = tl.constexpr(hashing.INCREMENT)
 _FIRST_MIXER = tl.constexpr(hashing.MIXERS[0])
 _SECOND_MIXER = tl.constexpr(hashing.MIXERS[1])
-_USES_PER_PROGRAM = 256
+_USES_PER_PROGRAM, _NUMBERS_PER_PROGRAM = 256, 1024
 
 
 def draw_batch(
     examples: Tensor, negatives: int, columns: Tensor, step_key: Tensor, first_position: int
 ) -> tuple[Tensor, Tensor]:
-    """Return the words of int32[n, 3] `examples` with that many negatives, and their relations.
+    """Return the words of int32[n, 3 or 4] `examples` with that many negatives, and their relations.
 
     `columns` is the alias table's bits as int32[n_words, 3], and `step_key` is int64[1].
     """
@@ -32,9 +32,32 @@ def draw_batch(
             n=n,
             n_uses=uses,
             n_columns=len(columns),
+            STRIDE=examples.shape[1],
             USES=_USES_PER_PROGRAM,
         )
     return used, relation_ids
+
+
+def draw_mask(out: Tensor, step_key: Tensor, first: int, threshold: int, factor: float) -> None:
+    """Fill `out` with `factor`, or with 0 where a draw of 31 bits is below `threshold`."""
+    if n := out.numel():
+        grid = (triton.cdiv(n, _NUMBERS_PER_PROGRAM),)
+        draw_dropout[grid](out, step_key, first, n, threshold, factor, _NUMBERS_PER_PROGRAM)
+
+
+@triton.jit(do_not_specialize=["first", "n", "threshold"])
+def draw_dropout(
+    out: tl.tensor,
+    step_key: tl.tensor,
+    first: tl.tensor,
+    n: tl.tensor,
+    threshold: tl.tensor,
+    factor: tl.tensor,
+    NUMBERS: tl.constexpr,
+) -> None:
+    at = tl.program_id(0).to(tl.int64) * NUMBERS + tl.arange(0, NUMBERS)
+    bits = _hash(tl.load(step_key).to(tl.uint64, bitcast=True), (first + at).to(tl.uint64))
+    tl.store(out + at, tl.where((bits >> 33).to(tl.int64) >= threshold, factor, 0.0), at < n)
 
 
 @triton.jit(do_not_specialize=["first", "n", "n_uses", "n_columns"])
@@ -48,6 +71,7 @@ def draw_uses(
     n: tl.tensor,
     n_uses: tl.tensor,
     n_columns: tl.tensor,
+    STRIDE: tl.constexpr,
     USES: tl.constexpr,
 ) -> None:
     use = tl.program_id(0) * USES + tl.arange(0, USES)
@@ -56,9 +80,11 @@ def draw_uses(
     column = columns + 3 * (((bits >> 32) * n_columns.to(tl.uint64)) >> 32).to(tl.int64)
     is_own = bits.to(tl.uint32) < tl.load(column).to(tl.uint32, bitcast=True)
     negative = tl.load(column + tl.where(is_own, 1, 2))
-    end = tl.load(examples + tl.where(use < n, 3 * use, 3 * (use - n) + 2), use < 2 * n, 0)
+    end = tl.load(
+        examples + tl.where(use < n, STRIDE * use, STRIDE * (use - n) + 2), use < 2 * n, 0
+    )
     tl.store(used + use, tl.where(use < 2 * n, end, negative), use < n_uses)
-    tl.store(relation_ids + use, tl.load(examples + 3 * use + 1, use < n, 0), use < n)
+    tl.store(relation_ids + use, tl.load(examples + STRIDE * use + 1, use < n, 0), use < n)
 
 
 @triton.jit

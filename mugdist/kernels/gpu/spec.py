@@ -16,3 +16,21 @@ class Spec:
     query: str | None
     metric: str
     loss: str
+
+    @property
+    def is_curved(self) -> bool:
+        return self.metric == "POINCARE"
+
+    @property
+    def planes(self) -> int:
+        """Return how many numbers `score_pools` stores for each example and negative."""
+        return 3 if self.is_curved else 1
+
+    @property
+    def translates(self) -> bool:
+        return self.query not in ("PRODUCT", "COMPLEX_PRODUCT")
+
+    @property
+    def turns(self) -> bool:
+        """Tell whether G's first argument holds pairs that are normalised."""
+        return self.query in ("ROTATION", "REFLECTION", "ATTENTION")

@@ -1,0 +1,117 @@
+"""The losses that are added to a graph's own: the N3 and L2 penalties, and relation prediction.
+
+They need only the true triples, so every back end runs this one PyTorch form of them, and adds its
+gradient to that of the heads and tails.
+"""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from mugdist.config.settings import GraphSettings
+from mugdist.kernels.interface import Batch, Relations
+from mugdist.model import geometry
+from mugdist.model.geometry import Architecture
+
+# These parts set an angle or a curvature, which has no size to keep small.
+_UNPENALISED_PARTS = {"rotation", "reflection", "curvature"}
+_PARTS_IN_PAIRS = {"rotation", "reflection", "factor"}
+_NUMBERS_PER_BLOCK = 2**22
+
+
+def added_losses(
+    architecture: Architecture, batch: Batch, ends: Tensor, relations: Relations
+) -> tuple[Tensor, Tensor]:
+    """Return the summed loss and the gradient of `ends`, and add to the relations' gradient.
+
+    `ends` holds the vectors of the batch's heads and then of its tails, [2n, dim].
+    """
+    own, n = batch.settings, len(batch.relations)
+    weights = ends.new_ones(n) if batch.weights is None else batch.weights[0].to(ends.dtype)
+    if own.n3 or own.l2:
+        in_pairs = not _PARTS_IN_PAIRS.isdisjoint(architecture.parts)
+        loss, d_ends = _penalty(ends, weights.repeat(2), own, in_pairs)
+        uses = weights.new_zeros(len(relations.values)).index_add_(0, batch.relations, weights)
+        for part, name in enumerate(architecture.parts):
+            if name not in _UNPENALISED_PARTS:
+                of_part, d_part = _penalty(relations.values[:, part], uses, own, in_pairs)
+                relations.gradient[:, part] += d_part
+                loss += of_part
+    else:
+        loss, d_ends = ends.new_zeros(()), torch.zeros_like(ends)
+    if own.relation_prediction:
+        weights = own.relation_prediction * weights
+        loss += _predict_relations(architecture, batch, ends, d_ends, weights, relations)
+    return loss, d_ends
+
+
+def _penalty(
+    x: Tensor, weights: Tensor, own: GraphSettings, in_pairs: bool
+) -> tuple[Tensor, Tensor]:
+    """Return the weighted sum of n3 |z|^3 + l2 |z|^2 over x, [m, dim], and its gradient.
+
+    z is a pair of coordinates or a single one. N3 is from Lacroix et al. 2018. The gradient is
+    written out, since autograd would take longer than the rest of the step.
+    """
+    z = x.unflatten(1, (2 if in_pairs else 1, -1))
+    squares = z[:, 0].square()
+    if in_pairs:
+        squares.addcmul_(z[:, 1], z[:, 1])
+    moduli = squares.sqrt()
+    loss = own.l2 * squares.sum(1) + own.n3 * squares.mul_(moduli).sum(1)
+    factors = moduli.mul_(3 * own.n3 * weights[:, None]).add_(2 * own.l2 * weights[:, None])
+    return loss @ weights, (z * factors[:, None]).flatten(1)
+
+
+def _predict_relations(
+    architecture: Architecture,
+    batch: Batch,
+    ends: Tensor,
+    d_ends: Tensor,
+    weights: Tensor,
+    relations: Relations,
+) -> Tensor:
+    """Return the loss of a softmax over the graph's relations, as in Chen et al. 2021.
+
+    Its gradient is added to `d_ends` and to that of the relations.
+    """
+    rivals = relations.values[batch.rivals].detach().requires_grad_()  # [m, n_parts, dim]
+    labels, loss = batch.relations - batch.rivals.start, ends.new_zeros(())
+    features = _features(architecture)
+    size = max(1, _NUMBERS_PER_BLOCK // (len(rivals) * (1 if features else ends.shape[1])))
+    for block in (slice(start, start + size) for start in range(0, len(labels), size)):
+        heads, tails = (side[block].detach().requires_grad_() for side in ends.chunk(2))
+        if features:
+            scores = features(heads, tails) @ rivals[:, 0].T
+        else:
+            queries = architecture.query(heads[:, None], rivals)  # [n, m, dim]
+            curvature = architecture.curvature(rivals)
+            scores = architecture.metric.each(queries, tails[:, None], curvature)
+        of_block = cross_entropy(scores, labels[block], reduction="none") @ weights[block]
+        gradients = torch.autograd.grad(of_block, (heads, tails, rivals), materialize_grads=True)
+        targets = (*(side[block] for side in d_ends.chunk(2)), relations.gradient[batch.rivals])
+        for target, gradient in zip(targets, gradients, strict=True):
+            target += gradient
+        loss += of_block.detach()
+    return loss
+
+
+def _features(architecture: Architecture) -> Callable[[Tensor, Tensor], Tensor] | None:
+    """Return f such that the metric is f(head, tail) . relation, if the architecture has one.
+
+    All relations are then scored by one matrix product.
+    """
+    if architecture.metric.name != "dot" or len(architecture.parts) > 1:
+        return None
+    known: dict[object, Callable[[Tensor, Tensor], Tensor]] = {
+        geometry.multiply: torch.mul,
+        geometry.multiply_complex: _conjugate_times,
+    }
+    return known.get(architecture.transform)
+
+
+def _conjugate_times(x: Tensor, y: Tensor) -> Tensor:
+    (x0, x1), (y0, y1) = x.chunk(2, -1), y.chunk(2, -1)
+    return torch.cat([torch.addcmul(x0 * y0, x1, y1), torch.addcmul(x0 * y1, x1, y0, value=-1)], -1)

@@ -1,0 +1,241 @@
+"""Scoring the queries against their tails and shared pools, with the gradients."""
+
+import triton
+import triton.language as tl
+
+from mugdist.kernels.gpu import losses, metrics
+from mugdist.kernels.gpu.sums import add_bias_to_sum, add_to_sum, find_sum
+
+# Three tensor-core products in place of one keep float32's digits. With one, |q|^2 - 2 q.e + |e|^2
+# would lose the small distances.
+_PRECISION = tl.constexpr("tf32x3")
+
+
+@triton.jit(do_not_specialize=["n"])
+def score_pools(
+    example_losses: tl.tensor,  # [n]
+    # [n, planes, width]: the negatives' slopes. In hyperbolic space, two more planes hold them times
+    # the metric's derivatives by q.e and by |e|^2.
+    slopes: tl.tensor,
+    d_queries: tl.tensor,  # [n, stride]
+    sums: tl.tensor,  # [any, stride]: gets the tails' gradients
+    targets: tl.tensor,
+    queries: tl.tensor,  # [n, stride]
+    table: tl.tensor,
+    used: tl.tensor,  # its negatives are [n_chunks, width]
+    weights: tl.tensor,  # this and the next are as in `Batch`
+    log_counts: tl.tensor,
+    n: tl.tensor,
+    weight: tl.tensor,
+    temperature: tl.tensor,
+    SPEC: tl.constexpr,
+    EXAMPLES: tl.constexpr,
+    WORDS: tl.constexpr,
+    COLUMNS: tl.constexpr,
+) -> None:
+    """A program takes EXAMPLES of a chunk. Its later passes find their pool in the cache."""
+    chunk, first_example = _chunk_and_start(SPEC.chunk, EXAMPLES)
+    example, is_example = _examples(chunk, first_example, n, SPEC, EXAMPLES)
+    query, pool = queries + example * SPEC.stride, used + 2 * n + chunk * SPEC.width
+    tail_word = tl.load(used + n + example, is_example, 0)
+    tail, own_slopes = table + tail_word * SPEC.row, slopes + example * (SPEC.planes * SPEC.width)
+    head_bias = tl.load(query + SPEC.dim, is_example, 0.0)
+    k2 = tl.load(query + SPEC.dim + 1, is_example & SPEC.is_curved, 1.0)
+    true_weight, negatives_weight = losses.example_weights(weights, example, is_example, n)
+
+    q_norms, of_tail = _measure_tails(query, tail, is_example, k2, SPEC, COLUMNS)
+    true_score = head_bias + tl.load(tail + SPEC.head_bias + 1, is_example, 0.0) + of_tail[0]
+    own = query, is_example, head_bias, q_norms, k2, tail_word, table, used + 2 * n, log_counts
+
+    log_total = tl.zeros((EXAMPLES,), tl.float32)
+    if SPEC.loss != "LOGISTIC":
+        highest = tl.full((EXAMPLES, WORDS), losses.LOWEST, tl.float32)
+        totals = tl.zeros((EXAMPLES, WORDS), tl.float32)
+        for first_word in range(0, SPEC.width, WORDS):
+            j = first_word + tl.arange(0, WORDS)
+            logits = _pool_scores(*own, temperature, chunk, j, SPEC, COLUMNS)[1]
+            is_word = (j < SPEC.width)[None, :]
+            highest, totals = losses.add_to_softmax(highest, totals, logits, is_word)
+        log_total = losses.finish_softmax(highest, totals, true_score, SPEC)
+    true_loss, true_slope = losses.of_true(true_score, log_total, SPEC)
+    true_slope *= true_weight
+
+    all_slopes = tl.zeros((EXAMPLES, WORDS), tl.float32)
+    all_losses, all_by_query, all_by_log_k2 = all_slopes, all_slopes, all_slopes
+    for first_word in range(0, SPEC.width, WORDS):
+        j = first_word + tl.arange(0, WORDS)
+        scores, logits, found = _pool_scores(*own, temperature, chunk, j, SPEC, COLUMNS)
+        loss, slope = losses.of_negatives(scores, logits, weight, log_total[:, None], SPEC)
+        mask = is_example[:, None] & (j < SPEC.width)[None, :]
+        slope, at = tl.where(mask, negatives_weight[:, None] * slope, 0.0), own_slopes[:, None] + j
+        tl.store(at, slope, mask)
+        all_slopes += slope
+        all_losses += tl.where(mask, loss, 0.0)
+        if SPEC.is_curved:
+            tl.store(at + SPEC.width, slope * found[1], mask)
+            tl.store(at + 2 * SPEC.width, slope * found[3], mask)
+            all_by_query += slope * found[2]
+            all_by_log_k2 += slope * found[4]
+    loss = true_weight * true_loss + negatives_weight * tl.sum(all_losses, axis=1)
+    tl.store(example_losses + example, loss, is_example)
+
+    d_query, total = d_queries + example * SPEC.stride, tl.sum(all_slopes, axis=1) + true_slope
+    # The head bias cancels in a softmax.
+    tl.store(d_query + SPEC.dim, 0.0 if SPEC.loss == "SOFTMAX" else total, is_example)
+    if SPEC.is_curved:
+        by_product, of_itself = 1.0, tl.sum(all_by_query, axis=1) + true_slope * of_tail[2]
+        d_log_k2 = tl.sum(all_by_log_k2, axis=1) + true_slope * of_tail[4]
+        tl.store(d_query + SPEC.dim + 1, d_log_k2, is_example)
+    else:
+        by_product, of_itself = of_tail[1], total * of_tail[2]
+    d_tail, is_shared = find_sum(sums, targets, n + example, is_example, SPEC)
+    add_bias_to_sum(d_tail, true_slope, is_example, is_shared, SPEC, 1)
+    true_pull, tail_itself = (true_slope * of_tail[1])[:, None], (true_slope * of_tail[3])[:, None]
+    tl.debug_barrier()  # the slopes are read back by other threads than wrote them
+    for start in range(0, SPEC.dim, COLUMNS):
+        k = start + tl.arange(0, COLUMNS)
+        pulled = tl.zeros((EXAMPLES, COLUMNS), tl.float32)
+        for first_word in range(0, SPEC.width, WORDS):
+            j = first_word + tl.arange(0, WORDS)
+            word = table + tl.load(pool + j, j < SPEC.width, 0) * SPEC.row
+            pull = _load_tile(own_slopes + SPEC.planes // 2 * SPEC.width, is_example, j, SPEC.width)
+            e = _load_tile(word, j < SPEC.width, k, SPEC.dim)
+            pulled = tl.dot(pull, e, pulled, input_precision=_PRECISION)
+        q, t = _load_tile(query, is_example, k, SPEC.dim), _load_tile(tail, is_example, k, SPEC.dim)
+        mask = is_example[:, None] & (k < SPEC.dim)[None, :]
+        of_query = by_product * pulled + true_pull * t + 2 * of_itself[:, None] * q
+        tl.store(d_query[:, None] + k[None, :], of_query, mask)
+        at = d_tail[:, None] + k[None, :]
+        add_to_sum(at, true_pull * q + 2 * tail_itself * t, mask, is_shared[:, None])
+
+
+@triton.jit(do_not_specialize=["n"])
+def differentiate_pools(
+    sums: tl.tensor,  # [any, stride]: gets the negatives' gradients
+    targets: tl.tensor,
+    slopes: tl.tensor,
+    queries: tl.tensor,
+    table: tl.tensor,
+    used: tl.tensor,
+    n: tl.tensor,
+    SPEC: tl.constexpr,
+    EXAMPLES: tl.constexpr,
+    WORDS: tl.constexpr,
+    COLUMNS: tl.constexpr,
+) -> None:
+    """A program sums over a chunk for COLUMNS of WORDS of its pool."""
+    column_tiles: tl.constexpr = (SPEC.dim + COLUMNS - 1) // COLUMNS
+    chunk, tile = _chunk_and_start((SPEC.width + WORDS - 1) // WORDS * column_tiles, 1)
+    j = tile // column_tiles * WORDS + tl.arange(0, WORDS)
+    k = tile % column_tiles * COLUMNS + tl.arange(0, COLUMNS)
+    use, is_word = 2 * n + chunk * SPEC.width + j, j < SPEC.width
+    e = _load_tile(table + tl.load(used + use, is_word, 0) * SPEC.row, is_word, k, SPEC.dim)
+    d_word, is_shared = find_sum(sums, targets, use, is_word, SPEC)
+
+    pulled = tl.zeros((WORDS, COLUMNS), tl.float32)
+    all_slopes = tl.zeros((EXAMPLES, WORDS), tl.float32)
+    all_by_word = all_slopes
+    for start in range(0, SPEC.chunk, EXAMPLES):
+        example, is_example = _examples(chunk, start, n, SPEC, EXAMPLES)
+        own_slopes = slopes + example * (SPEC.planes * SPEC.width)
+        pull = _load_tile(own_slopes, is_example, j, SPEC.width)
+        all_slopes += pull
+        if SPEC.is_curved:
+            pull = _load_tile(own_slopes + SPEC.width, is_example, j, SPEC.width)
+            all_by_word += _load_tile(own_slopes + 2 * SPEC.width, is_example, j, SPEC.width)
+        q = _load_tile(queries + example * SPEC.stride, is_example, k, SPEC.dim)
+        pulled = tl.dot(tl.trans(pull), q, pulled, input_precision=_PRECISION)
+    total = tl.sum(all_slopes, axis=0)
+    if SPEC.is_curved:
+        of_word = pulled + 2 * tl.sum(all_by_word, axis=0)[:, None] * e
+    else:
+        by_product, by_word = metrics.flat_factors(SPEC)
+        of_word = by_product * pulled + 2 * by_word * total[:, None] * e
+    mask = is_word[:, None] & (k < SPEC.dim)[None, :]
+    add_to_sum(d_word[:, None] + k[None, :], of_word, mask, is_shared[:, None])
+    if tile % column_tiles == 0:
+        add_bias_to_sum(d_word, total, is_word, is_shared, SPEC, 1)
+
+
+@triton.jit
+def _measure_tails(
+    query: tl.tensor,
+    tail: tl.tensor,
+    is_example: tl.tensor,
+    k2: tl.tensor,
+    SPEC: tl.constexpr,
+    COLUMNS: tl.constexpr,
+) -> tl.tuple:
+    """Return each |q|^2, and what `metrics.of_terms` finds for the true tails."""
+    # Tiles are added up in a loop and summed after it. Summing in the loop can abort the compiler.
+    terms = tl.zeros((query.shape[0], COLUMNS), tl.float32)
+    q_squares, t_squares = terms, terms
+    for start in range(0, SPEC.dim, COLUMNS):
+        k = start + tl.arange(0, COLUMNS)
+        q, t = _load_tile(query, is_example, k, SPEC.dim), _load_tile(tail, is_example, k, SPEC.dim)
+        terms += metrics.terms(q, t, SPEC)
+        q_squares += q * q
+        t_squares += t * t
+    q_norms, t_norms = tl.sum(q_squares, axis=1), tl.sum(t_squares, axis=1)
+    return q_norms, metrics.of_terms(tl.sum(terms, axis=1), q_norms, t_norms, k2, SPEC)
+
+
+@triton.jit
+def _pool_scores(
+    query: tl.tensor,
+    is_example: tl.tensor,
+    head_bias: tl.tensor,
+    q_norms: tl.tensor,
+    k2: tl.tensor,
+    tail_word: tl.tensor,
+    table: tl.tensor,
+    negatives: tl.tensor,
+    log_counts: tl.tensor,
+    temperature: tl.tensor,
+    chunk: tl.tensor,
+    j: tl.tensor,
+    SPEC: tl.constexpr,
+    COLUMNS: tl.constexpr,
+) -> tl.tuple:
+    """Score the pool's words `j`.
+
+    Return the scores and the logits, [EXAMPLES, WORDS], and what `metrics.of_products` has found.
+    """
+    negative, is_word = chunk * SPEC.width + j, j < SPEC.width
+    words = tl.load(negatives + negative, is_word, 0)
+    word = table + words * SPEC.row
+    products = tl.zeros((query.shape[0], j.shape[0]), tl.float32)
+    squares = tl.zeros((j.shape[0], COLUMNS), tl.float32)
+    for start in range(0, SPEC.dim, COLUMNS):
+        k = start + tl.arange(0, COLUMNS)
+        q, e = _load_tile(query, is_example, k, SPEC.dim), _load_tile(word, is_word, k, SPEC.dim)
+        products = tl.dot(q, tl.trans(e), products, input_precision=_PRECISION)
+        squares += e * e
+    biases = head_bias[:, None] + tl.load(word + SPEC.head_bias + 1, is_word, 0.0)[None, :]
+    e_norms = tl.sum(squares, axis=1)[None, :]
+    found = metrics.of_products(products, q_norms[:, None], e_norms, k2[:, None], SPEC)
+    scores, is_tail = biases + found[0], tail_word[:, None] == words[None, :]
+    logits = losses.logits(
+        scores, temperature, log_counts, negative[None, :], is_word[None, :], is_tail, SPEC
+    )
+    return scores, logits, found
+
+
+@triton.jit
+def _chunk_and_start(PER_CHUNK: tl.constexpr, TILE: tl.constexpr) -> tl.tuple:
+    """The programs run over chunks, and within each over its tiles."""
+    tiles: tl.constexpr = (PER_CHUNK + TILE - 1) // TILE
+    return (tl.program_id(0) // tiles).to(tl.int64), tl.program_id(0) % tiles * TILE
+
+
+@triton.jit
+def _examples(
+    chunk: tl.tensor, start: tl.tensor, n: tl.tensor, SPEC: tl.constexpr, EXAMPLES: tl.constexpr
+) -> tl.tuple:
+    i = start + tl.arange(0, EXAMPLES)
+    return chunk * SPEC.chunk + i, (i < SPEC.chunk) & (chunk * SPEC.chunk + i < n)
+
+
+@triton.jit
+def _load_tile(rows: tl.tensor, is_row: tl.tensor, k: tl.tensor, LIMIT: tl.constexpr) -> tl.tensor:
+    return tl.load(rows[:, None] + k[None, :], is_row[:, None] & (k < LIMIT)[None, :], 0.0)

@@ -1,0 +1,122 @@
+"""The steps of `sampler=all`: a softmax over all of a graph's words.
+
+Every rank takes the whole batch, and scores it against the words that it owns, a block at a time.
+Only the batch's own rows, the softmax's sums and the queries' gradient cross between ranks. So no
+buffer grows with the table.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from mugdist.config.settings import Graph
+from mugdist.kernels.distinct import distinct
+from mugdist.kernels.interface import Adagrad, Batch, Relations
+from mugdist.kernels.pytorch import batch_queries, with_added_losses
+from mugdist.model.layout import with_pair
+from mugdist.model.parts import Architecture, Queries
+from mugdist.stopwatch import Lap, untimed
+from mugdist.train.steps import Steps, Work
+
+_NUMBERS_PER_BLOCK = 2**22  # of scores, and of rows
+
+
+@dataclass
+class AllWordSteps(Steps):
+    architecture: Architecture
+    candidates: Mapping[Graph, Tensor]  # int64[any], ascending: the positions of a graph's words
+
+    def take(self, work: Work, lap: Lap = untimed) -> Iterator[float | Tensor]:
+        for step, span in work:
+            batch = self.feeds[span.graph].take(span, step, lap)
+            loss = self._step(batch, self.candidates[span.graph], self._adagrad(span))
+            lap("kernel")
+            yield loss
+
+    def _step(self, batch: Batch, candidates: Tensor, adagrad: Adagrad) -> float | Tensor:
+        table, world = self.table.values, self.table.world
+        ids, slots = distinct(batch.slots)
+        is_own = ids % world.size == world.rank
+        positions, ends = ids[is_own] // world.size, table.new_zeros(len(ids), table.shape[1])
+        ends[is_own] = table[positions]
+        ends = world.sum(ends).requires_grad_()
+        parameters = self.relations.values.detach().requires_grad_()
+        words = self._seen(ends, batch).index_select(0, slots)
+        heads, tails = words.chunk(2)
+        queries = batch_queries(self.architecture, batch, heads, parameters)
+        weights = table.new_ones(len(heads)) if batch.weights is None else batch.weights[0]
+
+        blocks = candidates.split(max(1, _NUMBERS_PER_BLOCK // max(len(heads), table.shape[1])))
+        log_totals = self._log_totals(queries.map(Tensor.detach), batch, blocks)
+        rivals = _Rivals(queries.map(_leaf), log_totals, weights, positions)
+        d_own = sum(self._push_away(rivals, batch, block, adagrad) for block in blocks)
+
+        # The rest is the same on every rank, so only the first counts it for the relations.
+        relations = Relations(self.relations.values, torch.zeros_like(parameters))
+        loss = weights @ (log_totals - self.architecture.metric.score_each(queries, tails))
+        loss = objective = with_added_losses(loss, self.architecture, batch, words, relations)
+        for each, held in zip(queries, rivals.queries, strict=True):
+            if each is not None and held is not None and each.requires_grad:
+                objective = objective + (each * world.sum(_gradient(held))).sum()
+        d_ends, d_relations = torch.autograd.grad(objective, (ends, parameters))
+        self.backend.update(table, positions, d_ends[is_own] + d_own, adagrad)
+        if world.rank:
+            return 0.0
+        self.relations.gradient.add_(d_relations + relations.gradient)
+        return loss.detach()
+
+    def _log_totals(self, queries: Queries, batch: Batch, blocks: tuple[Tensor, ...]) -> Tensor:
+        """Return the log of each example's sum of exp(score) over all ranks' words, [n]."""
+        table, world = self.table.values, self.table.world
+        by_rank = table.new_zeros(world.size, len(batch.relations))
+        own = by_rank[world.rank].fill_(-torch.inf)
+        for block in blocks:
+            scores = self.architecture.metric.score_all(queries, self._seen(table[block], batch))
+            torch.logaddexp(own, scores.logsumexp(dim=1), out=own)
+        return world.sum(by_rank).logsumexp(dim=0)
+
+    def _push_away(
+        self, rivals: "_Rivals", batch: Batch, block: Tensor, adagrad: Adagrad
+    ) -> Tensor:
+        """Update the words at the positions `block`, and add to the queries' gradient.
+
+        The batch's own words must wait for the rest of their gradient. Return what they get here,
+        [len(rivals.waiting), width].
+        """
+        table = self.table.values
+        rows, d_waiting = _leaf(table[block]), table.new_zeros(len(rivals.waiting), table.shape[1])
+        if not len(block):
+            return d_waiting
+        scores = self.architecture.metric.score_all(rivals.queries, self._seen(rows, batch))
+        # Smaller exponentials are negligible, and would turn denormal and slow.
+        chances = (scores.detach() - rivals.log_totals[:, None]).clamp_min_(-25).exp_()
+        torch.autograd.backward(scores, chances.mul_(rivals.weights[:, None]))
+        places = torch.searchsorted(block, rivals.waiting).clamp_max(len(block) - 1)
+        is_here, gradient = block[places] == rivals.waiting, _gradient(rows)
+        d_waiting[is_here] = gradient[places[is_here]]
+        gradient[places[is_here]] = 0
+        self.backend.update(table, block, gradient, adagrad)
+        return d_waiting
+
+    def _seen(self, rows: Tensor, batch: Batch) -> Tensor:
+        return with_pair(rows, self.table.layout.dim, batch.head_bias)
+
+
+@dataclass(frozen=True)
+class _Rivals:
+    """What every block of a step needs in order to find its gradient."""
+
+    queries: Queries  # they collect their gradient
+    log_totals: Tensor  # [n]
+    weights: Tensor  # [n]
+    waiting: Tensor  # int64[any]: the positions of this rank's words among the heads and tails
+
+
+def _leaf(values: Tensor) -> Tensor:
+    return values.detach().requires_grad_()
+
+
+def _gradient(leaf: Tensor) -> Tensor:
+    return torch.zeros_like(leaf) if leaf.grad is None else leaf.grad.contiguous()

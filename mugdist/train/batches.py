@@ -1,0 +1,130 @@
+"""Turning examples into a batch, with their negatives, weights and dropout."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mugdist import hashing
+from mugdist.config.settings import GraphSettings
+from mugdist.data.dataset import WEIGHT, Triples
+from mugdist.jit import Floats, compiled
+from mugdist.kernels.interface import Batch
+from mugdist.model.geometry import is_softmax
+from mugdist.train.negatives import NegativeSampler
+from mugdist.train.step_input import StepInput
+
+# A step's draws are numbered. The negative tails start at 0, and these follow far behind them.
+_FIRST_RANDOM_HEAD, _FIRST_DROPOUT = 2**40, 2**48
+
+
+@dataclass
+class BatchMaker:
+    """The maker of one graph's batches, whose slots are word ids.
+
+    `first` is the position of the first example in the whole batch, over all ranks.
+    """
+
+    settings: GraphSettings
+    sampler: NegativeSampler
+    dim: int
+    head_bias: int
+    rivals: slice
+    device: torch.device
+
+    def on_host(self, examples: Triples, step: int, first: int) -> Batch:
+        """Draw on the host. `examples` is int32[n, 3], or [n, 4] with the weights' bits."""
+        own, n = self.settings, len(examples)
+        words = np.empty(2 * n + own.negatives_in(n), np.int64)
+        words[:n], words[n : 2 * n] = examples[:, 0], examples[:, 2]
+        self.sampler.fill(words[2 * n :], step, own.negatives_in(first))
+        batch = self._plain(self._upload(words), self._upload(examples[:, 1].astype(np.int64)))
+        if examples.shape[1] > WEIGHT:
+            batch = _weighted(batch, self._upload(examples[:, WEIGHT].copy()))
+        if own.group > 1:
+            heads = np.empty(n * (own.group - 1), np.int64)
+            self.sampler.fill(heads, step, self._first_head(first))
+            batch = _with_random_heads(batch, self._upload(heads))
+        if own.dropout:
+            mask = np.empty((n * own.group, self.dim), np.float32)
+            _draw_mask(mask.ravel(), self.sampler.step_key(step), *self._dropout(first))
+            batch = batch._replace(mask=self._upload(mask))
+        return self._corrected(batch)
+
+    def on_device(self, sent: StepInput, first: int = 0) -> Batch:
+        """Make the same batch from examples that are on the device. The host never waits."""
+        from mugdist.kernels.gpu.sampling import draw_mask  # CPU builds of torch lack Triton
+
+        own, n, draw = self.settings, len(sent.examples), self.sampler.draw_on_device
+        batch = self._plain(*draw(sent, own.negatives_in(n), own.negatives_in(first)))
+        if sent.columns > WEIGHT:
+            batch = _weighted(batch, sent.examples[:, WEIGHT])
+        if own.group > 1:
+            words, _ = draw(sent, n * (own.group - 1), self._first_head(first))
+            batch = _with_random_heads(batch, words[2 * n :])
+        if own.dropout:
+            mask = torch.empty(n * own.group, self.dim, device=self.device)
+            draw_mask(mask, sent.key, *self._dropout(first))
+            batch = batch._replace(mask=mask)
+        return self._corrected(batch)
+
+    def _plain(self, words: Tensor, relations: Tensor) -> Batch:
+        return Batch(words, relations, self.settings, self.head_bias, self.rivals)
+
+    def _corrected(self, batch: Batch) -> Batch:
+        if self._log_counts is None:
+            return batch
+        return batch._replace(log_counts=self._log_counts[batch.slots[2 * len(batch.relations) :]])
+
+    @cached_property
+    def _log_counts(self) -> Tensor | None:
+        """Return the log of each word's expected count among an example's negatives, [n_words]."""
+        if not is_softmax(self.settings.loss) or self.settings.sampler == "all":
+            return None
+        counts = torch.from_numpy(self.settings.width * self.sampler.chances())
+        return counts.log().to(self.device, torch.float32)
+
+    def _first_head(self, first: int) -> int:
+        return _FIRST_RANDOM_HEAD + first * (self.settings.group - 1)
+
+    def _dropout(self, first: int) -> tuple[int, int, float]:
+        """Return the first draw, the number below which a draw drops, and the others' factor."""
+        own = self.settings
+        position = _FIRST_DROPOUT + first * own.group * self.dim
+        return position, int(own.dropout * 2**31), 1 / (1 - own.dropout)
+
+    def _upload(self, array: np.ndarray) -> Tensor:
+        tensor, device = torch.from_numpy(array), self.device
+        # From pinned memory the copy is only queued, so the host runs ahead of the GPU.
+        return tensor if device.type == "cpu" else tensor.pin_memory().to(device, non_blocking=True)
+
+
+def _weighted(batch: Batch, bits: Tensor) -> Batch:
+    return batch._replace(weights=bits.contiguous().view(torch.float32).repeat(2, 1))
+
+
+def _with_random_heads(batch: Batch, random_heads: Tensor) -> Batch:
+    """Follow each example by its copies with a random head, as `Batch` describes."""
+    n, group = len(batch.relations), batch.settings.group
+    heads, tails, negatives = batch.slots.tensor_split([n, 2 * n])
+    heads = torch.cat([heads[:, None], random_heads.view(n, group - 1)], dim=1)
+    if batch.settings.sampler == "independent":  # the true example's negative has no weight
+        negatives = torch.cat([tails[:, None], negatives.view(n, group - 1)], dim=1)
+    weights = torch.zeros(2, n, group, device=heads.device)
+    own = 1.0 if batch.weights is None else batch.weights[0, :, None]
+    weights[0, :, :1], weights[1, :, 1:] = own, own
+    words = heads, tails[:, None].expand(n, group), negatives
+    return batch._replace(
+        slots=torch.cat([each.flatten() for each in words]),
+        relations=batch.relations[:, None].expand(n, group).flatten().contiguous(),
+        weights=weights.flatten(1),
+    )
+
+
+@compiled
+def _draw_mask(out: Floats, key: np.uint64, first: int, threshold: int, factor: float) -> None:
+    for i in range(len(out)):
+        is_kept = np.int64(hashing.draw(key, first + i) >> np.uint64(33)) >= threshold
+        out[i] = np.float32(is_kept) * np.float32(factor)
