@@ -17,20 +17,20 @@ from typing import Any
 
 from mugdist import channel
 from mugdist.errors import EXIT_STOPPED, MugdistError, StoppedError
+from mugdist.paths import PathLike
 
 __all__ = ["best", "calibrate", "evaluate", "prepare", "report", "sweep", "train"]
 
-_Place = str | os.PathLike[str]
 _LINES_AFTER_A_CRASH = 20
 _log = logging.getLogger(__name__)
 
 
 def prepare(
-    out: _Place,
+    out: PathLike,
     *,
-    kg: _Place | Iterable[_Place] | Mapping[str, _Place] | None = None,
-    corpus: _Place | Iterable[_Place] = (),
-    parses: _Place | None = None,
+    kg: PathLike | Iterable[PathLike] | Mapping[str, PathLike] | None = None,
+    corpus: PathLike | Iterable[PathLike] = (),
+    parses: PathLike | None = None,
     **options: Any,
 ) -> Path:
     """Write a dataset, and return `out`.
@@ -51,12 +51,12 @@ def prepare(
 
 
 def train(
-    dataset: _Place,
-    out: _Place,
+    dataset: PathLike,
+    out: PathLike,
     *,
     ranks: int | None = None,
-    config: _Place | None = None,
-    start_from: _Place | None = None,
+    config: PathLike | None = None,
+    start_from: PathLike | None = None,
     **settings: Any,
 ) -> Path:
     """Train a model or resume its training, and return the model's folder.
@@ -69,10 +69,10 @@ def train(
 
 
 def evaluate(
-    model: _Place,
+    model: PathLike,
     *,
-    dataset: _Place | None = None,
-    benchmarks: _Place | Iterable[_Place] | None = None,
+    dataset: PathLike | None = None,
+    benchmarks: PathLike | Iterable[PathLike] | None = None,
     strict: bool = False,
     supervised: bool = False,
     label_free: bool = False,
@@ -108,11 +108,11 @@ def evaluate(
 
 
 def calibrate(
-    model: _Place,
+    model: PathLike,
     *,
-    dataset: _Place,
-    items: _Place | Iterable[_Place] | None = None,
-    modifiers: _Place | Iterable[_Place] | None = None,
+    dataset: PathLike,
+    items: PathLike | Iterable[PathLike] | None = None,
+    modifiers: PathLike | Iterable[PathLike] | None = None,
     label_free: bool = False,
 ) -> Path:
     """Fit entailment, store the calibration with `model`, and return the model's path.
@@ -127,7 +127,12 @@ def calibrate(
 
 
 def sweep(
-    file: _Place, *, dataset: _Place, out: _Place, benchmarks: _Place | None = None, **settings: Any
+    file: PathLike,
+    *,
+    dataset: PathLike,
+    out: PathLike,
+    benchmarks: PathLike | None = None,
+    **settings: Any,
 ) -> dict[str, Any]:
     """Run or resume a sweep on this machine.
 
@@ -139,7 +144,7 @@ def sweep(
 
 
 def best(
-    sweep: _Place, out: _Place, *, configuration: str | None = None, trial: str | None = None
+    sweep: PathLike, out: PathLike, *, configuration: str | None = None, trial: str | None = None
 ) -> Path:
     """Save one trial of a sweep as a model, and return `out`.
 
@@ -156,7 +161,7 @@ def best(
     return Path(out)
 
 
-def report(sweep: _Place, out: _Place, *, configuration: str | None = None) -> Path:
+def report(sweep: PathLike, out: PathLike, *, configuration: str | None = None) -> Path:
     """Write a sweep's report, and return the path of its page."""
     from mugdist.report.run import PAGE, write_report
 
@@ -165,11 +170,11 @@ def report(sweep: _Place, out: _Place, *, configuration: str | None = None) -> P
     return Path(out, PAGE)
 
 
-def _path(place: _Place | None) -> Path | None:
+def _path(place: PathLike | None) -> Path | None:
     return None if place is None else Path(place)
 
 
-def _paths(places: _Place | Iterable[_Place]) -> list[Path]:
+def _paths(places: PathLike | Iterable[PathLike]) -> list[Path]:
     return [Path(places)] if isinstance(places, str | os.PathLike) else [*map(Path, places)]
 
 
@@ -179,7 +184,7 @@ def _joined(value: object) -> object:
 
 
 def _run_command(
-    name: str, subject: _Place, options: Mapping[str, object], settings: Mapping[str, Any]
+    name: str, subject: PathLike, options: Mapping[str, object], settings: Mapping[str, Any]
 ) -> Any:
     """Run a command in a child process, and return its result.
 

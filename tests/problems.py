@@ -71,6 +71,8 @@ def problem(
     parts = ARCHITECTURES[name].parts.values()
     relations = torch.randn(5, len(parts), dim)
     relations[:, [start is Initial.SMALL for start in parts]] /= dim**0.5
+    if ARCHITECTURES[name].metric.is_curved:  # far out, float32 has fewer digits than tests ask for
+        table, relations[:, 0] = table / 3, relations[:, 0] / 3
     return Problem(name, batch, layout, table.to(device), relations.to(device))
 
 

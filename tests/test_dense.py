@@ -46,7 +46,7 @@ def plain(dataset):
     adam = torch.optim.Adam([rows, relations])
     feeds = {graph: Feed(dataset, graph, settings, world) for graph in settings.roles}
     for step, span in enumerate(Schedule(settings, dataset.examples).spans()):
-        words, relation_ids = feeds[span.graph].take(span, step)
+        words, relation_ids, *_ = feeds[span.graph].take(span, step)
         n = len(relation_ids)
         heads, used = rows[words[:n]], relations[relation_ids]
         true = architecture.score(heads, used, rows[words[n : 2 * n]])

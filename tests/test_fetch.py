@@ -43,12 +43,12 @@ def test_the_published_files_pass_their_checksums(real_data, pipeline, tmp_path,
     (tmp_path / "sums").write_text(build_mirror(tmp_path / "mirror", real_data, pipeline, "a b"))
     data = tmp_path / "data"
     with serving(tmp_path / "mirror") as server:
-        with pytest.raises(MugdistError, match=r"(?s)3 of 33 files.*another SHA-256.*text8\.zip"):
+        with pytest.raises(MugdistError, match=r"(?s)3 of 39 files.*another SHA-256.*text8\.zip"):
             fetching.fetch(data, server.url, retries=0)
         assert len(fetching.fetch(data, server.url, tmp_path / "sums").new) == 3
         asked = server.requests.total()
         again = run("fetch", data, "--mirror", server.url, "--checksums", tmp_path / "sums")
-        assert "0 files fetched, and 32 already there" in again.stdout
+        assert "0 files fetched, and 38 already there" in again.stdout
         assert server.requests.total() == asked
     assert Sources(data, [], []).find() == ([str(data / "wn18rr")], [data / "text8.zip"])
     added = ["similarity", "entailment/hypernymysuite", "entailment/hyperlex/hyperlex-all.txt"]

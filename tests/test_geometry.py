@@ -67,7 +67,9 @@ def test_distmult_and_the_adversarial_loss_by_hand():
     # The weights, a quarter and three quarters of 8, pass no gradient.
     assert torch.autograd.grad(loss, negative)[0][0].tolist() == pytest.approx([2 / 2, 6 * 3 / 4])
     cold = GraphSettings(negatives=8, pool=2, temperature=0)
-    torch.testing.assert_close(*(f(true, negative, cold) for f in geometry.LOSSES.values()))
+    torch.testing.assert_close(
+        *(f(true, negative, cold) for f in (geometry.logistic, geometry.adversarial))
+    )
 
 
 @given(seed=st.integers(0, 2**32), pairs=st.integers(1, 40))

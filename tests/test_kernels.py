@@ -84,6 +84,18 @@ def test_random_heads_match_autograd(shared, loss, name, sizes, added, autograd)
     assert_matches_autograd(inputs.backend(FusedBackend, 2, autograd=autograd), inputs)
 
 
+@pytest.mark.parametrize("shared", [True, False])
+def test_hyperbolic_gradients_match_autograd_beyond_the_largest_radius(shared):
+    inputs = problem("RotH", shared, dim=32, words=200)
+    inputs.table.mul_(torch.linspace(1, 20, 200)[:, None])
+    exact = inputs._replace(table=inputs.table.double(), relations=inputs.relations.double())
+    found, expected = (
+        gradients(inputs.backend(FusedBackend, 1), inputs),
+        gradients(inputs.backend(), exact),
+    )
+    assert max(map(relative_error, found[1:], expected[1:])) < 1e-3
+
+
 def test_reused_buffers_carry_nothing_from_one_step_to_the_next():
     backend = problem("AttE", True).backend(FusedBackend, 2)
     for seed, n in enumerate([100, 3, 0, 300, 17, 100]):

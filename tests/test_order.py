@@ -145,7 +145,7 @@ def test_negatives_come_from_the_trained_graphs(dataset, distribution):
     overrides = ("method=kge", "sampler=independent", "negatives=500", "degree_power=2")
     settings = small_settings(*overrides, f"distribution={distribution}")
     with closing(Feed(dataset, "kg", settings, join_world(RankPlacement()))) as feed:
-        words, _ = feed.take(Span("kg", 0, 0, 1000), step=0)
+        words = feed.take(Span("kg", 0, 0, 1000), step=0).slots
     vocabulary = dataset.vocabulary
     weights = vocabulary.member["kg"] if distribution == "uniform" else vocabulary.degree["kg"] ** 2
     counts = np.bincount(words[2000:], minlength=len(vocabulary))
@@ -155,6 +155,6 @@ def test_negatives_come_from_the_trained_graphs(dataset, distribution):
 def test_a_pool_weighs_as_much_as_the_negatives_it_stands_for(dataset):
     settings = small_settings("negatives=35", "pool=10", "chunk=64")
     with closing(Feed(dataset, "kg", settings, join_world(RankPlacement()))) as feed:
-        words, relations = feed.take(Span("kg", 0, 0, 100), step=0)
-        assert len(words) == 2 * 100 + 2 * 10
-        assert feed.batch(words, relations).settings.negative_weight == 3.5
+        batch = feed.take(Span("kg", 0, 0, 100), step=0)
+        assert len(batch.slots) == 2 * 100 + 2 * 10
+        assert batch.settings.negative_weight == 3.5

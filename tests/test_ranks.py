@@ -40,6 +40,16 @@ CASES = {
         "loss=adversarial",
         "biases=per_graph",
     ],
+    "RotH, softmax, with dropout and penalties": [
+        *("architecture=RotH", "loss=softmax", "dropout=0.1", "l2=0.01", "lr=0.05"),
+    ],
+    "ComplEx, all words, predicting relations": [
+        *("architecture=ComplEx", "kg.loss=softmax", "kg.sampler=all", "lr=0.05"),
+        *("n3=0.01", "dropout=0.1", "relation_prediction=0.5"),
+    ],
+    "MuRE, random heads": [
+        *("architecture=MuRE", "corrupt=both", "kg.sampler=independent", "negatives=3"),
+    ],
     "two chunks for three ranks": ["batch_size=100", "relation_schedule=linear"],
     "subsampled, with falling rates": ["subsample=3e-3", "syntax.epochs=9", "lr_schedule=linear"],
 }

@@ -16,7 +16,6 @@ import mugdist
 from mugdist import MugdistError, UnknownWordError, api
 from mugdist.evaluate.splits import read_plane
 from mugdist.model.saved import load_model
-from mugdist.use import embeddings
 
 TINY = {"dim": 16, "batch_size": 256, "device": "cpu", "threads": 1}
 ODD_WORDS = ["new york", "new_york", "US", "us", "Café", "nan", "007", "=1+1", "a_b_c", "dog.n.01"]
@@ -65,7 +64,7 @@ def test_one_text_or_many(model):
 
 def test_tails_are_the_highest_scores(model, finished_run, dataset, monkeypatch):
     inner = load_model(finished_run)[0]
-    monkeypatch.setattr(embeddings, "_SCORES_PER_BLOCK", 2 * len(model))
+    monkeypatch.setattr("mugdist.use.matches.NUMBERS_PER_BLOCK", 2 * len(model))
     heads = [head for head, name, _ in named_triples(dataset, "kg") if name == "_hypernym"][:5]
     number = 2 * inner.relation_names.index(("kg", "_hypernym"))
     for reverse in (False, True):

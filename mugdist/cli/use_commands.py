@@ -249,7 +249,9 @@ def _input(file: Path) -> Path:
 
 def _relations_of(model: "Embeddings") -> Callable[[str], bool]:
     """Return a test of whether a name stands for exactly one of the model's relations."""
-    names = Counter(each for graph, name in model.relations for each in (name, f"{graph}:{name}"))
+    from mugdist.use.links import spellings
+
+    names = Counter(each for relation in model.relations for each in spellings(*relation))
     return lambda name: names[name] == 1
 
 

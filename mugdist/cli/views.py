@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 
 def show_dataset(folder: Path, manifest: "DatasetManifest") -> None:
+    from mugdist.data.dataset import WEIGHTED
+
     say(f"Prepared {folder}: {manifest.words:,} words\n")
     rows = []
     for graph, entry in manifest.graphs.items():
@@ -24,9 +26,10 @@ def show_dataset(folder: Path, manifest: "DatasetManifest") -> None:
     for graph, kg in knowledge.items():
         repeated = kg.dropped["repeated_triples"]
         implied, withheld = kg.read.get("implied_triples", 0), kg.dropped.get("withheld_triples", 0)
+        kind = "weighted training" if WEIGHTED in kg.read else "training"
         stripped = "" if manifest.settings.keep_senses else " once senses are stripped"
         _show_losses(
-            f"{kg.read['triples'] + withheld:,} training triples"
+            f"{kg.read['triples'] + withheld:,} {kind} triples"
             + f" of {graph}" * (len(knowledge) > 1)
             + f", with {implied:,} that --closure implies" * bool(implied),
             (repeated, "that repeat another" + stripped),

@@ -143,7 +143,7 @@ class Dataset:
             )
 
     def read(self, shard: Shard, weighted: bool = False) -> Triples:
-        """Return the triples of a shard, int32[n, 3]. If `weighted`, any weights are a column too."""
+        """Return the triples of a shard, int32[n, 3]. `weighted` adds any column of weights."""
         # The shard is decoded from verified bytes in memory. So HDF5 never sees a damaged file, and
         # takes no lock on a network drive.
         with self._explaining_replacement():

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from mugdist.config.settings import GRAPH_NAME, KNOWLEDGE, SYNTAX, Graph
 from mugdist.errors import MugdistError, quoted
+from mugdist.paths import PathLike
 
-_Place = str | os.PathLike[str]
-GraphSources = _Place | Iterable[_Place] | Mapping[Graph, _Place] | None
+GraphSources = PathLike | Iterable[PathLike] | Mapping[Graph, PathLike] | None
 
 
 def name_graphs(given: GraphSources) -> dict[Graph, Path]:

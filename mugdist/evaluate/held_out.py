@@ -1,12 +1,13 @@
 """A knowledge graph's held-out triples, with the other true answers that ranking filters out."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mugdist.config.settings import Graph
-from mugdist.data.dataset import Dataset, Triples, directed
+from mugdist.data.dataset import Dataset, Shard, directed
 from mugdist.data.overlap import is_linked_elsewhere
 from mugdist.files.triples import Split
 
@@ -29,19 +30,11 @@ def load_task(dataset: Dataset, graph: Graph, split: Split) -> Task:
     entry = dataset.manifest.graphs[graph]
     both_ways = directed(dataset.read(entry.held_out[split]))
     examples = both_ways.astype(np.int64)
-    queries = _query_keys(examples)
-
-    def answers(triples: Triples) -> Ints:
-        """Return only the triples that answer a query, so the training set is never held whole."""
-        found = directed(triples).astype(np.int64)
-        return found[np.isin(_query_keys(found), queries)]
-
-    trained = np.concatenate([answers(dataset.read(shard)) for shard in entry.shards])
-    held_out = [answers(dataset.read(shard)) for shard in entry.held_out.values()]
-    true = np.unique(np.concatenate([trained, *held_out]), axis=0)
-    starts, stops = (
-        np.searchsorted(_query_keys(true), queries, side) for side in ("left", "right")
-    )
+    queries = query_keys(examples)
+    trained = answers_in(dataset, entry.shards, queries)
+    held_out = answers_in(dataset, entry.held_out.values(), queries)
+    true = np.unique(np.concatenate([trained, held_out]), axis=0)
+    starts, stops = (np.searchsorted(query_keys(true), queries, side) for side in ("left", "right"))
     seen = set(map(tuple, trained.tolist()))
     is_new = np.array([h != t and (h, r, t) not in seen for h, r, t in examples.tolist()])
     return Task(
@@ -53,5 +46,15 @@ def load_task(dataset: Dataset, graph: Graph, split: Split) -> Task:
     )
 
 
-def _query_keys(examples: Ints) -> Ints:
+def answers_in(dataset: Dataset, shards: Iterable[Shard], queries: Ints) -> Ints:
+    """Return the shards' examples that answer one of the `query_keys`, [n, 3].
+
+    Only one shard is held whole at a time.
+    """
+    examples = (directed(dataset.read(shard)).astype(np.int64) for shard in shards)
+    return np.concatenate([each[np.isin(query_keys(each), queries)] for each in examples])
+
+
+def query_keys(examples: Ints) -> Ints:
+    """Return one number for each example's head and relation."""
     return examples[:, 0] << 32 | examples[:, 1]

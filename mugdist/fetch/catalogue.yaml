@@ -111,3 +111,27 @@ modifiers/pri.csv:
   sha256: 024232eb75d80c67fc2a60162b33b22931077c8e981da3ebc5bf8ef6b7b26e74
   url: https://raw.githubusercontent.com/veronica320/Recursive-NPs/e798df1424e0bea1113af928dc5c85c24025f289/data/RNPC/modifier_lexicon/pri.csv
   extra: true
+graphs/codex-s/train.txt:
+  sha256: 64f93b7f314f3936a6f65739721429db3f6a7c8f5a1e1104ec3bb544f7434f59
+  url: https://raw.githubusercontent.com/tsafavi/codex/3132e426c2a6b643b70bad679905a3a6270be440/data/triples/codex-s/train.txt
+  extra: true
+graphs/codex-s/valid.txt:
+  sha256: 3831c0e57daef03c3a18cdd1a72e370b496f696c5218883d35c7d2ab8a6a772c
+  url: https://raw.githubusercontent.com/tsafavi/codex/3132e426c2a6b643b70bad679905a3a6270be440/data/triples/codex-s/valid.txt
+  extra: true
+graphs/codex-s/test.txt:
+  sha256: 27127fcb34688c4778e88a39ef3c9b540807da846021e9d9685660ac1838aca1
+  url: https://raw.githubusercontent.com/tsafavi/codex/3132e426c2a6b643b70bad679905a3a6270be440/data/triples/codex-s/test.txt
+  extra: true
+graphs/codex-s/valid_negatives.txt:
+  sha256: c1d84860d6ee786419f1f118d0e9479c6614283b3e267afc158734389036901f
+  url: https://raw.githubusercontent.com/tsafavi/codex/3132e426c2a6b643b70bad679905a3a6270be440/data/triples/codex-s/valid_negatives.txt
+  extra: true
+graphs/codex-s/test_negatives.txt:
+  sha256: d3fb32c41f3be26d09484ace571965806f1ade0ca712551b0de684c283cdbb22
+  url: https://raw.githubusercontent.com/tsafavi/codex/3132e426c2a6b643b70bad679905a3a6270be440/data/triples/codex-s/test_negatives.txt
+  extra: true
+graphs/FB15k-237.tar.gz:
+  sha256: 311df7930f842a02979eaa7a802484a6afe62303c07f915f1e6edbc30cbe05e8
+  url: https://raw.githubusercontent.com/TimDettmers/ConvE/f3c0eb286025410fa5b4c04696c918264163d0ca/FB15k-237.tar.gz
+  extra: true

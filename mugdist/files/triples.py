@@ -30,7 +30,8 @@ TRIPLES = Schema(
         Column("head", "subject subj source src from h s lhs entity1 word1 node1 headentity"),
         Column("relation", "predicate pred label rel r p type", lambda name: not is_number(name)),
         Column("tail", "object obj target dst to t o rhs entity2 word2 node2 tailentity"),
-        Column("weight", "weights edgeweight", is_optional=True),
+        # One --columns describes all of a graph's files, and the held-out ones need no weights.
+        Column("weight", "weights edgeweight", is_optional=True, may_be_absent=True),
     ),
     orders=("head,relation,tail",),
     names_for_a_header=3,  # `head` and `tail` are words too

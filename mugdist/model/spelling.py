@@ -2,7 +2,7 @@
 
 import difflib
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from mugdist.errors import MugdistError, UnknownWordError, quoted
 from mugdist.files.text import Phrase, normalise_word
@@ -24,10 +24,13 @@ def resolve(model: Model, texts: Sequence[str]) -> list[Phrase]:
     for text, phrase in zip(texts, phrases, strict=True):
         if len(phrase) not in (1, 2):
             raise MugdistError(f"expected a word or a phrase of two, found {quoted(text)}")
-    words = itertools.chain.from_iterable(phrases)
+    require_known(model, itertools.chain.from_iterable(phrases))
+    return phrases
+
+
+def require_known(model: Model, words: Iterable[str]) -> None:
     if unknown := list(dict.fromkeys(word for word in words if word not in model.ids)):
         raise unknown_words(model, unknown)
-    return phrases
 
 
 def _split(model: Model, text: str) -> Phrase:

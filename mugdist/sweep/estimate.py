@@ -29,7 +29,7 @@ from mugdist.train.trainer import timing_trainer
 
 _SECONDS_PER_TIMING = 0.3
 
-_Kind = tuple[str, Graph, str, tuple[int, int] | None]
+_Kind = tuple[str, Graph, str, tuple[int, int] | None, tuple[str, bool, bool]]
 
 
 class PlannedTrial(NamedTuple):
@@ -164,9 +164,10 @@ def _kind(settings: Settings, graph: Graph) -> _Kind:
     own = settings.of(graph)
     # Dense Adam's cost is per step, however few examples the step has.
     step = (settings.dim, own.batch_size) if settings.table == "zero" else None
-    return settings.architecture, graph, own.sampler, step
+    added = own.corrupt, own.has_added_losses, bool(own.relation_prediction)
+    return settings.architecture, graph, own.sampler, step, added
 
 
 def _work(settings: Settings, own: GraphSettings) -> int:
     """Return a number that is proportional to the arithmetic for one example."""
-    return settings.dim * own.width
+    return settings.dim * max(own.width, 1)  # all words are as many under any settings

@@ -13,7 +13,7 @@ from mugdist.sweep.search import blind_points
 
 # Nanoseconds of one core for each coordinate of an example, fitted to docs/results.md.
 _OF_THE_QUERY = 5.5
-_OF_A_NEGATIVE = {"shared": 0.15, "independent": 1.5}
+_OF_A_NEGATIVE = {"shared": 0.15, "independent": 1.5, "all": 0.15}
 _OF_DENSE_ADAM = 2.0  # for each number of the table, in every step
 _GAIN_OF_ANOTHER_CORE = 0.5  # within one trial
 
@@ -43,7 +43,9 @@ def _seconds(settings: Settings, examples: Mapping[Graph, int], words: int) -> f
     total = 0.0
     for graph in (each for each in examples if role_of(each) in settings.roles):
         own = settings.of(graph)
-        each = _OF_THE_QUERY + _OF_A_NEGATIVE[own.sampler] * own.width
+        scored = words if own.sampler == "all" else own.width
+        pools = own.group if own.sampler == "shared" else 1
+        each = _OF_THE_QUERY * own.group + _OF_A_NEGATIVE[own.sampler] * scored * pools
         if settings.table == "zero":
             each += _OF_DENSE_ADAM * words / own.batch_size
         total += 1e-9 * each * settings.dim * own.epochs * examples[graph]

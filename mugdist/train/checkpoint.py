@@ -68,7 +68,7 @@ class Checkpoint:
         Unlike a memory-mapped file, the copy is safe if another node deletes the source.
         """
         manifest = CheckpointManifest.read(source)
-        target.mkdir()
+        target.mkdir(exist_ok=True)
         for name in manifest.files:
             manifest.copy_file(source, name, target)
         manifest.write(target)

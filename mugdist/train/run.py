@@ -41,7 +41,6 @@ class _RunPlan(NamedTuple):
     dataset_manifest: DatasetManifest
     settings: Settings
     out: Path
-    checkpoints: CheckpointStore
     resume: Checkpoint | None
     origin: Start | None
 
@@ -130,9 +129,7 @@ def _open_run(
         vocabulary = dataset.vocabulary
         last_step = Schedule(settings, examples_per_epoch(dataset, settings)).total
         try:
-            yield _RunPlan(
-                dataset.folder, dataset.manifest, settings, out, checkpoints, resume, origin
-            )
+            yield _RunPlan(dataset.folder, dataset.manifest, settings, out, resume, origin)
         finally:
             remove_leftovers(checkpoints.folder)  # a rank may have been ended while it wrote
         last = checkpoints.path(last_step)
@@ -211,7 +208,8 @@ def _train_rank(
     plan: _RunPlan, threads: int, world: World, report: Report, wants_stop: Callable[[], bool]
 ) -> None:
     settings, dataset = plan.settings, Dataset(plan.dataset, plan.dataset_manifest)
-    trainer = Trainer(world, dataset, settings, threads, plan.checkpoints, plan.resume, plan.origin)
+    checkpoints = CheckpointStore(plan.out / CHECKPOINTS_IN_RUN)
+    trainer = Trainer(world, dataset, settings, threads, checkpoints, plan.resume, plan.origin)
     with contextlib.closing(trainer):
         _log.info(
             "training %s-%s, dim %d, for %s steps: %d x %s, %s back end, threads per rank: %d",

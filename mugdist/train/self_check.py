@@ -90,6 +90,8 @@ def _compare(
     batch = batch._replace(slots=slots)
     table = torch.randn(len(unique), layout.width, generator=generator)
     table[:, :dim] *= 2 * torch.rand(len(unique), 1, generator=generator) / dim**0.5
+    if architecture.metric.is_curved:  # far out, rounding alone would exceed the tolerance
+        table[:, :dim] /= 2
     table[:, dim:] *= _SPREAD_OF_BIASES
     relations = torch.randn(_RELATIONS, len(architecture.parts), dim, generator=generator)
     for number, initial in enumerate(architecture.parts.values()):

@@ -140,7 +140,6 @@ class Validator:
             remove_leftovers(store.folder)
             source = CheckpointStore(self._run / CHECKPOINTS_IN_RUN).path(latest.step)
             with staged_folder(store.path(latest.step)) as staging:
-                staging.rmdir()  # the copy makes its own folder
                 Checkpoint.copy(source, staging)
         self._history.write(self._run)
         for step in set(saved_steps(store.folder)) - {self._history.best.step}:

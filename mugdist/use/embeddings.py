@@ -1,12 +1,10 @@
 """The public interface to a trained model. docs/python.md has examples."""
 
-import itertools
-import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar, overload
+from typing import Any, TypeVar, overload
 
 import numpy as np
 import torch
@@ -25,15 +23,16 @@ from mugdist.model.layout import VECTOR
 from mugdist.model.model import ADJECTIVE_MODIFIER, Model
 from mugdist.model.saved import ModelManifest, load_model
 from mugdist.model.spelling import can_resolve, resolve
+from mugdist.paths import PathLike
 from mugdist.use.export import ExportFormat, export_vectors
 from mugdist.use.links import RelationName, find_relation, known_tails, places_by_id, relation_ids
+from mugdist.use.matches import NUMBERS_PER_BLOCK, best_tails, best_words, blocks
+from mugdist.use.matches import Match as Match
 from mugdist.use.module import TripleScorer
 
 Texts = str | Iterable[str]
 Relations = RelationName | list[str] | list[Relation]
-_Place = str | os.PathLike[str]
 
-_SCORES_PER_BLOCK = 2**24
 _Answer = TypeVar("_Answer")
 
 
@@ -50,11 +49,6 @@ class Entailment:
 
     def __bool__(self) -> bool:
         return self.entails
-
-
-class Match(NamedTuple):
-    word: str
-    score: float
 
 
 class Embeddings:
@@ -213,13 +207,11 @@ class Embeddings:
         """Return the `count` words with the highest cosines, apart from the text's own words."""
         phrases, table = self._phrases(text), self._model.vectors
 
-        def cosines(rows: Tensor) -> Tensor:
-            units = torch.nn.functional.normalize(rows[:, VECTOR]).float()
+        def cosines(some: list[Phrase]) -> Tensor:
+            units = torch.nn.functional.normalize(self._rows(some, composition)[:, VECTOR]).float()
             return units @ table.T / self._lengths
 
-        return _as_asked(
-            self._best(self._rows(phrases, composition), cosines, phrases, count), text
-        )
+        return _as_asked(best_words(self._model, phrases, cosines, count), text)
 
     @overload
     def tails(  # type: ignore[overload-overlap]
@@ -229,7 +221,7 @@ class Embeddings:
         count: int = 10,
         *,
         reverse: bool = False,
-        exclude: _Place | None = None,
+        exclude: PathLike | None = None,
         composition: Composition | None = None,
     ) -> list[Match]: ...
     @overload
@@ -240,7 +232,7 @@ class Embeddings:
         count: int = 10,
         *,
         reverse: bool = False,
-        exclude: _Place | None = None,
+        exclude: PathLike | None = None,
         composition: Composition | None = None,
     ) -> list[list[Match]]: ...
     def tails(
@@ -250,7 +242,7 @@ class Embeddings:
         count: int = 10,
         *,
         reverse: bool = False,
-        exclude: _Place | None = None,
+        exclude: PathLike | None = None,
         composition: Composition | None = None,
     ) -> list[Match] | list[list[Match]]:
         """Return the likeliest words t in (text, relation, t), with their scores.
@@ -264,20 +256,15 @@ class Embeddings:
         texts, names = _aligned(text, relation)
         phrases, ids = self._phrases(texts), relation_ids(model, names, reverse)
         known = known_tails(Dataset(Path(exclude)), model, phrases, ids) if exclude else None
-        answers: dict[int, list[Match]] = {}
-        for number, places in places_by_id(ids).items():
-            graph = model.relation_names[number // 2][0]
-            score = partial(
-                model.architecture.score_all,
-                relations=model.relations[number],
-                tails=model.layout.seen_by(graph, model.rows),
-            )
-            own = [phrases[place] for place in places]
-            left_out = [{*phrases[at], *(known[at] if known else ())} for at in places]
-            found = self._best(self._rows(own, composition, graph).float(), score, left_out, count)
-            answers.update(zip(places, found, strict=True))
-        in_order = [answers[place] for place in range(len(ids))]
-        return _as_asked(in_order, text, relation)
+        found = best_tails(
+            model,
+            phrases,
+            ids,
+            lambda some, graph: self._rows(some, composition, graph),
+            count,
+            known,
+        )
+        return _as_asked(found, text, relation)
 
     @overload
     def score(  # type: ignore[overload-overlap]
@@ -314,7 +301,7 @@ class Embeddings:
         sides, scores = self._pairs(heads, tails), torch.empty(len(heads), dtype=torch.float64)
         for number, places in places_by_id(relation_ids(model, names, reverse=False)).items():
             graph = model.relation_names[number // 2][0]
-            for block in _blocks(places, _SCORES_PER_BLOCK // self.dim):
+            for block in blocks(places, NUMBERS_PER_BLOCK // self.dim):
                 first, second = (
                     self._rows([side[at] for at in block], composition, graph) for side in sides
                 )
@@ -328,7 +315,7 @@ class Embeddings:
 
     def export(
         self,
-        out: _Place,
+        out: PathLike,
         format: ExportFormat | None = None,
         *,
         overwrite: bool = False,
@@ -374,31 +361,8 @@ class Embeddings:
             )
         return composition
 
-    def _best(
-        self,
-        rows: Tensor,
-        score: Callable[[Tensor], Tensor],
-        left_out: Sequence[Collection[str]],
-        count: int,
-    ) -> list[list[Match]]:
-        """Return the `count` words that score highest for each row, apart from those left out.
 
-        `score` maps rows [n, dim + 2] to scores [n, n_words].
-        """
-        if count < 1:
-            raise MugdistError(f"count must be 1 or more, found {count}")
-        words, answers = self._model.words, []
-        for block in _blocks([*range(len(rows))], _SCORES_PER_BLOCK // len(words)):
-            enough = min(count + max(len(left_out[at]) for at in block), len(words))
-            scores, places = score(rows[block]).topk(enough)
-            for at, *found in zip(block, places.tolist(), scores.tolist(), strict=True):
-                matches = (Match(words[word], each) for word, each in zip(*found, strict=True))
-                others = (match for match in matches if match.word not in left_out[at])
-                answers.append([*itertools.islice(others, count)])
-        return answers
-
-
-def load(path: _Place) -> Embeddings:
+def load(path: PathLike) -> Embeddings:
     """Open a model's folder, or a finished run. This does not need DeepSpeed, Ray or MPI."""
     model, manifest = load_model(Path(path))
     return Embeddings(model, manifest, find_calibrated(model, manifest, Path(path)))
@@ -420,8 +384,3 @@ def _aligned(*asked: Any) -> list[list[Any]]:
 
 def _as_asked(answers: list[_Answer], *asked: object) -> _Answer | list[_Answer]:
     return answers[0] if all(isinstance(each, str) for each in asked) else answers
-
-
-def _blocks(places: list[int], size: int) -> Iterator[list[int]]:
-    size = max(1, size)
-    return (places[start : start + size] for start in range(0, len(places), size))

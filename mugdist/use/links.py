@@ -5,19 +5,22 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mugdist.data.dataset import Dataset, directed
+from mugdist.config.settings import Graph
+from mugdist.data.dataset import Dataset
 from mugdist.data.vocabulary import Relation
 from mugdist.errors import MugdistError, quoted, suggestion
+from mugdist.evaluate.held_out import answers_in, query_keys
 from mugdist.files.text import Phrase, index_words
 from mugdist.model.model import Model
 
 RelationName = str | Relation  # "_hypernym", "kg:_hypernym" or ("kg", "_hypernym")
 
 
-def find_relation(model: Model, wanted: RelationName) -> Relation:
-    def spellings(graph: str, name: str) -> tuple[object, ...]:
-        return name, f"{graph}:{name}", (graph, name)
+def spellings(graph: Graph, name: str) -> tuple[RelationName, ...]:
+    return name, f"{graph}:{name}", (graph, name)
 
+
+def find_relation(model: Model, wanted: RelationName) -> Relation:
     found = [relation for relation in model.relation_names if wanted in spellings(*relation)]
     name = wanted if isinstance(wanted, str) else wanted[1]
     if len(found) > 1:
@@ -53,7 +56,7 @@ def known_tails(
     """Return the tails that any split of the dataset has for each head and relation id."""
     vocabulary = dataset.vocabulary
     word_ids = index_words(vocabulary.words)
-    asked: dict[str, set[int]] = defaultdict(set)
+    asked: dict[Graph, set[tuple[int, int]]] = defaultdict(set)
     queries = []
     for head, number in zip(heads, ids, strict=True):
         graph, name = model.relation_names[number // 2]
@@ -62,16 +65,13 @@ def known_tails(
                 f"{dataset.folder}: has no relation {quoted(name)} in a graph {graph}; give the "
                 "model's own dataset"
             )
-        own_id = 2 * names.index(name) + number % 2
-        queries.append((graph, key := word_ids.get(" ".join(head), -1) << 32 | own_id))
-        asked[graph].add(key)
-    found: dict[tuple[str, int], set[str]] = defaultdict(set)
-    for graph, keys in asked.items():
-        entry = dataset.manifest.graphs[graph]
-        for shard in (*entry.shards, *entry.held_out.values()):
-            examples = directed(dataset.read(shard)).astype(np.int64)
-            own_keys = examples[:, 0] << 32 | examples[:, 1]
-            is_asked = np.isin(own_keys, list(keys))
-            for key, tail in zip(own_keys[is_asked].tolist(), examples[is_asked, 2], strict=True):
-                found[graph, key].add(vocabulary.words[tail])
+        query = word_ids.get(" ".join(head), -1), 2 * names.index(name) + number % 2
+        queries.append((graph, *query))
+        asked[graph].add(query)
+    found: dict[tuple[Graph, int, int], set[str]] = defaultdict(set)
+    for graph, own in asked.items():
+        entry, keys = dataset.manifest.graphs[graph], query_keys(np.array([*own], np.int64))
+        answers = answers_in(dataset, (*entry.shards, *entry.held_out.values()), keys)
+        for head_id, relation_id, tail in answers.tolist():
+            found[graph, head_id, relation_id].add(vocabulary.words[tail])
     return [found[query] for query in queries]

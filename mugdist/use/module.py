@@ -7,7 +7,7 @@ from torch import Tensor
 
 from mugdist.model.layout import PAIR
 from mugdist.model.model import Model
-from mugdist.model.spelling import spelling_of, unknown_words
+from mugdist.model.spelling import require_known, spelling_of
 from mugdist.use.links import RelationName, relation_ids
 
 
@@ -30,8 +30,7 @@ class TripleScorer(torch.nn.Module):
         """Return the id of each word, int64[n]."""
         model = self._model
         spelt = [spelling_of(model, word) for word in words]
-        if unknown := [word for word in dict.fromkeys(spelt) if word not in model.ids]:
-            raise unknown_words(model, unknown)
+        require_known(model, spelt)
         return self._ids([model.ids[word] for word in spelt])
 
     def relation_ids(self, names: Iterable[RelationName], *, reverse: bool = False) -> Tensor:

@@ -11,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 import beyond
+import completion
 import entailment
 import plugin_speed
 import scale
@@ -23,7 +24,8 @@ from quality import quality
 BENCHMARKS = {
     benchmark.__name__: benchmark
     for benchmark in (
-        *(speed.peers, plugin_speed.plugins, speed.scaling, speed.completion, speed.sweep),
+        *(speed.peers, plugin_speed.plugins, speed.scaling, speed.sweep),
+        *(completion.completion, completion.parts),
         *(quality, causes),
         *(scale.prepare, scale.memory, scale.table, scale.traffic),
         *(usage.start, usage.text, usage.warm),

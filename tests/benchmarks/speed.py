@@ -15,12 +15,6 @@ from mugdist.data.dataset import Dataset
 
 PEERS = Path(__file__).with_name("peers")
 TURNS = 3
-COMPLETION = {
-    # dimension: the published test MRR, the seconds allowed, and settings chosen on validation
-    32: (0.455, 120, "lr=0.3 negatives=10 epochs=200"),
-    500: (0.49, 1200, "lr=0.06 negatives=3 epochs=120"),
-}
-FOR_COMPLETION = "architecture=RotE method=kge distribution=degree bias_lr=0.15 relation_lr=0.1"
 
 
 def medians(rates):
@@ -91,25 +85,6 @@ def scaling(places):
     print(f"a matrix product gains {two / one:.2f} from the second core")
     yield ratio(rates, "2 threads", "one", 1.7)
     yield ratio(rates, "2 ranks", "one", 1.4)
-
-
-def completion(places):
-    """RotE reaches the published test MRR on standard WN18RR, on two cores."""
-    dataset = places.scratch / "offsets"
-    measure("prepare", "--kg", places.data / "wn18rr-offsets", "--out", dataset)
-    arguments = ["train", dataset, *FOR_COMPLETION.split(), "device=cpu"]
-    measure(*arguments, "epochs=1", "--out", places.scratch / "compiling")
-    for dim, (target, allowed, settings) in COMPLETION.items():
-        found = []
-        for seed in range(3):
-            out, own = places.scratch / f"{dim}-{seed}", (f"dim={dim}", f"seed={seed}")
-            run = measure(*arguments, *own, *settings.split(), "--out", out, launcher=on_cores(2))
-            figures = json.loads(measure("evaluate", out, "--dataset", dataset, "--json").output)
-            valid, test = (figures["completion"][part]["mrr"] for part in ("validation", "test"))
-            print(*own, f"{run.seconds:.0f} s, MRR {valid:.4f} on validation, {test:.4f} on test")
-            found.append(test)
-            yield run.seconds < allowed
-        yield statistics.median(found) >= target
 
 
 def sweep(places):

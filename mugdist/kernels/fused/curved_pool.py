@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mugdist.jit import Floats, Index, compiled
+from mugdist.jit import Floats, Index, compiled, inlined
 from mugdist.kernels.fused import hyperbolic, vectors
 from mugdist.kernels.fused.hyperbolic import Lift
 from mugdist.kernels.fused.packets import Address, row, shift
@@ -39,8 +39,7 @@ def to_metrics(
         stretch[i], rise[i], d_stretch[i], d_rise[i] = hyperbolic.lift(k2[i] * norms[i])
     for j in range(len(scores)):
         own, norm = row(scores, j), vectors.squared_norm(shift(pool, j * size), size)
-        by_product, by_query = row(kept.of_pairs, 4 * j), row(kept.of_pairs, 4 * j + 1)
-        by_word, by_log_k2 = row(kept.of_pairs, 4 * j + 2), row(kept.of_pairs, 4 * j + 3)
+        by_product, by_query, by_word, by_log_k2 = _of_word(kept, j)
         for i in range(len(k2)):
             lift = Lift(stretch[i], rise[i], d_stretch[i], d_rise[i])
             found = hyperbolic.measure(own[i], lift, norms[i], norm, k2[i])
@@ -60,11 +59,20 @@ def to_weights(
         of_queries[i], d_log_k2[i] = 0, 0
     for j in range(len(slopes)):
         own, total = row(slopes, j), np.float32(0)
-        by_product, by_query = row(kept.of_pairs, 4 * j), row(kept.of_pairs, 4 * j + 1)
-        by_word, by_log_k2 = row(kept.of_pairs, 4 * j + 2), row(kept.of_pairs, 4 * j + 3)
+        by_product, by_query, by_word, by_log_k2 = _of_word(kept, j)
         for i in range(len(d_log_k2)):
             of_queries[i] += (own[i] + own[i]) * by_query[i]
             d_log_k2[i] += own[i] * by_log_k2[i]
             total += own[i] * by_word[i]
             own[i] *= by_product[i]
         of_words[j] = total + total
+
+
+@inlined
+def _of_word(kept: Partials, j: Index) -> tuple[Address, Address, Address, Address]:
+    """Return the word's row in each of the four matrices.
+
+    If they were interleaved, LLVM could not rule out that they overlap, and would not vectorise.
+    """
+    first, size = row(kept.of_pairs, j), kept.of_pairs.size // 4
+    return first, shift(first, size), shift(first, 2 * size), shift(first, 3 * size)

@@ -14,8 +14,8 @@ _PRECISION = tl.constexpr("tf32x3")
 @triton.jit(do_not_specialize=["n"])
 def score_pools(
     example_losses: tl.tensor,  # [n]
-    # [n, planes, width]: the negatives' slopes. In hyperbolic space, two more planes hold them times
-    # the metric's derivatives by q.e and by |e|^2.
+    # [n, planes, width]: the negatives' slopes. In hyperbolic space, two more planes hold them
+    # times the metric's derivatives by q.e and by |e|^2.
     slopes: tl.tensor,
     d_queries: tl.tensor,  # [n, stride]
     sums: tl.tensor,  # [any, stride]: gets the tails' gradients

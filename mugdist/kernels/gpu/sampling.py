@@ -15,9 +15,10 @@ _USES_PER_PROGRAM, _NUMBERS_PER_PROGRAM = 256, 1024
 def draw_batch(
     examples: Tensor, negatives: int, columns: Tensor, step_key: Tensor, first_position: int
 ) -> tuple[Tensor, Tensor]:
-    """Return the words of int32[n, 3 or 4] `examples` with that many negatives, and their relations.
+    """Return the words of `examples` with that many negatives, and their relations.
 
-    `columns` is the alias table's bits as int32[n_words, 3], and `step_key` is int64[1].
+    `examples` is int32[n, 3 or 4], `columns` is the alias table's bits as int32[n_words, 3], and
+    `step_key` is int64[1].
     """
     n, uses = len(examples), 2 * len(examples) + negatives
     used, relation_ids = step_key.new_empty(uses), step_key.new_empty(n)

@@ -1,0 +1,75 @@
+"""Ranking all of a model's words for each query, a block of queries at a time."""
+
+import itertools
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import NamedTuple
+
+from torch import Tensor
+
+from mugdist.errors import MugdistError
+from mugdist.files.text import Phrase
+from mugdist.model.model import Model
+from mugdist.use.links import places_by_id
+
+NUMBERS_PER_BLOCK = 2**24
+
+
+class Match(NamedTuple):
+    word: str
+    score: float
+
+
+def best_words(
+    model: Model,
+    phrases: Sequence[Phrase],
+    score: Callable[[list[Phrase]], Tensor],
+    count: int,
+    known: Sequence[Collection[str]] | None = None,
+) -> list[list[Match]]:
+    """Return the `count` words that score highest for each phrase.
+
+    Its own words are left out, and so are its `known` ones. `score` maps n phrases to [n, n_words].
+    """
+    if count < 1:
+        raise MugdistError(f"count must be 1 or more, found {count}")
+    words, answers = model.words, []
+    for block in blocks([*range(len(phrases))], NUMBERS_PER_BLOCK // len(words)):
+        left_out = [{*phrases[at], *(known[at] if known else ())} for at in block]
+        enough = min(count + max(map(len, left_out)), len(words))
+        scores, places = score([phrases[at] for at in block]).topk(enough)
+        for unwanted, *found in zip(left_out, places.tolist(), scores.tolist(), strict=True):
+            matches = (Match(words[word], each) for word, each in zip(*found, strict=True))
+            others = (match for match in matches if match.word not in unwanted)
+            answers.append([*itertools.islice(others, count)])
+    return answers
+
+
+def best_tails(
+    model: Model,
+    heads: Sequence[Phrase],
+    ids: Sequence[int],
+    rows_of: Callable[[list[Phrase], str], Tensor],
+    count: int,
+    known: Sequence[Collection[str]] | None,
+) -> list[list[Match]]:
+    """Return the best tails of each head and relation id. `rows_of` composes for a graph."""
+
+    def of_relation(number: int, places: list[int]) -> list[list[Match]]:
+        graph = model.relation_names[number // 2][0]
+        relation, tails = model.relations[number], model.layout.seen_by(graph, model.rows)
+
+        def score(some: list[Phrase]) -> Tensor:
+            return model.architecture.score_all(rows_of(some, graph).float(), relation, tails)
+
+        own_known = [known[at] for at in places] if known else None
+        return best_words(model, [heads[at] for at in places], score, count, own_known)
+
+    answers: dict[int, list[Match]] = {}
+    for number, places in places_by_id(ids).items():
+        answers.update(zip(places, of_relation(number, places), strict=True))
+    return [answers[place] for place in range(len(ids))]
+
+
+def blocks(places: list[int], size: int) -> Iterator[list[int]]:
+    size = max(1, size)
+    return (places[start : start + size] for start in range(0, len(places), size))
