@@ -11,14 +11,16 @@ from problems import EVERYTHING_ADDED, NAMES
 from support import make_dataset, named_triples, relative_error, run, small_settings
 
 import mugdist
-from mugdist.config.settings import COMPOSITIONS
+from mugdist.config.settings import COMPOSITIONS, GraphSettings
 from mugdist.data.dataset import WEIGHT, Dataset
 from mugdist.errors import MugdistError
 from mugdist.evaluate.suite import evaluate
 from mugdist.kernels.interface import Adagrad, Relations, Rows
 from mugdist.kernels.pytorch import TorchBackend
 from mugdist.parallel.world import RankPlacement, join_world
+from mugdist.train.batches import BatchMaker
 from mugdist.train.checkpoint import CheckpointStore
+from mugdist.train.negatives import NegativeSampler
 from mugdist.train.run import train
 from mugdist.train.trainer import Trainer
 
@@ -67,12 +69,48 @@ def test_all_words_are_a_pool_that_holds_each_once(dataset, tmp_path, name, numb
         ("loss=softmax syntax.corrupt=both", "for the syntactic graph, loss=softmax compares"),
         ("loss=softmax graphs.places.corrupt=both", "for the knowledge graph places, loss"),
         ("loss=softmax sampler=all table=zero", "sampler=all needs table=sharded"),
+        ("pool_heads=4 loss=softmax", "pool_heads needs sampler=shared, and a loss other"),
+        ("pool_heads=33", "pool_heads must not exceed pool or chunk"),
         ("dropout=1", "dropout: must be less than 1"),
     ],
 )
 def test_settings_that_do_not_go_together_are_refused(overrides, message):
     with pytest.raises(MugdistError, match=message):
         small_settings(*overrides.split())
+
+
+@pytest.mark.parametrize("n", [0, 10])
+def test_a_pool_begins_with_heads_of_its_chunk(n):
+    examples, sampler = (
+        np.arange(3 * n, dtype=np.int32).reshape(n, 3),
+        NegativeSampler(np.ones(99), 0),
+    )
+    plain, with_heads = (
+        BatchMaker(
+            GraphSettings(chunk=4, pool=5, pool_heads=heads),
+            sampler,
+            2,
+            2,
+            slice(0, 99),
+            torch.device("cpu"),
+        )
+        .on_host(examples, 0, 0)
+        .slots[2 * n :]
+        .view(-1, 5)
+        for heads in (0, 3)
+    )
+    assert with_heads[:, :3].tolist() == [[0, 3, 6], [12, 15, 18], [24, 27, 27]][:n]
+    assert torch.equal(with_heads[:, 3:], plain[:, 3:])
+
+
+def test_a_large_hyperbolic_model_learns_at_the_default_rate(dataset, tmp_path):
+    losses = {}
+    for name in ("RotE", "RotH"):
+        overrides = f"architecture={name}", "method=kge", "dim=512", "kg.epochs=30"
+        with start_trainer(dataset, tmp_path / name, *overrides) as trainer:
+            *_, last = trainer.train(trainer.schedule.total)
+        losses[name] = last.loss / last.examples
+    assert losses["RotH"] < 1.2 * losses["RotE"]
 
 
 def test_dropout_drops_its_share_afresh_in_each_step(dataset, tmp_path):

@@ -48,7 +48,13 @@ CASES = {
         *("n3=0.01", "dropout=0.1", "relation_prediction=0.5"),
     ],
     "MuRE, random heads": [
-        *("architecture=MuRE", "corrupt=both", "kg.sampler=independent", "negatives=3"),
+        *(
+            "architecture=MuRE",
+            "corrupt=both",
+            "kg.sampler=independent",
+            "negatives=3",
+            "syntax.pool_heads=4",
+        ),
     ],
     "two chunks for three ranks": ["batch_size=100", "relation_schedule=linear"],
     "subsampled, with falling rates": ["subsample=3e-3", "syntax.epochs=9", "lr_schedule=linear"],

@@ -111,7 +111,7 @@ def test_the_device_draws_the_hosts_negatives(seed):
     "settings",
     [
         {"loss": "softmax", "dropout": 0.3},
-        {"corrupt": "both", "dropout": 0.3},
+        {"corrupt": "both", "dropout": 0.3, "pool_heads": 2},
         {"corrupt": "both", "sampler": "independent", "negatives": 3},
     ],
 )

@@ -72,6 +72,7 @@ class GraphSettings(Section):
     corrupt: Literal["tail", "both"] = "tail"
     pool: int = Field(default=64, ge=1, le=2**16)
     chunk: int = Field(default=32, ge=1, le=2**16)
+    pool_heads: int = Field(default=0, ge=0, le=2**16)
     subsample: float = Field(default=0.0, ge=0, le=1)
     lr_schedule: Literal["constant", "linear"] = "constant"
     loss: str = "logistic"
@@ -102,6 +103,10 @@ class GraphSettings(Section):
             return "sampler=all needs loss=softmax"
         if self.corrupt == "both" and self.loss == "softmax":
             return "loss=softmax compares the tails of one head, so it needs corrupt=tail"
+        if self.pool_heads and (self.sampler != "shared" or self.loss == "softmax"):
+            return "pool_heads needs sampler=shared, and a loss other than softmax"
+        if self.pool_heads > min(self.pool, self.chunk):
+            return "pool_heads must not exceed pool or chunk"
         return None
 
     @property

@@ -1,5 +1,7 @@
 """Initial values. A row depends only on the seed and its id, not on the rank that holds it."""
 
+import math
+
 import numpy as np
 import torch
 from scipy.special import ndtri
@@ -55,8 +57,10 @@ def starting_relations(settings: Settings, vocabulary: Vocabulary) -> Tensor:
 
 
 def _sample(initial: Initial, key: np.uint64, ids: Ints, dim: int) -> Tensor:
-    if initial is Initial.ONE:
-        return torch.ones(len(ids), dim)
+    if initial is Initial.NEARLY_FLAT:
+        # Adagrad's first step makes a vector lr * sqrt(dim) long. Under a curvature near 1, that is
+        # already at the largest radius, from which no gradient leads back.
+        return torch.full((len(ids), dim), -math.log(dim))
     uniform = hashing.uniform(key, ids, dim)
     if initial is Initial.UNIFORM:
         return torch.from_numpy(2 * uniform - 1).float()

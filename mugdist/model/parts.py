@@ -27,7 +27,7 @@ class Initial(Enum):
     SMALL = auto()  # N(0, 0.001^2)
     UNIFORM = auto()  # U(-1, 1)
     NORMAL = auto()  # N(0, 1)
-    ONE = auto()
+    NEARLY_FLAT = auto()  # -log(dim), which makes a curvature about 1 / dim
 
 
 class Queries(NamedTuple):
@@ -158,7 +158,7 @@ def architecture(
     if METRICS[metric].is_curved:
         if CURVATURE in parts:
             raise ValueError(f"the metric {metric} adds the parameter {CURVATURE} itself")
-        parts[CURVATURE] = Initial.ONE
+        parts[CURVATURE] = Initial.NEARLY_FLAT
     if not parts or not all(isinstance(start, Initial) for start in parts.values()):
         raise ValueError("give each of a relation's parameters as NAME=Initial.KIND")
 

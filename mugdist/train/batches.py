@@ -71,6 +71,14 @@ class BatchMaker:
         return self._corrected(batch)
 
     def _plain(self, words: Tensor, relations: Tensor) -> Batch:
+        own, n = self.settings, len(relations)
+        if own.pool_heads:
+            starts = torch.arange(0, n, own.chunk, device=self.device)
+            examples = starts[:, None] + torch.arange(own.pool_heads, device=self.device)
+            # A short last chunk repeats its last head.
+            words[2 * n :].view(-1, own.pool)[:, : own.pool_heads] = words[
+                examples.clamp_max(n - 1)
+            ]
         return Batch(words, relations, self.settings, self.head_bias, self.rivals)
 
     def _corrected(self, batch: Batch) -> Batch:

@@ -43,7 +43,7 @@ def reach(places, name):
         print(
             f"{name}, seed {seed}: {run.seconds:.0f} s, MRR {valid['mrr']:.4f} on validation and "
             f"{test['mrr']:.4f} on test, Hits@1 {test['hits_at_1']:.4f}, Hits@10 "
-            f"{test['hits_at_10']:.4f} {figures.get('classification', '')}",
+            f"{test['hits_at_10']:.4f} {figures.get('triple_classification', '')}",
             flush=True,
         )
         found.append(test["mrr"])

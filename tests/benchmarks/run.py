@@ -19,6 +19,7 @@ import speed
 import usage
 from causes import causes
 from measuring import Places
+from negatives import negatives
 from quality import quality
 
 BENCHMARKS = {
@@ -26,7 +27,7 @@ BENCHMARKS = {
     for benchmark in (
         *(speed.peers, plugin_speed.plugins, speed.scaling, speed.sweep),
         *(completion.completion, completion.parts),
-        *(quality, causes),
+        *(quality, causes, negatives),
         *(scale.prepare, scale.memory, scale.table, scale.traffic),
         *(usage.start, usage.text, usage.warm),
         *(beyond.balanced, beyond.calibrated, beyond.unsupervised),
