@@ -93,6 +93,12 @@ def test_a_killed_sweep_with_two_objectives_resumes_and_replaces_its_report(cali
     assert json.loads((calibrated / "report/report.json").read_text())["finished"]
 
 
+def test_a_stored_weighted_dataset_trains_its_stored_hyperbolic_model(tmp_path):
+    stored = copy_of("version-3", tmp_path)
+    train(stored / "dataset", tmp_path / "again", load_model(stored / "model")[1].settings, 1, id)
+    assert max(map(relative_error, weights(tmp_path / "again"), weights(stored / "model"))) < 1e-3
+
+
 def test_a_stored_dataset_of_named_graphs_trains_its_stored_model(tmp_path):
     stored = copy_of("version-2", tmp_path)
     model, manifest = load_model(stored / "run")
