@@ -55,7 +55,8 @@ def inlined(function: _Function) -> _Function:
 
 
 def _cached(function: _Function, parallel: bool) -> _Function:
-    dispatcher = numba.njit(nogil=True, parallel=parallel, **_OPTIONS)(function)
+    # Without `_nrt`, a function that an inlined one calls first could not allocate either.
+    dispatcher = numba.njit(nogil=True, parallel=parallel, _nrt=True, **_OPTIONS)(function)
     dispatcher._cache = _Cache(function)
     return cast(_Function, dispatcher)
 

@@ -77,3 +77,8 @@ def test_costs_by_hand(tmp_path):
     assert costs.served_rows == pytest.approx([6, 6, 6])
     assert costs.sent_bytes == pytest.approx(np.full(3, 4 * row + 4 * (row + 8) + 2 * 8))
     assert costs.table_bytes == pytest.approx(2 * 6 * row)
+
+
+def test_a_sampler_that_the_settings_rule_out_is_not_tried():
+    cases = list_cases(small_settings("preset=wn18rr"), "cpu", ranks=1)
+    assert {case.sampler for case in cases} == {"shared"}

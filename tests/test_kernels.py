@@ -96,6 +96,13 @@ def test_hyperbolic_gradients_match_autograd_beyond_the_largest_radius(shared):
     assert max(map(relative_error, found[1:], expected[1:])) < 1e-3
 
 
+def test_a_pool_that_is_multiplied_in_blocks_matches_autograd():
+    inputs = problem(
+        "ComplEx", True, n=330, dim=270, words=3000, chunk=300, width=290, loss="softmax"
+    )
+    assert_matches_autograd(inputs.backend(FusedBackend, 2), inputs)
+
+
 def test_reused_buffers_carry_nothing_from_one_step_to_the_next():
     backend = problem("AttE", True).backend(FusedBackend, 2)
     for seed, n in enumerate([100, 3, 0, 300, 17, 100]):

@@ -1,6 +1,7 @@
 """Training with the softmax over all words, with edge weights, and with each architecture."""
 
 import itertools
+import re
 from contextlib import closing
 from unittest import mock
 
@@ -69,8 +70,9 @@ def test_all_words_are_a_pool_that_holds_each_once(dataset, tmp_path, name, numb
         ("loss=softmax syntax.corrupt=both", "for the syntactic graph, loss=softmax compares"),
         ("loss=softmax graphs.places.corrupt=both", "for the knowledge graph places, loss"),
         ("loss=softmax sampler=all table=zero", "sampler=all needs table=sharded"),
-        ("pool_heads=4 loss=softmax", "pool_heads needs sampler=shared, and a loss other"),
+        ("pool_heads=4 loss=softmax", "pool_heads must be 0 under loss=softmax"),
         ("pool_heads=33", "pool_heads must not exceed pool or chunk"),
+        ("preset=wn18rr chunk=4 seed=1", "'chunk=4': .* preset wn18rr sets pool_heads=8"),
         ("dropout=1", "dropout: must be less than 1"),
     ],
 )
@@ -144,6 +146,7 @@ def test_each_architecture_learns_the_graph_and_composes(language, dataset, tmp_
 
 
 WEIGHTED = "head\trelation\ttail\tweight\na\tr\tb\t0.5\nA\tr\tb\t8\na\tr\tc\t1e-1\nb\ts\tc\t2\n"
+MEAN = (0.5 + 8 + 0.1 + 2) / 4
 
 
 def weights_of(dataset):
@@ -160,7 +163,7 @@ def test_weights_are_stored_and_a_repeated_triple_keeps_its_largest(tmp_path, ha
     done = run("prepare", "--kg", path, "--out", tmp_path / "data", *columns)
     assert "Read 4 weighted training triples" in done.stdout
     dataset = Dataset(tmp_path / "data")
-    assert weights_of(dataset) == pytest.approx({"ab": 8, "ac": 0.1, "bc": 2})
+    assert weights_of(dataset) == pytest.approx({"ab": 8 / MEAN, "ac": 0.1 / MEAN, "bc": 2 / MEAN})
     assert dataset.manifest.format_version == 3
 
 
@@ -184,23 +187,35 @@ def test_a_heavier_edge_scores_higher_in_both_directions(tmp_path, backend):
     ("old", "new", "settings", "message"),
     [
         ("\t8", "\theavy", {}, "graph.tsv:3: the weight must be a number .* found 'heavy'"),
-        ("\t8", "\t0", {}, "graph.tsv:3: the weight must be a number from 1e-09"),
+        ("\t8", "\t-1", {}, "graph.tsv:3: the weight must be a number from 0"),
+        ("\t8", "\t1,200", {}, "graph.tsv:3: the comma in the weight '1,200' may mark thousands"),
+        (r"\t[\d.e-]+\n", "\t0\n", {}, "graph.tsv: all of its weights are 0"),
         ("\t8", "\t", {}, "graph.tsv:3: the weight must be"),
         ("\t0.5", "\t", {}, "graph.tsv:2: the weight is empty, but line 3 has one"),
-        ("", "", {"closure": ["r"]}, "has weights, and --closure cannot tell"),
+        (r"\t[^\t]+\n", "\n", {"columns": "head,relation,tail,weight"}, "3 fields, but --columns"),
     ],
 )
 def test_unusable_weights_are_refused(tmp_path, old, new, settings, message):
-    (path := tmp_path / "graph.tsv").write_text(WEIGHTED.replace(old, new))
+    (path := tmp_path / "graph.tsv").write_text(re.sub(old, new, WEIGHTED))
     with pytest.raises(MugdistError, match=message):
         make_dataset(tmp_path / "data", path, **settings)
 
 
-def test_held_out_files_need_no_weights(tmp_path):
+@pytest.mark.parametrize("held_out", ["b\tr\ta\n", "b\tr\ta\tunknown\n"])
+@pytest.mark.parametrize(("last", "version"), [("weight", 3), ("-", 1)])
+def test_held_out_files_need_no_weights(tmp_path, held_out, last, version):
     (tmp_path / "train.txt").write_text(WEIGHTED.split("\n", 1)[1])
-    (tmp_path / "valid.txt").write_text("b\tr\ta\n")
-    dataset = make_dataset(tmp_path / "data", tmp_path, columns="head,relation,tail,weight")
-    assert (weights_of(dataset)["bc"], named_triples(dataset, "kg", "valid")) == (2, [tuple("bra")])
+    (tmp_path / "valid.txt").write_text(held_out)
+    dataset = make_dataset(tmp_path / "data", tmp_path, columns=f"head,relation,tail,{last}")
+    assert dataset.manifest.format_version == version
+    assert named_triples(dataset, "kg", "valid") == [tuple("bra")]
+
+
+def test_a_closure_leaves_the_weights_out(tmp_path, caplog):
+    (path := tmp_path / "graph.tsv").write_text(WEIGHTED)
+    dataset = make_dataset(tmp_path / "data", path, closure=["r"], keep_senses=True)
+    assert dataset.manifest.format_version == 1
+    assert "its weights are left out" in caplog.text
 
 
 def test_weights_survive_a_split_and_can_be_ignored(tmp_path):
@@ -210,7 +225,9 @@ def test_weights_survive_a_split_and_can_be_ignored(tmp_path):
     split = make_dataset(
         tmp_path / "split", path, columns="head,relation,tail,weight", split="80,10,10"
     )
-    assert 0 < len(kept := weights_of(split)) < len(pairs)
-    assert all(pairs[int(weight) - 1] == tuple(pair) for pair, weight in kept.items())
+    kept = weights_of(split)
+    assert 0 < len(kept) < len(pairs)
+    numbers = np.array([1 + pairs.index(tuple(pair)) for pair in kept])
+    assert [*kept.values()] == pytest.approx(numbers / numbers.mean())
     plain = make_dataset(tmp_path / "plain", path, columns="head,relation,tail,-")
     assert plain.manifest.format_version == 1

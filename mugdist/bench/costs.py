@@ -53,7 +53,8 @@ def step_costs(vocabulary: Vocabulary, settings: Settings, graph: Graph, ranks: 
     )
     relation_bytes = _FLOAT_BYTES * 2 * len(vocabulary.relations_of(graphs)) * parts * dim
     # Each coordinate of each scored word takes three multiplications and three additions.
-    per_example = dim * (6 * (own.width + 1) + _OPERATIONS_PER_PART * parts)
+    scored = int(vocabulary.member[graph].sum()) if own.sampler == "all" else own.width
+    per_example = dim * (6 * (scored + 1) + _OPERATIONS_PER_PART * parts)
     return Costs(
         operations=own.batch_size * per_example,
         table_bytes=2 * row_bytes * by_share[own.batch_size].sum(),

@@ -102,7 +102,7 @@ def list_cases(settings: Settings, device: DeviceType, ranks: int | None) -> Ite
     samplers = (
         [settings.of(graph).sampler]
         if f"{graph}.sampler" in settings.given()
-        else ["shared", "independent"]
+        else ["shared", *["independent"] * (not settings.of(graph).pool_heads)]
     )
     first = Case(backends[0], samplers[0], settings.threads or 1, ranks or 1)
     for backend, sampler in itertools.product(backends, samplers):

@@ -17,6 +17,7 @@ class Dialect:
     skip_lines: int | None = None
     encoding: str | None = None
     prefix: str = "--"  # how these options begin on the command line, for messages
+    may_lack_extras: bool = False  # whether the file may have only the required ones of `columns`
 
     def __post_init__(self) -> None:
         if self.separator is not None and len(self.character or "") != 1:

@@ -104,7 +104,7 @@ class GraphSettings(Section):
         if self.corrupt == "both" and self.loss == "softmax":
             return "loss=softmax compares the tails of one head, so it needs corrupt=tail"
         if self.pool_heads and (self.sampler != "shared" or self.loss == "softmax"):
-            return "pool_heads needs sampler=shared, and a loss other than softmax"
+            return "pool_heads must be 0 under loss=softmax, or unless sampler=shared"
         if self.pool_heads > min(self.pool, self.chunk):
             return "pool_heads must not exceed pool or chunk"
         return None

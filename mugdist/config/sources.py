@@ -4,6 +4,7 @@ Values stay text until a setting's own type parses them, so YAML's guesses (`1e-
 `no` as false) play no part.
 """
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -121,7 +122,13 @@ def validate(model: type[_Model], entries: Mapping[str, Entry]) -> _Model:
     if location in entries:
         raise entries[location].error(f"{cause} (got {quoted(str(first['input']))})")
     involved = [entry for key, entry in entries.items() if key.startswith(location)]
-    raise MugdistError(f"{involved[-1].origin}: {cause}")
+    named = [e for e in involved if re.search(rf"\b{e.key.rpartition('.')[2]}\b", cause)]
+    earlier = dict.fromkeys(
+        f"; {entry.origin} sets {entry.key}={entry.value}"
+        for entry in named
+        if entry.origin != named[-1].origin
+    )
+    raise MugdistError(f"{(named or involved)[-1].origin}: {cause}{''.join(earlier)}")
 
 
 def _preset_layer(entry: Entry) -> Layer:

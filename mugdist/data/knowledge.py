@@ -1,6 +1,7 @@
 """A knowledge graph's triples as they will be stored: read, closed, thinned and split."""
 
 import itertools
+import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -18,6 +19,7 @@ Parts = Mapping[Split, Iterable[NamedTriple]]
 
 # `calibrate` needs edges that the model has not seen, so WordNet always holds a few out.
 _WORDNET_SHARES = (0.0025, 0.0)
+_log = logging.getLogger(__name__)
 
 
 class KnowledgeReader:
@@ -40,7 +42,7 @@ class KnowledgeReader:
             parts = {"train": wordnet_triples(files["train"], hypernym, own.senses, own.keep_case)}
         else:
             parts = {
-                split: read_triples(path, own.kg_dialect, own.keep_senses, own.keep_case)
+                split: read_triples(path, own.kg_dialect, own.keep_senses, own.keep_case, split)
                 for split, path in files.items()
             }
             parts = self._closed(graph, files["train"], parts) if own.closure else parts
@@ -63,10 +65,8 @@ class KnowledgeReader:
         own = self._settings
         stated = list(read_triples(path, own.kg_dialect, keep_senses=True, keep_case=own.keep_case))
         if any(isinstance(triple, WeightedTriple) for triple in stated):
-            raise MugdistError(
-                f"{path}: has weights, and --closure cannot tell those of the triples that it "
-                "adds; to ignore the weights, write - for them in --columns"
-            )
+            _log.warning("%s: its weights are left out, since --closure has none to give", path)
+            stated = [(head, relation, tail) for head, relation, tail in stated]
         self._closable.update(relation for _, relation, _ in stated)
         held_out: Parts = {
             split: list(triples) for split, triples in parts.items() if split != "train"

@@ -21,7 +21,6 @@ from mugdist import hashing
 from mugdist.config.settings import KNOWLEDGE, SYNTAX, Graph
 from mugdist.data import advice
 from mugdist.data.dataset import (
-    WEIGHT,
     WEIGHTED,
     Dataset,
     DatasetManifest,
@@ -30,6 +29,7 @@ from mugdist.data.dataset import (
     Shard,
     Triples,
     decode_shard,
+    with_weights,
     write_shard,
 )
 from mugdist.data.fingerprints import dataset_fingerprint, graph_fingerprint, knowledge_fingerprint
@@ -184,6 +184,8 @@ class _Preparation:
             self._scanner.scan_graph(graph, reader.read(graph, files))
             if not any(self._scanner.tally.kg_count[graph].values()):
                 raise MugdistError(f"{files['train']}: all of its training triples are withheld")
+            if not np.float32(self._scanner.tally.weights.get(graph, 1)):
+                raise MugdistError(f"{files['train']}: all of its weights are 0")
         reader.check_options()
         self._implied, self._withheld = reader.implied, reader.withheld
         tally, has_corpus = self._scanner.tally, bool(self._corpus)
@@ -209,7 +211,10 @@ class _Preparation:
         for piece, triples in self._scanner.replay():
             words, relations = tables[piece.graph]
             heads, labels, tails, *weights = triples.T
-            triples = np.stack([words[heads], relations[labels], words[tails], *weights], axis=1)
+            triples = np.stack([words[heads], relations[labels], words[tails]], axis=1)
+            if weights:  # a mean of 1 lets the same settings suit weights in any unit
+                mean = self._total.weights[piece.graph] / self._triples_read(piece.graph)
+                triples = with_weights(triples, weights[0].view(np.float32) / np.float32(mean))
             if piece.split == "train":
                 kept = np.flatnonzero((triples >= 0).all(axis=1))
                 self._shuffles[piece.graph].add(triples[kept], starts[piece] + kept)
@@ -313,11 +318,9 @@ class _Preparation:
         key = hashing.stream_key(self._settings.seed, hashing.Purpose.SHARDING, number)
         # A repeated dependency is evidence, so it is kept. A repeated triple of a knowledge graph
         # is only an artefact of stripping senses, so it is dropped.
-        folder, rank, columns = self._scratch / graph, self._team.rank, self._columns(graph)
+        folder, rank = self._scratch / graph, self._team.rank
+        columns = 4 if graph in self._total.weights else 3
         return Shuffle(folder, rank, buckets, key, distinct=graph != SYNTAX, columns=columns)
-
-    def _columns(self, graph: Graph) -> int:
-        return max((p.columns for p in self._total.pieces if p.graph == graph), default=WEIGHT)
 
     def _vocabulary(self, written: list[dict[Graph, _Written]]) -> Vocabulary:
         degree = {
@@ -354,7 +357,7 @@ class _Preparation:
         if graph != SYNTAX:
             read, dropped = {"triples": self._triples_read(graph)}, {"repeated_triples": lost}
             read |= {"implied_triples": self._implied[graph]} if self._settings.closure else {}
-            read |= {WEIGHTED: read["triples"]} if self._columns(graph) > WEIGHT else {}
+            read |= {WEIGHTED: read["triples"]} if graph in self._total.weights else {}
             if self._settings.withhold or self._settings.withhold_words:
                 dropped["withheld_triples"] = self._withheld[graph]
         else:

@@ -22,7 +22,7 @@ from mugdist.data.knowledge import Parts
 from mugdist.files.conllu import Parsed, parse_block, sentence_blocks
 from mugdist.files.dependencies import read_dependencies
 from mugdist.files.text import Block, normalise_word
-from mugdist.files.triples import NamedTriple, Split, WeightedTriple
+from mugdist.files.triples import Split, WeightedTriple
 
 _TRIPLES_PER_PIECE = 2**16
 _log = logging.getLogger(__name__)
@@ -48,12 +48,15 @@ class Tally:
     kg_count: dict[Graph, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     relations: dict[Graph, set[str]] = field(default_factory=lambda: defaultdict(set))
     corpus: Counter[str] = field(default_factory=Counter)  # totals of sentences, tokens, etc.
+    # The sum of the weights of each graph's training triples, if they have weights.
+    weights: dict[Graph, float] = field(default_factory=dict)
     pieces: list[Piece] = field(default_factory=list)
 
     def add(self, other: "Tally") -> None:
         self.corpus_count.update(other.corpus_count)
         self.corpus.update(other.corpus)
         self.pieces += other.pieces
+        self.weights |= other.weights  # one process reads all knowledge graphs
         for graph, counts in other.kg_count.items():
             self.kg_count[graph].update(counts)
         for graph, names in other.relations.items():
@@ -81,13 +84,11 @@ class Scanner:
                 self.tally.kg_count[graph].update(counts)
                 self.tally.relations[graph].update(relations)
                 numbered = self._numbered(heads, relations, tails)
-                self._keep(
-                    graph,
-                    split,
-                    0,
-                    block,
-                    _with_weights(numbered, some) if split == "train" else numbered,
-                )
+                weights = [each.weight for each in some if isinstance(each, WeightedTriple)]
+                if weights and split == "train":
+                    numbered = with_weights(numbered, np.array(weights, np.float32))
+                    self.tally.weights[graph] = self.tally.weights.get(graph, 0) + sum(weights)
+                self._keep(graph, split, 0, block, numbered)
 
     def scan_corpus(
         self,
@@ -168,11 +169,6 @@ class Scanner:
         with self._scratch_file.open("ab") as scratch:
             scratch.write(triples.tobytes())
         self.tally.pieces.append(Piece(graph, split, file, block, *triples.shape))
-
-
-def _with_weights(numbered: Triples, named: Sequence[NamedTriple]) -> Triples:
-    weights = [triple.weight for triple in named if isinstance(triple, WeightedTriple)]
-    return with_weights(numbered, np.array(weights, np.float32)) if weights else numbered
 
 
 def _numbering() -> defaultdict[str, int]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from mugdist import hashing
 from mugdist.config.settings import Graph
-from mugdist.data.dataset import WEIGHT, WEIGHTED, Dataset, Triples, directed
+from mugdist.data.dataset import WEIGHTED, Dataset, Triples, directed
 from mugdist.data.subsample import Subsample
 from mugdist.data.vocabulary import graph_number
 from mugdist.hashing import Purpose
@@ -43,7 +43,7 @@ class ExampleStream:
         self._ahead: dict[_Place, Future[Triples]] = {}
         self._epoch = -1
         self._start = 0  # the index of the current window's first example within its epoch
-        columns = WEIGHT + (WEIGHTED in dataset.manifest.graphs[graph].read)
+        columns = 4 if WEIGHTED in dataset.manifest.graphs[graph].read else 3
         self._window: Triples = np.empty((0, columns), np.int32)
 
     def read(self, epoch: int, start: int, stop: int) -> Triples:

@@ -112,7 +112,9 @@ def _scored(model: "Model", dataset: Dataset, split: Split, false_file: Path) ->
     words, names = vocabulary.words, vocabulary.relations[graph]
     true = [(words[h], names[r], words[t]) for h, r, t in dataset.read(shard).tolist()]
     false = [
-        *read_triples(false_file, settings.kg_dialect, settings.keep_senses, settings.keep_case)
+        *read_triples(
+            false_file, settings.kg_dialect, settings.keep_senses, settings.keep_case, split
+        )
     ]
     _require_known(model, graph, true, dataset.folder)
     _require_known(model, graph, false, false_file)

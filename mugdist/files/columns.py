@@ -35,7 +35,6 @@ class Column(NamedTuple):
     is_optional: bool = False
     may_have_any_name: bool = False  # whether it may take the header's only unrecognised name
     published: str = ""  # its bare name in a published data set, which wins over its other names
-    may_be_absent: bool = False  # whether a file may lack it although --columns names it
 
 
 @dataclass(frozen=True)
@@ -181,10 +180,8 @@ def _stated_order(path: Path, schema: Schema, dialect: Dialect, first: Row) -> _
             raise MugdistError(f"{option}: {name} is named twice")
     if missing := [name for name in schema.required if name not in order]:
         raise MugdistError(f"{option}: must name {', '.join(missing)} too")
-    if len(order) > len(first.fields):
-        absent = {column.name for column in schema.columns if column.may_be_absent}
-        shorter = [name for name in order if name not in absent]
-        order = shorter if len(shorter) == len(first.fields) else order
+    if dialect.may_lack_extras and len(first.fields) == len(schema.required):
+        return [name for name in order if name in schema.required]
     if len(order) != len(first.fields):
         cause = f"{len(first.fields)} fields, but {option} names {len(order)}"
         raise bad_line(path, first.line, f"{cause}; write {IGNORED} for each one to leave out")

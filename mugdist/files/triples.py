@@ -4,6 +4,7 @@ import logging
 import re
 import unicodedata
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal, Self, get_args
 
@@ -30,15 +31,15 @@ TRIPLES = Schema(
         Column("head", "subject subj source src from h s lhs entity1 word1 node1 headentity"),
         Column("relation", "predicate pred label rel r p type", lambda name: not is_number(name)),
         Column("tail", "object obj target dst to t o rhs entity2 word2 node2 tailentity"),
-        # One --columns describes all of a graph's files, and the held-out ones need no weights.
-        Column("weight", "weights edgeweight", is_optional=True, may_be_absent=True),
+        Column("weight", "weights edgeweight", is_optional=True),
     ),
     orders=("head,relation,tail",),
     names_for_a_header=3,  # `head` and `tail` are words too
 )
 # Warn that the first row may be a header only if there are at least this many rows per relation.
 _ROWS_TO_DOUBT_THE_FIRST = 2
-_WEIGHT_LIMITS = 1e-9, 1e9  # so that a gradient's square fits float32
+_LARGEST_WEIGHT = 1e30  # fits float32
+_MAY_BE_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
 _log = logging.getLogger(__name__)
 
 
@@ -77,13 +78,19 @@ def find_splits(source: Path) -> dict[Split, Path]:
 
 
 def read_triples(
-    path: Path, dialect: Dialect = UNSTATED, keep_senses: bool = False, keep_case: bool = False
+    path: Path,
+    dialect: Dialect = UNSTATED,
+    keep_senses: bool = False,
+    keep_case: bool = False,
+    split: Split = "train",
 ) -> Iterator[NamedTriple]:
     """Yield the file's triples as (head, relation, tail).
 
-    By default, words are put in lower case, and WordNet senses such as `.n.01` are stripped. If the
-    file has weights, each is a `WeightedTriple`.
+    By default, words are put in lower case, and WordNet senses such as `.n.01` are stripped. If a
+    training file has weights, each is a `WeightedTriple`.
     """
+    # One --columns describes all of a graph's files, and the held-out ones need no weights.
+    dialect = replace(dialect, may_lack_extras=split != "train")
 
     def word(name: str) -> str:
         name = normalise_word(name, keep_case)
@@ -97,9 +104,12 @@ def read_triples(
         else:
             first_line, first = line, fields
         triple = word(head), unicodedata.normalize("NFC", relation), word(tail)
-        if fields[3] and not first[3]:
+        if split != "train" or not (fields[3] or first[3]):
+            yield triple
+        elif first[3]:
+            yield WeightedTriple.of(triple, _weight(path, line, fields[3]))
+        else:
             raise bad_line(path, first_line, f"the weight is empty, but line {line} has one")
-        yield WeightedTriple.of(triple, _weight(path, line, fields[3])) if first[3] else triple
     is_repetitive = count >= _ROWS_TO_DOUBT_THE_FIRST * len(relations) > 0
     if is_repetitive and first[1] not in relations and dialect.skip_lines is None:
         _log.warning(
@@ -113,11 +123,14 @@ def read_triples(
 
 
 def _weight(path: Path, line: int, text: str) -> float:
-    weight, (least, most) = as_number(text), _WEIGHT_LIMITS
-    if weight is None or not least <= weight <= most:
-        cause = f"the weight must be a number from {least:g} to {most:g}, found {quoted(text)}"
-        raise bad_line(path, line, f"{cause}; to ignore the weights, write - for them in --columns")
-    return weight
+    weight = as_number(text)
+    if _MAY_BE_THOUSANDS.fullmatch(text):
+        cause = f"the comma in the weight {quoted(text)} may mark thousands or decimals"
+        raise bad_line(path, line, f"{cause}; save the weights with a decimal point and no comma")
+    if weight is None or not 0 <= weight <= _LARGEST_WEIGHT:
+        cause = f"the weight must be a number from 0 to {_LARGEST_WEIGHT:g}, found {quoted(text)}"
+        raise bad_line(path, line, f"{cause}; to ignore all weights, write - for them in --columns")
+    return abs(weight)  # since -0 has the bits of a negative number
 
 
 def require_no_tab_or_newline(path: Path, line: int, names: list[str]) -> list[str]:

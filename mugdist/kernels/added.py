@@ -28,6 +28,18 @@ def added_losses(
 
     `ends` holds the vectors of the batch's heads and then of its tails, [2n, dim].
     """
+    if (group := batch.settings.group) == 1:
+        return _of_true_triples(architecture, batch, ends, relations)
+    assert batch.weights is not None
+    true = batch._replace(relations=batch.relations[::group], weights=batch.weights[:, ::group])
+    d_ends = torch.zeros_like(ends)  # the copies with a random head have none
+    loss, d_ends[::group] = _of_true_triples(architecture, true, ends[::group], relations)
+    return loss, d_ends
+
+
+def _of_true_triples(
+    architecture: Architecture, batch: Batch, ends: Tensor, relations: Relations
+) -> tuple[Tensor, Tensor]:
     own, n = batch.settings, len(batch.relations)
     weights = ends.new_ones(n) if batch.weights is None else batch.weights[0].to(ends.dtype)
     if own.n3 or own.l2:
@@ -77,21 +89,24 @@ def _predict_relations(
 
     Its gradient is added to `d_ends` and to that of the relations.
     """
-    rivals = relations.values[batch.rivals].detach().requires_grad_()  # [m, n_parts, dim]
-    labels, loss = batch.relations - batch.rivals.start, ends.new_zeros(())
+    choices = relations.values[batch.own_relations].detach().requires_grad_()  # [m, n_parts, dim]
+    labels, loss = batch.relations - batch.own_relations.start, ends.new_zeros(())
     features = _features(architecture)
-    size = max(1, _NUMBERS_PER_BLOCK // (len(rivals) * (1 if features else ends.shape[1])))
+    size = max(1, _NUMBERS_PER_BLOCK // (len(choices) * (1 if features else ends.shape[1])))
     for block in (slice(start, start + size) for start in range(0, len(labels), size)):
         heads, tails = (side[block].detach().requires_grad_() for side in ends.chunk(2))
         if features:
-            scores = features(heads, tails) @ rivals[:, 0].T
+            scores = features(heads, tails) @ choices[:, 0].T
         else:
-            queries = architecture.query(heads[:, None], rivals)  # [n, m, dim]
-            curvature = architecture.curvature(rivals)
+            queries = architecture.query(heads[:, None], choices)  # [n, m, dim]
+            curvature = architecture.curvature(choices)
             scores = architecture.metric.each(queries, tails[:, None], curvature)
         of_block = cross_entropy(scores, labels[block], reduction="none") @ weights[block]
-        gradients = torch.autograd.grad(of_block, (heads, tails, rivals), materialize_grads=True)
-        targets = (*(side[block] for side in d_ends.chunk(2)), relations.gradient[batch.rivals])
+        gradients = torch.autograd.grad(of_block, (heads, tails, choices), materialize_grads=True)
+        targets = (
+            *(side[block] for side in d_ends.chunk(2)),
+            relations.gradient[batch.own_relations],
+        )
         for target, gradient in zip(targets, gradients, strict=True):
             target += gradient
         loss += of_block.detach()

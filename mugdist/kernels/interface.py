@@ -27,7 +27,7 @@ class Batch(NamedTuple):
     relations: Tensor  # int64[n]
     settings: GraphSettings
     head_bias: int  # the column of this graph's head bias; its tail bias is in the next
-    rivals: slice = slice(0, None)  # the graph's relations, among which one is predicted
+    own_relations: slice = slice(0, None)  # the graph's, among which one is predicted
     weights: Tensor | None = None  # float32[2, n]: of the true tail's loss, and of the negatives'
     log_counts: Tensor | None = None  # float32[n_negatives]: what a softmax takes off their scores
     mask: Tensor | None = None  # float32[n, dim]: dropout multiplies the heads' vectors by it

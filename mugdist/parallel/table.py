@@ -33,6 +33,11 @@ class Sharding(NamedTuple):
         """
         return len(range(self.rank, min(row, self.n_rows), self.ranks))
 
+    def locate(self, ids: Tensor) -> tuple[Tensor, Tensor]:
+        """Return which of the ids this rank owns, bool[n], and the positions of those."""
+        is_own = ids % self.ranks == self.rank
+        return is_own, ids[is_own] // self.ranks
+
     def ids(self, start: int = 0, stop: int | None = None) -> Ints:
         """Return the ids of this rank's rows at the positions [start, stop)."""
         owned = range(self.rank, self.n_rows, self.ranks)[start:stop]

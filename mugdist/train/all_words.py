@@ -38,8 +38,8 @@ class AllWordSteps(Steps):
     def _step(self, batch: Batch, candidates: Tensor, adagrad: Adagrad) -> float | Tensor:
         table, world = self.table.values, self.table.world
         ids, slots = distinct(batch.slots)
-        is_own = ids % world.size == world.rank
-        positions, ends = ids[is_own] // world.size, table.new_zeros(len(ids), table.shape[1])
+        is_own, positions = self.table.sharding.locate(ids)
+        ends = table.new_zeros(len(ids), table.shape[1])  # the rows of the heads and tails
         ends[is_own] = table[positions]
         ends = world.sum(ends).requires_grad_()
         parameters = self.relations.values.detach().requires_grad_()
@@ -50,14 +50,14 @@ class AllWordSteps(Steps):
 
         blocks = candidates.split(max(1, _NUMBERS_PER_BLOCK // max(len(heads), table.shape[1])))
         log_totals = self._log_totals(queries.map(Tensor.detach), batch, blocks)
-        rivals = _Rivals(queries.map(_leaf), log_totals, weights, positions)
-        d_own = sum(self._push_away(rivals, batch, block, adagrad) for block in blocks)
+        softmax = _Softmax(queries.map(_leaf), log_totals, weights, positions)
+        d_own = sum(self._update_block(softmax, batch, block, adagrad) for block in blocks)
 
         # The rest is the same on every rank, so only the first counts it for the relations.
         relations = Relations(self.relations.values, torch.zeros_like(parameters))
         loss = weights @ (log_totals - self.architecture.metric.score_each(queries, tails))
         loss = objective = with_added_losses(loss, self.architecture, batch, words, relations)
-        for each, held in zip(queries, rivals.queries, strict=True):
+        for each, held in zip(queries, softmax.queries, strict=True):
             if each is not None and held is not None and each.requires_grad:
                 objective = objective + (each * world.sum(_gradient(held))).sum()
         d_ends, d_relations = torch.autograd.grad(objective, (ends, parameters))
@@ -77,24 +77,24 @@ class AllWordSteps(Steps):
             torch.logaddexp(own, scores.logsumexp(dim=1), out=own)
         return world.sum(by_rank).logsumexp(dim=0)
 
-    def _push_away(
-        self, rivals: "_Rivals", batch: Batch, block: Tensor, adagrad: Adagrad
+    def _update_block(
+        self, softmax: "_Softmax", batch: Batch, block: Tensor, adagrad: Adagrad
     ) -> Tensor:
         """Update the words at the positions `block`, and add to the queries' gradient.
 
         The batch's own words must wait for the rest of their gradient. Return what they get here,
-        [len(rivals.waiting), width].
+        [len(softmax.waiting), width].
         """
         table = self.table.values
-        rows, d_waiting = _leaf(table[block]), table.new_zeros(len(rivals.waiting), table.shape[1])
+        rows, d_waiting = _leaf(table[block]), table.new_zeros(len(softmax.waiting), table.shape[1])
         if not len(block):
             return d_waiting
-        scores = self.architecture.metric.score_all(rivals.queries, self._seen(rows, batch))
+        scores = self.architecture.metric.score_all(softmax.queries, self._seen(rows, batch))
         # Smaller exponentials are negligible, and would turn denormal and slow.
-        chances = (scores.detach() - rivals.log_totals[:, None]).clamp_min_(-25).exp_()
-        torch.autograd.backward(scores, chances.mul_(rivals.weights[:, None]))
-        places = torch.searchsorted(block, rivals.waiting).clamp_max(len(block) - 1)
-        is_here, gradient = block[places] == rivals.waiting, _gradient(rows)
+        chances = (scores.detach() - softmax.log_totals[:, None]).clamp_min_(-25).exp_()
+        torch.autograd.backward(scores, chances.mul_(softmax.weights[:, None]))
+        places = torch.searchsorted(block, softmax.waiting).clamp_max(len(block) - 1)
+        is_here, gradient = block[places] == softmax.waiting, _gradient(rows)
         d_waiting[is_here] = gradient[places[is_here]]
         gradient[places[is_here]] = 0
         self.backend.update(table, block, gradient, adagrad)
@@ -105,7 +105,7 @@ class AllWordSteps(Steps):
 
 
 @dataclass(frozen=True)
-class _Rivals:
+class _Softmax:
     """What every block of a step needs in order to find its gradient."""
 
     queries: Queries  # they collect their gradient

@@ -31,7 +31,7 @@ class BatchMaker:
     sampler: NegativeSampler
     dim: int
     head_bias: int
-    rivals: slice
+    own_relations: slice
     device: torch.device
 
     def on_host(self, examples: Triples, step: int, first: int) -> Batch:
@@ -79,7 +79,7 @@ class BatchMaker:
             words[2 * n :].view(-1, own.pool)[:, : own.pool_heads] = words[
                 examples.clamp_max(n - 1)
             ]
-        return Batch(words, relations, self.settings, self.head_bias, self.rivals)
+        return Batch(words, relations, self.settings, self.head_bias, self.own_relations)
 
     def _corrected(self, batch: Batch) -> Batch:
         if self._log_counts is None:

@@ -68,7 +68,7 @@ class Feed:
             sampler=self.sampler,
             dim=settings.dim,
             head_bias=RowLayout.of(settings, graphs).head_bias(graph),
-            rivals=slice(
+            own_relations=slice(
                 2 * first_relation, 2 * (first_relation + len(vocabulary.relations[graph]))
             ),
             device=world.device,

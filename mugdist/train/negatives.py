@@ -22,13 +22,15 @@ class NegativeSampler:
         A word of weight 0 is never drawn.
         """
         self._key = hashing.stream_key(seed, Purpose.NEGATIVES)
-        self._weights, words = weights, np.flatnonzero(weights)
+        words = np.flatnonzero(weights)
         self._columns = _alias_table(words, weights[words] * (len(words) / weights.sum()))
         self._device_columns: Tensor | None = None
 
     def chances(self) -> NDArray[np.float64]:
-        """Return each word's chance in one draw, [n_words]."""
-        return self._weights / float(self._weights.sum())
+        """Return each word's chance in one draw, up to the last word that can be drawn."""
+        thresholds, words = self._columns[:, 0] / _CERTAIN, self._columns[:, 1:]
+        shares = np.stack([thresholds, 1 - thresholds], axis=1) / len(words)
+        return np.bincount(words.ravel(), shares.ravel()).astype(np.float64)
 
     def step_key(self, step: int) -> np.uint64:
         key: np.uint64 = hashing.draws(self._key, np.array([step]))[0]

@@ -29,13 +29,17 @@ class TripleScorer(torch.nn.Module):
     def word_ids(self, words: Iterable[str]) -> Tensor:
         """Return the id of each word, int64[n]."""
         model = self._model
-        spelt = [spelling_of(model, word) for word in words]
+        spelt = [
+            spelling_of(model, word) for word in ([words] if isinstance(words, str) else words)
+        ]
         require_known(model, spelt)
         return self._ids([model.ids[word] for word in spelt])
 
     def relation_ids(self, names: Iterable[RelationName], *, reverse: bool = False) -> Tensor:
         """Return the id of each relation, or of its reciprocal, int64[n]."""
-        return self._ids(relation_ids(self._model, list(names), reverse))
+        return self._ids(
+            relation_ids(self._model, [names] if isinstance(names, str) else [*names], reverse)
+        )
 
     def forward(self, heads: Tensor, relations: Tensor, tails: Tensor) -> Tensor:
         """Return the score of each triple. The three tensors of ids broadcast to one shape."""

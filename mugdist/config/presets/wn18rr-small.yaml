@@ -9,8 +9,8 @@ pool: 128
 chunk: 64
 pool_heads: 16
 negatives: 10
-epochs: 250
-lr: 0.3
+epochs: 200
+lr: 0.6
 lr_schedule: linear
 bias_lr: 0.15
 relation_lr: 0.1

@@ -1,6 +1,7 @@
-"""Small matrix products, computed in registers one tile at a time.
+"""Matrix products, computed in registers one tile at a time.
 
-BLAS first packs its matrices, which at these sizes takes a fifth or more of its time.
+BLAS first packs its matrices, which at the usual sizes takes a fifth or more of its time. Here only
+a product that would not stay in cache is packed.
 """
 
 import itertools
@@ -18,6 +19,7 @@ from mugdist.kernels.fused.packets import (
     Address,
     instruction,
     load,
+    row,
     shift,
     shuffle,
     splat,
@@ -26,6 +28,8 @@ from mugdist.kernels.fused.packets import (
 
 _PACKETS_PER_TILE = 2
 COLUMNS = _PACKETS_PER_TILE * PACKET  # a product's columns come in multiples of this
+_MOST_UNPACKED = 2**16  # floats in either factor
+_BLOCK_ROWS, _BLOCK_DEPTH = 96, 256
 
 
 def _tile(rows: int) -> Callable[..., object]:
@@ -33,7 +37,7 @@ def _tile(rows: int) -> Callable[..., object]:
     cells = list(itertools.product(range(rows), range(_PACKETS_PER_TILE)))
 
     def emit(builder: Any, out: Any, scale: Any, a: Any, *rest: Any) -> None:
-        a_row, a_column, b, columns, depth = rest
+        a_row, a_column, b, b_row, columns, depth = rest
         number = depth.type
         sums = {cell: cgutils.alloca_once(builder, PACKET_IR) for cell in cells}
 
@@ -44,7 +48,7 @@ def _tile(rows: int) -> Callable[..., object]:
             builder.store(PACKET_IR(None), place)
         with cgutils.for_range(builder, depth) as loop:
             a_k = shift(builder, a, builder.mul(loop.index, a_column))
-            b_k = shift(builder, b, builder.mul(loop.index, columns))
+            b_k = shift(builder, b, builder.mul(loop.index, b_row))
             for (i, j), place in sums.items():
                 x = splat(builder, builder.load(shift(builder, a_k, builder.mul(number(i), a_row))))
                 y = load(builder, b_k, number(j * PACKET))
@@ -54,7 +58,7 @@ def _tile(rows: int) -> Callable[..., object]:
             new = add_product(load(builder, out, at), splat(builder, scale), builder.load(place))
             store(builder, out, at, new)
 
-    return instruction(object, Address, np.float32, Address, int, int, Address, int, int)(emit)
+    return instruction(object, Address, np.float32, Address, int, int, Address, int, int, int)(emit)
 
 
 # Six rows fill 15 of AVX2's 16 registers, and four are the fewest that hide the latency.
@@ -71,20 +75,65 @@ def add_product(
     shape: tuple[Index, Index, Index],
 ) -> None:
     """Compute out[m, n] += scale * a[m, k] @ b[k, n], where `shape` is (m, k, n)."""
-    (a_row, a_column), (rows, depth, columns) = a_strides, shape
+    rows, depth, columns = shape
+    if depth * max(rows, columns) > _MOST_UNPACKED:
+        _add_in_blocks(out, scale, a, a_strides, b, shape)
+        return
     for column in range(0, columns, COLUMNS):
-        i, panel = 0, shift(b, column)
-        while i < rows:
-            corner, band, left = shift(out, i * columns + column), shift(a, i * a_row), rows - i
-            if left >= 6 and left != 8:
-                _six_rows(corner, scale, band, a_row, a_column, panel, columns, depth)
-                i += 6
-            elif left >= 4:
-                _four_rows(corner, scale, band, a_row, a_column, panel, columns, depth)
-                i += 4
-            else:
-                _one_row(corner, scale, band, a_row, a_column, panel, columns, depth)
-                i += 1
+        _add_panel(shift(out, column), scale, a, a_strides, shift(b, column), columns, shape)
+
+
+@compiled
+def _add_in_blocks(
+    out: Address,
+    scale: np.float32,
+    a: Address,
+    a_strides: tuple[Index, Index],
+    b: Address,
+    shape: tuple[Index, Index, Index],
+) -> None:
+    """Take a block of a at a time, against a copy of b in which each panel is contiguous."""
+    (a_row, a_column), (rows, depth, columns) = a_strides, shape
+    panels = np.empty((columns // COLUMNS, _BLOCK_DEPTH * COLUMNS), np.float32)
+    for first_k in range(0, depth, _BLOCK_DEPTH):
+        block_depth = min(_BLOCK_DEPTH, depth - first_k)
+        for k in range(block_depth):
+            source = shift(b, (first_k + k) * columns)
+            for j in range(0, columns, PACKET):
+                store(row(panels, j // COLUMNS), k * COLUMNS + j % COLUMNS, load(source, j))
+        for i in range(0, rows, _BLOCK_ROWS):
+            block = shift(a, i * a_row + first_k * a_column)
+            block_shape = min(_BLOCK_ROWS, rows - i), block_depth, columns
+            for panel in range(len(panels)):
+                corner = shift(out, i * columns + panel * COLUMNS)
+                _add_panel(
+                    corner, scale, block, a_strides, row(panels, panel), COLUMNS, block_shape
+                )
+
+
+@inlined
+def _add_panel(
+    out: Address,
+    scale: np.float32,
+    a: Address,
+    a_strides: tuple[Index, Index],
+    panel: Address,
+    panel_stride: Index,
+    shape: tuple[Index, Index, Index],
+) -> None:
+    """Do `add_product` for COLUMNS columns of b and of `out`."""
+    (a_row, a_column), (rows, depth, columns), i = a_strides, shape, 0
+    while i < rows:
+        corner, band, left = shift(out, i * columns), shift(a, i * a_row), rows - i
+        if left >= 6 and left != 8:
+            _six_rows(corner, scale, band, a_row, a_column, panel, panel_stride, columns, depth)
+            i += 6
+        elif left >= 4:
+            _four_rows(corner, scale, band, a_row, a_column, panel, panel_stride, columns, depth)
+            i += 4
+        else:
+            _one_row(corner, scale, band, a_row, a_column, panel, panel_stride, columns, depth)
+            i += 1
 
 
 @inlined
