@@ -19,6 +19,7 @@ settings.load_profile("seeded")
 
 LONGEST_FILES = ["cluster", "faults", "sweep", "packaging", "triton_compiler", "manual", "mixing"]
 LONGEST_FILES += ["launchers", "evaluate", "graphs", "stored", "dense", "ranks", "plugins"]
+LONGEST_FILES += ["triton", "kernels", "losses"]
 
 
 def pytest_collection_modifyitems(items):

@@ -13,7 +13,9 @@ from mugdist.cli.terminal import printable
 from mugdist.config.settings import GraphSettings, Settings
 from mugdist.sweep.definition import SweepOptions
 
-FOUNDATION = "__version__ errors channel plugins storage caches jit stopwatch hashing lock team"
+FOUNDATION = (
+    "__version__ errors paths channel plugins storage caches jit stopwatch hashing lock team"
+)
 LAYERS = (
     f"{FOUNDATION} cluster config files data model entailment kernels parallel evaluate train "
     "sweep report use api fetch shipped bench demo doctor batch cli __main__"

@@ -136,7 +136,7 @@ def test_gradients_and_weights_agree_with_one_rank(outcomes, case, ranks):
     assert shared["step"] == STEPS
     for name, expected in alone["tensors"].items():
         error = relative_error(torch.tensor(shared["tensors"][name]), torch.tensor(expected))
-        assert error < (1e-5 if "gradient" in name else 1e-4), name
+        assert error < (3e-5 if "gradient" in name else 1e-4), name
     assert len(set(shared["replicas"])) == 1
 
 

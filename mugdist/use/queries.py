@@ -47,4 +47,5 @@ def has_relations(dialect: Dialect) -> bool:
 
 
 def read_triples(path: Path, dialect: Dialect) -> list[Row]:
-    return list(read_table(path, TRIPLES, dialect))
+    rows = read_table(path, TRIPLES, dialect)
+    return [Row(line, fields[:3]) for line, fields in rows]  # a query needs no weight
