@@ -190,7 +190,10 @@ def test_a_graphs_own_settings_win_and_are_stored_alone(trained):
         (["graphs.places.lrr=1"], "did you mean 'graphs.places.lr'"),
         (["places.lr=1"], "a graph of that name would be graphs.places.lr"),
         (["graphs.places.pool=0"], "argument 'graphs.places.pool=0': graphs.places.pool: must be"),
-        (["graphs.places.loss=hinge"], "unknown loss; choose from logistic, adversarial, or name"),
+        (
+            ["graphs.places.loss=hinge"],
+            "unknown loss; choose from logistic, adversarial, softmax, or",
+        ),
         (
             ["pool=60000", "graphs.places.batch_size=99999"],
             "for the graph places, batch_size times",

@@ -139,7 +139,7 @@ def test_damage_and_newer_formats_are_named(dataset, tmp_path):
         Dataset(copy).verify()
     manifest = json.loads((copy / "dataset.json").read_text())
     for content, message in [
-        (json.dumps(manifest | {"format_version": 3}), "format version 3.*upgrade mugdist"),
+        (json.dumps(manifest | {"format_version": 4}), "format version 4.*upgrade mugdist"),
         (json.dumps(manifest | {"words": "many"}), r"damaged manifest \(words"),
         ('{\n"format', r"dataset\.json:2: damaged JSON"),
     ]:
