@@ -19,7 +19,7 @@ from mugdist import channel
 from mugdist.errors import EXIT_STOPPED, MugdistError, StoppedError
 from mugdist.paths import PathLike
 
-__all__ = ["best", "calibrate", "evaluate", "prepare", "report", "sweep", "train"]
+__all__ = ["best", "calibrate", "evaluate", "prepare", "report", "sweep", "train", "trials"]
 
 _LINES_AFTER_A_CRASH = 20
 _log = logging.getLogger(__name__)
@@ -132,15 +132,27 @@ def sweep(
     dataset: PathLike,
     out: PathLike,
     benchmarks: PathLike | None = None,
+    address: str | None = None,
     **settings: Any,
 ) -> dict[str, Any]:
-    """Run or resume a sweep on this machine.
+    """Run or resume a sweep on this machine, or on the Ray cluster at `address`.
 
     Return what `mugdist status --json` prints, without the key `job`.
     """
-    options = {"dataset": dataset, "benchmarks": benchmarks, "out": out}
+    options = {"dataset": dataset, "benchmarks": benchmarks, "out": out, "address": address}
     status: dict[str, Any] = _run_command("sweep", file, options, settings)
     return status
+
+
+def trials(sweep: PathLike) -> list[dict[str, Any]]:
+    """Return the rows of `mugdist status --csv`: each trial's settings and validation figures.
+
+    Every row has the same keys, and None where a trial lacks a figure.
+    """
+    from mugdist.sweep.comparison import trial_rows
+    from mugdist.sweep.folder import SweepFolder
+
+    return trial_rows(SweepFolder(Path(sweep)))
 
 
 def best(

@@ -22,6 +22,7 @@ _SIGNS = {
     "model.json": "model",
     "sweep.json": "sweep",
     "checkpoints": "run",
+    "progress.json": "run",
     "model/model.json": "run",
 }
 

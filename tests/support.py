@@ -1,6 +1,7 @@
 """Helpers that several test files share."""
 
 import contextlib
+import importlib
 import multiprocessing
 import os
 import shutil
@@ -9,11 +10,13 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 import psutil
 import torch
 
 from mugdist.cli.app import main
+from mugdist.cluster.ray.setup import DRIVER_ENVIRONMENT
 from mugdist.config.sources import load_settings
 from mugdist.data.dataset import Dataset, PrepareSettings
 from mugdist.data.prepare import prepare
@@ -109,6 +112,17 @@ def is_rank(process):
     """Of a sweep."""
     with contextlib.suppress(psutil.Error):
         return "".join(process.cmdline()).startswith("ray::") and has_joined_a_world(process)
+
+
+def import_tune():
+    """Ray reads at import whether it may look for an outside address."""
+    with mock.patch.dict(os.environ, DRIVER_ENVIRONMENT):
+        return importlib.import_module("ray.tune")
+
+
+def open_with_tune(sweep):
+    tune = import_tune()
+    return tune.ResultGrid(tune.ExperimentAnalysis(sweep / "tune"))
 
 
 def status_of(sweep):

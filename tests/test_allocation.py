@@ -25,7 +25,6 @@ from mugdist.model.layout import RowLayout
 from mugdist.parallel.gpus import Gpus
 from mugdist.parallel.sizes import TableSize
 from mugdist.sweep import activity
-from mugdist.sweep.activity import seconds_of_work_left
 from mugdist.sweep.announcement import announce
 from mugdist.sweep.definition import SweepDefinition
 from mugdist.sweep.resources import lay_out, survey_nodes, trials_on_each_gpu
@@ -206,18 +205,6 @@ def test_a_layout_never_promises_more_than_ray_can_place(machines, ranks, thread
         assert count * TableSize(
             words, RowLayout(128)
         ).bytes / resources.ranks <= machine.memory * (machine.gpus or 1)
-
-
-def test_work_left_follows_each_searchs_pace():
-    def trial(search, number, state, step, seconds):
-        return locals() | {"total_steps": 100, "training_seconds": seconds}
-
-    trials = [trial("a", 0, "finished", 100, 10), trial("b", 0, "running", 50, 15)]
-    status = {"trials": dict(enumerate(trials))}
-    assert seconds_of_work_left(status, 2, ["a", "b", "c"]) == pytest.approx(
-        10 + 1.5 * 30 + 2 * 25 / 1.5
-    )
-    assert seconds_of_work_left({"trials": {}}, 2, ["a"]) is None
 
 
 def test_a_dataset_from_other_files_is_not_taken_for_the_one_asked_for(language, dataset):

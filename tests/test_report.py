@@ -4,6 +4,7 @@ import csv
 import json
 import re
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 from types import SimpleNamespace
@@ -13,7 +14,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib.text import Text
 from playwright.sync_api import sync_playwright
-from support import ROOT, SMALL, flip_a_byte, folder_bytes, make_dataset, run, status_of
+from support import (
+    PATIENCE,
+    ROOT,
+    SMALL,
+    flip_a_byte,
+    folder_bytes,
+    make_dataset,
+    run,
+    start,
+    status_of,
+    wait_until,
+)
 
 from mugdist.errors import MugdistError
 from mugdist.evaluate.suite import evaluate
@@ -30,11 +42,13 @@ pytestmark = pytest.mark.slow
 RELATION = r"<img/src=x/onerror=alert(1)>&$\input{x}%_"
 ADJECTIVE = "=1+1<b>#"
 SWEEP = ["architecture=AttE", "space.negatives=[2,6]", "lr=0.2", "seeds=2", "threads=1"]
-EXHIBITS = [exhibit for section in sections_of([]).values() for exhibit in section]
+# Heat maps need two searched settings, and are in test_comparison.
+EXHIBITS = [e for section in sections_of([]).values() for e in section if e.name != "heat-maps"]
 CHARTS = [
     "overview",
     "trade-off",
     "learning-curves",
+    "by-setting",
     *(f"figure-{number}" for number in range(1, 9)),
 ]
 
@@ -73,7 +87,7 @@ def rows_of(report, name):
 def test_every_exhibit_comes_in_every_form(report):
     tables = [exhibit.name for exhibit in EXHIBITS if exhibit.name not in CHARTS]
     assert sorted(folder_bytes(report)) == sorted(
-        ["index.html", "report.json"]
+        ["index.html", "report.json", "tables/learning-curves.csv"]
         + [f"figures/{name}.{kind}" for name in CHARTS for kind in ("pdf", "png")]
         + [f"tables/{name}.{kind}" for name in tables for kind in ("csv", "tex")]
     )
@@ -172,7 +186,15 @@ def test_a_browser_shows_the_page_alone_with_names_as_text(report, tmp_path):
         assert RELATION in page.locator("#data").inner_text()
         page.locator("#adjectives summary").click()
         assert page.locator("#adjectives td").first.inner_text() == ADJECTIVE
-    assert [url for url in requests if not url.startswith("data:")] == [alone.as_uri()]
+        trials = page.locator("#trials")
+        for is_descending in (True, False):
+            trials.get_by_role("button", name="Objective").click()
+            cells = trials.locator("td:nth-child(3)").all_inner_texts()
+            assert cells[-2:] == ["-", "-"]  # the baselines
+            assert cells[:-2] == sorted(cells[:-2], key=float, reverse=is_descending)
+        page.reload()
+        assert trials.locator("td:nth-child(3)").all_inner_texts() == cells
+    assert {url for url in requests if not url.startswith("data:")} == {alone.as_uri()}
 
 
 def test_latex_compiles_every_table_and_prints_names_as_they_are(report, tmp_path):
@@ -219,6 +241,38 @@ def test_an_unfinished_sweep_says_what_is_missing_and_replaces_a_report(swept, r
 
     shutil.rmtree(sweep / "trials")
     assert "no trial has started" in " ".join(write_report(sweep, out).missing)
+
+
+def test_the_curves_are_those_of_the_records(report, swept):
+    name, trial = next(iter(status_of(swept)["trials"].items()))
+    rows = [row for row in rows_of(report, "learning-curves") if row["trial"] == name]
+    assert [(int(row["step"]), float(row["loss"])) for row in rows] == [
+        (step, pytest.approx(loss / examples)) for step, loss, examples in trial["curve"]
+    ]
+
+
+def test_a_sweep_without_plane_is_watched_and_reported_without_the_paper(dataset, tmp_path):
+    sweep, page = tmp_path / "sweep", tmp_path / "report/index.html"
+    space = ["space.negatives={low: 2, high: 30}", "space.lr={low: 0.01, high: 1, log: true}"]
+    options = ["strategy=random", "trials=6", "method=kge", "scheduler=none", "milestones=2"]
+    arguments = ["sweep", ROOT / "tune/asha.yaml", "--dataset", dataset.folder, "--out", sweep]
+    sweeping = start(*arguments, *SMALL, *space, *options, "threads=1")
+    try:
+        wait_until(lambda: any(sweep.glob("trials/*/trial.json")), sweeping)
+        sweeping.send_signal(signal.SIGSTOP)
+        watching = start("report", sweep, "--out", page.parent, "--watch")
+        wait_until(page.exists, watching)
+        assert 'http-equiv="refresh"' in page.read_text()
+    finally:
+        sweeping.send_signal(signal.SIGCONT)
+    for process in (sweeping, watching):
+        _, log = process.communicate(timeout=PATIENCE)
+        assert process.returncode == 0, log
+    text = re.sub(r'base64,[^"]*', "", page.read_text())
+    assert [word for word in ("refresh", "PLANE", "Left out", "Figure ") if word in text] == []
+    assert {"by-setting", "heat-maps"} < {path.stem for path in page.parent.glob("figures/*")}
+    [leader] = rows_of(page.parent, "leaders")
+    assert float(leader["Objective"]) == pytest.approx(status_of(sweep)["winner"]["score"])
 
 
 def test_a_sweep_of_an_earlier_release_is_reported(tmp_path):

@@ -1,67 +1,18 @@
 """A sweep's decisions, from made-up trial records."""
 
-from statistics import fmean
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from records import GRID, define, folder_of, rated, record, store, with_scores
 
 from mugdist.config.settings import Settings
 from mugdist.config.space import Range
 from mugdist.errors import MugdistError
 from mugdist.evaluate.catalogue import find_goal
-from mugdist.sweep.definition import SweepDefinition
-from mugdist.sweep.folder import Evaluation, SweepFolder, SweepManifest, TrialRecord
 from mugdist.sweep.ledger import Ledger
 from mugdist.sweep.resources import Machine, lay_out
 from mugdist.sweep.results import Candidate, front, summarise
-from mugdist.sweep.search import propose, should_stop_early
-from mugdist.train.checkpoint_manifest import CheckpointManifest, checkpoint_folder
-
-GRID = {"lr": [0.1, 0.2, 0.3], "negatives": [1, 2]}
-
-
-def define(space=GRID, settings=Settings(), **options):  # noqa: B008 (it is frozen)
-    return SweepDefinition(settings=settings, space=space, composition=["add", "Rh"], **options)
-
-
-def record(number, add, rh=(0, 0), test=(0, 0), state="finished", milestone=4, point=None):
-    def figures(splits):
-        numbered = {str(number): accuracy for number, accuracy in enumerate(splits)}
-        return {"accuracy": fmean(splits), "splits": numbered, "coverage": 1}
-
-    plane = {
-        "validation": {"add": figures(add), "Rh": figures(rh)},
-        "test": {"add": figures(test), "Rh": figures(test)},
-    }
-    return TrialRecord(
-        search="AttE-altern",
-        number=number,
-        point=point or {},
-        state=state,
-        step=milestone,
-        evaluations=[Evaluation(milestone=milestone, step=milestone, scores={"plane": plane})],
-        error="why" if state in ("failed", "diverged") else None,
-    )
-
-
-def folder_of(path, records, **options):
-    SweepManifest(definition=define(**options), dataset_fingerprint="", plane_fingerprint="").write(
-        path
-    )
-    folder = SweepFolder(path)
-    for trial in records:
-        store(folder, trial)
-    return folder
-
-
-def store(folder, trial):
-    """With a checkpoint that holds no rows."""
-    folder.write_trial(trial)
-    checkpoint = checkpoint_folder(folder.checkpoints_folder(trial.name), trial.step)
-    checkpoint.mkdir(parents=True, exist_ok=True)
-    facts = {"dataset_fingerprint": "", "kg_fingerprint": None, "words": 0, "ranks": 1}
-    CheckpointManifest(settings=Settings(), step=trial.step, **facts).write(checkpoint)
+from mugdist.sweep.search import propose
 
 
 @pytest.mark.parametrize("search", ["grid", "random", "optuna"])
@@ -94,16 +45,6 @@ def test_optuna_follows_the_best_composition():
     assert sum(abs(trial.point["lr"] - 0.8) < 0.15 for trial in done[20:]) >= 13
 
 
-def test_a_trial_stops_only_when_behind_for_every_composition():
-    peers = [record(number, [0.6], [0.6], milestone=1) for number in range(3)]
-    behind = record(9, [0.5], [0.5], milestone=1)
-    goal = define().goal
-    assert should_stop_early(behind, peers, goal)
-    assert not should_stop_early(record(9, [0.5], [0.6], milestone=1), peers, goal)
-    assert not should_stop_early(record(9, [0.5], [0.5], milestone=2), peers, goal)
-    assert not should_stop_early(behind, peers[:2], goal)
-
-
 def test_the_per_split_figure_does_not_follow_the_winner(tmp_path):
     trials = [
         record(0, [0.7, 0.7], test=[0.9, 0.9]),
@@ -127,11 +68,6 @@ def test_the_per_split_figure_does_not_follow_the_winner(tmp_path):
     assert not status["finished"]  # the failed trial is still to be retried
 
 
-def with_scores(trial, **scores):
-    trial.evaluations[-1].scores.update(scores)
-    return trial
-
-
 def test_another_objective_chooses_the_trial_and_no_test_figure_does(tmp_path):
     trials = [
         with_scores(
@@ -149,14 +85,6 @@ def test_another_objective_chooses_the_trial_and_no_test_figure_does(tmp_path):
 
 
 BOTH = ["mrr", "men"]
-
-
-def rated(number, mrr, men, plane=(0.5,), search="AttE-altern", **more):
-    return with_scores(
-        record(number, plane, **more).changed(search=search),
-        completion={"validation": {"mrr": mrr}},
-        similarity={"men_validation": {"spearman": men, "coverage": 1, "pairs": 9}},
-    )
 
 
 def test_several_objectives_choose_by_their_product_and_keep_the_front(tmp_path):
@@ -226,7 +154,9 @@ def test_what_each_split_chose_is_rerun_and_a_rerun_never_wins(tmp_path):
     assert rerun["per_split_test"]["accuracy"] == pytest.approx(0.6)
 
 
-@pytest.mark.parametrize("options", [{"strategy": "optuna"}, {"early_stopping": True}])
+@pytest.mark.parametrize(
+    "options", [{"strategy": "optuna"}, {"early_stopping": True}, {"scheduler": "asha"}]
+)
 def test_an_adaptive_search_is_not_called_leak_free(tmp_path, options):
     assert not summarise(folder_of(tmp_path, [], **options))["leak_free"]
 
@@ -244,15 +174,6 @@ def test_the_ledger_keeps_leaders_and_unfinished_trials_and_retries_failures(tmp
     ledger.tidy()
     assert [t.number for t in trials if folder.checkpoints_folder(t.name).exists()] == [0, 2, 4]
     assert [ledger.start_next().number for _ in range(ledger.remaining)] == [4, 5]
-
-
-def test_the_ledger_stops_a_trial_that_is_behind(tmp_path):
-    peers = [record(number, [0.6], [0.6], milestone=1) for number in range(3)]
-    behind = record(3, [0.5], [0.5], state="running", milestone=1)
-    assert Ledger(folder_of(tmp_path, peers)).report(behind)
-    folder = folder_of(tmp_path, peers, early_stopping=True)
-    assert not Ledger(folder).report(behind)
-    assert folder.read_trials()[3].state == "stopped_early"
 
 
 GIB = 2**30

@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
@@ -22,6 +23,7 @@ from support import (
     folder_bytes,
     is_alive,
     newest_step,
+    open_with_tune,
     relative_error,
     run,
     start,
@@ -30,7 +32,9 @@ from support import (
     weights,
 )
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboard.plugins.hparams import metadata as hparams_data
 
+from mugdist.cluster.ray.setup import OFFLINE_TRACKERS
 from mugdist.config.space import describe_point
 from mugdist.errors import MugdistError
 from mugdist.evaluate.suite import evaluate
@@ -174,15 +178,65 @@ def test_best_follows_a_leader_that_is_overtaken_while_it_copies(swept, tmp_path
     assert Checkpoint.find(tmp_path / "best").manifest.step == new.step
 
 
-def test_tensorboard_reads_each_trials_curves(swept):
+def test_tensorboard_reads_each_trials_curves_and_settings(swept):
     best = status_of(swept)["configurations"]["AttE-static-Rh"]
     evaluations = status_of(swept)["trials"][best["trial"]]["evaluations"]
     curves = EventAccumulator(str(swept / "tune" / best["trial"])).Reload()
-    assert [(point.step, point.value) for point in curves.Scalars("plane_validation/Rh")] == [
+    assert [(p.step, p.value) for p in curves.Scalars("ray/tune/plane_validation/Rh")] == [
         (e["step"], pytest.approx(e["scores"]["plane"]["validation"]["Rh"]["accuracy"]))
         for e in evaluations
     ]
-    assert curves.Scalars("loss")[-1].value < curves.Scalars("loss")[0].value
+    assert curves.Scalars("ray/tune/loss")[-1].value < curves.Scalars("ray/tune/loss")[0].value
+    stored = curves.PluginTagToContent("hparams")
+    start = hparams_data.parse_session_start_info_plugin_data(
+        stored["_hparams_/session_start_info"]
+    )
+    assert start.hparams["lr"].number_value == best["point"]["lr"]
+    assert start.hparams["method"].string_value == "static"
+    experiment = hparams_data.parse_experiment_plugin_data(stored["_hparams_/experiment"])
+    assert "ray/tune/score" in [metric.name.tag for metric in experiment.metric_infos]
+
+
+def test_tunes_own_classes_open_the_moved_sweep(swept):
+    status, grid = status_of(swept), open_with_tune(swept)
+    assert sorted(result.metrics["trial_id"] for result in grid) == list(status["trials"])
+    assert (grid.num_errors, grid.num_terminated) == (4, 8)
+    best, winner = grid.get_best_result("score", "max"), status["winner"]
+    assert (best.metrics["trial_id"], best.metrics["score"]) == (winner["trial"], winner["score"])
+    assert best.config["kg.lr"] == best.config["lr"] == winner["point"]["lr"]
+    assert best.metrics_dataframe["objective"].count() == 3
+    assert (
+        Checkpoint.find(Path(best.checkpoint.path)).manifest.step == best.metrics["timesteps_total"]
+    )
+    assert sum(result.checkpoint is not None for result in grid) == len(
+        list(swept.glob("trials/*/checkpoints/*"))
+    )
+    assert not [key for key in grid.get_dataframe() if "test" in key]
+    assert not list(swept.rglob("*.pkl"))
+
+
+def test_repeating_a_finished_sweep_brings_back_tunes_folder_and_adds_a_tracker(
+    command, swept, tmp_path, monkeypatch
+):
+    copy = shutil.copytree(swept, tmp_path / "copy", ignore=shutil.ignore_patterns("tune"))
+    records = folder_bytes(copy / "trials")
+    for _ in range(2):
+        run(*command(copy, *WITH_DIVERGENCE, "milestones=3", "trackers=mlflow"))
+    assert folder_bytes(copy / "trials") == records
+    assert len(open_with_tune(copy)) == 12
+
+    for name, value in OFFLINE_TRACKERS.items():
+        monkeypatch.setenv(name, value)
+    from mlflow import MlflowClient
+
+    client, winner = MlflowClient((copy / "mlflow").as_uri()), status_of(copy)["winner"]
+    experiment = client.get_experiment_by_name("mugdist").experiment_id
+    runs = client.search_runs([experiment], order_by=["metrics.score DESC"])
+    assert sorted(each.info.run_name for each in runs) == list(status_of(copy)["trials"])
+    assert [each.info.status for each in runs].count("FAILED") == 4
+    assert runs[0].data.metrics["score"] == winner["score"]
+    assert len(client.get_metric_history(runs[0].info.run_id, "objective")) == 3
+    assert runs[0].data.params["dim"] == "16"
 
 
 def test_a_dry_run_foretells_trials_and_disk_and_writes_nothing(command, swept, tmp_path):
@@ -278,14 +332,8 @@ def test_the_papers_recipe_on_two_ranks_by_mrr_then_one_more_method(dataset, tmp
     assert max(map(relative_error, weights(tmp_path / "best"), weights(tmp_path / "alone"))) < 1e-3
 
 
-def test_optuna_with_early_stopping(command, tmp_path):
-    options = [
-        "strategy=optuna",
-        "early_stopping=true",
-        "milestones=4",
-        "trials=10",
-        "concurrency=1",
-    ]
+def test_optuna_with_asha(command, tmp_path):
+    options = ["strategy=optuna", "scheduler=asha", "milestones=4", "trials=10", "concurrency=1"]
     space = ["space.lr={low: 0.01, high: 1, log: true}", "composition=Rt", "threads=1"]
     done = run(*command(tmp_path, *ONE_SEARCH, *options, *space))
     counts = status_of(tmp_path)["counts"]
@@ -340,8 +388,10 @@ def test_a_sweep_contacts_and_listens_on_nothing_but_loopback(command, tmp_path)
     calls = "trace=connect,sendto,sendmsg,sendmmsg,bind"
     traced = ["strace", "-f", "--seccomp-bpf", "-s", 0, "-e", calls, "-o", tmp_path / "calls"]
     ranks = f"ranks={min(2, usable_cores())}"
-    arguments = command(tmp_path / "out", *ONE_SEARCH, "trials=1", ranks, "--dashboard=local")
-    run(*arguments, launcher=isolated + traced)
+    options = "trials=1", ranks, "trackers=[mlflow,wandb]", "--dashboard=local"
+    run(*command(tmp_path / "out", *ONE_SEARCH, *options), launcher=isolated + traced)
+    [logged] = tmp_path.glob("out/wandb/offline-run-*/*.wandb")
+    assert b"plane_validation/Rh" in logged.read_bytes()
     found = re.findall(r'(?:inet_addr\(|AF_INET6, )"([^"]+)"', (tmp_path / "calls").read_text())
     addresses = {ipaddress.ip_address(text.removeprefix("::ffff:")) for text in found}
     assert addresses

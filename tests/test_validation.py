@@ -8,12 +8,13 @@ from support import ROOT, SMALL, assert_same_bits, make_dataset, run, small_sett
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from mugdist import MugdistError, StoppedError, api
+from mugdist.cli.status import read_status
 from mugdist.evaluate.completion import RankFigures
 from mugdist.model.geometry import PARTS
 from mugdist.model.saved import load_model
 from mugdist.sweep.definition import load_sweep
+from mugdist.train.history import History, Validation
 from mugdist.train.run import train
-from mugdist.train.validation import History, Validation
 
 # The graph is small, so the MRR soon stops rising.
 PATIENT = "method=kge", "kg.epochs=2000", "validate_every=10", "patience=2"
@@ -116,3 +117,18 @@ def test_what_cannot_be_validated_is_refused_before_training(dataset, tmp_path):
         small_settings("patience=3")
     with pytest.raises(MugdistError, match="a sweep validates at its milestones"):
         load_sweep(ROOT / "tune/workstation.yaml", ["validate_every=1"], PARTS)
+
+
+def test_status_follows_a_training_from_its_first_step(dataset, tmp_path, monkeypatch):
+    monkeypatch.setattr("mugdist.train.progress._SECONDS_BETWEEN_RECORDS", 0)
+    seen, out = [], tmp_path / "run"
+    settings = small_settings("method=kge", "validate_every=2")
+    train(dataset.folder, out, settings, 1, lambda done: seen.append((done, read_status(out))))
+    (_, first), *later = seen
+    assert (first["state"], first["step"], first["progress"]["step"]) == ("running", None, 0)
+    for done, status in later:
+        assert status["progress"]["step"] == done.step
+        assert status["progress"]["loss"] == pytest.approx(done.loss / done.examples)
+    final = read_status(out)
+    assert (final["state"], final["progress"], len(final["validations"])) == ("finished", None, 5)
+    assert "Its validation MRR is 0." in run("status", out).stdout

@@ -181,6 +181,10 @@ def sweep(
     overrides: _Overrides = None,
     dashboard: options.Dashboard = "off",
     dry_run: options.DryRun = False,
+    address: Annotated[
+        str | None,
+        Option(metavar="HOST:PORT", help="Or auto. Use a Ray that runs already, and leave it on."),
+    ] = None,
 ) -> None:
     """Search settings on validation data, by default PLANE's. The same command resumes it."""
     from mugdist.cli.sweep_views import show_estimate
@@ -190,12 +194,14 @@ def sweep(
     from mugdist.sweep.estimate import estimate
     from mugdist.sweep.run import SweepHosts, sweep
 
+    if address is not None and dashboard != "off":
+        raise MugdistError("give --address or --dashboard, not both: that Ray has its own")
     definition = load_sweep(file, overrides or [], PARTS)
     if dry_run:
         show_estimate(estimate(definition, dataset, benchmarks, out))
         return
     with announced_dashboard(dashboard, out) as served:
-        conclude(sweep(definition, dataset, benchmarks, out, SweepHosts(dashboard=served)))
+        conclude(sweep(definition, dataset, benchmarks, out, SweepHosts(dashboard=served), address))
 
 
 def conclude(folder: "SweepFolder") -> None:
@@ -215,14 +221,22 @@ def status(
     folder: Annotated[Path, Argument(metavar="SWEEP", help="A sweep's folder, or a training's.")],
     as_json: options.Json = False,
     watch: Annotated[bool, Option("--watch", help="Go on until no job is left.")] = False,
+    as_csv: Annotated[
+        bool, Option("--csv", help="Print a row for each trial, with its settings and figures.")
+    ] = False,
 ) -> None:
-    """Show a sweep's job, progress and leaders, during its run or after."""
+    """Show the progress of a sweep or a training, and a sweep's job and leaders."""
     from mugdist.cli import status
+    from mugdist.sweep.comparison import trial_rows
+    from mugdist.sweep.folder import SweepFolder
+    from mugdist.tabular import csv_of_records
 
-    if watch and as_json:
-        raise MugdistError("give --watch or --json, not both")
+    if watch + as_json + as_csv > 1:
+        raise MugdistError("give only one of --watch, --json and --csv")
     if watch:
         status.watch(folder)
+    elif as_csv:
+        print(csv_of_records(trial_rows(SweepFolder(folder))), end="")
     else:
         (say_json if as_json else status.show)(status.read_status(folder))
 
@@ -273,13 +287,14 @@ def report(
             metavar="NAME", help="For Figures 1 and 2; by default AttE-altern-Rh or the winner."
         ),
     ] = None,
+    watch: Annotated[
+        bool, Option("--watch", help="Rewrite it, and have its page reload, until no job is left.")
+    ] = False,
 ) -> None:
-    """Write the paper's tables and figures for a sweep, finished or not, with controls."""
-    from mugdist.report.run import PAGE, write_report
+    """Write tables and figures for a sweep, finished or not: on PLANE, those of the paper."""
+    from mugdist.cli.reporting import keep_reporting, report_once
 
-    if missing := write_report(folder, out, configuration).missing:
-        say("\n  ".join(["What is missing:", *missing]))
-    say(f"The report is {out / PAGE}, with its figures and tables beside it.")
+    (keep_reporting if watch else report_once)(folder, out, configuration)
 
 
 def bench(

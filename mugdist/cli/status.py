@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +11,9 @@ from mugdist.cli.sweep_views import show_job, show_status
 from mugdist.cli.terminal import say
 from mugdist.errors import MugdistError
 from mugdist.storage import kind_of
-from mugdist.sweep.activity import LIVE, describe_job, seconds_of_work_left
+from mugdist.sweep.activity import LIVE, describe_job, examples_per_second, seconds_of_work_left
 from mugdist.sweep.folder import SweepFolder, SweepManifest
-from mugdist.sweep.results import plan, summarise_with_weights
+from mugdist.sweep.results import summarise_with_weights
 
 _SECONDS_BETWEEN_LOOKS = 10  # each look queries Slurm's controller, which all users share
 _CLEAR_SCREEN = "\x1b[H\x1b[J"
@@ -36,9 +36,12 @@ def read_status(sweep: Path) -> dict[str, Any]:
     folder = SweepFolder(sweep)
     trials = folder.read_trials()
     status = summarise_with_weights(folder, trials)
-    wanted = Counter(place.search for place in plan(folder, trials))
-    work = seconds_of_work_left(status, wanted, list(folder.searches))
-    return status | {"job": job, "seconds_of_work_left": work}
+    is_running = job is not None and job["state"] == "running"
+    return status | {
+        "job": job,
+        "seconds_of_work_left": seconds_of_work_left(folder, trials),
+        "examples_per_second": examples_per_second(trials) if is_running else None,
+    }
 
 
 def show(status: dict[str, Any]) -> None:
@@ -51,21 +54,32 @@ def show(status: dict[str, Any]) -> None:
 
 
 def watch(sweep: Path) -> None:
-    while True:
-        status = read_status(sweep)
+    for status, is_live in follow(sweep, _SECONDS_BETWEEN_LOOKS):
         if sys.stdout.isatty():
             print(_CLEAR_SCREEN, end="")
         say(f"{sweep}, at {time.strftime('%H:%M:%S')}\n")
         show(status)
+        if is_live:
+            say()
+
+
+def follow(sweep: Path, seconds: float) -> Iterator[tuple[dict[str, Any], bool]]:
+    """Yield the status, and whether a job may still change it, until none may.
+
+    Then raise if the work is unfinished.
+    """
+    while True:
+        status = read_status(sweep)
         state = (status.get("job") or status).get("state")
+        is_live = state in LIVE and not (state == "unknown" and status["finished"])
+        yield status, is_live
         if state == "pending" and status["job"]["reason"] == "DependencyNeverSatisfied":
             raise MugdistError(
                 f"the job that {status['job']['slurm_job']} waits for has failed; read that "
                 "one's log, and scancel this one"
             )
-        if state not in LIVE or (state == "unknown" and status["finished"]):
+        if not is_live:
             break
-        say()
-        time.sleep(_SECONDS_BETWEEN_LOOKS)
+        time.sleep(seconds)
     if not status["finished"]:
         raise MugdistError(f"{sweep} is unfinished, and no job is working on it")

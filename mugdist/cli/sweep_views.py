@@ -44,6 +44,8 @@ def show_job(status: dict[str, Any]) -> None:
             f"with {at_once} trials at a time" if at_once and at_once > 1 else "one trial at a time"
         )
         say(f"Training left: about {duration(work / (at_once or 1))}, {pace}")
+    if rate := status.get("examples_per_second"):
+        say(f"Rate: {rate:,.0f} examples a second, over all running trials")
     if job["log"]:
         say(f"Log: {job['log']}")
     if job["dashboard"]:
@@ -128,7 +130,7 @@ def show_estimate(estimate: "Estimate") -> None:
     if estimate.reruns:
         say(f"Each trial that is chosen then runs {estimate.reruns} more times, which adds to it.")
     if estimate.adapts:
-        say("Optuna will choose other points than these, or early stopping end some trials sooner.")
+        say("Optuna will choose other points than these, or a scheduler end some trials sooner.")
 
 
 def _show_troubles(status: dict[str, Any]) -> None:

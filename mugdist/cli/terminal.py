@@ -11,6 +11,7 @@ from typing import NoReturn
 from mugdist import channel
 from mugdist.errors import MugdistError, StoppedError
 from mugdist.errors import printable as printable
+from mugdist.tabular import aligned
 
 
 class _NoticeHandler(logging.Handler):
@@ -72,18 +73,4 @@ def say_json(value: object) -> None:
 
 
 def say_table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> None:
-    """Print a table, with the first `text_columns` columns aligned left and the rest right.
-
-    It is plain text and is never cut to the terminal's width, so it stays intact in a log or when
-    pasted.
-    """
-    table = [[printable(cell) for cell in row] for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    table.insert(1, ["-" * width for width in widths])
-    for row in table:
-        cells = (
-            cell.ljust(width) if column < text_columns else cell.rjust(width)
-            for column, (cell, width) in enumerate(zip(row, widths, strict=True))
-        )
-        print("  ".join(cells).rstrip())
-    say()
+    print(aligned(header, rows, text_columns), flush=True)

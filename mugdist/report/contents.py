@@ -1,5 +1,6 @@
 """The tables and figures of a report, in order. An exhibit's name is also that of its files."""
 
+import re
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NamedTuple
@@ -7,7 +8,14 @@ from typing import Any, NamedTuple
 from mugdist.evaluate.kind import BenchmarkKind
 from mugdist.evaluate.set_kind import SetKind
 from mugdist.evaluate.sets import Benchmark
-from mugdist.report import other_figures, other_tables, plane_figures, plane_tables, trade_off
+from mugdist.report import (
+    other_figures,
+    other_tables,
+    plane_figures,
+    plane_tables,
+    search_figures,
+    trade_off,
+)
 from mugdist.report.drawing import Chart
 from mugdist.report.findings import Findings
 from mugdist.report.learning_curves import learning_curves
@@ -20,6 +28,12 @@ class Exhibit(NamedTuple):
     title: str
     make: Callable[[Findings], Table | Chart]
     is_folded: bool = False  # whether the page collapses it until it is opened
+    is_sortable: bool = False
+
+    @property
+    def plain_title(self) -> str:
+        """Return the title without its number in the paper."""
+        return re.sub(r"^(Table|Figure) \d+\. ", "", self.title)
 
 
 def _compared(
@@ -74,14 +88,17 @@ _OF_THE_PAPER = {
     ],
 }
 _OF_THE_SWEEP = {
-    "Beyond the paper": [
-        Exhibit("trade-off", "What one objective costs in another", trade_off.chart),
-        Exhibit("front", "The trials on the front", trade_off.table),
-    ],
-    "Training": [
+    "Trials": [
+        Exhibit("leaders", "The leaders", other_tables.leaders),
+        Exhibit("trials", "Every trial", other_tables.trials, is_sortable=True),
+        Exhibit("by-setting", "The objective by each setting", search_figures.by_setting),
+        Exhibit("heat-maps", "The objective by two settings", search_figures.heat_maps),
         Exhibit("table-3", "Table 3. The chosen settings", plane_tables.hyperparameters),
         Exhibit("learning-curves", "Learning curves", learning_curves),
-        Exhibit("trials", "Every trial", other_tables.trials, is_folded=True),
+    ],
+    "Trade-offs": [
+        Exhibit("trade-off", "What one objective costs in another", trade_off.chart),
+        Exhibit("front", "The trials on the front", trade_off.table),
     ],
     "Provenance": [
         Exhibit("data", "Data", other_tables.data),
@@ -91,13 +108,25 @@ _OF_THE_SWEEP = {
 }
 
 
-def sections_of(scored: Iterable[BenchmarkKind[Any]]) -> dict[str, list[Exhibit]]:
-    """Return the exhibits by section, with one more table for each kind with sets in `scored`."""
+def sections_of(
+    scored: Iterable[BenchmarkKind[Any]], is_on_plane: bool = True
+) -> dict[str, list[Exhibit]]:
+    """Return the exhibits by section, with one more table for each kind with sets in `scored`.
+
+    A sweep that has nothing to do with PLANE opens with its trials, and has no paper's numbers.
+    """
     sections = dict(_OF_THE_PAPER)
+    if not is_on_plane:
+        sections = {"Trials": []} | sections | {"Entailment": []}
     for kind in scored:
         if isinstance(kind, Benchmark | SetKind):
             table = Exhibit(f"sets-{kind.name}", kind.title, partial(other_tables.benchmark, kind))
             sections[kind.title] = [*sections.get(kind.title, []), table]
     for title, exhibits in _OF_THE_SWEEP.items():
         sections[title] = [*sections.get(title, []), *exhibits]
-    return sections
+    if is_on_plane:
+        return sections
+    return {
+        title: [each._replace(title=each.plain_title) for each in exhibits]
+        for title, exhibits in sections.items()
+    }

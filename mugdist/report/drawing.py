@@ -29,6 +29,7 @@ _STYLE = {
     "text.parse_math": False,  # a name may hold dollar signs
 }
 _PANEL_INCHES = 2.5, 2.1
+_PANELS_IN_A_ROW = 4
 _LEAST_WIDTH_INCHES = 5.0  # for the legend
 _DOTS_PER_INCH = 160
 
@@ -36,6 +37,7 @@ _DOTS_PER_INCH = 160
 class Chart(NamedTuple):
     figure: Figure
     note: str
+    csv: str | None = None  # the numbers that it shows
 
     def render(self, kind: str) -> bytes:
         """Return the figure as `png` or `pdf`.
@@ -72,6 +74,18 @@ def panels(
     figure = Figure(size, layout="constrained")
     grid = figure.subplots(rows, columns, squeeze=False, sharex=share_x, sharey=share_y)  # type: ignore[call-overload]
     return figure, grid.tolist()
+
+
+def wrapped_panels(
+    count: int, share_y: str, inches: tuple[float, float] = _PANEL_INCHES
+) -> tuple[Figure, list[Axes]]:
+    """Return a figure with `count` panels, in as many rows as they need."""
+    columns = min(count, _PANELS_IN_A_ROW)
+    figure, grid = panels(-(-count // columns), columns, share_y, "none", inches)
+    cells = [axes for row in grid for axes in row]
+    for spare in cells[count:]:
+        spare.remove()
+    return figure, cells[:count]
 
 
 def bars(

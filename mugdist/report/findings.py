@@ -63,7 +63,13 @@ class Findings:
         return self.folder.searches[trial.search]
 
     def settings_of(self, trial: TrialRecord) -> Settings:
-        return self.definition.trial_settings(self.search_of(trial), trial.point, trial.repeat)
+        return self.folder.settings_of(trial)
+
+    @property
+    def is_on_plane(self) -> bool:
+        """Tell whether the sweep is scored on PLANE, and so can be set beside the paper."""
+        scored = (each.accuracies for trial in self.trials for each in trial.evaluations)
+        return bool(self.plane) or self.goal.has_splits or any(scored)
 
     @property
     def methods(self) -> list[Method]:

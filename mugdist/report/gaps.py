@@ -20,15 +20,8 @@ def find_gaps(findings: Findings) -> Iterator[str]:
         yield f"{verdict}: {listed}." + ("" if status["finished"] else " Leaders may still change.")
     if empty := [name for name, field in findings.all_fields.items() if not field]:
         yield f"No trial has finished for {_some(empty)}."
-    if absent := [name for name in PUBLISHED if name not in findings.all_fields]:
-        yield f"The sweep leaves out {len(absent)} of the paper's configurations: {_some(absent)}."
-    if "syg" not in definition.method:
-        yield "There is no syg baseline. Add syg to method, and resume the sweep."
     if definition.seeds == 1:
         yield "Every figure rests on one seed. Resume the sweep with seeds=3 to rerun the winner."
-    used = findings.folder.manifest.rating_fingerprints
-    if unread := [name for name in (*SIMILARITY_FILES.values(), PHRASES_FILE) if name not in used]:
-        yield f"The sweep was not scored on {_some(unread)}."
     for name, module in findings.folder.manifest.plugins.items():
         if name not in BENCHMARKS:
             yield f"The benchmark {name} is left out. To show it, name {module} in {VARIABLE}."
@@ -37,9 +30,21 @@ def find_gaps(findings: Findings) -> Iterator[str]:
             f"A release before 0.3 scored {_some(old)}, and kept only PLANE's accuracies and the "
             "validation MRR. For the rest, delete such a trial's folder and resume the sweep."
         )
+    if findings.is_on_plane:
+        yield from _beside_the_paper(findings)
+    yield from findings.troubles
+
+
+def _beside_the_paper(findings: Findings) -> Iterator[str]:
+    if absent := [name for name in PUBLISHED if name not in findings.all_fields]:
+        yield f"The sweep leaves out {len(absent)} of the paper's configurations: {_some(absent)}."
+    if "syg" not in findings.definition.method:
+        yield "There is no syg baseline. Add syg to method, and resume the sweep."
+    used = findings.folder.manifest.rating_fingerprints
+    if unread := [name for name in (*SIMILARITY_FILES.values(), PHRASES_FILE) if name not in used]:
+        yield f"The sweep was not scored on {_some(unread)}."
     if findings.plane is None:
         yield "The controls need a copy of PLANE in the sweep. Repeating its command adds one."
-    yield from findings.troubles
 
 
 def _some(names: Sequence[str]) -> str:

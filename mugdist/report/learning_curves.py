@@ -7,8 +7,10 @@ from matplotlib.axes import Axes
 
 from mugdist.report.drawing import Chart, colour, finish, panels
 from mugdist.report.findings import Findings, MissingError
+from mugdist.sweep.comparison import curve_of
 from mugdist.sweep.folder import TrialRecord
 from mugdist.sweep.results import leader
+from mugdist.tabular import csv_of_records
 
 _SETTLING_SHARE = 5  # percent of the steps
 
@@ -45,11 +47,16 @@ def learning_curves(findings: Findings) -> Chart:
         points = (point for line in axes.lines for point in np.asarray(line.get_xydata()))
         later = [loss for share, loss in points if share >= _SETTLING_SHARE]
         axes.set_ylim(0, 1.1 * max(later) if any(later) else None)
-    return finish(
+    chart = finish(
         figure,
-        "Bold lines are the best trial of each search. PLANE is under a trial's best composition "
-        "at each milestone. The loss grows with the negative rate, so compare only shapes.",
+        "Bold lines are the best trial of each search. "
+        + "PLANE is under a trial's best composition at each milestone. " * findings.goal.has_splits
+        + "The loss grows with the negative rate, so compare only shapes.",
     )
+    rows = [
+        {"trial": t.name} | row for t in findings.trials for row in curve_of(findings.folder, t)
+    ]
+    return chart._replace(csv=csv_of_records(rows))
 
 
 def _plot(axes: Axes, trial: TrialRecord, points: dict[int, float], look: dict[str, Any]) -> None:

@@ -9,11 +9,13 @@ from mugdist.config.settings import COMPOSITIONS, SHARDED_KEYS, Method, targets,
 from mugdist.config.space import Range, describe_point
 from mugdist.evaluate.completion import COMPLETION, TEST_MRR
 from mugdist.evaluate.kind import BenchmarkKind
+from mugdist.evaluate.objectives import Goal
 from mugdist.evaluate.phrases import phrase_measures
 from mugdist.evaluate.results import Measures
 from mugdist.evaluate.similarity import MEN, paper_measures
 from mugdist.report.findings import Findings, MissingError, leading_values, readings_of, values_of
 from mugdist.report.table import Cell, Number, Table, averaged, percent
+from mugdist.sweep.comparison import objective_of, varied_settings
 from mugdist.sweep.results import Candidate
 
 _OVER_COMPOSITIONS = "± is the standard error over the distinct trials that lead a composition."
@@ -63,28 +65,53 @@ def phrase_similarity(findings: Findings) -> Table:
     )
 
 
+def leaders(findings: Findings) -> Table:
+    rows: list[_Row] = [
+        {
+            "Configuration": name,
+            "Trial": leader.trial.name,
+            "Point": describe_point(leader.trial.point) or None,
+            "Objective": _objective(leader.goal, leader.score),
+            "Chosen on": leader.goal.title,
+        }
+        for name, leader in findings.leaders.items()
+    ]
+    if not rows:
+        raise MissingError("no trial has finished")
+    return Table(rows, "The best finished trial of each configuration.")
+
+
 def trials(findings: Findings) -> Table:
     rows: list[_Row] = []
+    folder, keys = findings.folder, findings.definition.varied_keys
     for trial in findings.trials:
         final = trial.evaluations[-1].accuracies if trial.state == "finished" else {}
         measures = TEST_MRR | paper_measures() | phrase_measures("add")
+        varied, goal = varied_settings(folder, trial), folder.goal_of(trial)
+        score = objective_of(folder, trial, trial.evaluations[-1]) if trial.evaluations else None
         rows.append(
             {
                 "Trial": trial.name,
-                "Point": describe_point(trial.point) or None,
                 "State": trial.state,
+                "Objective": _objective(goal, score) if goal == findings.goal else None,
+                **{key: _setting(varied[key]) for key in keys},
+                "Steps %": Number(100 * trial.progress, ".0f"),
                 "Seconds": Number(trial.training_seconds, ".0f"),
                 **{f"{name} %": percent(final.get(name)) for name in COMPOSITIONS},
                 **{name: averaged(values_of([trial], each)) for name, each in measures.items()},
-                "Error": (trial.error or "").strip().rpartition("\n")[2] or None,
+                "Point": describe_point(trial.point) or None,
+                "Error": trial.cause,
             }
         )
     if not rows:
         raise MissingError("no trial has started")
+    on_plane = " PLANE is on validation, by composition, and ML10 is under add."
     return Table(
         rows,
-        "PLANE is on validation, by composition: choosing among test figures would spoil them. "
-        "ML10 is under add. Seconds are of training.",
+        f"The objective is {findings.goal.title}, at the latest milestone."
+        + on_plane * findings.is_on_plane
+        + " Seconds are of training. Other figures are of test sets: choosing by them would spoil "
+        "them.",
     )
 
 
@@ -108,9 +135,8 @@ def data(findings: Findings) -> Table:
     prints = {"Dataset": manifest.dataset_fingerprint, "PLANE": manifest.plane_fingerprint}
     prints |= manifest.rating_fingerprints
     facts |= {f"{name}, fingerprint": digest[:16] for name, digest in prints.items()}
-    return _facts(
-        facts, "The paper's corpus is text8. With any other, figures differ from its own."
-    )
+    note = "The paper's corpus is text8. With any other, figures differ from its own."
+    return _facts(facts, note * findings.is_on_plane)
 
 
 def settings(findings: Findings) -> Table:
@@ -161,6 +187,16 @@ def _cells(leaders: Sequence[Candidate], measures: Measures) -> _Row:
     shares = [reading.coverage for reading in readings if reading.coverage is not None]
     lowest = {"Least coverage %": percent(min(shares, default=None))}
     return cells | lowest if any(cells.values()) else {}
+
+
+def _objective(goal: Goal, score: float | None) -> Cell:
+    return percent(score) if goal.is_per_split or score is None else Number(score)
+
+
+def _setting(value: object) -> Cell:
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return str(value)
+    return Number(value, ".4g" if isinstance(value, float) else "d")
 
 
 def _listed(value: object) -> str:

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import hashlib
 from importlib import resources
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from mugdist.report.contents import Exhibit, sections_of
 from mugdist.report.drawing import own_style
 from mugdist.report.findings import Findings, MissingError
 from mugdist.report.gaps import find_gaps
-from mugdist.report.table import Table, as_csv, as_latex, shown
+from mugdist.report.table import Number, Table, as_csv, as_latex, shown
 from mugdist.storage import Manifest, replace_file, require_vacant, staged_folder
 
 PAGE = "index.html"
@@ -40,26 +41,34 @@ class _Made(NamedTuple):
     width: int = 0  # of the image on the page
 
 
-def write_report(sweep: Path, out: Path, configuration: str | None = None) -> ReportManifest:
+def write_report(
+    sweep: Path, out: Path, configuration: str | None = None, reload_seconds: int | None = None
+) -> ReportManifest:
     """Write the report. An earlier one in `out` is replaced, and other files there stay."""
     findings = Findings(sweep, configuration)
     earlier = ReportManifest.read(out) if ReportManifest.path(out).exists() else None
     if not earlier:
         require_vacant(out)
-    with own_style():
-        sections = {
-            title: [_make(exhibit, findings) for exhibit in exhibits]
-            for title, exhibits in sections_of(
-                filter(findings.measures_of, BENCHMARKS.values())
-            ).items()
-        }
+    sections = _make_sections(findings)
     made = [each for section in sections.values() for each in section]
     missing = [*find_gaps(findings), *_left_out(made)]
     files = {name: content for each in made for name, content in each.files.items()}
-    files[PAGE] = _page(findings, sections, missing).encode()
+    files[PAGE] = _page(findings, sections, missing, reload_seconds).encode()
     manifest = ReportManifest(finished=findings.status["finished"], missing=missing)
     with contextlib.nullcontext(out) if earlier else staged_folder(out) as folder:
         return _store(folder, files, manifest, earlier)
+
+
+def _make_sections(findings: Findings) -> dict[str, list[_Made]]:
+    """Make the exhibits. Only a sweep on PLANE is expected to have them all."""
+    scored = filter(findings.measures_of, BENCHMARKS.values())
+    sections = {}
+    with own_style():
+        for title, exhibits in sections_of(scored, findings.is_on_plane).items():
+            made = (_make(exhibit, findings) for exhibit in exhibits)
+            if kept := [each for each in made if each.files or findings.is_on_plane]:
+                sections[title] = kept
+    return sections
 
 
 def _make(exhibit: Exhibit, findings: Findings) -> _Made:
@@ -70,15 +79,16 @@ def _make(exhibit: Exhibit, findings: Findings) -> _Made:
     recipe = "Sampler: {sampler}. Optimiser: {optimiser}.".format_map(findings.recipe)
     note = f"{result.note} {recipe}".strip()
     if isinstance(result, Table):
-        title = exhibit.title.partition(". ")[2] or exhibit.title  # LaTeX numbers it anew
         forms = {
             "csv": as_csv(result, findings.recipe),
-            "tex": as_latex(result, exhibit.name, f"{title}. {note}"),
+            "tex": as_latex(result, exhibit.name, f"{exhibit.plain_title}. {note}"),
         }
         files = {f"tables/{exhibit.name}.{kind}": text.encode() for kind, text in forms.items()}
         return _Made(exhibit, note, files, table=result)
     images = {kind: result.render(kind) for kind in ("png", "pdf")}
     files = {f"figures/{exhibit.name}.{kind}": content for kind, content in images.items()}
+    if result.csv:
+        files[f"tables/{exhibit.name}.csv"] = result.csv.encode()
     width = round(result.figure.get_figwidth() * _PIXELS_PER_INCH)
     return _Made(exhibit, note, files, image=base64.b64encode(images["png"]).decode(), width=width)
 
@@ -92,18 +102,31 @@ def _left_out(made: list[_Made]) -> list[str]:
     return [f"Left out {', '.join(each)}: {reason}." for reason, each in names.items()]
 
 
-def _page(findings: Findings, sections: dict[str, list[_Made]], missing: list[str]) -> str:
+def _page(
+    findings: Findings,
+    sections: dict[str, list[_Made]],
+    missing: list[str],
+    reload_seconds: int | None,
+) -> str:
     environment = jinja2.Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )
     environment.filters["shown"] = shown
-    template = resources.files("mugdist.report").joinpath("page.html").read_text("utf-8")
+    environment.tests["a_number"] = lambda cell: isinstance(cell, Number)
+    template, script = (
+        resources.files("mugdist.report").joinpath(name).read_text("utf-8")
+        for name in ("page.html", "sorting.js")
+    )
     return environment.from_string(template).render(
         name=findings.folder.path.resolve().name,
         status=findings.status,
         objective=findings.goal,
+        is_on_plane=findings.is_on_plane,
         sections=sections,
         missing=missing,
+        reload_seconds=reload_seconds,
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
 
 

@@ -1,7 +1,5 @@
 """A table, and its forms as CSV and LaTeX. Text from users' files stays text in both."""
 
-import csv
-import io
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +7,7 @@ from typing import NamedTuple
 
 from mugdist.errors import printable
 from mugdist.evaluate.summary import mean_and_error
+from mugdist.tabular import csv_text
 
 _ROWS_ON_ONE_PAGE = 40
 _CHARACTERS_ON_ONE_LINE = 60
@@ -99,10 +98,7 @@ def as_csv(table: Table, recipe: dict[str, str]) -> str:
         if any(error is not None for error in errors):
             columns[f"{name}, standard error"] = errors
     columns |= {name: [value] * len(table.rows) for name, value in recipe.items()}
-    text = io.StringIO()
-    rows = (columns, *zip(*columns.values(), strict=True))
-    csv.writer(text).writerows(map(_csv_cell, row) for row in rows)
-    return text.getvalue()
+    return csv_text(columns, zip(*columns.values(), strict=True))
 
 
 def as_latex(table: Table, label: str, caption: str) -> str:
@@ -133,13 +129,6 @@ def as_latex(table: Table, label: str, caption: str) -> str:
         lines += [rf"\begin{{tabular}}{{{layout}}}", *head, *body, r"\end{tabular}}"]
         lines += [r"\end{table}"]
     return "\n".join([r"% \usepackage{booktabs,graphicx,longtable}", *lines, ""])
-
-
-def _csv_cell(cell: str | float | None) -> str:
-    if not isinstance(cell, str):
-        return "" if cell is None else f"{cell:.12g}"
-    # A spreadsheet would run these as formulas.
-    return "'" * cell.lstrip().startswith(("=", "+", "-", "@")) + shown(cell)
 
 
 def _latex(text: str) -> str:

@@ -2,8 +2,8 @@
 
 import re
 import time
-from collections import defaultdict
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,8 @@ from mugdist.cluster.slurm import QueuedJob, own_jobs, submit_line
 from mugdist.errors import DamagedError
 from mugdist.lock import Lock
 from mugdist.storage import Manifest
-from mugdist.sweep.folder import SETTLED
+from mugdist.sweep.folder import SETTLED, SweepFolder, TrialRecord
+from mugdist.sweep.results import plan
 
 DEFAULT_OUT = Path("runs/sweep")
 
@@ -83,30 +84,34 @@ def describe_job(sweep: Path) -> dict[str, Any] | None:
     )
 
 
-def seconds_of_work_left(
-    status: dict[str, Any], per_search: int | Mapping[str, int], searches: list[str]
-) -> float | None:
+def examples_per_second(trials: Sequence[TrialRecord]) -> float | None:
+    """Return the sum of the running trials' rates, or None if none has been timed."""
+    running = (trial for trial in trials if trial.state == "running")
+    return sum(t.examples_per_second or 0 for t in running if t.step > _STEPS_OF_WARMING_UP) or None
+
+
+def seconds_of_work_left(folder: SweepFolder, trials: Sequence[TrialRecord]) -> float | None:
     """Estimate the seconds that the remaining trials would take, one trial at a time.
 
     The estimate uses each search's pace so far. Return None if no trial has been timed yet.
     """
-    wanted = dict.fromkeys(searches, per_search) if isinstance(per_search, int) else per_search
+    planned = set(plan(folder, trials))
+    wanted = Counter(place.search for place in planned)
     seconds: dict[str, float] = defaultdict(float)
     timed: dict[str, float] = defaultdict(float)  # this and the next count trials, in fractions
     done: dict[str, float] = defaultdict(float)
-    for trial in status["trials"].values():
-        search, is_settled = trial["search"], trial["state"] in SETTLED
-        share = trial["step"] / trial["total_steps"] if trial["total_steps"] else 0
-        if share and (is_settled or trial["step"] > _STEPS_OF_WARMING_UP):
-            seconds[search] += trial["training_seconds"]
-            timed[search] += share
-        if trial["number"] < wanted.get(search, 0):
-            done[search] += 1 if is_settled else share
+    for trial in trials:
+        is_settled = trial.state in SETTLED
+        if trial.progress and (is_settled or trial.step > _STEPS_OF_WARMING_UP):
+            seconds[trial.search] += trial.training_seconds
+            timed[trial.search] += trial.progress
+        if trial.place in planned:
+            done[trial.search] += 1 if is_settled else trial.progress
     if not timed:
         return None
     overall = sum(seconds.values()) / sum(timed.values())
     paces = {search: seconds[search] / share for search, share in timed.items()}
-    return sum(max(0, wanted[name] - done[name]) * paces.get(name, overall) for name in searches)
+    return sum((count - done[name]) * paces.get(name, overall) for name, count in wanted.items())
 
 
 def _state_in_queue(job: QueuedJob, record: JobRecord | None, is_locked: bool) -> str:

@@ -1,5 +1,6 @@
 """A sweep's definition: training settings, the space to search, and how to search it."""
 
+import importlib.util
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar
@@ -44,9 +45,15 @@ from mugdist.evaluate.catalogue import find_goal, find_objective, in_usual_order
 from mugdist.evaluate.objectives import Goal
 from mugdist.evaluate.similarity import MEN
 
+TrackerName = Literal["mlflow", "wandb"]
+
 _PINNED = "pinned."
 _DEFAULT_TRIALS = 20  # for a search that is not a grid
-_MAY_CHANGE_ON_RESUME = {"trials", "ranks", "concurrency", "trials_per_gpu", "seeds", "rerun"}
+_MILESTONES_FOR_ASHA = 9  # with the usual reduction factor, it judges after 1 and after 3 of them
+_MAY_CHANGE_ON_RESUME = {
+    *("trials", "seeds", "rerun"),
+    *("ranks", "concurrency", "trials_per_gpu", "trackers"),
+}
 _MAY_GROW_ON_RESUME = ("architecture", "method")  # searches do not depend on each other
 _OneOrMore = BeforeValidator(lambda v: list(dict.fromkeys(v)) if isinstance(v, list) else [v])
 _Entries = TypeVar("_Entries")
@@ -92,12 +99,16 @@ class SweepOptions(Section):
     strategy: Literal["grid", "random", "optuna"] = "grid"
     trials: int | None = Field(default=None, ge=1, le=MAX_GRID_POINTS)
     milestones: int = Field(default=4, ge=1, le=100)
+    scheduler: Literal["none", "asha", "median"] = "none"
+    grace_milestones: int = Field(default=1, ge=1, le=100)
+    reduction_factor: int = Field(default=3, ge=2, le=100)
     early_stopping: bool = False
     seeds: int = Field(default=1, ge=1, le=100)
     rerun: Literal["winner", "leaders"] = "winner"
     ranks: int | None = Field(default=None, ge=1)
     concurrency: int | None = Field(default=None, ge=1)
     trials_per_gpu: int = Field(default=1, ge=1, le=48)  # the most that CUDA's MPS serves
+    trackers: Annotated[list[TrackerName], _OneOrMore] = []
 
     def searches(self) -> Iterator[Search]:
         for method in self.method:
@@ -129,8 +140,12 @@ class SweepOptions(Section):
         return Goal(tuple(self.goal.taught_by(search.method) or [MEN]))
 
     @property
+    def stops_early(self) -> bool:
+        return self.scheduler != "none" or self.early_stopping
+
+    @property
     def is_adaptive(self) -> bool:
-        return self.strategy == "optuna" or self.early_stopping
+        return self.strategy == "optuna" or self.stops_early
 
     @property
     def adapts_to_plane(self) -> bool:
@@ -150,6 +165,11 @@ class SweepDefinition(SweepOptions):
         size = grid_size(self.space)
         wanted = self.trials or (size if size and self.strategy == "grid" else _DEFAULT_TRIALS)
         return min(wanted, size or wanted)
+
+    @property
+    def varied_keys(self) -> list[str]:
+        """Return the settings that are searched or pinned, as the user wrote them."""
+        return [*dict.fromkeys([*self.space, *(k for pin in self.pinned.values() for k in pin)])]
 
     def pins(self, search: Search) -> list[Point]:
         """Return the distinct sets of pinned settings among a search's configurations.
@@ -224,9 +244,12 @@ def load_sweep(file: Path, arguments: Sequence[str], parts: Parts) -> SweepDefin
             for name in pinned | new_pinned
         }
 
-    options = validate(SweepOptions, own)
+    options = _with_a_working_scheduler(validate(SweepOptions, own), own)
     _require_known_objectives(options, own)
     _require_a_contest(options, str(file))
+    for name in options.trackers:
+        if importlib.util.find_spec(name) is None:
+            raise own["trackers"].error(f"{name} is not installed; pip install 'mugdist[{name}]'")
     settings = validate(Settings, fixed)
     if settings.validate_every:
         raise MugdistError(
@@ -248,6 +271,22 @@ def load_sweep(file: Path, arguments: Sequence[str], parts: Parts) -> SweepDefin
 
 def _configurations(options: SweepOptions) -> list[str]:
     return [name for search in options.searches() for name in search.configurations]
+
+
+def _with_a_working_scheduler(options: SweepOptions, entries: Layer) -> SweepOptions:
+    """Return the options with the scheduler's milestones. Raise if it could never stop a trial."""
+    if options.scheduler == "none":
+        return options
+    if options.early_stopping:
+        raise entries["early_stopping"].error("is a scheduler of its own; keep one of the two")
+    if options.scheduler == "asha" and "milestones" not in entries:
+        options = options.model_copy(update={"milestones": _MILESTONES_FOR_ASHA})
+    if options.milestones <= options.grace_milestones:
+        raise entries["scheduler"].error(
+            f"judges trials from milestone {options.grace_milestones} on, but they end at "
+            f"milestone {options.milestones}; set more milestones, like milestones=9"
+        )
+    return options
 
 
 def _require_known_objectives(options: SweepOptions, entries: Layer) -> None:

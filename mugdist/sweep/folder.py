@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import Field
 
-from mugdist.config.settings import Composition
+from mugdist.config.settings import Composition, Settings
 from mugdist.config.space import Point
 from mugdist.data.dataset import DatasetManifest
 from mugdist.errors import MugdistError
@@ -70,9 +70,7 @@ class Evaluation(Record):
         own = [part for part in goal.parts if not part.is_per_split]
         return self.measured([*own, *usual])
 
-    def measured(
-        self, objectives: Sequence[Objective] = _USUAL_HEADLINES
-    ) -> dict[Objective, float]:
+    def measured(self, objectives: Sequence[Objective]) -> dict[Objective, float]:
         """Return the values of those objectives that were measured."""
         values = {each: each.read(self.results, "add", None) for each in objectives}
         return {each: value for each, value in values.items() if value is not None}
@@ -135,6 +133,21 @@ class TrialRecord(Manifest):
     def progress(self) -> float:
         return self.step / self.total_steps if self.total_steps else 0.0
 
+    @property
+    def examples_per_second(self) -> float | None:
+        """Return the mean rate of its training so far."""
+        examples = sum(point.examples for point in self.curve)
+        return examples / self.training_seconds if examples and self.training_seconds else None
+
+    @property
+    def cause(self) -> str | None:
+        """Return the last line of its error, which names the cause."""
+        return self.error and self.error.strip().rpartition("\n")[2]
+
+    @property
+    def is_at_milestone(self) -> bool:
+        return bool(self.evaluations) and self.evaluations[-1].step == self.step
+
     def changed(self, **changes: Any) -> Self:
         return self.model_copy(update={"updated": datetime.now(UTC), **changes})
 
@@ -166,6 +179,13 @@ class SweepFolder:
         chosen_on = {name.partition(".")[0] for name in self.definition.objective_names}
         require_plugins({k: v for k, v in self.manifest.plugins.items() if k in chosen_on}, path)
         self.searches: dict[str, Search] = {s.name: s for s in self.definition.searches()}
+
+    def goal_of(self, trial: TrialRecord) -> Goal:
+        return self.definition.goal_of(self.searches[trial.search])
+
+    def settings_of(self, trial: TrialRecord) -> Settings:
+        search = self.searches[trial.search]
+        return self.definition.trial_settings(search, trial.point, trial.repeat)
 
     def trial_folder(self, name: str) -> Path:
         return self.path / "trials" / name

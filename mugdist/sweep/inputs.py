@@ -45,7 +45,7 @@ def manifest_of(definition: SweepDefinition, dataset: Dataset, sets: Benchmarks)
     """Return the sweep's manifest. Refuse a dataset that lacks what the methods or goal need."""
     for search in definition.searches():
         dataset.require_graphs(definition.settings, search.method)
-    for key in (*definition.space, *(key for pin in definition.pinned.values() for key in pin)):
+    for key in definition.varied_keys:
         if key.startswith("graphs."):
             dataset.require_graph(key.split(".")[1])
     compositions = {name for search in definition.searches() for name in search.compositions}

@@ -15,12 +15,20 @@ from mugdist.evaluate.benchmarks import Benchmarks
 
 Notice = tuple[int, str]  # from a trial to the log: a level and a message
 
+TRIAL = "trial"  # the key of a trial's name in Tune's config; the others are its point
+RECORD = "record"  # the key of its record in a result for Tune
+NOTICES = "notices"  # the key of what its first rank has logged
+
 
 class Resources(NamedTuple):
     device: Literal["cpu", "cuda"]
     ranks: int  # per trial
     threads: int  # per rank
     concurrency: int
+
+    @property
+    def torch_device(self) -> str:
+        return "cuda:0" if self.device == "cuda" else "cpu"  # Ray shows an actor only its own GPU
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,11 @@
 import logging
 
 from mugdist.config.space import Point, describe_point
-from mugdist.evaluate.objectives import Goal
 from mugdist.storage import exists_now, remove_folder, remove_leftovers
+from mugdist.sweep.comparison import describe_figures
 from mugdist.sweep.folder import SETTLED, SweepFolder, TrialId, TrialRecord
 from mugdist.sweep.results import lacking_weights, plan, with_weights
-from mugdist.sweep.search import propose, should_stop_early
+from mugdist.sweep.search import propose
 from mugdist.train.checkpoint import CheckpointStore
 
 _log = logging.getLogger(__name__)
@@ -18,6 +18,7 @@ class Ledger:
 
     def __init__(self, folder: SweepFolder) -> None:
         self.folder = folder
+        self.pauses: list[TrialRecord] = []  # the trials that have reported a pause
         self._trials = {trial.name: trial for trial in folder.read_trials()}
         self._planned: set[TrialId] = set()
         self._queue: list[TrialId] = []
@@ -30,9 +31,9 @@ class Ledger:
 
         Call this only while no trial runs.
         """
-        for trial in lacking_weights(self.folder, list(self._trials.values())):
+        for trial in lacking_weights(self.folder, self.trials):
             self._reopen(trial)
-        new = [p for p in plan(self.folder, list(self._trials.values())) if p not in self._planned]
+        new = [p for p in plan(self.folder, self.trials) if p not in self._planned]
         waiting = [place for place in new if not self._is_settled(place.name)]
         self._planned.update(new)
         self._ended += len(new) - len(waiting)
@@ -52,7 +53,7 @@ class Ledger:
 
         Call this only while no trial runs.
         """
-        for trial in list(self._trials.values()):
+        for trial in self.trials:
             checkpoints = self.folder.checkpoints_folder(trial.name)
             remove_leftovers(checkpoints)
             remove_leftovers(checkpoints.parent)
@@ -72,28 +73,33 @@ class Ledger:
         self._store(trial := trial.changed(state="running", error=None))
         return trial
 
-    def report(self, trial: TrialRecord) -> bool:
-        """Store a trial's latest record, and return whether the trial should continue."""
-        is_at_milestone = bool(trial.evaluations) and trial.evaluations[-1].step == trial.step
-        goal = self.folder.definition.goal_of(self.folder.searches[trial.search])
-        if (
-            self.folder.definition.early_stopping
-            and trial.state == "running"
-            and is_at_milestone
-            and not trial.repeat
-            and trial.place not in self._reopened
-            and should_stop_early(trial, self._others(trial.place), goal)
-        ):
-            trial = trial.changed(state="stopped_early")
+    def report(self, trial: TrialRecord) -> None:
+        """Store a trial's latest record."""
         self._store(trial)
+        if trial.state == "paused":
+            self.pauses.append(trial)
         if trial.state != "running":
             self._ended += trial.state != "paused"
-            _log.info("[%d/%d] %s", self._ended, len(self._planned), _describe(trial, goal))
+            _log.info("[%d/%d] %s", self._ended, len(self._planned), self._describe(trial))
             self._prune()
-        return trial.state == "running"
+
+    def may_stop_early(self, trial: TrialRecord) -> bool:
+        """Tell whether a scheduler is to judge the trial now. What was chosen is never judged."""
+        is_due = trial.state == "running" and trial.is_at_milestone
+        was_chosen = trial.repeat or trial.place in self._reopened
+        return self.folder.definition.stops_early and is_due and not was_chosen
+
+    @property
+    def trials(self) -> list[TrialRecord]:
+        return list(self._trials.values())
 
     def trial(self, name: str) -> TrialRecord:
         return self._trials[name]
+
+    def others(self, place: TrialId) -> list[TrialRecord]:
+        """Return the other trials of the same search, without reruns."""
+        searched = (t for t in self._trials.values() if t.search == place.search and not t.repeat)
+        return [trial for trial in searched if trial.number != place.number]
 
     def fail(self, name: str, error: str) -> None:
         self.report(self._trials[name].changed(state="failed", error=error))
@@ -119,14 +125,10 @@ class Ledger:
         if place.repeat:
             return self._trials[place._replace(repeat=0).name].point
         search = self.folder.searches[place.search]
-        return propose(self.folder.definition, place.number, self._others(place), search)
-
-    def _others(self, place: TrialId) -> list[TrialRecord]:
-        searched = (t for t in self._trials.values() if t.search == place.search and not t.repeat)
-        return [trial for trial in searched if trial.number != place.number]
+        return propose(self.folder.definition, place.number, self.others(place), search)
 
     def _prune(self) -> None:
-        kept = {each.trial.name for each in with_weights(self.folder, [*self._trials.values()])}
+        kept = {each.trial.name for each in with_weights(self.folder, self.trials)}
         for name in filter(self._is_settled, self._trials):
             checkpoints = self.folder.checkpoints_folder(name)
             if name in kept:
@@ -134,14 +136,10 @@ class Ledger:
             elif exists_now(checkpoints):
                 remove_folder(checkpoints)
 
-
-def _describe(trial: TrialRecord, goal: Goal) -> str:
-    text = f"{trial.name} {describe_point(trial.point)}".strip() + f": {trial.state}"
-    if trial.error:
-        return f"{text} ({trial.error.strip().splitlines()[-1]})"
-    if trial.state == "paused":
-        return f"{text} at step {trial.step:,}"
-    latest = trial.evaluations[-1]
-    scores = [f"{name} {100 * accuracy:.1f}" for name, accuracy in latest.accuracies.items()]
-    scores += [f"{each.label} {value:.3f}" for each, value in latest.headlines(goal).items()]
-    return ", ".join([text, *scores])
+    def _describe(self, trial: TrialRecord) -> str:
+        text = f"{trial.name} {describe_point(trial.point)}".strip() + f": {trial.state}"
+        if trial.cause:
+            return f"{text} ({trial.cause})"
+        if trial.state == "paused":
+            return f"{text} at step {trial.step:,}"
+        return ", ".join([text, *describe_figures(self.folder, trial)])

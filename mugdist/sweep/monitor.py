@@ -1,24 +1,20 @@
-"""The driver's response to events in a running sweep: reports, crashes, signals, lost nodes."""
+"""The driver's response to events in a running sweep: crashes, signals, lost nodes."""
 
 import logging
 import re
 import time
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 from mugdist.cluster.machine import Machine
 from mugdist.cluster.memory import OUT_OF_MEMORY_REMEDY
-from mugdist.cluster.ray.driver import RayCluster, describe
+from mugdist.cluster.ray.interface import Cluster, describe
 from mugdist.data.dataset import Dataset
 from mugdist.errors import DiskFullError, MugdistError, StoppedError
-from mugdist.sweep.curves import Curves
 from mugdist.sweep.folder import TrialRecord
-from mugdist.sweep.job import Job, Notice
+from mugdist.sweep.job import Job
 from mugdist.sweep.ledger import Ledger
 from mugdist.sweep.resources import rank_capacity
-
-if TYPE_CHECKING:
-    from mugdist.sweep.board import Board
+from mugdist.sweep.views import View
 
 _SECONDS_BETWEEN_ROLL_CALLS = 2
 _SECONDS_FOR_A_CAUSE_TO_ARRIVE = 0.5
@@ -28,18 +24,11 @@ _log = logging.getLogger(__name__)
 
 
 class SweepMonitor:
-    def __init__(
-        self,
-        ledger: Ledger,
-        job: Job,
-        cluster: RayCluster | None = None,
-        board: "Board | None" = None,
-    ) -> None:
+    def __init__(self, ledger: Ledger, job: Job, cluster: Cluster, views: Sequence[View]) -> None:
         self._ledger = ledger
         self._job = job
         self._cluster = cluster
-        self._board = board
-        self._curves = Curves(job.sweep)
+        self._views = views
         self._halt: MugdistError | None = None
         self._lost: set[Machine] = set()
         self._next_roll_call = 0.0
@@ -49,24 +38,8 @@ class SweepMonitor:
         if self._is_stopping:
             return None
         trial = self._ledger.start_next()
-        self._kills_at_start[trial.name] = self._killed_for_memory
-        self._show(trial)
+        self._kills_at_start[trial.name] = self._cluster.killed_for_memory
         return trial
-
-    def report(self, trial: TrialRecord, notices: Iterable[Notice]) -> bool:
-        """Store a trial's latest record, log its notices, and return whether it should continue."""
-        for level, message in notices:
-            _log.log(level, "%s: %s", trial.name, message)
-        if trial.state == "paused" and trial.error:
-            # The disk is full. Every other trial would train up to its checkpoint and fail too.
-            self._halt = self._halt or DiskFullError(trial.error)
-        if trial.state == "paused":  # the request to stop may have reached only its node
-            self._ask_to_stop()
-        goes_on = self._ledger.report(trial)
-        folder = self._ledger.folder
-        self._curves.add(trial, folder.definition.goal_of(folder.searches[trial.search]))
-        self._show(self._ledger.trial(trial.name))
-        return goes_on
 
     def retry(self, name: str, error: str) -> None:
         if not self._halts_for_the_dataset():
@@ -78,21 +51,31 @@ class SweepMonitor:
             self._ledger.report(self._ledger.trial(name).changed(state="paused"))
         else:
             self._ledger.fail(name, self._explain(name, error))
-        self._show(self._ledger.trial(name))
 
     def poll(self, is_any_running: bool) -> None:
-        """Refresh the dashboard, check for lost nodes, and raise if the sweep must end now.
+        """Refresh the views, check for lost nodes, and raise if the sweep must end now.
 
         Otherwise Tune would wait for ever to place its trials.
         """
+        if self._ledger.pauses:  # the request to stop may have reached only one node
+            self.ask_to_stop()
         if self._is_stopping and not is_any_running and not self._ledger.is_complete:
-            message = "stopped, with running trials saved; the same command resumes"
-            raise self._halt or StoppedError(message)
-        if self._board:
-            self._board.refresh()
-        if self._cluster and time.monotonic() >= self._next_roll_call:
+            raise self._reason_to_stop()
+        for view in self._views:
+            view.refresh_if_due()
+        if time.monotonic() >= self._next_roll_call:
             self._check_lost_nodes(self._cluster)
             self._next_roll_call = time.monotonic() + _SECONDS_BETWEEN_ROLL_CALLS
+
+    def ask_to_stop(self) -> None:
+        if not self._cluster.is_stopping:
+            self._cluster.ask_to_stop()
+
+    def _reason_to_stop(self) -> MugdistError:
+        # Only a full disk pauses a trial with an error.
+        full = (DiskFullError(trial.error) for trial in self._ledger.pauses if trial.error)
+        stopped = StoppedError("stopped, with running trials saved; the same command resumes")
+        return self._halt or next(full, stopped)
 
     def _halts_for_the_dataset(self) -> bool:
         """Tell whether the dataset has been replaced, and if so ask the sweep to stop.
@@ -103,14 +86,10 @@ class SweepMonitor:
         dataset = Dataset(self._job.dataset, self._ledger.folder.manifest.dataset)
         if replacement := dataset.replacement():
             self._halt = self._halt or replacement
-            self._ask_to_stop()
+            self.ask_to_stop()
         return replacement is not None
 
-    def _show(self, trial: TrialRecord) -> None:
-        if self._board:
-            self._board.show(trial)
-
-    def _check_lost_nodes(self, cluster: RayCluster) -> None:
+    def _check_lost_nodes(self, cluster: Cluster) -> None:
         lost = {m: cause for m, cause in cluster.lost().items() if m not in self._lost}
         if not lost:
             return
@@ -129,25 +108,15 @@ class SweepMonitor:
 
     def _explain(self, name: str, error: str) -> str:
         """Return `error` with its cause as the last line."""
-        if self._cluster:
-            self._cluster.has_failures = True
+        self._cluster.has_failures = True
         if not _SIGNS_OF_A_KILL.search(error):
             return error
         time.sleep(_SECONDS_FOR_A_CAUSE_TO_ARRIVE)
-        if self._killed_for_memory > self._kills_at_start[name]:
+        if self._cluster.killed_for_memory > self._kills_at_start[name]:
             return f"{error}\na rank ran out of memory; {OUT_OF_MEMORY_REMEDY}"
         return f"{error}\na rank's process was killed, or its node was lost"
 
     @property
-    def _killed_for_memory(self) -> int:
-        return self._cluster.killed_for_memory if self._cluster else 0
-
-    @property
     def _is_stopping(self) -> bool:
-        return bool(self._cluster and self._cluster.is_stopping) or self._job.stop_file.exists()
-
-    def _ask_to_stop(self) -> None:
-        if self._cluster:
-            self._cluster.ask_to_stop()
-        else:
-            self._job.stop_file.touch()
+        is_asked = self._cluster.is_stopping or self._job.stop_file.exists()
+        return is_asked or bool(self._ledger.pauses)

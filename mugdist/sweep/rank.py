@@ -1,16 +1,15 @@
-"""One rank of a trial, as a Ray actor.
+"""One of a trial's several ranks, as a Ray actor.
 
 Torch is imported late, so that the actor that starts the ranks never imports it.
 """
 
 import secrets
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import ray
 
-from mugdist.sweep.folder import TrialRecord
-from mugdist.sweep.job import Job, Notice
+from mugdist.sweep.job import Job
 
 if TYPE_CHECKING:
     from torch.distributed import Store
@@ -38,16 +37,13 @@ class Rank:
         self._store, endpoint = rendezvous.serve(self.address())
         return endpoint
 
-    def join(self, place: "Path | Endpoint | None") -> None:
+    def join(self, place: "Path | Endpoint") -> None:
         from mugdist.parallel import rendezvous
         from mugdist.parallel.world import RankPlacement
         from mugdist.sweep.worker import Worker
 
         resources = self._job.resources
-        # Ray shows each actor only its own GPU.
-        placement = RankPlacement(
-            self._rank, resources.ranks, "cuda:0" if resources.device == "cuda" else "cpu"
-        )
+        placement = RankPlacement(self._rank, resources.ranks, resources.torch_device)
         if isinstance(place, rendezvous.Endpoint):
             store = self._store or rendezvous.connect(place)
             placement = placement._replace(rendezvous=store, address=self.address())
@@ -55,5 +51,5 @@ class Rank:
             placement = placement._replace(rendezvous=place)
         self._worker = Worker(self._job, placement)
 
-    def advance(self, name: str) -> tuple[TrialRecord, list[Notice]]:
-        return self._worker.advance(name), self._worker.take_notices()
+    def advance(self, name: str) -> dict[str, Any]:
+        return self._worker.advance(name)

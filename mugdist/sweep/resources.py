@@ -8,6 +8,8 @@ import psutil
 import torch
 
 from mugdist.cluster.machine import Machine
+from mugdist.cluster.ray.interface import start_on
+from mugdist.cluster.ray.joined import JoinedCluster
 from mugdist.cluster.slurm import Node
 from mugdist.errors import MugdistError
 from mugdist.model.layout import RowLayout
@@ -64,6 +66,35 @@ def survey_nodes(nodes: Sequence[Node], device: str, trials_per_gpu: int = 1) ->
             machines.append(_shared(machine, gpus[node], trials_per_gpu))
         else:
             machines.append(Machine(node.cores, 0, memory, memory, node.name))
+    return machines
+
+
+def survey_joined(cluster: JoinedCluster, definition: SweepDefinition) -> list[Machine]:
+    """Return what each node of a user's Ray offers. One GPU of each stands for its others."""
+    import ray
+
+    device, trials_per_gpu = definition.settings.device, definition.trials_per_gpu
+    probes = {
+        node: start_on(node, lambda: probe_here(sharing=trials_per_gpu > 1), gpus=1)
+        for node, machine in cluster.nodes.items()
+        if machine.gpus and device != "cpu"
+    }
+    if probes:
+        _log.info("trying a GPU of each node, as soon as one is free")
+    elif device == "cuda":
+        raise MugdistError("device is cuda, but that Ray cluster has no GPUs")
+    machines = []
+    for node, machine in cluster.nodes.items():
+        if node not in probes:
+            machines.append(machine._replace(gpus=0))
+            continue
+        gpus: Gpus = ray.get(probes[node])
+        if not gpus.names:
+            raise MugdistError(
+                f"torch cannot use the GPUs of {machine.name}: {gpus.problem}. To train on CPUs, "
+                "set device=cpu"
+            )
+        machines.append(_shared(machine._replace(memory=gpus.memory), gpus, trials_per_gpu))
     return machines
 
 

@@ -10,6 +10,8 @@ from pathlib import Path
 from mugdist.cluster.machine import Machine
 from mugdist.cluster.ray.dashboard import Dashboard
 from mugdist.cluster.ray.driver import RayCluster
+from mugdist.cluster.ray.interface import Cluster
+from mugdist.cluster.ray.joined import JoinedCluster, join
 from mugdist.cluster.ray.setup import logs_of, write_token
 from mugdist.cluster.slurm import Allocation
 from mugdist.config.defaults import for_device, with_original_defaults
@@ -39,7 +41,8 @@ from mugdist.sweep.job import Job, Resources
 from mugdist.sweep.ledger import Ledger
 from mugdist.sweep.monitor import SweepMonitor
 from mugdist.sweep.preflight import try_plugins
-from mugdist.sweep.resources import ResourcePlan, lay_out, survey, trials_on_each_gpu
+from mugdist.sweep.resources import ResourcePlan, lay_out, survey, survey_joined, trials_on_each_gpu
+from mugdist.sweep.views import View, are_behind
 from mugdist.train.run import announce_defaults, warn_of_other_version
 
 _LOGS_FOLDER = "logs"
@@ -54,6 +57,7 @@ class SweepHosts:
     machines: Sequence[Machine] = ()  # this machine comes first; by default it is the only one
     allocation: Allocation | None = None  # the Slurm job that these machines belong to
     dashboard: Dashboard | None = None
+    joined: JoinedCluster | None = None  # the user's Ray; by default the sweep starts its own
 
 
 def sweep(
@@ -62,10 +66,18 @@ def sweep(
     benchmarks: Path | None,
     out: Path,
     hosts: SweepHosts | None = None,
+    address: str | None = None,
 ) -> SweepFolder:
-    """Run or resume a sweep, by default on this machine and without a dashboard."""
+    """Run or resume a sweep, by default on this machine and without a dashboard.
+
+    With `address`, run it on the Ray cluster that is there.
+    """
     dataset, sets = Dataset(dataset_folder), read_sets(definition, benchmarks)
-    return sweep_on(hosts or SweepHosts(), definition, dataset, sets, out)
+    if address is None:
+        return sweep_on(hosts or SweepHosts(), definition, dataset, sets, out)
+    with join(address) as cluster:
+        machines = survey_joined(cluster, definition)
+        return sweep_on(SweepHosts(machines, joined=cluster), definition, dataset, sets, out)
 
 
 def sweep_on(
@@ -85,11 +97,12 @@ def sweep_on(
     with _opened(out, wanted, dataset, sets) as folder:
         ledger = Ledger(folder)
         ledger.tidy()
-        if ledger.remaining:
-            layout = lay_out(hosts.machines, definition, words, ledger.remaining)
-            warn_of_unchosen_baselines(definition, sets)
-            describe_subsampling(dataset, definition.settings)
-            announce(layout, definition, words, ledger.remaining)
+        if ledger.remaining or are_behind(ledger):
+            layout = lay_out(hosts.machines, definition, words, ledger.remaining or 1)
+            if ledger.remaining:
+                warn_of_unchosen_baselines(definition, sets)
+                describe_subsampling(dataset, definition.settings)
+                announce(layout, definition, words, ledger.remaining)
             with _recorded(out, layout.resources, hosts):
                 _run(ledger, dataset, sets, layout, hosts)
     return folder
@@ -114,39 +127,68 @@ def with_device_defaults(
 def _run(
     ledger: Ledger, dataset: Dataset, sets: Benchmarks, layout: ResourcePlan, hosts: SweepHosts
 ) -> None:
-    out, dashboard = ledger.folder.path.resolve(), hosts.dashboard
-    resources, machines, on_one_node = layout
+    out = ledger.folder.path.resolve()
+    try:
+        with _started(hosts, layout, out) as cluster, contextlib.ExitStack() as stack:
+            cluster.require_visible(out, dataset.folder.resolve())
+            from mugdist.sweep.tuning import run_trials  # this imports Ray
+
+            job = Job(
+                sweep=out,
+                dataset=dataset.folder.resolve(),
+                benchmarks=sets,
+                resources=layout.resources,
+                scratch=cluster.scratch,
+                on_one_node=layout.on_one_node,
+                trials_per_gpu=trials_on_each_gpu(layout),
+            )
+            views = [
+                stack.enter_context(contextlib.closing(v)) for v in _views(ledger, job, cluster)
+            ]
+            monitor = SweepMonitor(ledger, job, cluster, views)
+            while ledger.remaining:  # the searches, then the reruns of what they chose
+                run_trials(ledger, job, monitor)
+                ledger.extend_plan()
+                monitor.poll(is_any_running=False)
+    finally:
+        ledger.tidy()  # last, when no worker can be writing any more
+
+
+@contextlib.contextmanager
+def _started(hosts: SweepHosts, layout: ResourcePlan, out: Path) -> Iterator[Cluster]:
+    """Yield the user's Ray, or start one. Inside the block, a signal asks the trials to stop."""
+    if hosts.joined:
+        hosts.joined.machines = layout.machines
+        with stopping_gently(hosts.joined.ask_to_stop):
+            yield hosts.joined
+        return
+    dashboard = hosts.dashboard
     cluster = RayCluster(
-        machines,
+        layout.machines,
         hosts.allocation.nodes if hosts.allocation else (),
         (dashboard.address, dashboard.port) if dashboard else None,
         out / _LOGS_FOLDER,
-        resources.threads,
+        layout.resources.threads,
     )
     with stopping_gently(cluster.ask_to_stop), contextlib.ExitStack() as stack:
-        stack.callback(ledger.tidy)  # last, when no worker can be writing any more
         if dashboard:
             write_token(token_file := Path(dashboard.token_file), cluster.token)
             stack.callback(token_file.unlink, missing_ok=True)
-        stack.enter_context(cluster).require_visible(out, dataset.folder.resolve())
-        from mugdist.sweep.board import Board  # these import Ray
-        from mugdist.sweep.tuning import run_trials
+        yield stack.enter_context(cluster)
 
-        job = Job(
-            sweep=out,
-            dataset=dataset.folder.resolve(),
-            benchmarks=sets,
-            resources=resources,
-            scratch=cluster.scratch,
-            on_one_node=on_one_node,
-            trials_per_gpu=trials_on_each_gpu(layout),
-        )
-        board = Board(ledger.folder, logs_of(cluster.scratch)) if dashboard else None
-        monitor = SweepMonitor(ledger, job, cluster, board)
-        while ledger.remaining:  # the searches, then the reruns of what they chose
-            run_trials(ledger, job, monitor)
-            ledger.extend_plan()
-            monitor.poll(is_any_running=False)
+
+def _views(ledger: Ledger, job: Job, cluster: Cluster) -> Iterator[View]:
+    from mugdist.sweep.board import Board  # these import Ray
+    from mugdist.sweep.experiment import Experiment
+    from mugdist.sweep.leaderboard import Leaderboard
+    from mugdist.sweep.trackers import Tracker
+
+    yield Experiment(ledger, job.scratch)
+    yield from (Tracker(ledger, name, job.scratch) for name in ledger.folder.definition.trackers)
+    if cluster.dashboard and ledger.remaining:
+        yield Leaderboard(ledger, job.resources.concurrency, cluster.dashboard)
+        if isinstance(cluster, RayCluster):  # a user's dashboard would keep every old card
+            yield Board(ledger, logs_of(job.scratch))
 
 
 @contextlib.contextmanager

@@ -1,11 +1,10 @@
-"""Choosing a search's next point, and whether a trial is worth continuing.
+"""Choosing a search's next point.
 
-Both are functions of the trial records, so a resumed sweep needs no other state.
+It is a function of the trial records, so a resumed sweep needs no other state.
 """
 
 import math
 from collections.abc import Sequence
-from statistics import median
 
 import numpy as np
 import optuna
@@ -22,7 +21,6 @@ from mugdist.sweep.definition import Search, SweepDefinition
 from mugdist.sweep.folder import SETTLED, TrialRecord
 
 _RANDOM_TRIALS_BEFORE_OPTUNA = 4
-_PEERS_BEFORE_STOPPING = 3
 
 
 def propose(
@@ -52,20 +50,6 @@ def blind_points(definition: SweepDefinition, search: Search | None = None) -> l
     """Return a search's points by number. For Optuna they are a sample of what it may try."""
     search = search or next(definition.searches())
     return [_pinned_point(definition, search, n) for n in range(definition.trials_of(search))]
-
-
-def should_stop_early(trial: TrialRecord, others: Sequence[TrialRecord], goal: Goal) -> bool:
-    """Tell whether the trial is below the median of the others at its latest milestone.
-
-    It must be below under every composition.
-    """
-    latest = trial.evaluations[-1]
-    evaluations = (e for other in others for e in other.evaluations)
-    alike = (goal.scores(e.results) for e in evaluations if e.milestone == latest.milestone)
-    peers, scores = list(filter(None, alike)), goal.scores(latest.results)
-    if len(peers) < _PEERS_BEFORE_STOPPING or not scores:
-        return False
-    return all(score < median(peer[name] for peer in peers) for name, score in scores.items())
 
 
 def _pinned_point(definition: SweepDefinition, search: Search, number: int) -> Point:

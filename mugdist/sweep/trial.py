@@ -1,17 +1,15 @@
 """A trial as Tune runs it: a reusable actor that is the only rank, or that starts the ranks."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import ray
 from ray import tune
 
-from mugdist.sweep.folder import TrialRecord
-from mugdist.sweep.job import Job, Notice, Resources
+from mugdist.sweep.job import TRIAL, Job, Resources
 from mugdist.sweep.rank import Rank
 
-TRIAL = "trial"  # the config key of a trial's name; the others are its point
-RECORD = "record"  # the result key of its record, as JSON
-NOTICES = "notices"  # the result key of what its first rank has logged
+if TYPE_CHECKING:
+    from mugdist.sweep.worker import Worker
 
 
 def placement(
@@ -27,34 +25,35 @@ def placement(
 class Trial(tune.Trainable):
     def setup(self, config: dict[str, Any], job: Job) -> None:  # type: ignore[override]
         self._job = job
-        self._only_rank: Rank | None = None
+        self._only_rank: Worker | None = None
         self._rank_actors: list[Any] = []
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         return True  # workers notice the new name; starting afresh would cost many seconds
 
     def step(self) -> dict[str, Any]:
-        trial, notices = self._advance(self.config[TRIAL])
-        return {RECORD: trial.model_dump_json(), NOTICES: notices, "step": trial.step}
+        name = self.config[TRIAL]
+        if self._job.resources.ranks == 1:
+            self._only_rank = self._only_rank or self._start_only_rank()
+            return self._only_rank.advance(name)
+        try:
+            if not self._rank_actors:
+                self._start_ranks()
+            result: dict[str, Any] = self._on_all("advance", name)[0]
+        except Exception:
+            self.cleanup()  # the other ranks would wait in a collective
+            raise
+        return result
 
     def cleanup(self) -> None:
         while self._rank_actors:
             ray.kill(self._rank_actors.pop())
 
-    def _advance(self, name: str) -> tuple[TrialRecord, list[Notice]]:
-        if self._job.resources.ranks == 1:
-            if self._only_rank is None:
-                self._only_rank = Rank(self._job, 0)
-                self._only_rank.join(None)
-            return self._only_rank.advance(name)
-        try:
-            if not self._rank_actors:
-                self._start_ranks()
-            news: tuple[TrialRecord, list[Notice]] = self._on_all("advance", name)[0]
-        except Exception:
-            self.cleanup()  # the other ranks would wait in a collective
-            raise
-        return news
+    def _start_only_rank(self) -> "Worker":
+        from mugdist.parallel.world import RankPlacement  # these import torch
+        from mugdist.sweep.worker import Worker
+
+        return Worker(self._job, RankPlacement(0, 1, self._job.resources.torch_device))
 
     def _start_ranks(self) -> None:
         device, ranks, threads, _ = self._job.resources

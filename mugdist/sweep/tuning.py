@@ -1,9 +1,10 @@
-"""Handing a ledger's trials to Ray Tune, which places, runs, retries and logs them."""
+"""Handing a ledger's trials to Ray Tune, which places, runs and retries them."""
 
 import contextlib
 import io
 import logging
 import re
+import signal
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +13,21 @@ from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from mugdist.errors import MugdistError
+from mugdist.parallel.signals import WARNING
 from mugdist.sweep.folder import TrialRecord
-from mugdist.sweep.job import Job
+from mugdist.sweep.job import NOTICES, RECORD, TRIAL, Job
 from mugdist.sweep.ledger import Ledger
 from mugdist.sweep.monitor import SweepMonitor
-from mugdist.sweep.trial import NOTICES, RECORD, TRIAL, Trial, placement
+from mugdist.sweep.stopping import should_stop
+from mugdist.sweep.trial import Trial, placement
 
 _RETRIES = 1
 _COLOUR_CODE = re.compile(r"\x1b\[\d+m")
+_log = logging.getLogger(__name__)
 
 
-def run_trials(ledger: Ledger, job: Job, monitor: SweepMonitor | None = None) -> None:
+def run_trials(ledger: Ledger, job: Job, monitor: SweepMonitor) -> None:
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)  # the ledger reports failures
-    monitor = monitor or SweepMonitor(ledger, job)
     trainable = tune.with_parameters(Trial, job=job)
     trainable = tune.with_resources(
         trainable, placement(job.resources, job.on_one_node, job.trials_per_gpu)
@@ -34,7 +37,7 @@ def run_trials(ledger: Ledger, job: Job, monitor: SweepMonitor | None = None) ->
         trainable,
         tune_config=tune.TuneConfig(
             search_alg=_Searcher(monitor),
-            scheduler=_Scheduler(monitor),
+            scheduler=_Scheduler(ledger),
             num_samples=ledger.remaining,
             max_concurrent_trials=job.resources.concurrency,
             reuse_actors=True,
@@ -42,7 +45,7 @@ def run_trials(ledger: Ledger, job: Job, monitor: SweepMonitor | None = None) ->
         ),
         run_config=tune.RunConfig(
             name="sweep",
-            storage_path=str(job.scratch / "tune"),  # never read back
+            storage_path=str(job.scratch / "tune"),  # experiment.py writes the one that lasts
             verbose=0,
             callbacks=[_Events(monitor)],
             failure_config=tune.FailureConfig(max_failures=_RETRIES),
@@ -57,6 +60,8 @@ def run_trials(ledger: Ledger, job: Job, monitor: SweepMonitor | None = None) ->
             while cause and not isinstance(cause, OSError | MugdistError):
                 cause = cause.__context__
             raise (cause or wrapper) from None
+    if ledger.remaining:  # Slurm's warning may have reached Tune in the moment before `setup`
+        monitor.ask_to_stop()
 
 
 class _Hook:
@@ -66,9 +71,6 @@ class _Hook:
     so they are pickled empty.
     """
 
-    def __init__(self, monitor: SweepMonitor) -> None:
-        self._monitor = monitor
-
     def __getstate__(self) -> dict[str, Any]:
         return {}
 
@@ -77,8 +79,8 @@ class _Searcher(_Hook, Searcher):
     """The source of trials for all searches, in one experiment so that no device waits between."""
 
     def __init__(self, monitor: SweepMonitor) -> None:
-        _Hook.__init__(self, monitor)
-        Searcher.__init__(self, metric="step", mode="max")  # Tune wants a metric; nothing reads it
+        super().__init__(metric="objective", mode="max")
+        self._monitor = monitor
 
     def suggest(self, trial_id: str) -> Any:
         trial = self._monitor.start_next()
@@ -92,12 +94,33 @@ class _Searcher(_Hook, Searcher):
 
 
 class _Scheduler(_Hook, FIFOScheduler):
+    """Hands each result to the ledger, once the sweep's own scheduler has judged it."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        super().__init__()
+        self._ledger = ledger
+
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
-        record = TrialRecord.model_validate_json(result[RECORD])
-        return self.CONTINUE if self._monitor.report(record, result[NOTICES]) else self.STOP
+        ledger, record = self._ledger, result[RECORD]
+        assert isinstance(record, TrialRecord)
+        for level, message in result[NOTICES]:
+            _log.log(level, "%s: %s", record.name, message)
+        is_judged = ledger.may_stop_early(record)
+        if is_judged and should_stop(ledger.folder, record, ledger.others(record.place)):
+            record = record.changed(state="stopped_early")
+        ledger.report(record)
+        return self.CONTINUE if record.state == "running" else self.STOP
 
 
 class _Events(_Hook, tune.Callback):
+    def __init__(self, monitor: SweepMonitor) -> None:
+        self._monitor = monitor
+        self._on_warning = signal.getsignal(WARNING)
+
+    def setup(self, *specification: Any, **info: Any) -> None:
+        """Take Slurm's warning back from Tune, which would return before the trials have saved."""
+        signal.signal(WARNING, self._on_warning)
+
     def on_step_end(self, iteration: int, trials: Any, **info: Any) -> None:
         self._monitor.poll(any(trial.status == trial.RUNNING for trial in trials))
 

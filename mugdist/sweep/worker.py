@@ -13,9 +13,10 @@ from mugdist.errors import DiskFullError, DivergedError, explain_os_error
 from mugdist.evaluate.judge import Scores
 from mugdist.parallel.launch import explaining_lack_of_memory
 from mugdist.parallel.world import RankPlacement, join_world
+from mugdist.sweep.comparison import Row, latest_figures
 from mugdist.sweep.evidence import write_test_scores
 from mugdist.sweep.folder import CurvePoint, Evaluation, SweepFolder, TrialRecord
-from mugdist.sweep.job import Job, Notice
+from mugdist.sweep.job import NOTICES, RECORD, Job, Notice
 from mugdist.sweep.scoring import Scorer
 from mugdist.train.checkpoint import CheckpointStore
 from mugdist.train.trainer import Trainer
@@ -60,11 +61,17 @@ class Worker:
         if placement.size > 1:
             _log.info("ranks on %s", ", ".join(self._world.each(self._world.describe_placement)))
 
-    def advance(self, name: str) -> TrialRecord:
-        """Train to the next milestone or report, and return the trial's updated record.
+    def advance(self, name: str) -> Row:
+        """Train to the next milestone or report, and return a result for Tune.
 
-        Every rank must call this together.
+        It has the trial's latest figures, its updated record, and what this rank has logged. Every
+        rank must call this together.
         """
+        trial = self._updated(name)
+        notices, self._notices.kept = self._notices.kept, []
+        return latest_figures(self._folder, trial) | {RECORD: trial, NOTICES: notices}
+
+    def _updated(self, name: str) -> TrialRecord:
         if self._trial is None or self._trial.name != name:
             self._release_trainer()
             self._trial = self._world.leader(
@@ -87,10 +94,6 @@ class Worker:
             except DiskFullError as error:
                 return trial.changed(state="paused", step=trainer.saved_step, error=str(error))
         return self._trial
-
-    def take_notices(self) -> list[Notice]:
-        notices, self._notices.kept = self._notices.kept, []
-        return notices
 
     def _advance(self, trial: TrialRecord, trainer: Trainer, deadline: float) -> TrialRecord:
         milestones = self._milestones(trainer)
@@ -124,7 +127,7 @@ class Worker:
             except OSError as error:
                 raise explain_os_error(error, folder, "cannot be written") from None
 
-        goal = self._folder.definition.goal_of(search)
+        goal = self._folder.goal_of(trial)
         results = self._scorer.score(trainer, search.compositions, goal, keep)
         evaluation = Evaluation(milestone=milestone, step=trainer.step, scores=results.json)
         earlier = [old for old in trial.evaluations if old.step < trainer.step]
@@ -153,8 +156,7 @@ class Worker:
         self._trainer = None
 
     def _start(self, trial: TrialRecord) -> Trainer:
-        search = self._folder.searches[trial.search]
-        settings = self._folder.definition.trial_settings(search, trial.point, trial.repeat)
+        settings = self._folder.settings_of(trial)
         checkpoints = CheckpointStore(self._folder.checkpoints_folder(trial.name))
         if resume := self._world.leader(checkpoints.newest):
             _log.info("resuming from step %s", f"{resume.manifest.step:,}")

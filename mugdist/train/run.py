@@ -26,10 +26,12 @@ from mugdist.parallel.world import World
 from mugdist.storage import Manifest, kind_of, remove_leftovers
 from mugdist.train.checkpoint import Checkpoint, CheckpointStore
 from mugdist.train.checkpoint_manifest import CheckpointManifest
+from mugdist.train.history import History
 from mugdist.train.origin import Origin, Start
+from mugdist.train.progress import recorded_progress
 from mugdist.train.schedule import Schedule
 from mugdist.train.trainer import Round, Trainer
-from mugdist.train.validation import History, Validator, best_checkpoint, validated_graphs
+from mugdist.train.validation import Validator, best_checkpoint, validated_graphs
 
 _log = logging.getLogger(__name__)
 
@@ -43,6 +45,7 @@ class _RunPlan(NamedTuple):
     out: Path
     resume: Checkpoint | None
     origin: Start | None
+    total_steps: int
 
 
 def train(
@@ -58,7 +61,8 @@ def train(
     with _open_run(Dataset(dataset_folder), out, settings, device, origin) as plan:
         if plan:
             threads = choose_threads(settings, usable_cores() // ranks)
-            run_ranks(functools.partial(_train_rank, plan, threads), ranks, device, report)
+            with _recording(plan, report) as both:
+                run_ranks(functools.partial(_train_rank, plan, threads), ranks, device, both)
     return out / MODEL_IN_RUN
 
 
@@ -83,10 +87,25 @@ def train_as_launched(
             return leader_only.enter_context(_open_run(dataset, out, settings, device, origin))
 
         if plan := world.leader(open_run):
+            if world.rank == 0:
+                report = leader_only.enter_context(_recording(plan, report))
             with explaining_lack_of_memory(world):
                 _train_rank(plan, threads, world, report, stop.is_set)
         world.leader(leader_only.close)
     return out / MODEL_IN_RUN
+
+
+@contextlib.contextmanager
+def _recording(plan: _RunPlan, report: Report) -> Iterator[Report]:
+    """Yield a function that calls `report`, and also records the progress for `status`."""
+    step = plan.resume.manifest.step if plan.resume else 0
+    with recorded_progress(plan.out, step, plan.total_steps) as meter:
+
+        def both(done: Round) -> None:
+            meter.add(done)
+            report(done)
+
+        yield both
 
 
 @contextlib.contextmanager
@@ -129,7 +148,9 @@ def _open_run(
         vocabulary = dataset.vocabulary
         last_step = Schedule(settings, examples_per_epoch(dataset, settings)).total
         try:
-            yield _RunPlan(dataset.folder, dataset.manifest, settings, out, resume, origin)
+            yield _RunPlan(
+                dataset.folder, dataset.manifest, settings, out, resume, origin, last_step
+            )
         finally:
             remove_leftovers(checkpoints.folder)  # a rank may have been ended while it wrote
         last = checkpoints.path(last_step)

@@ -1,61 +1,25 @@
-"""Validation while training: its history, its curves, stopping early and the best weights."""
+"""Validation while training: its curves, stopping early and the best weights."""
 
 import logging
 import math
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from statistics import fmean
 
 from mugdist.config.settings import Graph, Settings
 from mugdist.data.dataset import Dataset
 from mugdist.errors import MugdistError
-from mugdist.evaluate.completion import RankFigures, summarise
+from mugdist.evaluate.completion import summarise
 from mugdist.evaluate.held_out import load_task
 from mugdist.model.saved import CHECKPOINTS_IN_RUN
-from mugdist.storage import Manifest, Record, remove_folder, remove_leftovers, staged_folder
+from mugdist.storage import remove_folder, remove_leftovers, staged_folder
 from mugdist.train.checkpoint import Checkpoint, CheckpointStore
 from mugdist.train.checkpoint_manifest import saved_steps
+from mugdist.train.history import History, Validation
 from mugdist.train.scoring import rank_in_training
 from mugdist.train.trainer import Round, Trainer
 
 _BEST_IN_RUN, _CURVES_IN_RUN = "best", "curves"
 _log = logging.getLogger(__name__)
-
-
-class Validation(Record):
-    step: int
-    graphs: dict[Graph, RankFigures]
-
-    @property
-    def mrr(self) -> float:
-        return fmean(figures.mrr for figures in self.graphs.values())
-
-
-class History(Manifest):
-    """A run's validations so far. It may be ahead of the checkpoint from which the run resumes."""
-
-    KIND = "validation"
-    FORMAT_VERSION = 1
-    REMEDY = "delete it, and the same command validates from its checkpoint on"
-
-    validations: list[Validation] = []
-
-    @classmethod
-    def of(cls, run: Path) -> "History":
-        return cls.read(run) if cls.path(run).exists() else cls()
-
-    @property
-    def last_step(self) -> int:
-        return self.validations[-1].step if self.validations else 0
-
-    @property
-    def best(self) -> Validation:
-        """Return the earliest validation with the highest MRR."""
-        return max(self.validations, key=lambda each: each.mrr)
-
-    def is_out_of(self, patience: int) -> bool:
-        latest = self.validations[-patience:]
-        return bool(patience and latest) and self.best not in latest
 
 
 def validated_graphs(dataset: Dataset, settings: Settings) -> list[Graph]:

@@ -16,17 +16,15 @@ from typing import Self
 
 from mugdist.cluster import steps
 from mugdist.cluster.machine import Machine
-from mugdist.cluster.memory import OUT_OF_MEMORY_REMEDY
 from mugdist.cluster.network import LOOPBACK, internal_address
 from mugdist.cluster.ray import agent
 from mugdist.cluster.ray.agent import DONE, STOP, AgentReport, StartRequest
+from mugdist.cluster.ray.interface import Cluster, live_nodes
 from mugdist.cluster.ray.setup import Head, connected
 from mugdist.cluster.slurm import Node
 from mugdist.errors import EXIT_NODE_LOST, MugdistError, NodeLostError, StoppedError
-from mugdist.storage import exists_now
 
 _SECONDS_TO_START = 300  # a cold import from a network file system can take minutes
-_SECONDS_FOR_A_WORKER = 120
 _SECONDS_TO_UNWIND = 5
 _SECONDS_TO_END = 10
 _FAILURES_WHOSE_LOGS_ARE_KEPT = 3
@@ -97,7 +95,7 @@ class _Agent:
                 self.error = self.error or news.error
 
 
-class RayCluster:
+class RayCluster(Cluster):
     """A private Ray cluster that runs for the length of a `with` block.
 
     Inside the block, this process is the cluster's driver, and may import Ray.
@@ -117,9 +115,8 @@ class RayCluster:
         are kept in the folder `logs`.
         """
         self.token = secrets.token_hex(32)
-        self.has_failures = False  # the caller sets this to keep the logs
-        self.is_stopping = False
         self.machines = machines
+        self.dashboard = dashboard and "{}:{}".format(*dashboard)
         self._remote = [None, *nodes[1:]]
         self._dashboard = dashboard
         self._logs = logs
@@ -153,68 +150,32 @@ class RayCluster:
 
     @property
     def scratch(self) -> Path:
-        """Return the scratch folder on this machine."""
         started = self._agents[0].started
         assert started
         assert started.scratch
         return started.scratch
 
     @property
+    def node_names(self) -> dict[str, str]:
+        return {a.started.node: a.name for a in self._agents if a.started and a.started.node}
+
+    @property
     def killed_for_memory(self) -> int:
         return sum(each.killed_for_memory for each in self._agents)
 
     def ask_to_stop(self) -> None:
-        """Ask every trial to save and pause. This is safe to call in a signal handler."""
         self.is_stopping = True
         for each in self._agents:
             if each.started:
                 each.tell(STOP)
 
-    def require_visible(self, *paths: Path) -> None:
-        """Raise an error unless a Ray worker starts on every node and sees all of `paths`.
-
-        Without this check, Ray would wait for ever for workers that cannot start.
-        """
-        import ray
-        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
-
-        def find_missing() -> list[Path]:
-            return [path for path in paths if not exists_now(path)]
-
-        look = ray.remote(num_cpus=0)(find_missing)
-        answers = {
-            each.name: look.options(
-                scheduling_strategy=NodeAffinitySchedulingStrategy(each.started.node, soft=False)
-            ).remote()
-            for each in self._agents
-            if each.started and each.started.node
-        }
-        for name, answer in answers.items():
-            try:
-                missing = ray.get(answer, timeout=_SECONDS_FOR_A_WORKER)
-            except ray.exceptions.RayError:
-                raise MugdistError(f"Ray starts no worker on {name}; see raylet.err") from None
-            if missing:
-                raise MugdistError(f"{missing[0]}: not on {name}; use a folder that nodes share")
-
     def lost(self) -> dict[Machine, str]:
-        """Return the machines that have left the cluster, each with the reason."""
         lost = {a.machine: a.error or "its agent ended" for a in self._agents if a.has_ended}
         if self.machines[0] in lost or len(self._agents) == 1:
             return lost
-        import ray
-
-        alive = {node["NodeID"] for node in ray.nodes() if node["Alive"]}
+        alive = live_nodes()
         silent = [a.machine for a in self._agents if a.started and a.started.node not in alive]
         return dict.fromkeys(silent, "it does not answer") | lost
-
-    def loss_of(self, lost: Mapping[Machine, str]) -> MugdistError:
-        """Return the error to raise for the loss of machines that the trials need."""
-        if self.killed_for_memory:  # a requeued job would run out of memory too
-            return MugdistError(f"{describe(lost)} ran out of memory; {OUT_OF_MEMORY_REMEDY}")
-        return NodeLostError(
-            f"lost {describe(lost)}, which the trials need; the same command resumes"
-        )
 
     def _start(self) -> Head:
         for machine, node in zip(self.machines, self._remote, strict=True):
@@ -276,10 +237,6 @@ class RayCluster:
         if has_failed and self._logs and self._logs.exists():
             _log.info("Ray's logs are in %s", self._logs)
             _prune_logs(self._logs)
-
-
-def describe(lost: Mapping[Machine, str]) -> str:
-    return ", ".join(f"{m.name or 'this machine'} ({cause})" for m, cause in lost.items())
 
 
 def _prune_logs(folder: Path) -> None:

@@ -1,6 +1,6 @@
-"""Starting a private Ray that contacts only its own nodes. All workarounds for Ray are here.
+"""Starting and joining Ray, so that it contacts only its own nodes.
 
-Import Ray only once `ENVIRONMENT` is set: it reads some of these variables at import.
+Import Ray only once `DRIVER_ENVIRONMENT` is set: it reads some of these variables at import.
 """
 
 import logging
@@ -9,8 +9,8 @@ import shlex
 import site
 import sys
 import tempfile
-import threading
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,18 +24,36 @@ SCRATCH_VARIABLE = "MUGDIST_SCRATCH"  # tells a worker where its own node's scra
 _LONGEST_TEMP_FOLDER = 20  # Ray's socket paths must fit 107 bytes, which leaves 38 for ours
 _OBJECT_STORE_BYTES = 128 * 2**20  # only settings and scores pass through it
 
-ENVIRONMENT = {
+# This keeps the optional trackers offline. It is set in the driver and in every worker.
+OFFLINE_TRACKERS = {
+    "MLFLOW_ALLOW_FILE_STORE": "true",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "WANDB_MODE": "offline",
+    "WANDB_ERROR_REPORTING": "false",
+}
+DRIVER_ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
     # Some ways of starting Ray send one report even when statistics are off.
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
     # Otherwise Ray finds its address from the route to a public DNS server. Here, every node is
     # told its address.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-    "RAY_AUTH_MODE": "token",  # other users of a node can reach even its loopback ports
-    "RAY_worker_niceness": "0",
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
     # Ray's handler would take SIGTERM for a crash, and abort.
     "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",
+    # Tune would return at Ctrl-C, before the trials have saved.
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    # Tune's loggers run over the trials' records instead, so that they outlast a resume.
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    # A site's proxy must not see traffic between nodes.
+    "no_proxy": "*",
+    "NO_PROXY": "*",
+    **OFFLINE_TRACKERS,
+}
+_PRIVATE_ENVIRONMENT = {
+    **DRIVER_ENVIRONMENT,
+    "RAY_AUTH_MODE": "token",  # other users of a node can reach even its loopback ports
+    "RAY_worker_niceness": "0",
     # Ray's memory monitor would kill trials when other users' jobs fill the node's memory.
     "RAY_memory_monitor_refresh_ms": "0",
     # Ray would otherwise start one idle process per core.
@@ -44,12 +62,10 @@ ENVIRONMENT = {
     # These ports are fixed by default, and a second job on the node would find them taken.
     "DASHBOARD_METRIC_PORT": "0",
     "AUTOSCALER_METRIC_PORT": "0",
-    # A site's proxy must not see traffic between nodes.
-    "no_proxy": "*",
-    "NO_PROXY": "*",
-    # Tune's loggers are not needed: the sweep's folder holds results and curves in far fewer files.
-    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
 }
+# A user's own Ray may have set these. They would win over the private Ray's token and address.
+_OF_ANOTHER_RAY = dict.fromkeys(("RAY_AUTH_TOKEN", "RAY_ADDRESS", "RAY_API_SERVER_ADDRESS"))
+_WITHOUT_DEAD_ACTORS = {"RAY_maximum_gcs_destroyed_actor_cached_count": "0"}
 
 
 class Head(NamedTuple):
@@ -95,15 +111,21 @@ def started_node(
     `ray start` is not used, because it would open a fixed client port, and find its address through
     a public DNS server.
     """
-    os.environ.update(ENVIRONMENT | _private_home(scratch, token))
-    os.environ.pop("RAY_AUTH_TOKEN", None)  # the user's own token would override our file
+    _set_variables(_PRIVATE_ENVIRONMENT | _OF_ANOTHER_RAY | _private_home(scratch, token))
     from ray._private.node import Node
     from ray._private.parameter import RayParams
 
+    class RayNode(Node):
+        def start_api_server(self, **options: Any) -> None:
+            """Start the dashboard's server only on request.
+
+            Ray would start it in any case, to gather usage statistics.
+            """
+            if dashboard:
+                with _environment(_WITHOUT_DEAD_ACTORS):  # the rest of Ray still needs them
+                    super().start_api_server(**options)
+
     logging.getLogger("ray").setLevel(logging.CRITICAL)
-    if dashboard is None:
-        # Ray would still start the dashboard's server, only to gather usage statistics.
-        Node.start_api_server = lambda *_, **__: None  # type: ignore[method-assign]
     host, port = dashboard or (address, 0)
     parameters = RayParams(
         node_ip_address=address,
@@ -125,7 +147,7 @@ def started_node(
         no_monitor=dashboard is None,
         include_log_monitor=False,  # type: ignore[arg-type]
     )
-    node = Node(parameters, head=head is None, shutdown_at_exit=False, spawn_reaper=True)
+    node = RayNode(parameters, head=head is None, shutdown_at_exit=False, spawn_reaper=True)
     try:
         yield node
     finally:
@@ -134,49 +156,45 @@ def started_node(
 
 @contextmanager
 def connected(head: Head, scratch: Path) -> Iterator[None]:
-    """Connect this process to Ray as its driver. `scratch` is the head's scratch folder."""
+    """Connect this process to a private Ray as its driver. `scratch` is the head's folder."""
+    variables = _PRIVATE_ENVIRONMENT | _OF_ANOTHER_RAY | _home_variables(scratch)
+    with _driving(str(head), variables, {}, _node_ip_address=head.address, _temp_dir=str(scratch)):
+        yield
+
+
+@contextmanager
+def joined(address: str, for_workers: Mapping[str, str]) -> Iterator[str | None]:
+    """Connect this process to a user's Ray as a driver, and yield its dashboard's HOST:PORT."""
+    variables = {"env_vars": {**for_workers, **OFFLINE_TRACKERS}}
+    python = {"py_executable": shlex.quote(sys.executable)}  # that Ray's own may lack mugdist
+    with _driving(address, DRIVER_ENVIRONMENT, variables | python) as context:
+        yield context.dashboard_url or None
+
+
+@contextmanager
+def _driving(
+    address: str, variables: Mapping[str, str | None], runtime: dict[str, Any], **options: Any
+) -> Iterator[Any]:
     constants = sys.modules.get("ray._private.ray_constants")
     if constants and constants.ENABLE_RAY_CLUSTER:
         raise MugdistError("Ray was imported before mugdist could confine it to this machine")
-    with _environment(ENVIRONMENT | _home_variables(scratch)):
-        os.environ.pop("RAY_AUTH_TOKEN", None)
+    # Ray passes Python's path to a shell without quoting it.
+    if (python := shlex.quote(sys.executable)) != sys.executable:
+        runtime = runtime | {"py_executable": python}
+    options |= {"logging_level": logging.CRITICAL, "log_to_driver": False}
+    with _environment(variables):
         import ray
         from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
         AuthenticationTokenLoader.instance().reset_cache()  # forget an earlier cluster's token
-        python = shlex.quote(sys.executable)
         try:
-            with _without_signal_handlers():
-                ray.init(
-                    str(head),
-                    logging_level=logging.CRITICAL,
-                    log_to_driver=False,
-                    # Ray passes Python's path to a shell without quoting it.
-                    runtime_env={"py_executable": python} if python != sys.executable else None,
-                    _node_ip_address=head.address,
-                    _temp_dir=str(scratch),
-                )
-                yield
+            # In the main thread, Ray would install a handler that exits at SIGTERM, before the
+            # trials have saved.
+            with ThreadPoolExecutor(1) as thread:
+                started = thread.submit(ray.init, address, runtime_env=runtime or None, **options)
+            yield started.result()
         finally:
             ray.shutdown()
-
-
-@contextmanager
-def _without_signal_handlers() -> Iterator[None]:
-    """Keep Ray and Tune from installing their signal handlers.
-
-    On SIGTERM Ray would exit, and on SIGUSR1 Tune would return, before the trials have saved.
-    """
-    from ray._private import utils
-    from ray.tune import tune
-
-    originals = utils.set_sigterm_handler, tune._setup_signal_catching
-    utils.set_sigterm_handler = lambda sigterm_handler: None
-    tune._setup_signal_catching = threading.Event
-    try:
-        yield
-    finally:
-        utils.set_sigterm_handler, tune._setup_signal_catching = originals
 
 
 def _private_home(scratch: Path, token: str) -> dict[str, str]:
@@ -201,12 +219,19 @@ def _home_variables(scratch: Path) -> dict[str, str]:
 
 
 @contextmanager
-def _environment(variables: Mapping[str, str]) -> Iterator[None]:
-    before = dict(os.environ)
-    os.environ.update(variables)
+def _environment(variables: Mapping[str, str | None]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in variables}
+    _set_variables(variables)
     try:
         yield
     finally:
-        for name in variables:
+        _set_variables(before)
+
+
+def _set_variables(variables: Mapping[str, str | None]) -> None:
+    """Set environment variables, and remove those whose value is None."""
+    for name, value in variables.items():
+        if value is None:
             os.environ.pop(name, None)
-        os.environ.update(before)
+        else:
+            os.environ[name] = value

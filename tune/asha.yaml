@@ -1,0 +1,14 @@
+# Graph completion from both graphs, with ASHA: most trials end after a ninth or a third of their
+# steps. With scheduler=none this is the whole grid.
+architecture: RotE
+method: altern
+composition: add
+objective: mrr
+
+scheduler: asha
+space:
+  negatives: [3, 10, 35]
+  lr: [0.025, 0.05, 0.1, 0.2]
+  bias_lr: [0.01, 0.1]
+
+dim: 64
