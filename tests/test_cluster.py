@@ -28,6 +28,7 @@ from support import (
     is_rank,
     make_dataset,
     newest_step,
+    open_with_tune,
     run,
     status_of,
     wait_until,
@@ -137,6 +138,23 @@ def tunnelled(cluster, job):
         cluster.end_process_tree(ssh)
 
 
+@contextmanager
+def browsing(cluster, url, token_file):
+    """Yields a function that waits until a page shows a pattern, and returns the page's text."""
+    words = ".venv/bin/python", "browse.py", url, token_file, "shot.png"
+    browser = cluster.start(*words, on="laptop", stdin=subprocess.PIPE)
+
+    def see(page, pattern):
+        print(page, pattern, file=browser.stdin, flush=True)
+        assert re.search(pattern, text := json.loads(browser.stdout.readline())), text
+        return text
+
+    try:
+        yield see
+    finally:
+        cluster.end_process_tree(browser)
+
+
 def http_status(cluster, url, token_file=None, on="laptop"):
     script = 'curl -s -o /dev/null -w "%{http_code}" "$1"'
     if token_file:
@@ -157,22 +175,14 @@ def test_a_sweep_across_nodes_is_watched_preempted_resumed_and_pulled(cluster, d
     with tunnelled(cluster, job) as (url, token_file):
         assert http_status(cluster, f"{url}/api/v0/actors") == "401"
         assert http_status(cluster, f"{url}/api/v0/actors", token_file) == "200"
-        browse = [
-            ".venv/bin/python",
-            "browse.py",
-            url,
-            token_file,
-            "RotE-altern-Rh\\s\\d",
-            "shot.png",
-        ]
-        seen = json.loads(cluster.run(*browse, on="laptop"))
-    [point] = {
-        "lr={lr} negatives={negatives}".format(**t["point"])
-        for t in status_of(out)["trials"].values()
-    }
-    card = rf"RotE-altern-000 \d+% {point} RotE-altern-add \d+\.\d RotE-altern-Rh \d+\.\d"
-    assert any(re.search(card, row) for row in seen["rows"]), seen
-    assert "RotE-altern-000" in seen["log"]
+        [trial] = status_of(out)["trials"].values()
+        point = "lr={lr} negatives={negatives}".format(**trial["point"])
+        with browsing(cluster, url, token_file) as see:
+            card = rf"RotE-altern-000 \d+% {point} PLANE add \d+\.\d PLANE Rh \d+\.\d"
+            # One card, and nothing dead.
+            see("actors", rf"(?s)^(?!.*DEAD)(?!.*TrialCard.*TrialCard).*{card}")
+            see("log", "RotE-altern-000")
+            see("leaderboard", r"Trials: 0 done, 1 running, 0 left")
     assert http_status(cluster, url.replace("localhost", "node1"), on="login") == "000"
     assert_token_is_private(cluster, job, out / "dashboard.token")
 
@@ -201,9 +211,34 @@ def test_a_sweep_across_nodes_is_watched_preempted_resumed_and_pulled(cluster, d
     ]
 
     cluster.run("mv", "runs/sweep", "runs/moved")
+    [result] = open_with_tune(moved := cluster.checkout / "runs/moved")
+    assert result.metrics["score"] == status_of(moved)["winner"]["score"]
+    assert result.metrics_dataframe["objective"].count() == 8  # from before and after the requeue
+    assert Checkpoint.find(Path(result.checkpoint.path)).manifest.step == trial["total_steps"]
     cluster.mugdist("best", "runs/moved", "--checkpoint", "--out", "runs/model")
     assert Checkpoint.find(cluster.checkout / "runs/model").manifest.ranks == 2
     assert_as_if_unbroken(cluster.checkout / "runs/model", dataset, tmp_path, ranks=2)
+
+
+def test_the_leaderboard_is_one_click_away_and_changes_as_trials_end(cluster):
+    out = cluster.checkout / "runs/sweep"
+    job = cluster.submit(
+        "--time=60",
+        *SWEEP,
+        "trials=5000",
+        "objective=mrr",
+        "space.lr={low: 0.1, high: 1}",
+        "strategy=random",
+        "kg.epochs=300",
+    )
+    job.wait_for("[1/5000]")
+    with tunnelled(cluster, job) as (url, token_file), browsing(cluster, url, token_file) as see:
+        first = see("leaderboard", r"validation MRR.* [1-9]\d* done.*Time left: about")
+        done = int(re.search(r"(\d+) done", first)[1])
+        later = see("leaderboard", rf"Trials: (?!{done} )\d+ done.*examples a second")
+    leader = re.search(r"RotE-altern-add (RotE-altern-\d+) lr=\S+ negatives=\d+ (\S+)", later)
+    scores = status_of(out)["trials"][leader[1]]["evaluations"][-1]["scores"]
+    assert leader[2] == f"{scores['completion']['validation']['mrr']:.3f}"
 
 
 def assert_token_is_private(cluster, job, token_file):

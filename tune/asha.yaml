@@ -12,3 +12,7 @@ space:
   bias_lr: [0.01, 0.1]
 
 dim: 64
+kg:
+  epochs: 27
+syntax:
+  epochs: 1

@@ -48,7 +48,8 @@ class Leaderboard(View):
 
     def refresh(self) -> None:
         text = leaderboard(self._folder, self._ledger.trials, self._concurrency)
-        replace_file(self._path, text.encode())
+        # The dashboard would collapse ordinary spaces, and with them the columns.
+        replace_file(self._path, text.replace(" ", "\N{NO-BREAK SPACE}").encode())
 
     def close(self) -> None:
         self._is_closed.set()

@@ -14,8 +14,9 @@ from mugdist.sweep.ledger import Ledger
 
 EXPERIMENT = "tune"  # the folder that Tune's own classes open
 
-_SECONDS_BETWEEN_REFRESHES = 2
-_SHARE_OF_THE_DRIVERS_TIME = 0.02  # so a large sweep's views are refreshed less often
+# The wait between two refreshes grows with their cost, so that a large sweep loses little to them.
+_FEWEST_SECONDS, _MOST_SECONDS = 2, 60
+_SHARE_OF_A_CORE = 0.01
 _log = logging.getLogger(__name__)
 
 
@@ -34,10 +35,11 @@ class View(ABC):
         self.try_to_refresh()
 
     def refresh_if_due(self) -> None:
-        if (began := time.monotonic()) >= self._due:
+        if time.monotonic() >= self._due:
+            began = time.thread_time()
             self.try_to_refresh()
-            wait = (time.monotonic() - began) / _SHARE_OF_THE_DRIVERS_TIME
-            self._due = began + max(_SECONDS_BETWEEN_REFRESHES, wait)
+            wait = (time.thread_time() - began) / _SHARE_OF_A_CORE
+            self._due = time.monotonic() + min(max(wait, _FEWEST_SECONDS), _MOST_SECONDS)
 
     def try_to_refresh(self) -> None:
         try:

@@ -21,13 +21,14 @@ from causes import causes
 from measuring import Places
 from negatives import negatives
 from quality import quality
+from schedulers import asha
 
 BENCHMARKS = {
     benchmark.__name__: benchmark
     for benchmark in (
         *(speed.peers, plugin_speed.plugins, speed.scaling, speed.sweep),
         *(completion.completion, completion.parts),
-        *(quality, causes, negatives),
+        *(quality, causes, negatives, asha),
         *(scale.prepare, scale.memory, scale.table, scale.traffic),
         *(usage.start, usage.text, usage.warm),
         *(beyond.balanced, beyond.calibrated, beyond.unsupervised),

@@ -85,11 +85,11 @@ class Cluster:
         prefix += ["env", f"--chdir=/run/home/{self.checkout.name}"]
         return [*map(str, prefix), *([] if root else self._user_environment), *map(str, words)]
 
-    def start(self, *words, **where):
+    def start(self, *words, stdin=subprocess.DEVNULL, **where):
         return subprocess.Popen(
             self.command(*words, **where),
             env=_ENVIRONMENT,
-            stdin=subprocess.DEVNULL,
+            stdin=stdin,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,

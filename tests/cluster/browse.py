@@ -25,7 +25,7 @@ def leaderboard(page):
     (viewer := page.locator(".hljs-dark, .hljs-light")).wait_for()
     page.wait_for_timeout(1000)
     page.screenshot(path=screenshot)
-    return viewer.inner_text()
+    return " ".join(viewer.inner_text().split())
 
 
 def actors(page):
@@ -42,7 +42,7 @@ def log(page):
 url, token_file, screenshot = sys.argv[1:]
 with sync_playwright() as playwright:
     browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-    page = browser.new_page(viewport={"width": 1200, "height": 820})
+    page = browser.new_page(viewport={"width": 1200, "height": 1080})
     page.set_default_timeout(1000 * PATIENCE)
     page.goto(url)
     page.locator("input[type=password]").fill(Path(token_file).read_text().strip())

@@ -158,6 +158,7 @@ def started_node(
 def connected(head: Head, scratch: Path) -> Iterator[None]:
     """Connect this process to a private Ray as its driver. `scratch` is the head's folder."""
     variables = _PRIVATE_ENVIRONMENT | _OF_ANOTHER_RAY | _home_variables(scratch)
+    variables |= {"RAY_BACKEND_LOG_LEVEL": "fatal"}  # the driver explains failures itself
     with _driving(str(head), variables, {}, _node_ip_address=head.address, _temp_dir=str(scratch)):
         yield
 
