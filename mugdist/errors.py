@@ -9,6 +9,8 @@ from pathlib import Path
 EXIT_NODE_LOST = 75  # EX_TEMPFAIL
 EXIT_STOPPED = 130
 
+_MOST_CHOICES = 50
+
 
 class MugdistError(Exception):
     """An error with a complete message: where it arose, what is wrong, and if known what to do."""
@@ -23,6 +25,14 @@ class UnknownWordError(MugdistError, LookupError):
 
     def __str__(self) -> str:
         return str(self.args[0])
+
+
+class MissingColumnError(MugdistError):
+    """A table lacks a column that its reader needs. `missing` is empty if it is unknown which."""
+
+    def __init__(self, message: str, missing: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.missing = [*missing]
 
 
 class DivergedError(MugdistError):
@@ -129,9 +139,11 @@ def printable(text: str) -> str:
 
 
 def suggestion(name: str, valid: Iterable[str]) -> str:
-    """Return "did you mean ...?" with the closest valid name, or list them all if none is close."""
+    """Return "did you mean ...?" with the closest valid name, or list a few if none is close."""
     by_lower_case = {candidate.lower(): candidate for candidate in valid}
     nearest = difflib.get_close_matches(name.lower(), by_lower_case, n=1)
     if nearest:
         return f"did you mean '{by_lower_case[nearest[0]]}'?"
-    return f"choose from {', '.join(by_lower_case.values())}"
+    names = [*by_lower_case.values()]
+    total = f" ({len(names):,} in all)" * (len(names) > _MOST_CHOICES)
+    return f"choose from {first_few(names, _MOST_CHOICES)}{total}"

@@ -9,6 +9,7 @@ from another machine.
 
 import contextlib
 import errno
+import glob
 import json
 import logging
 import os
@@ -23,7 +24,7 @@ from pathlib import Path
 from typing import Any
 
 from mugdist.errors import LockedError, MugdistError
-from mugdist.storage import refresh, staging_path
+from mugdist.storage import refresh, remove_leftovers, require_vacant, staged_folder, staging_path
 
 HEARTBEAT_SECONDS = 2.0
 STALE_SECONDS = 60.0
@@ -162,6 +163,22 @@ class Lock:
             "started": _start_time(os.getpid()),
             "lock": str(self._path),
         }
+
+
+@contextlib.contextmanager
+def sole_writer(target: Path) -> Iterator[None]:
+    """Keep other writers from an output that a rename creates, and clear what dead ones left."""
+    with Lock(target, beside=True).held():
+        remove_leftovers(target.resolve().parent, glob.escape(target.resolve().name))
+        yield
+
+
+@contextlib.contextmanager
+def sole_folder(target: Path) -> Iterator[Path]:
+    """Yield a temporary folder that becomes `target`, as its sole writer."""
+    require_vacant(target)
+    with sole_writer(target), staged_folder(target) as staging:
+        yield staging
 
 
 @contextlib.contextmanager

@@ -146,7 +146,8 @@ def browsing(cluster, url, token_file):
 
     def see(page, pattern):
         print(page, pattern, file=browser.stdin, flush=True)
-        assert re.search(pattern, text := json.loads(browser.stdout.readline())), text
+        text = json.loads(browser.stdout.readline())
+        assert re.search(pattern, text), text
         return text
 
     try:

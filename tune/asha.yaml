@@ -1,11 +1,13 @@
-# Graph completion from both graphs, with ASHA: most trials end after a ninth or a third of their
-# steps. With scheduler=none this is the whole grid.
+# Graph completion from both graphs, with ASHA: most trials end after a sixteenth or a quarter of
+# their steps. With scheduler=none this is the whole grid.
 architecture: RotE
 method: altern
 composition: add
 objective: mrr
 
 scheduler: asha
+milestones: 16
+reduction_factor: 4
 space:
   negatives: [3, 10, 35]
   lr: [0.025, 0.05, 0.1, 0.2]

@@ -12,7 +12,7 @@ from mugdist.config.preparing import PrepareSettings
 from mugdist.config.settings import SYNTAX
 from mugdist.data import mpi
 from mugdist.data.dataset import DatasetManifest
-from mugdist.data.prepare import examine_inputs, find_inputs
+from mugdist.data.inputs import examine_inputs, find_inputs
 from mugdist.errors import MugdistError, StoppedError
 from mugdist.files.corpus import identify
 from mugdist.lock import Lock
@@ -73,7 +73,7 @@ def check_sources(sources: Sources, dataset: Path, settings: PrepareSettings | N
     if not (sources.kg or sources.corpus):
         return
     graphs = DatasetManifest.read(dataset).graphs
-    splits = find_inputs(sources.kg, sources.corpus, settings.wordnet if settings else None)
+    splits = find_inputs(sources.kg, sources.corpus, settings)
     given = {graph: [*files.values()] for graph, files in splits.items()} | {
         SYNTAX: [*sources.corpus]
     }

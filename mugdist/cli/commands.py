@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 from mugdist import channel
 from mugdist.cli import options
@@ -28,22 +28,31 @@ _Sweep = Annotated[Path, Argument(metavar="SWEEP", help="A sweep's folder.")]
 
 @taking_settings
 def prepare(
-    out: options.DatasetOut,
+    out: Annotated[Path | None, Option(metavar="DATASET", help="The folder to create.")] = None,
     kg: options.Kg = None,
     corpus: options.Corpus = None,
     parses: ParsesOption = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Show how the start of each file is read; write nothing.")
+    ] = False,
     **given: Any,
 ) -> None:
     """Turn knowledge graphs and a corpus into a dataset. Runs under mpiexec too."""
-    from mugdist.cli.views import show_dataset
+    from mugdist.cli.dataset_views import show_dataset, show_preview
     from mugdist.cluster.launchers import mpi_tasks
     from mugdist.data.dataset import PrepareSettings
     from mugdist.data.mpi import join_team
     from mugdist.data.prepare import prepare
+    from mugdist.data.preview import preview
 
+    if not (out or dry_run):
+        raise BadParameter("it is needed, except with --dry-run.", param_hint="--out")
     try:
         settings = PrepareSettings.from_options(given)
-        if team := join_team():
+        if dry_run or not out:
+            if not mpi_tasks()[1]:
+                show_preview(preview(kg, corpus or [], settings))
+        elif team := join_team():
             manifest = prepare(kg, corpus or [], out, settings, team, parses)
             if team.rank == 0:
                 show_dataset(out, manifest)

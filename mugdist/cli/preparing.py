@@ -34,12 +34,25 @@ def _settings(
     columns: Annotated[
         str | None,
         Option(
-            metavar="NAMES", help="The columns of --kg, like head,tail,relation; - leaves one out."
+            metavar="NAMES",
+            help="The columns of --kg, like head,-,tail,relation, or by name: head=src.",
         ),
     ] = None,
     separator: options.Separator = None,
     skip_lines: options.SkipLines = None,
     encoding: options.Encoding = None,
+    valid: Annotated[
+        list[str] | None, Option(metavar="[NAME=]FILE", help="The validation triples of --kg.")
+    ] = None,
+    test: Annotated[
+        list[str] | None, Option(metavar="[NAME=]FILE", help="The test triples of --kg.")
+    ] = None,
+    relation: Annotated[
+        str | None, Option(metavar="NAME", help="The relation, if --kg has no column for it.")
+    ] = None,
+    keep_iris: Annotated[
+        bool, Option("--keep-iris", help="Do not shorten the names of an RDF graph.")
+    ] = False,
     wordnet: Annotated[
         Path | None,
         Option(metavar="DIR", help="WordNet's database, as a graph of words with its closure."),
@@ -67,7 +80,8 @@ def _settings(
         Option(metavar="NAME_OR_DIR", help="spaCy's pipeline; by default en_core_web_sm."),
     ] = None,
     corpus_format: Annotated[
-        Literal["conllu", "text", "triples"] | None, Option(help="By default from the content.")
+        Literal["conllu", "text", "triples", "contexts"] | None,
+        Option(help="By default from the content."),
     ] = None,
     corpus_columns: Annotated[
         str | None, Option(metavar="NAMES", help="Like governor,relation,dependent,count.")
@@ -75,6 +89,9 @@ def _settings(
     corpus_separator: options.Separator = None,
     corpus_skip_lines: options.SkipLines = None,
     corpus_encoding: options.Encoding = None,
+    corpus_field: Annotated[
+        str | None, Option(metavar="KEY", help="The field with the text, in JSON Lines.")
+    ] = None,
 ) -> None:
     """Declare one option for each field of `PrepareSettings`. Only the signature is used."""
 

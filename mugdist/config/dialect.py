@@ -12,12 +12,15 @@ SEPARATORS = {"tab": "\t", "semicolon": ";", "comma": ",", "bar": "|", "space": 
 class Dialect:
     """The user's options for reading a file. A field that is None is inferred from the file."""
 
-    columns: str | None = None  # names in the file's order, like "head,tail,-,relation"
+    columns: str | None = None  # in order, like "head,tail,-,relation", or like "head=x_name"
     separator: str | None = None  # a character, or its name
     skip_lines: int | None = None
     encoding: str | None = None
     prefix: str = "--"  # how these options begin on the command line, for messages
     may_lack_extras: bool = False  # whether the file may have only the required ones of `columns`
+    relation: str | None = None  # the relation of every row, for a list of edges
+    keep_iris: bool = False  # whether RDF's names keep their namespaces
+    field: str | None = None  # the key of the text in each line of JSON
 
     def __post_init__(self) -> None:
         if self.separator is not None and len(self.character or "") != 1:
@@ -34,6 +37,11 @@ class Dialect:
                 f"{self.prefix}encoding: unknown encoding {quoted(str(self.encoding))}; give a "
                 "name like utf-8, utf-16-le, windows-1250 or mac-roman"
             ) from None
+
+    @property
+    def column_names(self) -> list[str]:
+        """Return the columns that `columns` speaks of, in either of its forms."""
+        return [each.partition("=")[0].strip().lower() for each in (self.columns or "").split(",")]
 
     @property
     def character(self) -> str | None:

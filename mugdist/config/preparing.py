@@ -12,13 +12,17 @@ from mugdist.config.dialect import Dialect
 from mugdist.errors import MugdistError, quoted, suggestion
 from mugdist.storage import Record
 
-CorpusFormat = Literal["conllu", "text", "triples"]
+CorpusFormat = Literal["conllu", "text", "triples", "contexts"]
 
 DEFAULT_PARSER = "en_core_web_sm"
-REPEATED = ("closure", "withhold", "withhold_words")  # the options that may be given several times
+# The options that may be given several times.
+REPEATED = ("valid", "test", "closure", "withhold", "withhold_words")
 
 _OF_ANY_GRAPH = ("hypernym", "split", "withhold", "withhold_words")
-_OF_TRIPLES = ("keep_senses", "closure", "columns", "separator", "skip_lines", "encoding")
+_OF_TRIPLES = (
+    *("keep_senses", "closure", "columns", "separator", "skip_lines", "encoding"),
+    *("valid", "test", "relation", "keep_iris"),
+)
 
 
 class PrepareSettings(Record):
@@ -34,6 +38,10 @@ class PrepareSettings(Record):
     separator: str | None = None
     skip_lines: int | None = None
     encoding: str | None = None
+    valid: tuple[str, ...] = ()  # each is [NAME=]FILE
+    test: tuple[str, ...] = ()
+    relation: str | None = Field(default=None, pattern=r"^[^\t\r\n]*\S[^\t\r\n]*$")
+    keep_iris: bool = False
 
     wordnet: str | None = None
     senses: int = Field(default=4, ge=1, le=100)
@@ -48,8 +56,9 @@ class PrepareSettings(Record):
     corpus_separator: str | None = None
     corpus_skip_lines: int | None = None
     corpus_encoding: str | None = None
+    corpus_field: str | None = None
 
-    @field_validator("hypernym")
+    @field_validator("hypernym", "relation")
     @classmethod
     def _spelt_as_relations_are(cls, name: str | None) -> str | None:
         return name and unicodedata.normalize("NFC", name.strip())
@@ -69,6 +78,8 @@ class PrepareSettings(Record):
     def _texts_make_sense(self) -> Self:
         # Each of these properties raises an error for a bad value.
         _ = self.kg_dialect, self.corpus_dialect, self.held_out_shares
+        if self.corpus_field is not None and self.corpus_format not in (None, "text"):
+            raise MugdistError(f"--corpus-field names raw text, and not {self.corpus_format}")
         return self
 
     @classmethod
@@ -89,7 +100,14 @@ class PrepareSettings(Record):
 
     @property
     def kg_dialect(self) -> Dialect:
-        return Dialect(self.columns, self.separator, self.skip_lines, self.encoding)
+        return Dialect(
+            self.columns,
+            self.separator,
+            self.skip_lines,
+            self.encoding,
+            relation=self.relation,
+            keep_iris=self.keep_iris,
+        )
 
     @property
     def corpus_dialect(self) -> Dialect:
@@ -99,6 +117,7 @@ class PrepareSettings(Record):
             self.corpus_skip_lines,
             self.corpus_encoding,
             prefix="--corpus-",
+            field=self.corpus_field,
         )
 
     @property

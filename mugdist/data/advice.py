@@ -17,6 +17,7 @@ from mugdist.data.vocabulary import WORDNET_HYPERNYM
 from mugdist.errors import MugdistError, counted, first_few, quoted, suggestion
 from mugdist.files.conllu import LEMMA
 from mugdist.files.fields import bare_name
+from mugdist.files.schema import Order, is_number
 from mugdist.files.triples import SENSE
 
 _FEW_SHARED_WORDS = 0.01  # as a fraction of the smaller graph's words
@@ -28,11 +29,17 @@ _log = logging.getLogger(__name__)
 
 
 def check_graph(
-    graph: Graph, path: Path, tally: Tally, settings: PrepareSettings, has_corpus: bool
+    graph: Graph,
+    path: Path,
+    order: Order,
+    tally: Tally,
+    settings: PrepareSettings,
+    has_corpus: bool,
 ) -> None:
     """Warn or raise an error if a knowledge graph seems to have been misread.
 
     `tally` covers all knowledge graphs, since only one of them needs the hypernym relation.
+    `order` is how the columns of `path` were read, and is empty if it is no table.
     """
     relations, words, hypernym = (
         sorted(tally.relations[graph]),
@@ -41,10 +48,11 @@ def check_graph(
     )
     wanted = hypernym or WORDNET_HYPERNYM
     lacks_it = not any(wanted in names for names in tally.relations.values())
+    warn_if_absurd(path, words, relations)
     has_many = len(relations) > _MANY_RELATIONS
-    if wanted not in relations and wanted in words:
+    if "relation" in order and wanted not in relations and wanted in words:
         cause = f"{quoted(wanted)} stands where a word should"
-        remedy = "give the order, like --columns head,tail,relation"
+        remedy = f"give the order, like {_swapped(order)}"
         if hypernym:
             raise MugdistError(f"{path}: {cause}; {remedy}")
         _log.warning("%s: %s; %s", path, cause, remedy)
@@ -53,13 +61,14 @@ def check_graph(
         hint = "check --columns" if has_many else suggestion(hypernym, relations)
         raise MugdistError(f"{path}: has no relation {quoted(hypernym)} for --hypernym; {hint}")
     triples = words.total() // 2
-    if has_many and len(relations) > min(triples, len(words)) / 10:
+    if "relation" in order and has_many and len(relations) > min(triples, len(words)) / 10:
         _log.warning(
             "%s: %s relations in %s triples are very many; if the middle column is not the "
-            "relation, give the order, like --columns head,tail,relation",
+            "relation, give the order, like %s",
             path,
             f"{len(relations):,}",
             f"{triples:,}",
+            _swapped(order),
         )
     elif lacks_it:
         _log.info(
@@ -72,6 +81,37 @@ def check_graph(
     _warn_of_typos(path, relations, words)
     if has_corpus and (reason := _why_not_words(words)):
         _log.warning("%s: a corpus can share almost no words with this graph: %s", path, reason)
+
+
+def warn_if_absurd(
+    path: Path, words: Collection[str], relations: Collection[str], prefix: str = "--"
+) -> None:
+    """Warn of a result that a file seldom means, and that a wrong reading often gives."""
+    if len(words) == 1:
+        finding = f"its only word is {_some([*words])}"
+    elif len(relations) > len(words):
+        finding = f"it has more relations ({len(relations):,}) than words ({len(words):,})"
+    elif words and all(map(is_number, words)):
+        finding = f"all its words are numbers, like {quoted(next(iter(words)))}"
+    elif relations and all(map(is_number, relations)):
+        finding = f"all its relations are numbers, like {quoted(next(iter(relations)))}"
+    else:
+        return
+    _log.warning(
+        "%s: %s; if that is not meant, compare its first triples in the summary with the file, "
+        "and see %scolumns",
+        path,
+        finding,
+        prefix,
+    )
+
+
+def require_words(path: Path, tally: Tally) -> None:
+    if tally.corpus["masked"] and not tally.corpus_count:
+        raise MugdistError(
+            f"{path}: its words are withheld, for every one is written _. Some treebanks are "
+            "published so for their licence; restore the text as the treebank's README says"
+        )
 
 
 def warn_of_few_shared_words(dataset: Dataset) -> None:
@@ -131,6 +171,12 @@ def describe_subsampling(dataset: Dataset, settings: Settings) -> None:
             _log.warning("%s, so most are never trained; raise it, or %s.epochs", kept, section)
         else:
             _log.info("%s", kept)
+
+
+def _swapped(order: Order) -> str:
+    """Return the --columns that exchanges the relation and the tail."""
+    other = {"relation": "tail", "tail": "relation"}
+    return f"--columns {','.join(other.get(name, name) for name in order)}"
 
 
 def _warn_of_typos(path: Path, relations: list[str], words: Counter[str]) -> None:

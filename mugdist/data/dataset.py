@@ -22,6 +22,7 @@ from mugdist.config.settings import (
     Settings,
     role_of,
 )
+from mugdist.data.account import Account
 from mugdist.data.vocabulary import Vocabulary
 from mugdist.errors import DamagedError, DatasetReplacedError, MugdistError, suggestion
 from mugdist.files.triples import Split
@@ -46,6 +47,8 @@ class GraphEntry(Record):
     relations: int
     shards: list[Shard]
     held_out: dict[Split, Shard] = {}
+    false: dict[Split, Shard] = {}  # the triples that were marked false, for classification
+    account: Account = Account()
     read: dict[str, int] = {}
     dropped: dict[str, int] = {}
     parser: str | None = None  # the spaCy pipeline and its version, for raw text

@@ -14,7 +14,8 @@ from mugdist.data.vocabulary import HYPERNYM_FILE, RELATIONS_FILE, WORDS_FILE
 def dataset_fingerprint(files: dict[str, str], graphs: Iterable[GraphEntry]) -> str:
     digests = [files[WORDS_FILE], files[RELATIONS_FILE], files.get(HYPERNYM_FILE, "")]
     for entry in graphs:
-        digests += [shard.digest for shard in (*entry.shards, *entry.held_out.values())]
+        shards = (*entry.shards, *entry.held_out.values(), *entry.false.values())
+        digests += [shard.digest for shard in shards]
     return hashlib.sha256("".join(digests).encode()).hexdigest()
 
 

@@ -22,7 +22,7 @@ def name_graphs(given: GraphSources) -> dict[Graph, Path]:
         pairs = [(name, Path(place)) for name, place in given.items()]
     else:
         places = [given] if isinstance(given, str | os.PathLike) else given or []
-        pairs = [_split(os.fspath(place)) for place in places]
+        pairs = [split_name(os.fspath(place)) for place in places]
     graphs: dict[Graph, Path] = {}
     for name, path in pairs:
         if name is None:
@@ -42,7 +42,8 @@ def name_graphs(given: GraphSources) -> dict[Graph, Path]:
     return graphs
 
 
-def _split(text: str) -> tuple[str | None, Path]:
+def split_name(text: str) -> tuple[str | None, Path]:
+    """Return the name and the path of `[NAME=]PATH`."""
     name, equals, path = text.partition("=")
     is_named = equals and path and "/" not in name and not Path(text).exists()
     # The shell does not expand a tilde after the equals sign.

@@ -44,6 +44,17 @@ def split_graph(
     return splits
 
 
+def split_false(
+    triples: Iterable[NamedTriple], shares: tuple[float, float], seed: int
+) -> dict[Split, list[NamedTriple]]:
+    """Divide false triples between valid and test, since training has no use for them."""
+    shuffled = sorted({*triples}, key=lambda triple: (shuffle_key(seed, triple[::2]), triple))
+    if not sum(shares):
+        return {"train": shuffled}
+    cut = round(len(shuffled) * shares[0] / sum(shares))
+    return {"valid": shuffled[:cut], "test": shuffled[cut:]}
+
+
 def _uses(triples: Iterable[NamedTriple]) -> Counter[tuple[bool, str]]:
     """Count how often each word and relation occurs. The keys are (is a relation, name)."""
     return Counter((at == 1, name) for triple in triples for at, name in enumerate(triple))

@@ -9,11 +9,12 @@ from pathlib import Path
 from mugdist.config.preparing import PrepareSettings
 from mugdist.config.settings import Graph
 from mugdist.data.closure import implied_triples
-from mugdist.data.holdout import split_graph
+from mugdist.data.graph_reading import GraphReading
+from mugdist.data.holdout import split_false, split_graph
 from mugdist.data.vocabulary import WORDNET_HYPERNYM
 from mugdist.data.withheld import Withheld
 from mugdist.errors import MugdistError, quoted, suggestion
-from mugdist.files.triples import SENSE, NamedTriple, Split, WeightedTriple, read_triples
+from mugdist.files.triples import SENSE, NamedTriple, Split, WeightedTriple
 
 Parts = Mapping[Split, Iterable[NamedTriple]]
 
@@ -26,6 +27,7 @@ class KnowledgeReader:
     def __init__(self, settings: PrepareSettings) -> None:
         self.implied: Counter[Graph] = Counter()  # the triples that --closure has added
         self.withheld: Counter[Graph] = Counter()
+        self.readings: dict[Graph, GraphReading] = {}
         self._settings = settings
         self._withheld = Withheld(
             [*map(Path, settings.withhold)], [*map(Path, settings.withhold_words)]
@@ -34,22 +36,22 @@ class KnowledgeReader:
 
     def read(self, graph: Graph, files: dict[Split, Path]) -> Parts:
         own, shares = self._settings, self._settings.held_out_shares
+        reading = self.readings[graph] = GraphReading(own)
         parts: Parts
         if own.wordnet and files["train"] == Path(own.wordnet):
             from mugdist.data.wordnet import wordnet_triples  # NLTK takes a second to import
 
             hypernym, shares = own.hypernym or WORDNET_HYPERNYM, shares or _WORDNET_SHARES
             parts = {"train": wordnet_triples(files["train"], hypernym, own.senses, own.keep_case)}
+        elif own.closure:
+            parts = self._closed(graph, files)
         else:
-            parts = {
-                split: read_triples(path, own.kg_dialect, own.keep_senses, own.keep_case, split)
-                for split, path in files.items()
-            }
-            parts = self._closed(graph, files["train"], parts) if own.closure else parts
+            parts = {split: reading.triples(path, split) for split, path in files.items()}
         if self._withheld:
             parts = {split: self._kept(graph, triples) for split, triples in parts.items()}
         if shares and len(parts) == 1:  # a graph with held-out files is not split
             parts = split_graph(parts["train"], shares, own.seed)
+            reading.false = split_false(reading.false["train"], shares, own.seed)
         return parts
 
     def check_options(self) -> None:
@@ -60,16 +62,18 @@ class KnowledgeReader:
                 raise MugdistError(f"--closure: no graph has {quoted(relation)}; {hint}")
         self._withheld.warn_of_idle_files()
 
-    def _closed(self, graph: Graph, path: Path, parts: Parts) -> Parts:
+    def _closed(self, graph: Graph, files: dict[Split, Path]) -> Parts:
         """Close the training triples while they have their senses, so that no chain mixes two."""
-        own = self._settings
-        stated = list(read_triples(path, own.kg_dialect, keep_senses=True, keep_case=own.keep_case))
+        own, path, reading = self._settings, files["train"], self.readings[graph]
+        stated = list(reading.triples(path, "train", with_senses=True))
         if any(isinstance(triple, WeightedTriple) for triple in stated):
             _log.warning("%s: its weights are left out, since --closure has none to give", path)
             stated = [(head, relation, tail) for head, relation, tail in stated]
         self._closable.update(relation for _, relation, _ in stated)
         held_out: Parts = {
-            split: list(triples) for split, triples in parts.items() if split != "train"
+            split: list(reading.triples(file, split))
+            for split, file in files.items()
+            if split != "train"
         }
         unseen = {triple for triples in held_out.values() for triple in triples}
 

@@ -6,12 +6,11 @@ third sorts each bucket into a shard. Memory use depends on the sizes of the voc
 shard.
 """
 
-import glob
 import itertools
 import shutil
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -20,6 +19,7 @@ import numpy as np
 from mugdist import hashing
 from mugdist.config.settings import KNOWLEDGE, SYNTAX, Graph
 from mugdist.data import advice
+from mugdist.data.account import Account, Input, corpus_account
 from mugdist.data.dataset import (
     WEIGHTED,
     Dataset,
@@ -33,30 +33,23 @@ from mugdist.data.dataset import (
     write_shard,
 )
 from mugdist.data.fingerprints import dataset_fingerprint, graph_fingerprint, knowledge_fingerprint
-from mugdist.data.graph_names import GraphSources, name_graphs
+from mugdist.data.graph_names import GraphSources
+from mugdist.data.inputs import Splits, examine_inputs
 from mugdist.data.knowledge import KnowledgeReader
-from mugdist.data.parser import find_parser
 from mugdist.data.parses import Parses, default_parses, parse_texts
 from mugdist.data.scan import Piece, Scanner, Tally
 from mugdist.data.shuffle import Shuffle
 from mugdist.data.vocabulary import WORDNET_HYPERNYM, Vocabulary, graph_number
 from mugdist.errors import MugdistError
-from mugdist.files.corpus import Source, identify
-from mugdist.files.text import normalise_word, require_file
-from mugdist.files.triples import Split, find_splits
-from mugdist.lock import Lock
+from mugdist.files.corpus import Source
+from mugdist.files.text import normalise_word
+from mugdist.files.triples import Split
+from mugdist.lock import sole_folder
 from mugdist.storage import (
     refresh,
-    remove_leftovers,
-    require_vacant,
-    staged_folder,
     sync_and_checksum,
 )
 from mugdist.team import Team
-
-Splits = dict[Graph, dict[Split, Path]]  # each knowledge graph's files
-
-_WORDNET = "wordnet"  # the name of WordNet's graph, if it is not the only knowledge graph
 
 
 def prepare(
@@ -78,7 +71,7 @@ def prepare(
     if texts and parses.resolve().is_relative_to(out.resolve()):
         raise MugdistError(f"{parses}: the parses cannot be kept inside --out; give --parses")
     with ExitStack() as leader_only:
-        folder = team.leader(lambda: leader_only.enter_context(_sole_staging(out)))
+        folder = team.leader(lambda: leader_only.enter_context(sole_folder(out)))
         refresh(folder)
         job = _Preparation(splits, sources, folder, settings, team)
         # The graphs are read first, so that their mistakes show before hours of parsing.
@@ -93,53 +86,6 @@ def prepare(
     return manifest
 
 
-@contextmanager
-def _sole_staging(out: Path) -> Iterator[Path]:
-    require_vacant(out)
-    with Lock(out, beside=True).held():
-        remove_leftovers(out.resolve().parent, glob.escape(out.resolve().name))
-        with staged_folder(out) as staging:
-            yield staging
-
-
-def examine_inputs(
-    kg: GraphSources, corpus: Sequence[Path], settings: PrepareSettings
-) -> tuple[Splits, list[Source], str | None]:
-    """Check the inputs, and return the graphs' files, the corpus's files and the spaCy pipeline.
-
-    The pipeline is None unless a corpus file is raw text.
-    """
-    splits = find_inputs(kg, corpus, settings.wordnet)
-    settings.require_inputs(has_kg=len(splits) > bool(settings.wordnet))
-    for path in (*settings.withhold, *settings.withhold_words):
-        require_file(Path(path))
-    if settings.held_out_shares and splits and all(len(files) > 1 for files in splits.values()):
-        first = next(iter(name_graphs(kg).values()))
-        raise MugdistError(f"{first}: has its own held-out files; give --split one file of triples")
-    sources = [identify(path, settings) for path in corpus]
-    texts = [source.path for source in sources if source.format == "text"]
-    return splits, sources, find_parser(settings.parser, texts) if texts else None
-
-
-def find_inputs(kg: GraphSources, corpus: Sequence[Path], wordnet: str | None = None) -> Splits:
-    if not ((graphs := name_graphs(kg)) or corpus or wordnet):
-        raise MugdistError("nothing to prepare; give --kg, --corpus or both, or --wordnet")
-    for path in corpus:
-        require_file(path)
-    for path, times in Counter(path.resolve() for path in corpus).items():
-        if times > 1:
-            raise MugdistError(f"{path}: given {times} times, so its text would count as often")
-    splits = {graph: find_splits(path) for graph, path in graphs.items()}
-    if not wordnet:
-        return splits
-    from mugdist.files.wordnet import find_database  # NLTK takes a second to import
-
-    find_database(Path(wordnet))
-    if _WORDNET in splits:
-        raise MugdistError(f"{graphs[_WORDNET]}: --wordnet takes the name {_WORDNET}; use another")
-    return {_WORDNET if splits else KNOWLEDGE: {"train": Path(wordnet)}, **splits}
-
-
 @dataclass
 class _Written:
     """One process's output for one graph."""
@@ -147,6 +93,7 @@ class _Written:
     degree: np.ndarray  # int64[n_words]
     shards: list[Shard] = field(default_factory=list)
     held_out: dict[Split, Shard] = field(default_factory=dict)
+    false: dict[Split, Shard] = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)
 
 
@@ -162,7 +109,8 @@ class _Preparation:
         self.parses = Parses({})
         self._splits = splits
         self._corpus = corpus = [source.path for source in sources]
-        self._extracted = [source.path for source in sources if source.format == "triples"]
+        self._titles = [source.title for source in sources]
+        self._extracted = {source.path: source for source in sources if source.is_extracted}
         # The vocabulary has columns for `kg` and `syntax` even if the dataset lacks one of them.
         of_knowledge = {graph: [*files.values()] for graph, files in splits.items()}
         self._sources = (of_knowledge or {KNOWLEDGE: []}) | {SYNTAX: corpus}
@@ -172,14 +120,14 @@ class _Preparation:
         self._team = team
         self._scanner = Scanner(self._scratch / f"parsed-{team.rank}", settings)
         self._total = Tally()
-        self._implied, self._withheld = Counter[Graph](), Counter[Graph]()  # known to the leader
+        self._reader: KnowledgeReader  # only the leader has one
         self._words: list[str] = []
         self._shuffles: dict[Graph, Shuffle] = {}
         self._held_out: dict[tuple[Graph, Split], list[Triples]] = {}
 
     def scan_graphs(self) -> None:
         self._scratch.mkdir()
-        reader = KnowledgeReader(self._settings)
+        reader = self._reader = KnowledgeReader(self._settings)
         for graph, files in self._splits.items():
             self._scanner.scan_graph(graph, reader.read(graph, files))
             if not any(self._scanner.tally.kg_count[graph].values()):
@@ -187,10 +135,10 @@ class _Preparation:
             if not np.float32(self._scanner.tally.weights.get(graph, 1)):
                 raise MugdistError(f"{files['train']}: all of its weights are 0")
         reader.check_options()
-        self._implied, self._withheld = reader.implied, reader.withheld
         tally, has_corpus = self._scanner.tally, bool(self._corpus)
         for graph, files in self._splits.items():
-            advice.check_graph(graph, files["train"], tally, self._settings, has_corpus)
+            order = reader.readings[graph].order
+            advice.check_graph(graph, files["train"], order, tally, self._settings, has_corpus)
 
     def scan_corpus(self) -> Tally:
         if self._corpus:
@@ -202,6 +150,8 @@ class _Preparation:
         """Choose the vocabulary, renumber this rank's triples, and add them to the shuffles."""
         for tally in tallies:
             self._total.add(tally)
+        if self._corpus:
+            advice.require_words(self._corpus[0], self._total)
         self._words = self._choose_words()
         self._shuffles = {
             graph: self._shuffle(graph) for graph, files in self._sources.items() if files
@@ -250,6 +200,8 @@ class _Preparation:
         graphs = {}
         for graph in self._shuffles:
             parts = [by_graph[graph] for by_graph in written]
+            if graph != SYNTAX:
+                self._write_false(graph, vocabulary, parts[0])
             graphs[graph] = self._graph_entry(graph, vocabulary, parts)
             files |= {name: digest for part in parts for name, digest in part.files.items()}
         manifest = DatasetManifest(
@@ -266,10 +218,39 @@ class _Preparation:
         manifest.write(self._folder)
         if self._corpus:
             advice.check_corpus(self._corpus[0], vocabulary.relations[SYNTAX])
+            words = [*itertools.compress(vocabulary.words, vocabulary.member[SYNTAX])]
+            advice.warn_if_absurd(self._corpus[0], words, vocabulary.relations[SYNTAX], "--corpus-")
         advice.check_lemmas(vocabulary.relations[SYNTAX], self._settings)
         advice.warn_of_few_shared_words(dataset := Dataset(self._folder))
         advice.warn_of_overlapping_graphs(dataset)
         return manifest
+
+    def _write_false(self, graph: Graph, vocabulary: Vocabulary, written: _Written) -> None:
+        """Write the false triples that can be scored, since the graph has their three names."""
+        if not any((false := self._reader.readings[graph].false).values()):
+            return
+        words = {w: at for at, w in enumerate(self._words) if w in self._total.kg_count[graph]}
+        relations = {name: at for at, name in enumerate(vocabulary.relations[graph])}
+        for split, triples in false.items():
+            ids = (
+                (words.get(h, -1), relations.get(r, -1), words.get(t, -1)) for h, r, t in triples
+            )
+            if known := [triple for triple in ids if min(triple) >= 0]:
+                path = self._folder / f"{graph}-{split}-false.h5"
+                written.false[split] = write_shard(path, np.array(known, np.int32))
+                written.files |= sync_and_checksum(path)
+
+    def _account(self, graph: Graph) -> Account:
+        total = self._total
+        if graph != SYNTAX:
+            return self._reader.readings[graph].account(
+                total.kg_count[graph], total.relations[graph]
+            )
+        inputs = [
+            Input.of(path.name, "corpus", title, total.first_arcs.get(number, []))
+            for number, (path, title) in enumerate(zip(self._corpus, self._titles, strict=True))
+        ]
+        return corpus_account(inputs, total.corpus["masked"])
 
     def _is_frequent(self, word: str) -> bool:
         return self._total.corpus_count[word] >= self._settings.min_count
@@ -356,10 +337,12 @@ class _Preparation:
         lost = self._triples_read(graph) - sum(shard.triples for shard in shards)
         if graph != SYNTAX:
             read, dropped = {"triples": self._triples_read(graph)}, {"repeated_triples": lost}
-            read |= {"implied_triples": self._implied[graph]} if self._settings.closure else {}
+            read |= (
+                {"implied_triples": self._reader.implied[graph]} if self._settings.closure else {}
+            )
             read |= {WEIGHTED: read["triples"]} if graph in self._total.weights else {}
             if self._settings.withhold or self._settings.withhold_words:
-                dropped["withheld_triples"] = self._withheld[graph]
+                dropped["withheld_triples"] = self._reader.withheld[graph]
         else:
             corpus = self._total.corpus
             read = {"sentences": corpus["sentences"], "tokens": corpus["tokens"]}
@@ -375,6 +358,8 @@ class _Preparation:
             relations=len(vocabulary.relations[graph]),
             shards=shards,
             held_out={split: shard for part in parts for split, shard in part.held_out.items()},
+            false=parts[0].false,
+            account=self._account(graph),
             read=read,
             dropped=dropped,
             parser=self.parses.parser if graph == SYNTAX else None,

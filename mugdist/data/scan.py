@@ -6,8 +6,9 @@ all processes.
 
 import itertools
 import logging
+import shutil
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import MappingProxyType
@@ -17,14 +18,17 @@ import numpy as np
 
 from mugdist.config.preparing import PrepareSettings
 from mugdist.config.settings import SYNTAX, Graph
+from mugdist.data.account import FIRST_TRIPLES
 from mugdist.data.dataset import Triples, with_weights
 from mugdist.data.knowledge import Parts
+from mugdist.errors import MugdistError
 from mugdist.files.conllu import Parsed, parse_block, sentence_blocks
-from mugdist.files.dependencies import read_dependencies
+from mugdist.files.corpus import Source, read_extracted
 from mugdist.files.text import Block, normalise_word
-from mugdist.files.triples import Split, WeightedTriple
+from mugdist.files.triples import NamedTriple, Split, WeightedTriple
 
 _TRIPLES_PER_PIECE = 2**16
+_BYTES_PER_TRIPLE = 32  # on disk at once: in the scratch file, and in a bucket with its key
 _log = logging.getLogger(__name__)
 
 
@@ -46,21 +50,24 @@ class Tally:
     corpus_count: Counter[str] = field(default_factory=Counter)
     # The word counts of each knowledge graph. A word that occurs only in held-out triples has 0.
     kg_count: dict[Graph, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
-    relations: dict[Graph, set[str]] = field(default_factory=lambda: defaultdict(set))
+    # The same for relations, of the corpus too.
+    relations: dict[Graph, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     corpus: Counter[str] = field(default_factory=Counter)  # totals of sentences, tokens, etc.
     # The sum of the weights of each graph's training triples, if they have weights.
     weights: dict[Graph, float] = field(default_factory=dict)
     pieces: list[Piece] = field(default_factory=list)
+    first_arcs: dict[int, list[NamedTriple]] = field(default_factory=dict)  # by corpus file
 
     def add(self, other: "Tally") -> None:
         self.corpus_count.update(other.corpus_count)
         self.corpus.update(other.corpus)
         self.pieces += other.pieces
+        self.first_arcs |= other.first_arcs
         self.weights |= other.weights  # one process reads all knowledge graphs
         for graph, counts in other.kg_count.items():
             self.kg_count[graph].update(counts)
         for graph, names in other.relations.items():
-            self.relations[graph] |= names
+            self.relations[graph].update(names)
 
 
 class Scanner:
@@ -79,10 +86,11 @@ class Scanner:
                 if not (some := list(itertools.islice(triples, _TRIPLES_PER_PIECE))):
                     break
                 heads, relations, tails = zip(*some, strict=True)
-                words = heads + tails
-                counts = words if split == "train" else dict.fromkeys(words, 0)
-                self.tally.kg_count[graph].update(counts)
-                self.tally.relations[graph].update(relations)
+                for counts, names in (
+                    (self.tally.kg_count[graph], heads + tails),
+                    (self.tally.relations[graph], relations),
+                ):
+                    counts.update(names if split == "train" else dict.fromkeys(names, 0))
                 numbered = self._numbered(heads, relations, tails)
                 weights = [each.weight for each in some if isinstance(each, WeightedTriple)]
                 if weights and split == "train":
@@ -96,13 +104,13 @@ class Scanner:
         rank: int,
         size: int,
         parses: Mapping[Path, Sequence[Path]] = MappingProxyType({}),
-        extracted: Collection[Path] = (),
+        extracted: Mapping[Path, Source] = MappingProxyType({}),
     ) -> None:
         """Read this rank's share of the corpus.
 
         Each rank takes whole files. If there are more ranks than files, the ranks that share a file
         take its blocks in turn. A file in `parses` is raw text, whose parses are read in its place.
-        A file in `extracted` holds dependency triples. All others are CoNLL-U.
+        A file in `extracted` holds arcs without sentences. All others are CoNLL-U.
         """
         groups, link = min(size, len(paths)), self._settings.link_lemmas
         turn, sharers = rank // groups, len(range(rank % groups, size, groups))
@@ -117,7 +125,7 @@ class Scanner:
                 for block, text in itertools.islice(blocks, turn, None, sharers):
                     self._add_sentences(file, block, parse_block(path, text, link))
             elif turn == 0:
-                self._scan_extracted(file, path)
+                self._scan_extracted(file, extracted[path])
             if turn == 0:
                 _log.info("read %s (%d of %d)", path, file + 1, len(paths))
         for form, count in self._forms.items():
@@ -134,16 +142,22 @@ class Scanner:
 
     def _add_sentences(self, file: int, block: int, parsed: Parsed) -> None:
         self._forms.update(parsed.forms)
-        self.tally.corpus.update(sentences=parsed.sentences, tokens=parsed.tokens)
+        self.tally.corpus.update(
+            sentences=parsed.sentences, tokens=parsed.tokens, masked=parsed.masked_sentences
+        )
+        if not block:
+            self.tally.first_arcs[file] = first_arcs(parsed, self._settings)
         self._keep(SYNTAX, "train", file, block, self._arcs(parsed))
 
-    def _scan_extracted(self, file: int, path: Path) -> None:
+    def _scan_extracted(self, file: int, source: Source) -> None:
         """Read a file of dependency triples.
 
         It has no tokens to count, so a word counts once for each triple that it is in.
         """
         blocks = itertools.count()
-        for parsed, counts in read_dependencies(path, self._settings.corpus_dialect):
+        for parsed, counts in read_extracted(source, self._settings.corpus_dialect):
+            self.tally.first_arcs.setdefault(file, first_arcs(parsed, self._settings))
+            self._require_space(source.path, sum(counts))
             for word, count in zip(parsed.governors + parsed.dependents, counts * 2, strict=True):
                 self._forms[word] += count
             total, ends, arcs = sum(counts), np.cumsum(counts), self._arcs(parsed)
@@ -152,6 +166,17 @@ class Scanner:
                 places = np.arange(start, min(start + _TRIPLES_PER_PIECE, total))
                 repeated = arcs[np.searchsorted(ends, places, side="right")]
                 self._keep(SYNTAX, "train", file, next(blocks), repeated)
+
+    def _require_space(self, path: Path, triples: int) -> None:
+        """Refuse at once counts that would fill the disk, since a short line can ask for 32 GB."""
+        written = sum(piece.triples for piece in self.tally.pieces)
+        needed = (written + triples) * _BYTES_PER_TRIPLE - written * 3 * np.int32().itemsize
+        if needed > (free := shutil.disk_usage(self._scratch_file.parent).free):
+            raise MugdistError(
+                f"{path}: its counts make {triples:,} triples or more, which need "
+                f"{needed / 1e9:,.1f} GB while they are prepared, but the disk of --out has "
+                f"{free / 1e9:,.1f} GB free; scale the counts down, or choose another disk"
+            )
 
     def _arcs(self, parsed: Parsed) -> Triples:
         self.tally.corpus.update(punctuation_arcs=parsed.punctuation_arcs)
@@ -169,6 +194,14 @@ class Scanner:
         with self._scratch_file.open("ab") as scratch:
             scratch.write(triples.tobytes())
         self.tally.pieces.append(Piece(graph, split, file, block, *triples.shape))
+
+
+def first_arcs(parsed: Parsed, settings: PrepareSettings) -> list[NamedTriple]:
+    arcs = zip(parsed.governors, parsed.relations, parsed.dependents, strict=True)
+    return [
+        (normalise_word(head, settings.keep_case), name, normalise_word(tail, settings.keep_case))
+        for head, name, tail in itertools.islice(arcs, FIRST_TRIPLES)
+    ]
 
 
 def _numbering() -> defaultdict[str, int]:

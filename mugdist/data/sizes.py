@@ -9,7 +9,7 @@ from typing import NamedTuple
 from mugdist.config.preparing import PrepareSettings
 from mugdist.config.settings import SYNTAX, Graph
 from mugdist.data.graph_names import GraphSources
-from mugdist.data.prepare import find_inputs
+from mugdist.data.inputs import find_inputs
 from mugdist.files.archives import open_bytes
 from mugdist.files.corpus import identify
 

@@ -93,7 +93,7 @@ def _schema_of(path: Path, dialect: Dialect) -> Schema:
         return next((s for s in (PHRASE_PAIRS, ITEMS, PAIRS) if s.is_header(fields)), None)
 
     if dialect.columns:
-        return named_by(dialect.columns.split(",")) or PAIRS
+        return named_by(dialect.column_names) or PAIRS
     if is_pipe(path):
         raise MugdistError(f"{path}: a pipe can be read only once, so give its --columns")
     table = read_rows(path, 3, dialect, lambda fields: bool(named_by([*fields])))

@@ -1,7 +1,6 @@
 """Opening files through compression and archives. `graph.zip/train.txt` names a member."""
 
-import bz2
-import gzip
+import io
 import lzma
 import re
 import tarfile
@@ -10,20 +9,15 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from io import BufferedReader
 from pathlib import Path, PurePosixPath
 from typing import Any
+
+from xopen import xopen
 
 from mugdist.errors import MugdistError, first_few
 
 DAMAGE = (OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile, tarfile.TarError)
 
-# Compression is recognised by a file's first bytes and not by its suffix, since files get renamed.
-_DECOMPRESSORS: dict[tuple[bytes, ...], Callable[[Any], Any]] = {
-    (b"\x1f\x8b",): gzip.open,
-    (b"\xfd7zXZ\x00",): lzma.open,
-    tuple(b"BZh%d" % level for level in range(1, 10)): bz2.open,
-}
 _ZIP = b"PK\x03\x04"
 _TAR_MARK = slice(257, 263)
 _SIGNS_OF_A_WORKBOOK = {"[Content_Types].xml", "META-INF/manifest.xml"}
@@ -53,13 +47,19 @@ def files_in(path: Path) -> list[Path]:
         return sorted(members or ())
 
 
+def files_beside(path: Path) -> list[Path]:
+    """Return the files in the same folder as `path`, which may be a folder of an archive."""
+    holder = path.parent if path.exists() else _archive_around(path) or path.parent
+    return [file for file in files_in(holder) if file.parent == path.parent]
+
+
 def is_pipe(path: Path) -> bool:
     """Tell whether `path` is a pipe or a device, which can be read only once."""
     return path.exists() and not (path.is_file() or path.is_dir())
 
 
 @contextmanager
-def open_bytes(path: Path) -> Iterator[BufferedReader]:
+def open_bytes(path: Path) -> Iterator[io.BufferedReader]:
     """Open a file or an archive's member, decompressed.
 
     If `path` is an archive, open its only member.
@@ -72,7 +72,7 @@ def open_bytes(path: Path) -> Iterator[BufferedReader]:
             stream = path.open("rb")
         else:
             stream = _open_member(members, _only(path, members) if path == archive else path)
-        yield _decompressed(stack.enter_context(stream), stack)
+        yield _decompressed(stack.enter_context(stream))
 
 
 def _archive_around(path: Path) -> Path | None:
@@ -83,13 +83,27 @@ def _is_data(name: str) -> bool:
     return not (name.startswith((".", "~")) or _NOT_DATA.match(name))
 
 
-def _decompressed(stream: Any, stack: ExitStack) -> BufferedReader:
-    start = stream.peek(8)
-    for signatures, decompress in _DECOMPRESSORS.items():
-        if start.startswith(signatures):
-            stream = stack.enter_context(decompress(stream))
-    found: BufferedReader = stream
-    return found
+class _Plain(io.RawIOBase):
+    """A stream with no name, whose every failure is an `OSError`."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            return int(self._stream.readinto(buffer))
+        except (OSError, MemoryError):
+            raise
+        except Exception as error:  # each decompressor has a class of its own for damage
+            raise OSError(str(error)) from error
+
+
+def _decompressed(stream: Any) -> io.BufferedReader:
+    # Without a name, xopen goes by the content and not by the suffix. Files do get renamed.
+    return io.BufferedReader(_Plain(xopen(io.BufferedReader(_Plain(stream)), "rb", threads=0)))
 
 
 @contextmanager
@@ -113,7 +127,7 @@ def _members(path: Path) -> Iterator[_Members | None]:
 
 def _list(path: Path, stack: ExitStack) -> dict[str, Callable[[], Any]] | None:
     try:
-        start = _decompressed(stack.enter_context(path.open("rb")), stack).read(_TAR_MARK.stop)
+        start = _decompressed(stack.enter_context(path.open("rb"))).read(_TAR_MARK.stop)
     except DAMAGE:
         return None  # the code that reads the file will report the damage
     if start.startswith(_ZIP):

@@ -1,4 +1,4 @@
-"""Reading CoNLL-U as dependency triples, governor first: `dog amod brown`."""
+"""Reading CoNLL-U and its relatives as dependency triples, governor first: `dog amod brown`."""
 
 import re
 from collections.abc import Iterator
@@ -8,12 +8,13 @@ from pathlib import Path
 from mugdist.config.dialect import UNSTATED, Dialect
 from mugdist.errors import MugdistError, bad_line, quoted
 from mugdist.files.text import Block, read_blocks
+from mugdist.files.token_layouts import CONLLU, TokenLayout, layout_of
 
 MAX_SENTENCE_LINES = 100_000
 LEMMA = "lemma"  # the relation of `dogs lemma dog`, which is not in the paper
 
-_COLUMNS = 10
-_NOT_WORDS = frozenset({"PUNCT", "SYM", "SPACE"})
+# The tags of Universal Dependencies, and then those of the Penn Treebank.
+_NOT_WORDS = frozenset("PUNCT SYM SPACE . , : `` '' ( ) -LRB- -RRB- HYPH NFP $ #".split())  # noqa: SIM905
 _RANGE_OR_EMPTY_NODE = re.compile(r"\d+[-.]\d+")
 
 _Token = tuple[int, str | None, int, str, str]  # line, form (None if no word), head, label, lemma
@@ -26,6 +27,7 @@ class Parsed:
     sentences: int = 0
     tokens: int = 0
     punctuation_arcs: int = 0
+    masked_sentences: int = 0  # those whose every word is withheld, and written _
     forms: list[str] = field(default_factory=list)  # one for each token that is a word
     governors: list[str] = field(default_factory=list)
     relations: list[str] = field(default_factory=list)
@@ -70,29 +72,41 @@ def parse_block(path: Path, block: Block, link_lemmas: bool = False) -> Parsed:
     return parsed
 
 
+def find_layout(lines: list[str]) -> TokenLayout:
+    """Return the layout of the lines' first token."""
+    tokens = (line for line in lines if line.strip() and (line[0] != "#" or line[1:2] == "\t"))
+    return layout_of(next(tokens, ""))
+
+
 def _parse_lines(path: Path, block: Block, parsed: Parsed) -> list[_Token]:
     """Add each sentence that a blank line ends to `parsed`; return the tokens after the last."""
     sentence: list[_Token] = []
+    layout = find_layout(block.lines)
+    _, width, at_head, at_relation, at_tag, at_form, at_lemma, is_numbered, _ = layout
     for line, text in enumerate(block.lines, block.first_line):
         fields = text.split("\t")
-        if len(fields) > _COLUMNS:
-            fields = text.rstrip().split("\t")
-        if len(fields) == _COLUMNS and fields[0] == str(len(sentence) + 1):
-            form, head, relation = fields[1], fields[6], fields[7].strip()
+        if len(fields) > width:
+            fields = fields[:width] if layout.is_open_ended else text.rstrip().split("\t")
+        is_next = fields[0] == str(len(sentence) + 1) if is_numbered else text.strip()
+        if len(fields) == width and is_next:
+            form, head, relation = fields[at_form], fields[at_head], fields[at_relation].strip()
             if not (head.isdecimal() and len(head) < 10 and relation not in ("", "_")):
                 raise bad_line(path, line, _explain_arc(head, relation))
-            is_word = fields[3] not in _NOT_WORDS and form.strip()
-            sentence.append((line, form if is_word else None, int(head), relation, fields[2]))
+            word = form if fields[at_tag] not in _NOT_WORDS and form.strip() else None
+            sentence.append((line, word, int(head), relation, fields[at_lemma]))
         elif not text.strip():
             if sentence:
                 _add_sentence(path, sentence, parsed)
                 sentence = []
         elif not (text.startswith("#") or _RANGE_OR_EMPTY_NODE.fullmatch(fields[0])):
-            raise bad_line(path, line, _explain_token(fields, len(sentence) + 1))
+            raise bad_line(path, line, _explain_token(layout, fields, len(sentence) + 1))
     return sentence
 
 
 def _add_sentence(path: Path, sentence: list[_Token], parsed: Parsed) -> None:
+    if sentence[0][1] in ("_", None) and {token[1] for token in sentence} - {None} == {"_"}:
+        parsed.masked_sentences += 1
+        return
     parsed.sentences += 1
     parsed.tokens += len(sentence)
     for line, form, head, relation, lemma in sentence:
@@ -121,9 +135,12 @@ def _explain_arc(head: str, relation: str) -> str:
     return f"HEAD must be a token's number, found {quoted(head)}"
 
 
-def _explain_token(fields: list[str], expected: int) -> str:
-    if len(fields) != _COLUMNS:
+def _explain_token(layout: TokenLayout, fields: list[str], expected: int) -> str:
+    if len(fields) != layout.width:
         hint = "; if this is raw text, give --corpus-format text" if len(fields) == 1 else ""
-        return f"expected the {_COLUMNS} tab-separated fields of CoNLL-U, found {len(fields)}{hint}"
+        name = "CoNLL-U" if layout is CONLLU else layout.name
+        return (
+            f"expected the {layout.width} tab-separated fields of {name}, found {len(fields)}{hint}"
+        )
     hint = "; is a blank line missing before it?" if fields[0] == "1" else ""
     return f"expected token ID {expected}, found {quoted(fields[0])}{hint}"

@@ -1,19 +1,25 @@
-"""Telling what a corpus file holds: CoNLL-U, dependency triples or raw text."""
+"""Telling what a corpus file holds: parsed sentences, dependency triples or raw text."""
 
+import itertools
 import re
+import shlex
 from collections import Counter
-from contextlib import closing
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from mugdist.config.dialect import SEPARATORS
+from mugdist.config.dialect import SEPARATORS, Dialect
 from mugdist.config.preparing import CorpusFormat, PrepareSettings
 from mugdist.errors import MugdistError
 from mugdist.files.archives import is_pipe
-from mugdist.files.dependencies import DEPENDENCIES, is_label
+from mugdist.files.conllu import find_layout
+from mugdist.files.contexts import is_context, read_contexts
+from mugdist.files.dependencies import DEPENDENCIES, Counted, is_label, read_dependencies
+from mugdist.files.documents import is_wikiextractor, text_fields
 from mugdist.files.fields import split_line
 from mugdist.files.tables import SAMPLE_ROWS
-from mugdist.files.text import read_text
+from mugdist.files.text import first_lines
+from mugdist.files.token_layouts import CONLLU
 
 _LONGEST_LINE_OF_A_TABLE = 1000
 _MOST_FIELDS_BETWEEN_SPACES = 6  # a line with more words is taken to be a sentence
@@ -25,33 +31,76 @@ _NOT_TEXT = {  # how most lines of such a file begin -> what the error calls its
 _TEXT_COLUMNS = {"text", "sentence", "content", "body"}
 
 
+_TITLES: dict[CorpusFormat, str] = {
+    "conllu": CONLLU.name,
+    "text": "raw text",
+    "triples": "dependency triples",
+    "contexts": "word2vecf's contexts",
+}
+
+
 class Source(NamedTuple):
     path: Path
     format: CorpusFormat
+    title: str  # for the summary, like "CoreNLP's 7 columns"
+
+    @property
+    def is_extracted(self) -> bool:
+        return self.format in ("triples", "contexts")
 
 
 def identify(path: Path, settings: PrepareSettings) -> Source:
     """Return the file with its format, as the settings state it or its name or content shows."""
-    if is_pipe(path) and settings.corpus_format == "text":
-        raise MugdistError(f"{path}: raw text is read twice, so it must be a file and not a pipe")
-    if settings.corpus_format:
-        return Source(path, settings.corpus_format)
+    stated = settings.corpus_format
     if settings.corpus_columns or settings.corpus_separator:
-        return Source(path, "triples")
-    if is_pipe(path) or any(suffix.lower().startswith(".conll") for suffix in path.suffixes):
-        return Source(path, "conllu")
-    with closing(read_text(path, settings.corpus_dialect)) as blocks:
-        lines = list(filter(str.strip, next(blocks, (1, ""))[1].split("\n")))
-    sample = ([line for line in lines if not line.startswith("#")] or lines)[:SAMPLE_ROWS]
-    return Source(path, _format_of(path, [line[:_LONGEST_LINE_OF_A_TABLE] for line in sample]))
+        stated = stated or "triples"
+    if settings.corpus_field is not None:
+        stated = "text"
+    if is_pipe(path):
+        if stated == "text":
+            raise MugdistError(
+                f"{path}: raw text is read twice, so it must be a file and not a pipe"
+            )
+        return Source(path, stated or "conllu", _TITLES[stated or "conllu"])
+    if any(suffix.lower().startswith(".conll") for suffix in path.suffixes):
+        stated = stated or "conllu"
+    lines = first_lines(path, settings.corpus_dialect)
+    found = stated or _format_of(path, lines)
+    if found == "conllu":
+        return Source(path, found, find_layout(lines).name)
+    if settings.corpus_field is not None:
+        return Source(path, found, f"raw text in the field {settings.corpus_field} of JSON Lines")
+    is_wiki = found == "text" and is_wikiextractor(lines)
+    return Source(path, found, "raw text from WikiExtractor" if is_wiki else _TITLES[found])
 
 
-def _format_of(path: Path, sample: list[str]) -> CorpusFormat:
+def read_extracted(source: Source, dialect: Dialect) -> Iterator[Counted]:
+    """Yield blocks of a file that holds arcs, and no sentences."""
+    read = read_contexts if source.format == "contexts" else read_dependencies
+    return read(source.path, dialect)
+
+
+def _format_of(path: Path, lines: list[str]) -> CorpusFormat:
+    lines = ([line for line in lines if not line.startswith("#")] or lines)[:SAMPLE_ROWS]
+    sample = [line[:_LONGEST_LINE_OF_A_TABLE] for line in lines]
+
     def is_most(count: int) -> bool:
         return 2 * count >= len(sample)
 
-    if is_most(sum(_is_token(line) for line in sample)):
+    if is_most(sum(_is_token(line) for line in sample)) or _has_known_tokens(sample):
         return "conllu"
+    if is_wikiextractor(sample):
+        return "text"
+    if is_most(sum(map(is_context, sample))):
+        return "contexts"
+    if fields := text_fields(lines[0]):
+        option = f"--corpus-field {shlex.quote(fields[0])}"
+        raise MugdistError(f"{path}: holds JSON Lines; name the field of the text, like {option}")
+    if _has_unknown_tokens(sample):
+        raise MugdistError(
+            f"{path}: holds a parse with one token a line, but not in a layout that mugdist knows; "
+            "save it as CoNLL-U, with tabs between the fields"
+        )
     for pattern, content in _NOT_TEXT.items():
         if is_most(sum(bool(re.match(pattern, line.strip())) for line in sample)):
             raise _not_text(path, content)
@@ -96,3 +145,23 @@ def _is_token(line: str) -> bool:
         if len(fields) >= 8 and re.fullmatch(r"\d+([-.]\d+)?", fields[0]):
             return re.fullmatch(r"\d+|_", fields[6]) is not None
     return False
+
+
+def _has_known_tokens(sample: list[str]) -> bool:
+    """Tell whether the lines are tokens in a layout other than CoNLL-U's."""
+    if (layout := find_layout(sample)) is CONLLU:
+        return False
+    # A table of triples and counts may have the same shape, but only a parse has a root.
+    return any(line.split("\t")[layout.head :][:1] == ["0"] for line in sample)
+
+
+def _has_unknown_tokens(sample: list[str]) -> bool:
+    """Tell whether most lines have a head's number before a label, and one of them is a root."""
+    arcs = [
+        (head, label.lower())
+        for line in sample
+        if len(fields := re.split(r"[\s,;|]+", line.strip().replace('"', ""))) > 4
+        for head, label in itertools.pairwise(fields[1:])
+        if head.isdecimal() and label[:1].isalpha()
+    ]
+    return 2 * len(arcs) >= len(sample) and ("0", "root") in arcs

@@ -2,16 +2,18 @@
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from mugdist.config.dialect import Dialect
 from mugdist.errors import bad_line, quoted
 from mugdist.files.columns import Column, Schema, as_number, read_table
 from mugdist.files.conllu import Parsed
-from mugdist.files.triples import require_no_tab_or_newline
+from mugdist.files.statements import require_no_tab_or_newline
 
 MAX_COUNT = 10**9
+
+Counted = tuple[Parsed, list[int]]  # arcs, and how often each was seen
 
 _ROWS_PER_BLOCK = 2**15
 # The dependency labels of Universal Dependencies, spaCy's English models and Stanford's parser.
@@ -58,7 +60,7 @@ DEPENDENCIES = Schema(
 )
 
 
-def read_dependencies(path: Path, dialect: Dialect) -> Iterator[tuple[Parsed, list[int]]]:
+def read_dependencies(path: Path, dialect: Dialect) -> Iterator[Counted]:
     """Yield blocks of triples, each with the number of times that each triple was seen.
 
     Only the arcs of a `Parsed` are filled in, since the file has no sentences or tokens.
@@ -69,20 +71,25 @@ def read_dependencies(path: Path, dialect: Dialect) -> Iterator[tuple[Parsed, li
         if has_counts is None:
             has_counts = any(fields[3] for _, fields in block)
             from_uniq = not has_counts and all(_FROM_UNIQ.match(fields[0]) for _, fields in block)
-        parsed, counts = Parsed(), []
+        arcs = []
         for line, fields in block:
             governor, relation, dependent, text = require_no_tab_or_newline(path, line, fields)
             if from_uniq:
                 text, _, governor = governor.partition(" ")
             count = _count(path, line, text) if text or has_counts else 1
-            if relation == "punct":
-                parsed.punctuation_arcs += count
-            elif count and relation.lower() != "root":  # a root has no governor
-                parsed.governors.append(governor)
-                parsed.relations.append(relation)
-                parsed.dependents.append(dependent)
-                counts.append(count)
-        yield parsed, counts
+            arcs.append((governor, relation, dependent, count))
+        yield counted_arcs(arcs)
+
+
+def counted_arcs(arcs: Iterable[tuple[str, str, str, int]]) -> Counted:
+    parsed, counts = Parsed(), []
+    for governor, relation, dependent, count in arcs:
+        if relation == "punct":
+            parsed.punctuation_arcs += count
+        elif count and relation.lower() != "root":  # a root has no governor
+            parsed.add(governor, relation, dependent)
+            counts.append(count)
+    return parsed, counts
 
 
 def _count(path: Path, line: int, text: str) -> int:

@@ -1,7 +1,9 @@
 """Splitting one line of a table into its fields."""
 
 import csv
+import itertools
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 COMMENT = re.compile(r"\s*#+( |$)")  # `# note`, but not the word `#hashtag`
@@ -41,9 +43,15 @@ def bare_name(name: str) -> str:
     return "".join(filter(str.isalnum, name.lower()))
 
 
-def is_index(values: list[str]) -> bool:
+def is_index(values: Sequence[str]) -> bool:
     """Tell whether a column may hold row numbers, as pandas and R write them."""
-    return len(set(values)) == len(values) and all(re.fullmatch(r"0|[1-9]\d*", v) for v in values)
+    return len(set(values)) == len(values) and all(
+        re.fullmatch(r"0|[1-9]\d{0,17}", v) for v in values
+    )
+
+
+def counts_up(numbers: Sequence[str]) -> bool:
+    return len(numbers) > 1 and all(int(b) - int(a) == 1 for a, b in itertools.pairwise(numbers))
 
 
 def recurs(fields: list[str], rows: list[list[str]]) -> bool:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from mugdist.config.dialect import UNSTATED, Dialect
 from mugdist.errors import MugdistError, bad_line
-from mugdist.files.text import read_text
+from mugdist.files.documents import read_documents
 
 PASSAGE_CHARACTERS = 50_000  # about a second of parsing; also the limit on a word's length
 SPAN_CHARACTERS = 5000  # the most text that the parser sees at once
@@ -37,7 +37,7 @@ def read_passages(path: Path, dialect: Dialect = UNSTATED) -> Iterator[str]:
 
 def _cut_into_passages(path: Path, dialect: Dialect) -> Iterator[str]:
     rest = ""
-    for line, text in read_text(path, dialect):
+    for line, text in read_documents(path, dialect):
         line, text, start = line - rest.count("\n"), rest + text, 0
         while len(text) - start > PASSAGE_CHARACTERS:
             if not (end := _best_cut(text, start, start + PASSAGE_CHARACTERS)):

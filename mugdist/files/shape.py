@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mugdist.config.dialect import SEPARATORS, Dialect
-from mugdist.errors import MugdistError, bad_line, quoted
+from mugdist.errors import MissingColumnError, MugdistError, bad_line, quoted
 from mugdist.files.fields import COMMENT, Line, Row, is_index, recurs, split_line, trimmed
 
 MAX_TITLE_LINES = 30
 
+_LONGEST_SAMPLE_LINE = 1000
 _log = logging.getLogger(__name__)
 
 IsHeader = Callable[[Sequence[str]], bool]
@@ -39,7 +40,7 @@ def find_shape(
 ) -> Shape:
     if not (plain := [line for line in sample if not COMMENT.match(line[1])]):
         raise MugdistError(f"{path}: the file is empty")
-    separator = dialect.character or _find_separator(plain, min_fields, is_header)
+    separator = dialect.character or _find_separator(plain, min_fields)
     rows = _split(plain, separator)
     # HyperLex's header ends in "SCORES..", and each row has as many scores as it had raters.
     for row in rows[: MAX_TITLE_LINES + 1]:
@@ -49,7 +50,8 @@ def find_shape(
     if not widths:
         cause = f"expected {min_fields} fields or more, found {len(rows[0].fields)}"
         remedy = f"add the column that is missing, or give an unusual {dialect.prefix}separator"
-        raise bad_line(path, rows[0].line, f"{cause}; {remedy}")
+        kind = MissingColumnError if len(rows[0].fields) > 1 else MugdistError
+        raise kind(f"{path}:{rows[0].line}: {cause}; {remedy}")
     width = widths.most_common(1)[0][0]
     shape = Shape(separator, width, None, next(r.line for r in rows if len(r.fields) == width))
 
@@ -67,19 +69,21 @@ def _split(lines: list[Line], separator: str) -> list[Row]:
     return [Row(number, trimmed(split_line(text, separator))) for number, text in lines]
 
 
-def _find_separator(sample: list[Line], min_fields: int, is_header: IsHeader) -> str:
-    """Guess the separator from the sample.
-
-    The candidates are those that split many lines into at least `min_fields` fields. Return the
-    first that reveals a header, or else the first candidate.
-    """
-    split = {s: [row.fields for row in _split(sample, s)] for s in SEPARATORS.values()}
-    scores = {s: sum(len(fields) >= min_fields for fields in rows) for s, rows in split.items()}
+def _find_separator(sample: list[Line], min_fields: int) -> str:
+    """Return the separator that CleverCSV finds, among those that give the table enough columns."""
+    widths = {s: [len(row.fields) for row in _split(sample, s)] for s in SEPARATORS.values()}
+    scores = {s: sum(width >= min_fields for width in each) for s, each in widths.items()}
     if not (best := max(scores.values())):
-        return max(split, key=lambda separator: len(split[separator][0]))
+        return max(widths, key=lambda separator: widths[separator][0])
     likely = [separator for separator, score in scores.items() if 2 * score >= best]
-    with_header = (s for s in likely if any(map(is_header, split[s][: MAX_TITLE_LINES + 1])))
-    return next(with_header, likely[0])
+    # Names like "Paris, France" hold the other separators, and CleverCSV would cut them there.
+    if len(likely) == 1 or likely[0] in "\t;":
+        return likely[0]
+    from clevercsv import Sniffer
+
+    rows = (text.strip()[:_LONGEST_SAMPLE_LINE] for _, text in sample[1:] or sample)  # no title
+    found = Sniffer().sniff("\n".join(rows) + "\n", delimiters=likely)
+    return (found and found.delimiter) or likely[0]
 
 
 def _plain_header(

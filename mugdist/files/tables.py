@@ -10,7 +10,7 @@ from mugdist.config.dialect import UNSTATED, Dialect
 from mugdist.files.fields import COMMENT, Line, split_line, trimmed, unquoted
 from mugdist.files.fields import Row as Row
 from mugdist.files.shape import MAX_TITLE_LINES, IsHeader, Shape, find_shape
-from mugdist.files.text import read_blocks
+from mugdist.files.text import read_lines
 
 SAMPLE_ROWS = 200  # a table's shape is inferred from this many rows
 MAX_LINES_IN_A_CELL = 100
@@ -113,10 +113,7 @@ def _with_rest_of_cell(text: str, shape: Shape, lines: _Lookahead) -> str:
 
 def _filled_lines(path: Path, dialect: Dialect) -> Iterator[Line]:
     blank = ' \t,;"' + (dialect.character or "|")  # a spreadsheet saves an empty row as separators
-    for block in read_blocks(path, dialect):
-        for number, text in enumerate(block.lines, block.first_line):
-            if text.strip().strip(blank):
-                yield number, text
+    return (line for line in read_lines(path, dialect) if line[1].strip().strip(blank))
 
 
 def _take_sample(lines: Iterator[Line]) -> list[Line]:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from mugdist.errors import MugdistError, bad_line, quoted
 from mugdist.files.archives import DAMAGE, open_bytes
-from mugdist.files.text import normalise_word, read_blocks
+from mugdist.files.text import normalise_word, read_lines
 
 MOST_DIMENSIONS = 8192
 
@@ -56,7 +56,7 @@ def read_vectors(path: Path, is_wanted: Callable[[str], bool]) -> WordVectors:
         for word in {
             normalise_word(w, keep_case=True) for w in (written, written.replace("_", " "))
         }:
-            if word not in found and is_wanted(word.lower()):
+            if word not in found and any(map(is_wanted, {word.lower(), normalise_word(word)})):
                 found[word] = parse()
     vectors = np.array([*found.values()], np.float32).reshape(len(found), read_dimension(path))
     return WordVectors(list(found), vectors, count)
@@ -76,9 +76,8 @@ def _entries(path: Path) -> Iterator[_Entry]:
 
 
 def _text_entries(path: Path) -> Iterator[_Entry]:
-    lines = (each for b in read_blocks(path) for each in enumerate(b.lines, b.first_line))
     promised, dim, count = None, 0, 0
-    for line, text in lines:
+    for line, text in read_lines(path):
         if not (fields := text.replace("\t", " ").strip(" ").split(" "))[0]:
             continue
         if not dim and (sizes := _SIZES.fullmatch(text)):

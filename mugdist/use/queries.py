@@ -6,8 +6,8 @@ from mugdist.config.dialect import Dialect
 from mugdist.entailment.items import ITEMS, is_label
 from mugdist.errors import bad_line, quoted
 from mugdist.files.columns import Column, Schema, read_table
+from mugdist.files.edges import TRIPLES
 from mugdist.files.tables import Row
-from mugdist.files.triples import TRIPLES
 
 PAIRS = Schema(
     "pairs",
@@ -43,7 +43,7 @@ def read_texts(path: Path, dialect: Dialect) -> list[Row]:
 
 
 def has_relations(dialect: Dialect) -> bool:
-    return "relation" in (dialect.columns or "").split(",")
+    return "relation" in dialect.column_names
 
 
 def read_triples(path: Path, dialect: Dialect) -> list[Row]:

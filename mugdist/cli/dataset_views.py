@@ -1,0 +1,104 @@
+"""Printing what `prepare` has read and written."""
+
+from pathlib import Path
+
+from mugdist.cli.terminal import say, say_table
+from mugdist.config.settings import SYNTAX, Graph, title_of
+from mugdist.data.account import Account
+from mugdist.data.dataset import WEIGHTED, DatasetManifest, GraphEntry
+from mugdist.data.preview import Preview
+from mugdist.errors import counted, quoted
+
+_MOST_INPUTS = 20
+_FINDINGS = {  # what is counted, and what became of it
+    "literals": ("statement", "left out for ending in a literal"),
+    "blank_nodes": ("statement", "left out for having a blank node"),
+    "false_triples": ("false triple", "not trained on"),
+    "masked_sentences": ("sentence", "left out for having only _ as words"),
+    "merged_by_case": ("word", "merged from names that differ in case (see --keep-case)"),
+    "merged_by_sense": ("word", "merged from several senses (see --keep-senses)"),
+    "held_out_words": ("word", "in held-out triples only, and so not learnt from this graph"),
+    "held_out_relations": ("relation", "in held-out triples only, and so never learnt"),
+}
+
+
+def show_preview(previews: dict[Graph, Preview]) -> None:
+    for graph, (account, words, relations, triples) in previews.items():
+        _show_account(graph, account)
+        amounts = counted(triples, "triple"), counted(words, "word"), counted(relations, "relation")
+        say("  The starts of the files hold {}, with {} and {}.\n".format(*amounts))
+    say("This was a dry run, so nothing was written.")
+
+
+def show_dataset(folder: Path, manifest: DatasetManifest) -> None:
+    for graph, entry in manifest.graphs.items():
+        if entry.account.inputs or entry.account.findings:
+            _show_account(graph, entry.account)
+            _show_false(entry)
+            say("")
+    say(f"Prepared {folder}: {manifest.words:,} words\n")
+    rows = []
+    for graph, entry in manifest.graphs.items():
+        held_out = {split: shard.triples for split, shard in entry.held_out.items()}
+        triples = (entry.triples, held_out.get("valid", 0), held_out.get("test", 0))
+        counts = (entry.words, entry.relations, *triples, len(entry.shards))
+        rows.append([title_of(graph), *(f"{count:,}" for count in counts)])
+    say_table(("", "words", "relations", "triples", "valid", "test", "shards"), rows)
+    knowledge = {graph: entry for graph, entry in manifest.graphs.items() if graph != SYNTAX}
+    for graph, kg in knowledge.items():
+        repeated = kg.dropped["repeated_triples"]
+        implied, withheld = kg.read.get("implied_triples", 0), kg.dropped.get("withheld_triples", 0)
+        kind = "weighted training" if WEIGHTED in kg.read else "training"
+        stripped = " once senses are stripped" * ("merged_by_sense" in kg.account.findings)
+        _show_losses(
+            f"{kg.read['triples'] + withheld:,} {kind} triples"
+            + f" of {graph}" * (len(knowledge) > 1)
+            + f", with {implied:,} that --closure implies" * bool(implied),
+            (repeated, "that repeat another" + stripped),
+            (withheld, "that are withheld"),
+        )
+    if syntax := manifest.graphs.get(SYNTAX):
+        read, dropped = syntax.read, syntax.dropped
+        rare = f"{dropped['rare_words']:,} words seen under {manifest.settings.min_count} times"
+        amounts = {
+            f"{read['tokens']:,} tokens in {read['sentences']:,} sentences": read["tokens"],
+            f"{read.get('triples', 0):,} dependency triples": read.get("triples"),
+        }
+        _show_losses(
+            " and ".join(text for text, amount in amounts.items() if amount),
+            (dropped["punctuation_arcs"], "arcs of punctuation, symbols or white space"),
+            (dropped["rare_word_arcs"], f"arcs of the {rare}"),
+        )
+    if knowledge and syntax:
+        both = "two graphs" if len(knowledge) == 1 else "corpus and the knowledge graphs"
+        say(f"The {both} share {manifest.shared_words:,} words.")
+
+
+def _show_account(graph: Graph, account: Account) -> None:
+    say(f"The {title_of(graph)} was read as follows.")
+    for each in account.inputs[:_MOST_INPUTS]:
+        say(f"  {each.file}{'' if graph == SYNTAX else f' ({each.role})'}: {each.format}")
+        for triple in each.first_triples:
+            say(f"    {' '.join(quoted(name, 100) for name in triple)}")
+    if rest := account.inputs[_MOST_INPUTS:]:
+        formats = " or ".join(dict.fromkeys(each.format for each in rest))
+        say(f"  {counted(len(rest), 'more file')}: {formats}")
+    for kind, (noun, fate) in _FINDINGS.items():
+        if finding := account.findings.get(kind):
+            examples = ", ".join(quoted(name, 100) for name in finding.examples)
+            say(f"  {counted(finding.count, noun)} {fate}" + f", like {examples}" * bool(examples))
+
+
+def _show_false(entry: GraphEntry) -> None:
+    if finding := entry.account.findings.get("false_triples"):
+        kept = sum(shard.triples for shard in entry.false.values())
+        rest = " The rest repeat one, or have a name that no true triple has." * (
+            kept < finding.count
+        )
+        advice = " To measure that, hold some out with --split." * (not entry.held_out)
+        say(f"  Of the false triples, {kept:,} will serve for triple classification.{rest}{advice}")
+
+
+def _show_losses(read: str, *losses: tuple[int, str]) -> None:
+    lines = [f"\n  {count:,} {what}" for count, what in losses if count]
+    say(f"Read {read}, and dropped{''.join(lines) or ' none'}")

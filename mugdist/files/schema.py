@@ -1,0 +1,110 @@
+"""The columns that a kind of table has, and how to recognise each by its name or its values."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from mugdist.files.fields import bare_name
+
+IGNORED = "-"
+NO_HEADER = "nothing names them"  # the doubt that needs no explaining
+
+Order = list[str]  # a column's name, or IGNORED, for each field of a row
+
+_FITTING_SHARE = 0.8
+
+
+class Column(NamedTuple):
+    """One column that a table may have, and how to recognise it."""
+
+    name: str  # as the user writes it in --columns
+    aliases: str = ""  # its other bare names in a header, separated by spaces
+    fits: Callable[[str], bool] | None = None  # tests a value, to find the column without a header
+    is_optional: bool = False
+    may_have_any_name: bool = False  # whether it may take the header's only unrecognised name
+    published: str = ""  # its bare name in a published data set, which wins over its other names
+    is_tentative: bool = False  # whether its name is so common that its values must fit too
+    stated: str | None = None  # its bare name as the user gave it, or "" if it is to be left out
+
+
+class Guess(NamedTuple):
+    """The orders that a table without a header may have, the likeliest first."""
+
+    orders: list[Order]
+    doubt: str = ""  # why the first may not be assumed, if it may not
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns of one kind of table."""
+
+    content: str  # for messages, like "triples"
+    columns: tuple[Column, ...]
+    orders: tuple[str, ...]  # the possible column orders without a header, the likeliest first
+    names_for_a_header: int  # a row is a header if it names at least this many columns
+    fewest_fields: int | None = None  # if set, a row this long may lack its last field
+    # Takes the place of `orders`. It gets the columns' values, and whether the first is known to
+    # hold row numbers.
+    guess: Callable[[list[Sequence[str]], bool], Guess] | None = None
+    header_names: tuple[str, ...] = ()  # if set, a header is the row that has all these bare names
+
+    @property
+    def required(self) -> list[str]:
+        return [column.name for column in self.columns if not column.is_optional]
+
+    def is_header(self, fields: Sequence[str]) -> bool:
+        if self.header_names:
+            return {*self.header_names} <= {*map(bare_name, fields)}
+        return sum(map(bool, self.named_in(fields).values())) >= self.names_for_a_header
+
+    def named_in(self, header: Sequence[str]) -> dict[str, list[int]]:
+        """Return, for each column, the positions in `header` that have one of its names."""
+        names = list(enumerate(map(bare_name, header)))
+        stated = {column.stated for column in self.columns}
+
+        def places(column: Column) -> list[int]:
+            if column.stated is not None:
+                return [at for at, name in names if name == column.stated != ""]
+            free = [(at, name) for at, name in names if name not in stated]
+            return (
+                [at for at, name in free if name == column.published != ""]
+                or [at for at, name in free if name == column.name]
+                or [at for at, name in free if name in column.aliases.split()]
+            )
+
+        found = {column.name: places(column) for column in self.columns}
+        # `label` may name a graph's relation, and then it does not also tell true from false.
+        taken = {at for name in self.required for at in found[name]}
+        for column in self.columns:
+            if column.is_tentative:
+                found[column.name] = [at for at in found[column.name] if at not in taken]
+        return found
+
+    def misfits(self, order: Order, fields: Sequence[str]) -> list[str]:
+        """Return the fields that fail their column's test if the columns are in this order."""
+        tests = {column.name: column.fits for column in self.columns}
+        pairs = zip(order, fields, strict=True)
+        return [field for name, field in pairs if (fits := tests.get(name)) and not fits(field)]
+
+    def fitting_share(self, order: Order, rows: list[list[str]]) -> float:
+        return sum(not self.misfits(order, fields) for fields in rows) / len(rows)
+
+    def fits(self, order: Order | None, rows: list[list[str]]) -> bool:
+        return order is not None and self.fitting_share(order, rows) >= _FITTING_SHARE
+
+
+def as_number(text: str) -> float | None:
+    """Return `text` as a finite number, or None if it is not one.
+
+    A comma is read as a decimal point, since no column holds thousands with separators.
+    """
+    try:
+        number = float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-").replace("_", " "))
+    except ValueError:
+        return None
+    return number if math.isfinite(number) else None
+
+
+def is_number(text: str) -> bool:
+    return as_number(text) is not None
