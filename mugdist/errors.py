@@ -3,13 +3,19 @@
 import difflib
 import errno
 import traceback
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 EXIT_NODE_LOST = 75  # EX_TEMPFAIL
 EXIT_STOPPED = 130
 
 _MOST_CHOICES = 50
+_DISK_IS_FULL = (errno.ENOSPC, errno.EDQUOT)
+_NO_SPACE = (
+    "no space is left on the disk or in your quota. What was saved before is intact; "
+    "free some space, and the same command resumes"
+)
 
 
 class MugdistError(Exception):
@@ -81,13 +87,27 @@ class ReportedElsewhereError(MugdistError):
 def explain_os_error(error: OSError, path: Path | None = None, outcome: str = "") -> MugdistError:
     """Turn `error` into a `MugdistError` about `path`, or else about the file that it names."""
     where = f"{place}: " if (place := path or error.filename) else ""
-    if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+    if error.errno not in _DISK_IS_FULL:
         cause = error.strerror or str(error)
         return MugdistError(where + (f"{outcome} ({cause})" if outcome else cause))
-    return DiskFullError(
-        f"{where}no space is left on the disk or in your quota. What was saved before is intact; "
-        "free some space, and the same command resumes"
-    )
+    return DiskFullError(where + _NO_SPACE)
+
+
+@contextmanager
+def naming_full_disk(path: Path) -> Iterator[None]:
+    """Make a full disk's error name `path`. A failed write names no file, or a temporary one."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in _DISK_IS_FULL and (
+            not error.filename or ".partial-" in str(error.filename)
+        ):
+            error.filename = str(path)
+        raise
+    except DiskFullError as error:  # as another rank has sent it
+        if str(error) == _NO_SPACE:
+            error.args = (f"{path}: {_NO_SPACE}",)
+        raise
 
 
 def bad_line(path: Path, line: int, cause: str) -> MugdistError:

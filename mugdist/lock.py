@@ -9,7 +9,6 @@ from another machine.
 
 import contextlib
 import errno
-import glob
 import json
 import logging
 import os
@@ -23,8 +22,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from mugdist.errors import LockedError, MugdistError
-from mugdist.storage import refresh, remove_leftovers, require_vacant, staged_folder, staging_path
+from mugdist.errors import LockedError, MugdistError, naming_full_disk
+from mugdist.liveness import describe_process, is_alive
+from mugdist.storage import (
+    refresh,
+    remove_leftovers_of,
+    require_vacant,
+    staged_folder,
+    staging_path,
+)
 
 HEARTBEAT_SECONDS = 2.0
 STALE_SECONDS = 60.0
@@ -75,7 +81,8 @@ class Lock:
             heart = threading.Thread(target=self._beat, args=(claim, released), daemon=True)
             heart.start()
             try:
-                yield
+                with naming_full_disk(self._output):
+                    yield
             finally:
                 released.set()
                 heart.join()
@@ -128,10 +135,8 @@ class Lock:
         Return None if only its heartbeat can tell, because it ran on another machine or this folder
         is a copy.
         """
-        if holder.get("machine") != _machine() or not isinstance(holder.get("pid"), int):
-            return None
-        if _start_time(holder["pid"]) != holder.get("started"):
-            return False
+        if not (alive := is_alive(holder)):
+            return alive
         return True if holder.get("lock") == str(self._path) else None
 
     def _beat(self, claim: Path, released: threading.Event) -> None:
@@ -158,9 +163,7 @@ class Lock:
         return _FORMAT | {
             "host": socket.gethostname(),
             "job": os.environ.get("SLURM_JOB_ID"),
-            "machine": _machine(),
-            "pid": os.getpid(),
-            "started": _start_time(os.getpid()),
+            **describe_process(),
             "lock": str(self._path),
         }
 
@@ -169,7 +172,7 @@ class Lock:
 def sole_writer(target: Path) -> Iterator[None]:
     """Keep other writers from an output that a rename creates, and clear what dead ones left."""
     with Lock(target, beside=True).held():
-        remove_leftovers(target.resolve().parent, glob.escape(target.resolve().name))
+        remove_leftovers_of(target)
         yield
 
 
@@ -222,21 +225,3 @@ def _read(claim: Path) -> tuple[dict[str, Any], float]:
         return dict(json.loads(content)), touched
     except (ValueError, TypeError):
         return {}, touched
-
-
-def _machine() -> str:
-    """Return an identifier that two processes share only if each can look up the other's pid."""
-    boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-    return f"{boot} {Path('/proc/self/ns/pid').readlink()} {os.getuid()}"
-
-
-def _start_time(pid: int) -> str | None:
-    """Return when the process started, in ticks since boot, or None if it has ended.
-
-    The start time distinguishes a process from a later one with the same pid.
-    """
-    try:
-        fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].decode().split()
-    except OSError:
-        return None
-    return None if fields[0] == "Z" else fields[19]

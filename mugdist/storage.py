@@ -1,6 +1,7 @@
 """What all stored formats share: a versioned manifest, checksums, and atomic writes."""
 
 import errno
+import glob
 import hashlib
 import json
 import os
@@ -14,7 +15,13 @@ from typing import BinaryIO, ClassVar, Self
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from mugdist import __version__
-from mugdist.errors import DamagedError, MugdistError, NewerFormatError, explain_os_error
+from mugdist.errors import (
+    DamagedError,
+    MugdistError,
+    NewerFormatError,
+    explain_os_error,
+    naming_full_disk,
+)
 
 _STAGING_MARK = ".partial-"
 _SIGNS = {
@@ -175,10 +182,11 @@ def staged_file(target: Path) -> Iterator[BinaryIO]:
     """Yield a temporary file, which replaces `target` on success and is deleted on failure."""
     staging = staging_path(target)
     try:
-        with staging.open("wb") as file:
-            yield file
-        _sync(staging)
-        staging.replace(target)
+        with naming_full_disk(target):
+            with staging.open("wb") as file:
+                yield file
+            _sync(staging)
+            staging.replace(target)
     finally:
         staging.unlink(missing_ok=True)
 
@@ -216,8 +224,9 @@ def staged_folder(target: Path) -> Iterator[Path]:
     except OSError as error:
         raise explain_os_error(error, target, "cannot be created") from None
     try:
-        yield staging
-        publish(staging, target)
+        with naming_full_disk(target):
+            yield staging
+            publish(staging, target)
     finally:
         shutil.rmtree(staging, ignore_errors=True)
 
@@ -236,6 +245,10 @@ def remove_leftovers(folder: Path, name: str = "*") -> None:
             shutil.rmtree(leftover, ignore_errors=True)
         else:
             leftover.unlink(missing_ok=True)
+
+
+def remove_leftovers_of(target: Path) -> None:
+    remove_leftovers(target.resolve().parent, glob.escape(target.resolve().name))
 
 
 def _read_replaceable(path: Path) -> bytes:

@@ -6,7 +6,6 @@ import logging
 import platform
 import re
 import statistics
-import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -26,6 +25,7 @@ from mugdist.data.subsample import examples_per_epoch
 from mugdist.errors import MugdistError, StoppedError
 from mugdist.parallel.devices import DeviceType, choose_device, usable_cores
 from mugdist.parallel.launch import run_ranks
+from mugdist.scratch import temporary_folder
 
 FORMAT_VERSION = 1
 
@@ -56,7 +56,7 @@ def bench(
         raise MugdistError(
             "bench measures table=sharded; `mugdist sweep --dry-run` times table=zero"
         )
-    with tempfile.TemporaryDirectory(prefix="mugdist-") as scratch:
+    with temporary_folder() as scratch:
         dataset = (
             Dataset(dataset_folder) if dataset_folder else write_synthetic(Path(scratch, "set"))
         )

@@ -170,7 +170,7 @@ def _show_standings(title: str, standings: dict[str, Any]) -> None:
     }
     rows = {}
     for name, best in standings.items():
-        trial = best and f"{best['trial'].rpartition('-')[2]} {describe_point(best['point'])}"
+        trial = best and f"{best['trial']} {describe_point(best['point'])}"
         figures = ((column, best and best[key], show) for column, (key, show) in columns.items())
         rows[name, trial or "-"] = _score_column(best) | {
             column: show(value) for column, value, show in figures if value is not None

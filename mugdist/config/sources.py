@@ -18,6 +18,7 @@ from mugdist.plugins import hint_for
 
 PRESET = "preset"
 MAX_FILE_BYTES = 2**18
+MAX_CHARACTERS = 2**20  # of all keys and values, with YAML's aliases written out
 
 _PRESETS = Path(__file__).with_name("presets")
 _SWEEP_KEYS = ("space", "pinned", "composition", "objective", "strategy", "trials", "seeds")
@@ -182,16 +183,32 @@ def _argument_layer(arguments: Sequence[str]) -> Layer:
     return layer
 
 
-def _flatten(node: yaml.Node, key: str, origin: str, file: Path | None) -> Iterator[Entry]:
-    if isinstance(node, yaml.MappingNode) and key.count(".") < _MAX_DEPTH - 1:
-        for name, child in node.value:
-            where = f"{file}:{name.start_mark.line + 1}" if file else origin
-            child_key = f"{key}.{_scalar(name, key, where)}".removeprefix(".")
-            yield from _flatten(child, child_key, where, file)
-    elif isinstance(node, yaml.SequenceNode):
-        yield Entry(key, [_scalar(item, key, origin) for item in node.value], origin)
-    else:
-        yield Entry(key, _scalar(node, key, origin), origin)
+def _flatten(root: yaml.Node, key: str, origin: str, file: Path | None) -> Iterator[Entry]:
+    left = MAX_CHARACTERS
+
+    def walk(node: yaml.Node, key: str, origin: str) -> Iterator[Entry]:
+        # Aliases of aliases let a few kilobytes stand for billions of entries.
+        nonlocal left
+        is_list = isinstance(node, yaml.SequenceNode)
+        parts = node.value if is_list else [node]
+        left -= len(key) + sum(1 + len(each.value) for each in parts)
+        if left < 0:
+            raise MugdistError(
+                f"{origin}: with their aliases written out, settings hold at most "
+                f"{MAX_CHARACTERS:,} characters"
+            )
+        if isinstance(node, yaml.MappingNode) and key.count(".") < _MAX_DEPTH - 1:
+            for name, child in node.value:
+                where = f"{file}:{name.start_mark.line + 1}" if file else origin
+                yield from walk(
+                    child, f"{key}.{_scalar(name, key, where)}".removeprefix("."), where
+                )
+        elif is_list:
+            yield Entry(key, [_scalar(item, key, origin) for item in node.value], origin)
+        else:
+            yield Entry(key, _scalar(node, key, origin), origin)
+
+    return walk(root, key, origin)
 
 
 def _scalar(node: yaml.Node, key: str, origin: str) -> str | None:

@@ -14,7 +14,7 @@ from mugdist.entailment.kinds import FEWEST_PAIRS, fit_kinds
 from mugdist.entailment.label_free import find_usage
 from mugdist.entailment.labels import labels_in, merge_labels, read_modifiers
 from mugdist.entailment.supervised import fit_to_labels, lack_of_examples
-from mugdist.entailment.taxonomy import Taxonomy, is_closed, require_taxonomy
+from mugdist.entailment.taxonomy import Taxonomy, is_closed, refuse_cycles, require_taxonomy
 from mugdist.entailment.usage import Usage
 from mugdist.errors import MugdistError
 from mugdist.model.graph_check import require_same_graphs
@@ -97,6 +97,7 @@ def _kinds(
     if not fitted and items:
         fitted = fit_kinds(model, true_pairs(items), Taxonomy.of(dataset))
     if not fitted:
+        refuse_cycles(dataset, FEWEST_PAIRS)
         otherwise = ", or give more items like 'red car, vehicle'" if items else ""
         raise MugdistError(
             f"{dataset.folder}: its validation triples give fewer than {FEWEST_PAIRS} pairs to "

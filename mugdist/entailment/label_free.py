@@ -9,7 +9,7 @@ from mugdist.data.dataset import Dataset
 from mugdist.data.holdout import shuffle_key
 from mugdist.entailment.calibration import Calibration
 from mugdist.entailment.kinds import FEWEST_PAIRS, SEED, fit_kinds
-from mugdist.entailment.taxonomy import Taxonomy, read_edges
+from mugdist.entailment.taxonomy import Taxonomy, read_edges, refuse_cycles
 from mugdist.entailment.usage import Usage
 from mugdist.errors import MugdistError
 from mugdist.model.model import ADJECTIVE_MODIFIER, Model
@@ -30,6 +30,7 @@ def fit_label_free(model: Model, dataset: Dataset, taxonomy: Taxonomy) -> Calibr
     unseen = {edge for edge in edges if model.knows(edge) and not taxonomy.was_trained(*edge)}
     sample = sorted(unseen, key=lambda edge: shuffle_key(SEED, edge))[:_MOST_EDGES]
     if not (fitted := fit_kinds(model, sample, taxonomy)):
+        refuse_cycles(dataset, FEWEST_PAIRS)
         raise MugdistError(
             f"{dataset.folder}: its validation triples give fewer than {FEWEST_PAIRS} pairs to "
             "learn what is a kind of what; prepare it with a valid file or --split"

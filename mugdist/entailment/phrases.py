@@ -41,8 +41,8 @@ class PhraseReader:
         self._relations = {}  # each leads from the first word to the noun
         for column, use in enumerate(USES):
             names = ((SYNTAX, label) for label in LABELS[use])
-            if name := next((each for each in names if each in model.relation_names), None):
-                number = 2 * model.relation_names.index(name) + (use != "verb")
+            if name := next((each for each in names if each in model.relation_ids), None):
+                number = model.relation_ids[name] + (use != "verb")
                 self._relations[column] = model.relations[number].double()
         self._evidence: dict[tuple[str, str], NDArray[np.float64]] = {}
 

@@ -1,14 +1,16 @@
 """The hypernym edges of a dataset's knowledge graph."""
 
+import graphlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from mugdist.data.dataset import Dataset, GraphEntry, Shard, directed
 from mugdist.data.overlap import triples_of_other_graphs
 from mugdist.data.relations import INSTANCE_OF
-from mugdist.errors import MugdistError
+from mugdist.errors import MugdistError, counted, first_few, quoted
 from mugdist.files.text import normalise_word
 
+_MOST_WORDS_SHOWN = 8
 _PLURALS = {"s": "", "es": "", "ies": "y", "ves": "f", "men": "man"}
 
 Edge = tuple[str, str]
@@ -70,6 +72,31 @@ def require_taxonomy(dataset: Dataset) -> GraphEntry:
             "against; give the dataset that the model was trained on"
         )
     return dataset.manifest.graphs[name]
+
+
+def refuse_cycles(dataset: Dataset, fewest_pairs: int) -> None:
+    """Raise an error if the taxonomy holds enough edges out, but has a cycle.
+
+    Call this when too few false pairs were found. A few short cycles are harmless, and any graph
+    has them once its senses are merged.
+    """
+    graph = require_taxonomy(dataset)
+    valid = [shard for split, shard in graph.held_out.items() if split == "valid"]
+    if len(held_out := [*read_edges(dataset, valid)]) < fewest_pairs:
+        return
+    kinds = graphlib.TopologicalSorter[str]()
+    for word, kind in (*read_edges(dataset, graph.shards), *held_out):
+        kinds.add(kind, word)
+    try:
+        kinds.prepare()
+    except graphlib.CycleError as error:
+        cycle = error.args[1]
+        raise MugdistError(
+            f"{dataset.folder}: its taxonomy is cyclic, so too few pairs are surely false. In a "
+            f"cycle of {counted(len(cycle) - 1, 'word')}, each is a kind of the next: "
+            f"{first_few([*map(quoted, cycle)], _MOST_WORDS_SHOWN)}. Remove such edges, or name "
+            "another relation with prepare --hypernym"
+        ) from None
 
 
 def is_closed(dataset: Dataset) -> bool:

@@ -38,7 +38,7 @@ class Usage(Record):
             each = model.architecture.score_all(heads, relation, tails)  # [n_heads, n]
             return torch.logsumexp(each, dim=0) - math.log(len(words))
 
-        number = 2 * model.relation_names.index((SYNTAX, self.relation)) + self.is_reversed
+        number = model.relation_ids[SYNTAX, self.relation] + self.is_reversed
         as_modifier = scores(self.nouns, model.relation(ADJECTIVE_MODIFIER))
         as_predicate = scores([self.copula], model.relations[number].double())
         return (as_modifier - as_predicate - self.threshold).numpy()

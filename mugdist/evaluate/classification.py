@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mugdist.config.settings import Graph
-from mugdist.data.dataset import Dataset
+from mugdist.data.dataset import Dataset, Shard
 from mugdist.errors import MugdistError, quoted
 from mugdist.evaluate.figures import as_json, describe_figure
 from mugdist.evaluate.file_names import stem_of
+from mugdist.evaluate.held_out import Ints, places_by_id
 from mugdist.evaluate.kind import BenchmarkKind, FoundSets, Subject, TextTable
 from mugdist.evaluate.measures import best_threshold, majority
 from mugdist.evaluate.results import Json
@@ -32,15 +33,16 @@ _log = logging.getLogger(__name__)
 
 
 class ClassificationFigures(Record):
-    accuracy: float
-    f1: float
+    accuracy: float | None  # this and `f1` need thresholds, and so validation triples
+    f1: float | None
+    auc: float | None = None
     majority: float | None  # the accuracy of always giving the commoner answer
     true: int
     false: int
 
 
 class _ScoredTriples(NamedTuple):
-    relations: NDArray[np.str_]  # [n]
+    relations: Ints  # [n]
     scores: NDArray[np.float64]  # [n]
     is_true: NDArray[np.bool_]  # [n]
 
@@ -48,6 +50,7 @@ class _ScoredTriples(NamedTuple):
 class TripleClassification(BenchmarkKind[ClassificationFigures]):
     name = "triple_classification"
     usual_files = ("test_negatives.txt",)
+    needs_files = False  # a dataset may hold its own false triples
 
     def read_folder(self, folder: Path, files: list[Path]) -> FoundSets:
         """Only find the files, since the dataset says how its words were read."""
@@ -64,22 +67,17 @@ class TripleClassification(BenchmarkKind[ClassificationFigures]):
     def run(self, files: dict[Split, Path], subject: Subject) -> ClassificationFigures | None:
         from mugdist.model.graph_check import require_same_graphs  # it imports torch
 
-        if not (files and subject.manifest):
-            return None
         dataset = subject.dataset
+        graphs = dataset.vocabulary.knowledge_graphs if dataset else ()
+        is_stored = dataset and graphs and "test" in dataset.manifest.graphs[graphs[0]].false
+        if not ((files or is_stored) and subject.manifest):
+            return None
         if not dataset or "kg" not in subject.manifest.settings.roles:
             _log.info("triple classification is left out: it needs --dataset, and a graph's model")
             return None
         require_same_graphs(subject.manifest, dataset)
-        validation, test = (_scored(subject.model, dataset, s, files[s]) for s in _FILES)
-        said_yes = test.scores >= _thresholds(validation, test.relations)
-        return ClassificationFigures(
-            accuracy=(said_yes == test.is_true).mean(),
-            f1=2 * (said_yes & test.is_true).sum() / (said_yes.sum() + test.is_true.sum()),
-            majority=majority(test.is_true.astype(float)),
-            true=int(test.is_true.sum()),
-            false=int((~test.is_true).sum()),
-        )
+        validation, test = (_scored(subject.model, dataset, s, files.get(s)) for s in _FILES)
+        return _figures(validation, test) if test else None
 
     def dump(self, result: ClassificationFigures) -> Json:
         return {self.name: as_json(result)}
@@ -89,49 +87,84 @@ class TripleClassification(BenchmarkKind[ClassificationFigures]):
         return ClassificationFigures.model_validate(own) if own else None
 
     def tables(self, result: ClassificationFigures) -> Iterator[TextTable]:
-        figures = map(describe_figure, (result.accuracy, result.f1, result.majority))
-        header = "Triple classification", "true", "false", "accuracy", "F1", "majority"
-        yield TextTable(header, [["test", f"{result.true:,}", f"{result.false:,}", *figures]])
+        figures = map(describe_figure, (result.accuracy, result.f1, result.auc, result.majority))
+        header = "Triple classification", "true", "false", "accuracy", "F1", "ROC AUC", "majority"
+        notes = ["An accuracy needs true and false validation triples."] * (result.accuracy is None)
+        row = ["test", f"{result.true:,}", f"{result.false:,}", *figures]
+        yield TextTable(header, [row], notes)
 
 
-def _thresholds(validation: _ScoredTriples, relations: NDArray[np.str_]) -> NDArray[np.float64]:
+def _figures(validation: _ScoredTriples | None, test: _ScoredTriples) -> ClassificationFigures:
+    from sklearn.metrics import roc_auc_score  # it takes a second to import
+
+    accuracy = f1 = None
+    if validation:
+        said_yes = test.scores >= _thresholds(validation, test.relations)
+        accuracy = (said_yes == test.is_true).mean()
+        f1 = 2 * (said_yes & test.is_true).sum() / (said_yes.sum() + test.is_true.sum())
+    return ClassificationFigures(
+        accuracy=accuracy,
+        f1=f1,
+        auc=roc_auc_score(test.is_true, test.scores) if np.isfinite(test.scores).all() else None,
+        majority=majority(test.is_true.astype(float)),
+        true=int(test.is_true.sum()),
+        false=int((~test.is_true).sum()),
+    )
+
+
+def _thresholds(validation: _ScoredTriples, relations: Ints) -> NDArray[np.float64]:
     """Return each relation's best threshold, or the best of all where it lacks a kind of triple."""
     overall = best_threshold(validation.scores, validation.is_true)
-    names, positions = np.unique(relations, return_inverse=True)
-    members = (validation.relations == name for name in names)
-    own = (best_threshold(validation.scores[each], validation.is_true[each]) for each in members)
-    return np.array([overall if each is None else each for each in own])[positions]
+    own = {
+        relation: best_threshold(validation.scores[places], validation.is_true[places])
+        for relation, places in places_by_id(validation.relations.tolist()).items()
+    }
+    return np.array([overall if own.get(r) is None else own[r] for r in relations.tolist()])
 
 
-def _scored(model: "Model", dataset: Dataset, split: Split, false_file: Path) -> _ScoredTriples:
-    """Score the first knowledge graph's held-out triples, and the false ones beside them."""
+def _scored(
+    model: "Model", dataset: Dataset, split: Split, false_file: Path | None
+) -> _ScoredTriples | None:
+    """Score the first knowledge graph's held-out triples, and the false ones beside them.
+
+    Those are the file's if one is given, and else the dataset's own.
+    """
     vocabulary, settings = dataset.vocabulary, dataset.manifest.settings
     graph = vocabulary.knowledge_graphs[0]
-    if not (shard := dataset.manifest.graphs[graph].held_out.get(split)):
+    entry, words, names = (
+        dataset.manifest.graphs[graph],
+        vocabulary.words,
+        vocabulary.relations[graph],
+    )
+
+    def named(shard: Shard) -> list[NamedTriple]:
+        return [(words[h], names[r], words[t]) for h, r, t in dataset.read(shard).tolist()]
+
+    if false_file and split not in entry.held_out:
         raise MugdistError(f"{dataset.folder}: has no {split} triples to set against {false_file}")
-    words, names = vocabulary.words, vocabulary.relations[graph]
-    true = [(words[h], names[r], words[t]) for h, r, t in dataset.read(shard).tolist()]
-    false = [
-        *read_triples(
-            false_file, settings.kg_dialect, settings.keep_senses, settings.keep_case, split
-        )
-    ]
+    if false_file:
+        options = settings.kg_dialect, settings.keep_senses, settings.keep_case
+        false = [*read_triples(false_file, *options, split, all_are_false=True)]
+    elif split in entry.false and split in entry.held_out:
+        false = named(entry.false[split])
+    else:
+        return None
+    true = named(entry.held_out[split])
     _require_known(model, graph, true, dataset.folder)
-    _require_known(model, graph, false, false_file)
+    _require_known(model, graph, false, false_file or dataset.folder)
     heads, relations, tails = zip(*true, *false, strict=True)
-    numbers = {name: 2 * n for n, (own, name) in enumerate(model.relation_names) if own == graph}
+    numbers = np.array([model.relation_ids[graph, name] for name in relations])
     scores = model.architecture.score(
         model.word_rows(heads, graph),
-        model.relations[[numbers[name] for name in relations]].double(),
+        model.relations[numbers].double(),
         model.word_rows(tails, graph),
     )
-    return _ScoredTriples(np.array(relations), scores.numpy(), np.arange(len(heads)) < len(true))
+    return _ScoredTriples(numbers, scores.numpy(), np.arange(len(heads)) < len(true))
 
 
 def _require_known(model: "Model", graph: Graph, triples: list[NamedTriple], source: Path) -> None:
-    relations = set(model.relation_names)
     for triple in triples:
-        if not (model.knows(triple[::2]) and (graph, triple[1]) in relations):
+        if not (model.knows(triple[::2]) and (graph, triple[1]) in model.relation_ids):
             raise MugdistError(
                 f"{source}: the model's graph {graph} lacks a word or the relation of "
                 f"{quoted(' '.join(triple), 200)}"

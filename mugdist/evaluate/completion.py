@@ -272,7 +272,7 @@ def _can_complete(tasks: _Tasks, subject: Subject) -> bool:
     vocabulary = dataset.vocabulary
     words = (vocabulary.words[index] for index in np.flatnonzero(vocabulary.words_of(graphs)))
     unknown = [word for word in words if word not in model.ids]  # from other held-out files
-    unknown += [r[1] for r in vocabulary.relations_of(graphs) if r not in model.relation_names]
+    unknown += [r[1] for r in vocabulary.relations_of(graphs) if r not in model.relation_ids]
     if unknown:
         raise MugdistError(
             f"{dataset.folder}: does not match the model, which lacks {len(unknown):,} of its "

@@ -10,7 +10,7 @@ from mugdist.data.vocabulary import Vocabulary
 from mugdist.entailment.items import Item
 from mugdist.evaluate.figures import PlaneFigures
 from mugdist.evaluate.judge import Judge, Predictor, by_split, one_sided
-from mugdist.evaluate.splits import Part, Splits, is_paired
+from mugdist.evaluate.splits import OwnItems, Part, Splits, is_paired
 from mugdist.evaluate.summary import central_range, mean_and_error
 from mugdist.files.text import index_words
 
@@ -22,6 +22,7 @@ def describe_control(name: str, figures: PlaneFigures) -> str:
     guessers = f"best of {figures.guessers:,} coin guessers"
     return {
         "always_yes": 'always "yes"',
+        "majority": "always the commoner answer",
         "frequency": "threshold on the adjective's frequency",
         "in_graph": '"yes" if all words are in the knowledge graph',
         "coins_per_split": f"{guessers}, chosen per split",
@@ -46,6 +47,8 @@ def control_predictors(
 ) -> dict[str, Predictor]:
     """Return every control but the coin guessers."""
     predictors = {"always_yes": by_split(lambda _, items: np.zeros(len(items)))}
+    if isinstance(plane.get("test"), OwnItems):  # unlike PLANE, these need not be balanced
+        predictors["majority"] = by_split(lambda _, items: _by_majority(items))
     if vocabulary and is_paired(plane) and vocabulary.corpus_count.any():
         predictors["frequency"] = by_split(
             lambda number, items: _by_frequency(plane["validation"][number], items, vocabulary)
@@ -53,6 +56,10 @@ def control_predictors(
     if vocabulary and vocabulary.knowledge_graphs:
         predictors["in_graph"] = by_split(lambda _, items: _by_membership(items, vocabulary))
     return predictors
+
+
+def _by_majority(items: Sequence[Item]) -> NDArray[np.float64]:
+    return np.full(len(items), fmean(item.entails for item in items) - 0.5)
 
 
 def _by_frequency(

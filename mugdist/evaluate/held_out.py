@@ -1,6 +1,7 @@
 """A knowledge graph's held-out triples, with the other true answers that ranking filters out."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -58,3 +59,11 @@ def answers_in(dataset: Dataset, shards: Iterable[Shard], queries: Ints) -> Ints
 def query_keys(examples: Ints) -> Ints:
     """Return one number for each example's head and relation."""
     return examples[:, 0] << 32 | examples[:, 1]
+
+
+def places_by_id(ids: Sequence[int]) -> dict[int, list[int]]:
+    """Return where each id occurs, so that the queries of one relation are answered together."""
+    places = defaultdict(list)
+    for place, number in enumerate(ids):
+        places[number].append(place)
+    return places

@@ -22,7 +22,7 @@ from mugdist.evaluate.kind import BenchmarkKind, Data, FoundSets, Subject, TextT
 from mugdist.evaluate.memorised import TITLES, parts_by_graph
 from mugdist.evaluate.objectives import Objective
 from mugdist.evaluate.results import Json, Results
-from mugdist.evaluate.splits import Part, Splits, describe_unpaired, read_plane
+from mugdist.evaluate.splits import OwnItems, Part, Splits, describe_unpaired, read_plane
 from mugdist.storage import Record
 
 if TYPE_CHECKING:
@@ -35,6 +35,7 @@ _log = logging.getLogger(__name__)
 class PlaneResult(Record):
     plane: dict[Part, dict[Composition, PlaneFigures]]
     controls: dict[str, PlaneFigures] = {}  # on the test splits; a sweep leaves them to its report
+    items_name: str | None = None  # if the items are the user's own, and not PLANE
 
 
 class Plane(BenchmarkKind[PlaneResult]):
@@ -50,7 +51,7 @@ class Plane(BenchmarkKind[PlaneResult]):
 
     def read_file(self, path: Path, dialect: Dialect) -> Data:
         part = "validation" if is_validation(stem_of(path)) else "test"
-        return {part: {0: read_items(path, dialect)}}
+        return {part: OwnItems(stem_of(path), read_items(path, dialect))}
 
     def needed_words(self, data: dict[Part, Splits]) -> set[str]:
         items = (item for splits in data.values() for split in splits.values() for item in split)
@@ -77,14 +78,17 @@ class Plane(BenchmarkKind[PlaneResult]):
         if "test" in figures and subject.manifest:
             plane = {part: judge.splits for part, judge in judges.items()}
             controls = _controls(plane, subject.dataset, subject.manifest.selection)
-        return PlaneResult(plane=figures, controls=controls) if figures else None
+        own_items = (each.splits for each in judges.values() if isinstance(each.splits, OwnItems))
+        title = " and ".join(each.name for each in own_items) or None
+        return PlaneResult(plane=figures, controls=controls, items_name=title) if figures else None
 
     def dump(self, result: PlaneResult) -> Json:
         plane = {
             part: {name: as_json(_without_false_accuracy(each)) for name, each in figures.items()}
             for part, figures in result.plane.items()
         }
-        return {"plane": plane, "controls": as_json(result.controls)}
+        named = {"items_name": result.items_name} if result.items_name else {}
+        return {"plane": plane, "controls": as_json(result.controls)} | named
 
     def load(self, stored: Json) -> PlaneResult | None:
         if "plane" not in stored:
@@ -97,11 +101,12 @@ class Plane(BenchmarkKind[PlaneResult]):
         return PlaneResult.model_validate(stored | {"plane": plane})
 
     def tables(self, result: PlaneResult) -> Iterator[TextTable]:
+        title = result.items_name or "PLANE"
         for part, by_composition in result.plane.items():
-            yield _table(part, by_composition)
+            yield _table(title, part, by_composition)
         if result.controls:
             rows = [[describe_control(n, f), *f.cells()] for n, f in result.controls.items()]
-            yield TextTable(("Controls on PLANE test, %", *SUMMARY_HEADER), rows)
+            yield TextTable((f"Controls on {title} test, %", *SUMMARY_HEADER), rows)
 
     def objectives(self, within: str = "") -> list[Objective]:
         return [] if within else [PLANE_ACCURACY]
@@ -216,7 +221,7 @@ def _controls(
     return evaluate_controls(plane, dataset.vocabulary if dataset else None, guessers)
 
 
-def _table(part: Part, by_composition: dict[Composition, PlaneFigures]) -> TextTable:
+def _table(title: str, part: Part, by_composition: dict[Composition, PlaneFigures]) -> TextTable:
     def column(figures: PlaneFigures) -> dict[str, str]:
         return {
             "accuracy": str(figures),
@@ -242,4 +247,4 @@ def _table(part: Part, by_composition: dict[Composition, PlaneFigures]) -> TextT
         notes = [f'On {part}, {first.note}. An item with an unknown word is answered "no".']
     if (first.coverage or 0.0) < TOO_LITTLE:  # the accuracy would only be the share of "no" labels
         rows = [row for row in rows if row[0] == "coverage"]
-    return TextTable((f"PLANE {part}, %", *by_composition), rows, notes)
+    return TextTable((f"{title} {part}, %", *by_composition), rows, notes)

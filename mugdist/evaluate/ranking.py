@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from mugdist.data.vocabulary import Vocabulary
-from mugdist.evaluate.held_out import Ints, Task
+from mugdist.evaluate.held_out import Ints, Task, query_keys
 from mugdist.model.geometry import Architecture
 from mugdist.model.layout import RowLayout
 from mugdist.model.model import Model
@@ -31,6 +31,34 @@ class CandidateTails(NamedTuple):
     sum_over_ranks: Callable[[Tensor], Tensor] = lambda counts: counts
     # Where each id is in `rows`. If None, `rows` holds just these words, in order.
     positions: Ints | None = None
+
+
+class _KnownTails(NamedTuple):
+    """The true tails of a block's queries, as places among this rank's candidates.
+
+    A query's are kept once, however many of the block's examples ask it.
+    """
+
+    queries: Ints  # [n_examples]: the number of each example's query
+    owners: Ints  # [n_known]: the query of each true tail
+    places: Ints  # [n_known]
+
+    @classmethod
+    def among(cls, ids: Ints, examples: Ints, true_tails: list[Ints]) -> "_KnownTails":
+        _, firsts, queries = np.unique(query_keys(examples), return_index=True, return_inverse=True)
+        distinct = [true_tails[first] for first in firsts]
+        owners = np.repeat(np.arange(len(distinct)), list(map(len, distinct)))
+        words = np.concatenate(distinct)
+        places = np.searchsorted(ids, words)
+        is_held = places < np.searchsorted(ids, words, "right")
+        return cls(queries, owners[is_held], places[is_held])
+
+    def mask(self, start: int, size: int) -> Tensor:
+        """Return which of `size` candidates from `start` on are true, bool[n_examples, size]."""
+        is_here = (start <= self.places) & (self.places < start + size)
+        is_true = np.zeros((self.queries.max() + 1, size), bool)
+        is_true[self.owners[is_here], self.places[is_here] - start] = True
+        return torch.from_numpy(is_true[self.queries])
 
 
 def rank_tails(
@@ -55,7 +83,8 @@ def rank_tails(
         heads, tails = seen(lookup(np.concatenate([head_ids, tail_ids]))).chunk(2)
         queries = architecture.queries(heads, relations[relation_ids.copy()])
         score = functools.partial(architecture.metric.score_all, queries)
-        beaten = _count_beaten(score, seen, tails, true_tails, candidates)
+        known = _KnownTails.among(candidates.ids, task.examples[block], true_tails)
+        beaten = _count_beaten(score, seen, tails, known, candidates)
         rivals = task.n_candidates - np.array([len(tails) for tails in true_tails])
         ranks.append(1 + rivals - candidates.sum_over_ranks(beaten).cpu().numpy())
     return np.concatenate(ranks)
@@ -65,12 +94,12 @@ def rank_in_model(model: Model, vocabulary: Vocabulary, task: Task) -> NDArray[n
     """Rank with a saved model. Words are matched by name, so the dataset's corpus may differ."""
     ids = np.flatnonzero(vocabulary.member[task.graph])
     positions = np.array([model.ids[vocabulary.words[index]] for index in ids])
-    numbers = map(model.relation_names.index, vocabulary.relations_of([task.graph]))
+    numbers = [model.relation_ids[name] for name in vocabulary.relations_of([task.graph])]
     return rank_tails(
         task,
         model.architecture,
         model.layout,
-        relations=model.relations[[2 * n + reverse for n in numbers for reverse in (0, 1)]],
+        relations=model.relations[[n + reverse for n in numbers for reverse in (0, 1)]],
         lookup=lambda wanted: model.rows[positions[np.searchsorted(ids, wanted)]],
         candidates=CandidateTails(ids, model.rows, positions=positions),
     )
@@ -80,12 +109,11 @@ def _count_beaten(
     score: Callable[[Tensor], Tensor],
     seen: Callable[[Tensor], Tensor],
     tails: Tensor,
-    true_tails: list[Ints],
+    known: _KnownTails,
     held: CandidateTails,
 ) -> Tensor:
     """Count this rank's candidates that score below each true tail. A tie counts half."""
     n, beaten = len(tails), tails.new_zeros(len(tails), dtype=torch.float64)
-    owners, columns = _held_cells(true_tails, held.ids)
     for start in range(0, len(held.ids), _CANDIDATES_PER_BLOCK):
         block = slice(start, start + _CANDIDATES_PER_BLOCK)
         ids, rows = (
@@ -96,18 +124,8 @@ def _count_beaten(
         # break ties.
         scores = score(torch.cat([tails, seen(rows)]))
         target, scores = scores.diagonal()[:, None], scores[:, n:]
-        is_here = (start <= columns) & (columns < block.stop)
-        scores[owners[is_here], columns[is_here] - start] = torch.nan
+        scores.masked_fill_(known.mask(start, len(ids)).to(scores.device), torch.nan)
         # Signs are summed in place, which is several times faster than counting comparisons.
         margins = scores.sub_(torch.where(target.isfinite(), target, torch.nan))
         beaten += (len(ids) - margins.nan_to_num_(nan=1.0).sign_().sum(dim=1)) / 2
     return beaten
-
-
-def _held_cells(true_tails: list[Ints], ids: Ints) -> tuple[Ints, Ints]:
-    """Return the example and the place in `ids` of each true tail that is among `ids`."""
-    examples = np.repeat(np.arange(len(true_tails)), list(map(len, true_tails)))
-    words = np.concatenate(true_tails)
-    columns = np.searchsorted(ids, words)
-    is_held = columns < np.searchsorted(ids, words, "right")
-    return examples[is_held], columns[is_held]

@@ -14,6 +14,14 @@ PARTS: tuple[Part, ...] = ("validation", "test")
 Splits = dict[int, list[Item]]  # by the number in the file's name
 
 
+class OwnItems(Splits):
+    """The one split of a file that the user gave by itself."""
+
+    def __init__(self, name: str, items: list[Item]) -> None:
+        super().__init__({0: items})
+        self.name = name
+
+
 def encode_plane(plane: dict[Part, Splits]) -> bytes:
     """Return the copy that a sweep keeps. Its checksum is the sweep's `plane_fingerprint`."""
     return json.dumps(plane).encode()

@@ -93,9 +93,10 @@ def read_triples(
     keep_senses: bool = False,
     keep_case: bool = False,
     split: Split = "train",
+    all_are_false: bool = False,
 ) -> Iterator[NamedTriple]:
-    """Yield the triples that the file does not mark as false."""
+    """Yield the triples that the file does not mark as false, or all of a file of false ones."""
     speller = Speller(keep_senses, keep_case)
     for statement in open_graph(path, dialect, split).statements:
-        if statement.is_true:
+        if statement.is_true or all_are_false:
             yield speller.triple(statement)

@@ -48,10 +48,13 @@ class Model:
         return cls(unused, words, rows, [], torch.empty(0, len(unused.parts), vectors.shape[1]))
 
     @cached_property
+    def graphs(self) -> tuple[Graph, ...]:
+        return tuple(dict.fromkeys(graph for graph, _ in self.relation_names))
+
+    @cached_property
     def layout(self) -> RowLayout:
         shared = RowLayout(dim=self.relations.shape[-1])
-        graphs = tuple(dict.fromkeys(graph for graph, _ in self.relation_names))
-        return shared if self.rows.shape[1] == shared.width else shared._replace(graphs=graphs)
+        return shared if self.rows.shape[1] == shared.width else shared._replace(graphs=self.graphs)
 
     @property
     def vectors(self) -> Tensor:
@@ -62,6 +65,11 @@ class Model:
     def ids(self) -> dict[str, int]:
         return index_words(self.words)
 
+    @cached_property
+    def relation_ids(self) -> dict[Relation, int]:
+        """Return each relation's row in `relations`. The next row is its reciprocal's."""
+        return {relation: 2 * number for number, relation in enumerate(self.relation_names)}
+
     @property
     def compositions(self) -> tuple[Composition, ...]:
         return usable_compositions(self.relation_names, self.hypernym)
@@ -69,7 +77,7 @@ class Model:
     @property
     def can_compose(self) -> bool:
         """Tell whether it has the relation that every composition but `add` needs."""
-        return ADJECTIVE_MODIFIER in self.relation_names
+        return ADJECTIVE_MODIFIER in self.relation_ids
 
     def knows(self, words: Sequence[str]) -> bool:
         return all(word in self.ids for word in words)
@@ -89,7 +97,7 @@ class Model:
 
     def relation(self, name: Relation) -> Tensor:
         """Return the parameters of this relation, float64[n_parts, dim]."""
-        return self.relations[2 * self.relation_names.index(name)].double()
+        return self.relations[self.relation_ids[name]].double()
 
     def phrase_rows(
         self,

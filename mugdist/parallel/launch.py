@@ -6,12 +6,10 @@ import logging.handlers
 import multiprocessing
 import os
 import signal
-import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
-from pathlib import Path
 from typing import Any, Final, cast
 
 import torch
@@ -22,6 +20,7 @@ from mugdist.errors import MugdistError, sendable_error
 from mugdist.parallel.devices import DeviceType
 from mugdist.parallel.signals import ignoring_stop_signals, stopping_gently
 from mugdist.parallel.world import RankPlacement, World, join_world
+from mugdist.scratch import temporary_folder
 
 Report = Callable[[Any], None]
 # Every rank calls this with its world, a function that reports to the caller, and a function that
@@ -45,8 +44,8 @@ def run_ranks(
     def ask_to_stop() -> None:
         stop.value = True
 
-    with stopping_gently(ask_to_stop), tempfile.TemporaryDirectory(prefix="mugdist-") as scratch:
-        rendezvous = Path(scratch, "rendezvous") if size > 1 else None
+    with stopping_gently(ask_to_stop), temporary_folder() as scratch:
+        rendezvous = scratch / "rendezvous" if size > 1 else None
         placements = [
             RankPlacement(rank, size, f"cuda:{rank}" if device == "cuda" else "cpu", rendezvous)
             for rank in range(size)

@@ -10,12 +10,13 @@ from typing import NamedTuple
 import jinja2
 
 from mugdist.evaluate.catalogue import BENCHMARKS
+from mugdist.lock import sole_folder
 from mugdist.report.contents import Exhibit, sections_of
 from mugdist.report.drawing import own_style
 from mugdist.report.findings import Findings, MissingError
 from mugdist.report.gaps import find_gaps
 from mugdist.report.table import Number, Table, as_csv, as_latex, shown
-from mugdist.storage import Manifest, replace_file, require_vacant, staged_folder
+from mugdist.storage import Manifest, replace_file, require_vacant
 
 PAGE = "index.html"
 
@@ -55,7 +56,7 @@ def write_report(
     files = {name: content for each in made for name, content in each.files.items()}
     files[PAGE] = _page(findings, sections, missing, reload_seconds).encode()
     manifest = ReportManifest(finished=findings.status["finished"], missing=missing)
-    with contextlib.nullcontext(out) if earlier else staged_folder(out) as folder:
+    with contextlib.nullcontext(out) if earlier else sole_folder(out) as folder:
         return _store(folder, files, manifest, earlier)
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from mugdist.data.vocabulary import Vocabulary
 from mugdist.errors import MugdistError, first_few, quoted, suggestion
+from mugdist.lock import sole_folder
 from mugdist.model.saved import CHECKPOINT_IN_MODEL, ModelManifest, Selection
-from mugdist.storage import staged_folder
 from mugdist.sweep.folder import SweepFolder, TrialRecord
 from mugdist.sweep.results import (
     Candidate,
@@ -49,11 +49,15 @@ def export_trial(sweep: Path, name: str, out: Path, with_checkpoint: bool = Fals
     def choose() -> _Choice:
         trials = folder.read_trials()
         kept = {each.trial.name: each for each in with_weights(folder, trials)}
-        if name not in kept:
+        # A number alone will do, where only one search has kept a trial with it.
+        meant = [each for each in kept if name in (each, each.rpartition("-")[2])]
+        if len(meant) > 1:
+            raise MugdistError(f"{sweep}: {quoted(name)} could be {' or '.join(meant)}; name one")
+        if not meant:
             hint = f"those of {', '.join(kept)}" if kept else "none yet"
             raise MugdistError(f"{sweep}: has no final weights of {quoted(name)}; it keeps {hint}")
-        as_baseline = baselines(folder, trials).get(kept[name].configuration)
-        return kept[name], len(as_baseline or everyone(candidates(folder, trials)))
+        as_baseline = baselines(folder, trials).get(kept[meant[0]].configuration)
+        return kept[meant[0]], len(as_baseline or everyone(candidates(folder, trials)))
 
     return _export(folder, Vocabulary.read(sweep, folder.manifest), choose, out, with_checkpoint)
 
@@ -70,7 +74,7 @@ def export_all(
     _current_field(folder, None)  # raises if no trial has finished
     leaders: dict[str, Candidate | None] = {}
     saved: dict[str, Path] = {}  # by trial, since one may lead several configurations
-    with staged_folder(out) as staging:
+    with sole_folder(out) as staging:
         for name, field in candidates(folder, folder.read_trials()).items():
             if not field:
                 leaders[name] = None
@@ -93,7 +97,7 @@ def _export(
     with_checkpoint: bool,
 ) -> Candidate:
     best, rivals = choose()
-    with staged_folder(out) as staging:
+    with sole_folder(out) as staging:
         copy, model = staging / CHECKPOINT_IN_MODEL, staging / "model"
         while True:
             try:

@@ -1,7 +1,6 @@
 """A checkpoint in the form of a model, so that it can be evaluated."""
 
 import logging
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +8,7 @@ from pathlib import Path
 from mugdist.data.dataset import Dataset
 from mugdist.errors import MugdistError
 from mugdist.model.saved import MODEL_IN_RUN
+from mugdist.scratch import temporary_folder
 from mugdist.storage import kind_of
 from mugdist.train.checkpoint import Checkpoint
 from mugdist.train.checkpoint_manifest import CheckpointManifest
@@ -31,6 +31,6 @@ def as_model(path: Path, dataset: Path | None) -> Iterator[Path]:
     if checkpoint.manifest.dataset_fingerprint != data.manifest.fingerprint:
         raise MugdistError(f"{path}: was trained on another dataset than {dataset}; give its own")
     _log.info("evaluating the checkpoint of step %s", f"{checkpoint.manifest.step:,}")
-    with tempfile.TemporaryDirectory() as folder:
-        checkpoint.export(data.vocabulary, model := Path(folder) / MODEL_IN_RUN)
+    with temporary_folder() as folder:
+        checkpoint.export(data.vocabulary, model := folder / MODEL_IN_RUN)
         yield model

@@ -18,6 +18,7 @@ from mugdist.data.vocabulary import Relation
 from mugdist.entailment.answers import Answerer, find_calibrated
 from mugdist.entailment.verdicts import Source
 from mugdist.errors import MugdistError, quoted, suggestion
+from mugdist.evaluate.held_out import places_by_id
 from mugdist.files.text import Phrase
 from mugdist.model.layout import VECTOR
 from mugdist.model.model import ADJECTIVE_MODIFIER, Model
@@ -25,7 +26,7 @@ from mugdist.model.saved import ModelManifest, load_model
 from mugdist.model.spelling import can_resolve, resolve
 from mugdist.paths import PathLike
 from mugdist.use.export import ExportFormat, export_vectors
-from mugdist.use.links import RelationName, find_relation, known_tails, places_by_id, relation_ids
+from mugdist.use.links import RelationName, find_relation, known_tails, relation_ids
 from mugdist.use.matches import NUMBERS_PER_BLOCK, best_tails, best_words, blocks
 from mugdist.use.matches import Match as Match
 from mugdist.use.module import TripleScorer
@@ -252,7 +253,7 @@ class Embeddings:
         relation's name, write it as in `relations`, or like "kg:name". A list gives a relation for
         each text.
         """
-        model, relation = self._model, _one_or_several(relation)
+        model, relation = self._model, _one_or_several(self._model, relation)
         texts, names = _aligned(text, relation)
         phrases, ids = self._phrases(texts), relation_ids(model, names, reverse)
         known = known_tails(Dataset(Path(exclude)), model, phrases, ids) if exclude else None
@@ -296,7 +297,7 @@ class Embeddings:
 
         A single text or relation goes with every entry of the others.
         """
-        model, relation = self._model, _one_or_several(relation)
+        model, relation = self._model, _one_or_several(self._model, relation)
         heads, names, tails = _aligned(head, relation, tail)
         sides, scores = self._pairs(heads, tails), torch.empty(len(heads), dtype=torch.float64)
         for number, places in places_by_id(relation_ids(model, names, reverse=False)).items():
@@ -355,7 +356,7 @@ class Embeddings:
         if (composition := composition or self.composition) not in COMPOSITIONS:
             hint = suggestion(composition, COMPOSITIONS)
             raise MugdistError(f"no composition {quoted(composition)}; {hint}")
-        if composition != "add" and self._joining not in self._model.relation_names:
+        if composition != "add" and self._joining not in self._model.relation_ids:
             raise MugdistError(
                 f"{composition} needs the relation amod, which the model lacks; use add"
             )
@@ -368,9 +369,11 @@ def load(path: PathLike) -> Embeddings:
     return Embeddings(model, manifest, find_calibrated(model, manifest, Path(path)))
 
 
-def _one_or_several(relation: Relations) -> str | list[str] | list[Relation]:
-    """Write (graph, name) as "graph:name", so that it is not taken for two relations."""
-    return ":".join(relation) if isinstance(relation, tuple) else relation
+def _one_or_several(model: Model, relation: Relations) -> str | list[str] | list[Relation]:
+    """Write (graph, name) as "graph:name". Any other tuple is several relations."""
+    if not isinstance(relation, tuple):
+        return relation
+    return ":".join(relation) if len(relation) == 2 and relation[0] in model.graphs else [*relation]
 
 
 def _aligned(*asked: Any) -> list[list[Any]]:

@@ -2,22 +2,26 @@
 
 import logging
 import re
-from collections.abc import Callable, Iterator
+import zipfile
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, BinaryIO, Literal, get_args
+from typing import IO, BinaryIO, Literal, get_args
 
 import numpy as np
 
 from mugdist.errors import MugdistError, quoted, suggestion
+from mugdist.lock import sole_writer
 from mugdist.model.model import Model
-from mugdist.storage import staged_file
+from mugdist.storage import remove_leftovers_of, staged_file
 
 ExportFormat = Literal["word2vec", "word2vec-binary", "tsv", "npz"]
 
 _BY_SUFFIX: dict[str, ExportFormat] = {".bin": "word2vec-binary", ".tsv": "tsv", ".npz": "npz"}
 _OF_OTHER_FORMATS = (".npy", ".csv", ".json", ".kv", ".model", ".pt", ".pkl", ".h5", ".safetensors")
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
+_MOST_BYTES_OF_NAMES = 2**32
+_BYTES_PER_WRITE = 2**22
 _log = logging.getLogger(__name__)
 
 
@@ -40,11 +44,12 @@ def export_vectors(
     writers = {out: _WRITERS[format]}
     if format == "tsv":
         writers[out.with_name(f"{out.stem}.words.tsv")] = _write_labels
-    if taken := [path for path in writers if path.exists() and not overwrite]:
-        raise MugdistError(f"{taken[0]}: already exists; choose another name, or give --overwrite")
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with ExitStack() as stack:
+    with sole_writer(out), ExitStack() as stack:
+        if taken := [path for path in writers if path.exists() and not overwrite]:
+            remedy = "choose another name, or give --overwrite"
+            raise MugdistError(f"{taken[0]}: already exists; {remedy}")
         for path, write in writers.items():
+            remove_leftovers_of(path)
             write(model, stack.enter_context(staged_file(path)))
     return list(writers)
 
@@ -71,14 +76,36 @@ def _write_labels(model: Model, file: BinaryIO) -> None:
 
 def _write_npz(model: Model, file: BinaryIO) -> None:
     rows = model.rows.numpy()
-    columns: dict[str, Any] = {name: rows[:, at] for name, at in model.layout.columns().items()}
-    graphs, names = np.array(model.relation_names).T
-    columns |= {"relation_graphs": graphs, "relation_names": names}
+    columns = {name: rows[:, at] for name, at in model.layout.columns().items()}
     # Each of these is [n_relations, 2, dim]: the relation, and then its reciprocal.
     parts = model.relations.unflatten(0, (-1, 2)).unbind(2)
     for name, part in zip(model.architecture.parts, parts, strict=True):
         columns[f"relation.{name}"] = part.numpy()
-    np.savez(file, words=np.array(model.words), **columns)
+    graphs, names = zip(*model.relation_names, strict=True)
+    texts = {"words": model.words, "relation_graphs": graphs, "relation_names": names}
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for key, each in texts.items():
+            with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+                _write_names(member, each)
+        for key, numbers in columns.items():  # these would hardly shrink, so they are only stored
+            with archive.open(zipfile.ZipInfo(f"{key}.npy"), "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, numbers)
+
+
+def _write_names(file: IO[bytes], names: Sequence[str]) -> None:
+    """Write an array of text a piece at a time, since NumPy pads every name to the longest."""
+    longest = max(names, key=len)
+    dtype = np.dtype(f"<U{len(longest)}")
+    if dtype.itemsize * len(names) > _MOST_BYTES_OF_NAMES:
+        raise MugdistError(
+            f"NumPy would pad {len(names):,} names to the {len(longest):,} characters of "
+            f"{quoted(longest)}, which is over the limit of 4 GB; choose another --format"
+        )
+    header = {"descr": dtype.str, "fortran_order": False, "shape": (len(names),)}
+    np.lib.format.write_array_header_1_0(file, header)
+    step = max(1, _BYTES_PER_WRITE // dtype.itemsize)
+    for start in range(0, len(names), step):
+        file.write(np.array(names[start : start + step], dtype).tobytes())
 
 
 _WRITERS: dict[ExportFormat, Callable[[Model, BinaryIO], None]] = {

@@ -21,33 +21,26 @@ def spellings(graph: Graph, name: str) -> tuple[RelationName, ...]:
 
 
 def find_relation(model: Model, wanted: RelationName) -> Relation:
-    found = [relation for relation in model.relation_names if wanted in spellings(*relation)]
-    name = wanted if isinstance(wanted, str) else wanted[1]
+    graphs = model.graphs
+    text = wanted if isinstance(wanted, str) else ":".join(wanted)
+    graph, _, name = text.partition(":")
+    options = [(graph, name), *((each, text) for each in graphs if isinstance(wanted, str))]
+    found = [relation for relation in options if relation in model.relation_ids]
     if len(found) > 1:
         prefixes = " or ".join(f"{graph}:" for graph, _ in found)
         which = "both" if len(found) == 2 else "several"
-        raise MugdistError(f"{which} graphs have {quoted(name)}; put {prefixes} before it")
+        raise MugdistError(f"{which} graphs have {quoted(text)}; put {prefixes} before it")
     if not found:
-        hint = suggestion(name, (known for _, known in model.relation_names))
-        raise MugdistError(f"the model has no relation {quoted(name)}; {hint}")
+        has_graph = name and (graph in graphs or not isinstance(wanted, str))
+        known = (":".join(each) if has_graph else each[1] for each in model.relation_names)
+        raise MugdistError(f"the model has no relation {quoted(text)}; {suggestion(text, known)}")
     return found[0]
 
 
 def relation_ids(model: Model, names: Sequence[RelationName], reverse: bool) -> list[int]:
     """Return the row of each relation in `model.relations`, or that of its reciprocal."""
-    rows = {
-        name: 2 * model.relation_names.index(find_relation(model, name)) + reverse
-        for name in dict.fromkeys(names)
-    }
-    return [rows[name] for name in names]
-
-
-def places_by_id(ids: Sequence[int]) -> dict[int, list[int]]:
-    """Return where each id occurs, so that the queries of one relation are answered together."""
-    places = defaultdict(list)
-    for place, number in enumerate(ids):
-        places[number].append(place)
-    return places
+    rows = {name: model.relation_ids[find_relation(model, name)] for name in dict.fromkeys(names)}
+    return [rows[name] + reverse for name in names]
 
 
 def known_tails(
@@ -57,15 +50,16 @@ def known_tails(
     vocabulary = dataset.vocabulary
     word_ids = index_words(vocabulary.words)
     asked: dict[Graph, set[tuple[int, int]]] = defaultdict(set)
+    numbers = {g: {n: at for at, n in enumerate(each)} for g, each in vocabulary.relations.items()}
     queries = []
     for head, number in zip(heads, ids, strict=True):
         graph, name = model.relation_names[number // 2]
-        if name not in (names := vocabulary.relations.get(graph, ())):
+        if name not in numbers.get(graph, ()):
             raise MugdistError(
                 f"{dataset.folder}: has no relation {quoted(name)} in a graph {graph}; give the "
                 "model's own dataset"
             )
-        query = word_ids.get(" ".join(head), -1), 2 * names.index(name) + number % 2
+        query = word_ids.get(" ".join(head), -1), 2 * numbers[graph][name] + number % 2
         queries.append((graph, *query))
         asked[graph].add(query)
     found: dict[tuple[Graph, int, int], set[str]] = defaultdict(set)

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from torch import Tensor
 
 from mugdist.errors import MugdistError
+from mugdist.evaluate.held_out import places_by_id
 from mugdist.files.text import Phrase
 from mugdist.model.model import Model
-from mugdist.use.links import places_by_id
 
 NUMBERS_PER_BLOCK = 2**24
 

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 from mugdist.caches import user_cache
 from mugdist.cluster.machine import Machine
 from mugdist.errors import MugdistError
+from mugdist.scratch import temporary_folder
 
 SCRATCH_VARIABLE = "MUGDIST_SCRATCH"  # tells a worker where its own node's scratch folder is
 
@@ -82,8 +83,8 @@ class Head(NamedTuple):
 def scratch_folder() -> Iterator[Path]:
     """Yield a temporary folder on the node's own disk, which only its owner can access."""
     parent = None if len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_TEMP_FOLDER else "/tmp"
-    with tempfile.TemporaryDirectory(prefix="mug", dir=parent, ignore_cleanup_errors=True) as name:
-        yield Path(name)
+    with temporary_folder(parent) as folder:
+        yield folder
 
 
 def logs_of(scratch: Path) -> Path:
