@@ -95,14 +95,17 @@ def explain_os_error(error: OSError, path: Path | None = None, outcome: str = ""
 
 @contextmanager
 def naming_full_disk(path: Path) -> Iterator[None]:
-    """Make a full disk's error name `path`. A failed write names no file, or a temporary one."""
+    """Make a full disk's error name `path`.
+
+    A failed write names no file, or a temporary one, and a failed copy names its source first.
+    """
     try:
         yield
     except OSError as error:
-        if error.errno in _DISK_IS_FULL and (
-            not error.filename or ".partial-" in str(error.filename)
-        ):
-            error.filename = str(path)
+        written = error.filename2 or error.filename
+        if error.errno in _DISK_IS_FULL:
+            is_telling = written and ".partial-" not in str(written)
+            error.filename = written if is_telling else str(path)
         raise
     except DiskFullError as error:  # as another rank has sent it
         if str(error) == _NO_SPACE:

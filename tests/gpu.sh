@@ -8,7 +8,7 @@ export PYTHONPATH=$PWD${PYTHONPATH:+:$PYTHONPATH} PYTHONUNBUFFERED=1 TRITON_INTE
 python=${PYTHON:-$(PATH=$PWD/.venv/bin:$PATH command -v python3)}
 
 "$python" -c 'import sys, torch; sys.exit(0 if torch.cuda.is_available() else "torch sees no GPU")' &&
-  "$python" -c 'import deepspeed, h5py, hypothesis, numba, pydantic, pytest, triton' || exit
+  "$python" -c 'import deepspeed, h5py, hypothesis, numba, pydantic, pytest, triton, xopen' || exit
 status=0
 # The limits keep both under 10 minutes, and let the benchmark run even if a test hangs.
 timeout 330 "$python" -m pytest -v tests/test_triton.py -k 'not compile' || status=1

@@ -25,8 +25,8 @@ def pond(tmp_path_factory):
 
 def test_pairs_with_labels_and_folds():
     [found] = read_benchmarks(CASES / "true-false-pairs/items.tsv")["hypernymy"].values()
-    assert [pair.rating for pair in found.pairs] == [1, 0, 1, 0]
-    assert list(found.folds) == [True, True, False, False]
+    assert [pair.rating for pair in found] == [1, 0, 1, 0]
+    assert list(found.in_validation) == [True, True, False, False]
 
 
 @pytest.mark.parametrize(

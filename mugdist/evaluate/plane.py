@@ -87,7 +87,7 @@ class Plane(BenchmarkKind[PlaneResult]):
             part: {name: as_json(_without_false_accuracy(each)) for name, each in figures.items()}
             for part, figures in result.plane.items()
         }
-        named = {"items_name": result.items_name} if result.items_name else {}
+        named = {"items": {"name": result.items_name}} if result.items_name else {}
         return {"plane": plane, "controls": as_json(result.controls)} | named
 
     def load(self, stored: Json) -> PlaneResult | None:
@@ -98,7 +98,8 @@ class Plane(BenchmarkKind[PlaneResult]):
             part: {name: each | {"accuracy": each["accuracy"] or 0.0} for name, each in own.items()}
             for part, own in stored["plane"].items()
         }
-        return PlaneResult.model_validate(stored | {"plane": plane})
+        name = stored.get("items", {}).get("name")
+        return PlaneResult.model_validate(stored | {"plane": plane, "items_name": name})
 
     def tables(self, result: PlaneResult) -> Iterator[TextTable]:
         title = result.items_name or "PLANE"

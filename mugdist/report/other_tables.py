@@ -132,7 +132,9 @@ def data(findings: Findings) -> Table:
         facts[f"{title_of(graph).capitalize()}, relations"] = ", ".join(names)
     for part, splits in (findings.plane or {}).items():
         facts[f"PLANE {part}"] = f"{len(splits)} splits, {sum(map(len, splits.values())):,} items"
-    prints = {"Dataset": manifest.dataset_fingerprint, "PLANE": manifest.plane_fingerprint}
+    prints = {"Dataset": manifest.dataset_fingerprint}
+    if findings.is_on_plane:
+        prints["PLANE"] = manifest.plane_fingerprint
     prints |= manifest.rating_fingerprints
     facts |= {f"{name}, fingerprint": digest[:16] for name, digest in prints.items()}
     note = "The paper's corpus is text8. With any other, figures differ from its own."

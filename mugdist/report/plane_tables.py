@@ -72,11 +72,12 @@ def hyperparameters(findings: Findings) -> Table:
         settings, paper = findings.settings_of(leader.trial), PUBLISHED.get(name)
         shown = ("negatives", "lr")
         others = {k: v for k, v in leader.trial.point.items() if k.split(".")[-1] not in shown}
+        published = {"Published negatives": paper and Number(paper.negatives, "d")}
         rows.append(
             {
                 "Configuration": name,
                 "Negatives": _per_graph(settings, "negatives"),
-                "Published negatives": paper and Number(paper.negatives, "d"),
+                **(published if findings.is_on_plane else {}),
                 "Learning rate": _per_graph(settings, "lr"),
                 "Also searched": describe_point(others) or None,
                 "Trial": leader.trial.name,
