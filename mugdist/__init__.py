@@ -45,6 +45,7 @@ _HOMES = {
     "Figures": "evaluate.sets",
     "Initial": "model.geometry",
     "ModelView": "evaluate.model_view",
+    "TripleScorer": "use.module",
     "architecture": "model.geometry",
     "benchmark": "evaluate.catalogue",
     "loss": "model.geometry",
@@ -53,7 +54,7 @@ _HOMES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name):
-        """Import a name on its first use, since most of them need torch, which takes seconds."""
+        """Import a name on its first use, since some need torch, which takes seconds."""
         if name not in __all__:
             raise AttributeError(f"module 'mugdist' has no attribute {name!r}")
         if name == "api":

@@ -15,7 +15,7 @@ from mugdist.sweep.definition import SweepOptions
 
 FOUNDATION = (
     "__version__ errors tabular paths channel plugins storage caches jit stopwatch hashing lock "
-    "team"
+    "team grouping liveness scratch"
 )
 LAYERS = (
     f"{FOUNDATION} cluster config files data model entailment kernels parallel evaluate train "
@@ -75,7 +75,7 @@ def test_each_heavy_library_has_one_home():
             "torch ray mpi4py spacy",
         ),
         ("mugdist, mugdist.api", "torch numpy"),
-        ("mugdist.use.embeddings", "ray deepspeed mpi4py numba sklearn"),
+        ("mugdist.use.embeddings", "torch ray deepspeed mpi4py numba sklearn scipy h5py"),
         ("mugdist.cli.job_commands, mugdist.cli.status, mugdist.doctor.checks", "torch ray"),
         ("mugdist.cluster.ray.agent", "torch ray"),
         ("mugdist.sweep.trial", "torch"),

@@ -79,7 +79,7 @@ def train(
     from mugdist.cli.progress import training_progress
     from mugdist.cluster.launchers import find_launch
     from mugdist.cluster.processes import exiting_at_once
-    from mugdist.model.saved import ModelManifest
+    from mugdist.model.manifest import ModelManifest
     from mugdist.parallel.launched import Rendezvous, meeting
     from mugdist.train.run import train, train_as_launched
 

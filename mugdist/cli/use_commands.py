@@ -54,7 +54,7 @@ def entails(
 
     dialect = Dialect(columns, separator, skip_lines, encoding)
     rows = queries.read_pairs(_input(file), dialect) if file else []
-    loaded = load(model)
+    loaded = load(model, lazy=True)
     known = pairs
     if file:
         pairs, known = _all_and_answerable(
@@ -205,7 +205,7 @@ def score(
 
     dialect = Dialect(columns, separator, skip_lines, encoding)
     rows = queries.read_triples(_input(file), dialect) if file else []
-    loaded = load(model)
+    loaded = load(model, lazy=True)
     if file:
         has_relation = _relations_of(loaded)
         asked, known = _all_and_answerable(

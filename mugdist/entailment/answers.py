@@ -16,8 +16,9 @@ from mugdist.entailment.splitting import Splitter, has_an_object
 from mugdist.entailment.verdicts import Verdict
 from mugdist.errors import MugdistError
 from mugdist.files.text import Phrase
+from mugdist.model.manifest import ModelManifest
 from mugdist.model.model import ADJECTIVE_MODIFIER, Model
-from mugdist.model.saved import ModelManifest, model_folder
+from mugdist.model.saved import model_folder
 from mugdist.model.spelling import can_resolve, resolve, unknown_words
 
 

@@ -7,17 +7,16 @@ from typing import Self
 
 import numpy as np
 import safetensors.numpy
-import torch
 from numpy.typing import NDArray
 from pydantic import model_validator
-from scipy.special import logsumexp
 
 from mugdist.entailment.facts import Facts
 from mugdist.entailment.usage import Usage
 from mugdist.errors import MugdistError
+from mugdist.model.cosines import cosines, lengths
 from mugdist.model.layout import BIASES, VECTOR
+from mugdist.model.manifest import ModelManifest
 from mugdist.model.model import Model
-from mugdist.model.saved import ModelManifest
 from mugdist.storage import Manifest, Record, replace_file
 
 Floats = NDArray[np.float64]
@@ -44,7 +43,8 @@ class Classifier(Record):
         Unless the priors are kept, the odds are as if both groups were equally common.
         """
         logits, priors, yes = self.logits(features), np.array(self.priors), np.array(wanted)
-        odds: Floats = logsumexp(logits[:, yes], axis=1) - logsumexp(logits[:, ~yes], axis=1)
+        total = np.logaddexp.reduce
+        odds: Floats = total(logits[:, yes], axis=1) - total(logits[:, ~yes], axis=1)
         prior_odds = float(np.log(priors[yes].sum() / priors[~yes].sum()))
         return odds if self.keeps_priors else odds - prior_odds
 
@@ -104,9 +104,9 @@ class Calibration(Manifest):
 
 def adjective_features(model: Model, adjectives: Sequence[str]) -> Floats:
     """Return features [n, dim + 3]: each word's unit vector, its length and its two biases."""
-    rows = model.word_rows(adjectives)
-    lengths = rows[:, VECTOR].norm(dim=1, keepdim=True).clamp_min(1e-12)
-    return torch.cat([rows[:, VECTOR] / lengths, lengths, rows[:, BIASES]], dim=1).numpy()
+    rows = np.asarray(model.word_rows(adjectives))
+    norms = lengths(rows[:, VECTOR])[:, None]
+    return np.column_stack([rows[:, VECTOR] / norms, norms, rows[:, BIASES]])
 
 
 def pair_features(model: Model, pairs: Sequence[tuple[str, str]]) -> Floats:
@@ -117,6 +117,5 @@ def pair_features(model: Model, pairs: Sequence[tuple[str, str]]) -> Floats:
     """
     nouns, kinds = (model.word_rows([pair[side] for pair in pairs]) for side in (0, 1))
     hypernym, score = model.relation(model.hypernym), model.architecture.score
-    cosines = torch.cosine_similarity(nouns[:, VECTOR], kinds[:, VECTOR])
-    figures = [score(nouns, hypernym, kinds), score(kinds, hypernym, nouns), cosines]
-    return torch.column_stack([*figures, nouns[:, BIASES], kinds[:, BIASES]]).numpy()
+    scores = score(nouns, hypernym, kinds), score(kinds, hypernym, nouns)
+    return np.column_stack([*scores, cosines(nouns, kinds), nouns[:, BIASES], kinds[:, BIASES]])

@@ -2,16 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from typing import Literal, Self, get_args
+from typing import TYPE_CHECKING, Literal, Self, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mugdist.config.settings import SYNTAX
 from mugdist.data import relations
-from mugdist.data.dataset import Dataset, Shard
 from mugdist.files.conllu import LEMMA
 from mugdist.model.model import Model
+
+if TYPE_CHECKING:  # an answer needs no HDF5
+    from mugdist.data.dataset import Dataset, Shard
 
 Link = Literal["kinds", "parents", "synonyms", "antonyms", "parts", "plurals", "forms"]
 Use = Literal["adjective", "noun", "verb"]  # of a word that stands before a noun
@@ -46,7 +48,7 @@ class Facts:
         self.arrays, self._model = dict(arrays), model
 
     @classmethod
-    def of(cls, model: Model, dataset: Dataset) -> Self:
+    def of(cls, model: Model, dataset: "Dataset") -> Self:
         """Collect the links of every knowledge graph, held-out ones included."""
         found: dict[str, list[Keys]] = defaultdict(list)
         for graph in dataset.vocabulary.knowledge_graphs:
@@ -89,7 +91,7 @@ class Facts:
 
 
 def read_links(
-    model: Model, dataset: Dataset, graph: str, shards: Iterable[Shard]
+    model: Model, dataset: "Dataset", graph: str, shards: Iterable["Shard"]
 ) -> dict[Link, Keys]:
     """Return the links in these shards of a knowledge graph, between words that the model has."""
     vocabulary, ids = dataset.vocabulary, _model_ids(model, dataset)
@@ -110,7 +112,7 @@ def ends_of(keys: Keys) -> NDArray[np.int64]:
     return np.column_stack([keys >> 32, keys & _TAIL])
 
 
-def _read_corpus(model: Model, dataset: Dataset) -> tuple[NDArray[np.int64], Keys]:
+def _read_corpus(model: Model, dataset: "Dataset") -> tuple[NDArray[np.int64], Keys]:
     """Count each word's uses, and return them with the links to each form's commonest lemma."""
     uses, lemmas = np.zeros((len(model.words), len(USES)), np.int64), [np.empty(0, np.int64)]
     names, ids = np.array(dataset.vocabulary.relations[SYNTAX]), _model_ids(model, dataset)
@@ -126,7 +128,7 @@ def _read_corpus(model: Model, dataset: Dataset) -> tuple[NDArray[np.int64], Key
     return uses, by_count[np.unique(by_count >> 32, return_index=True)[1]]
 
 
-def _model_ids(model: Model, dataset: Dataset) -> NDArray[np.int64]:
+def _model_ids(model: Model, dataset: "Dataset") -> NDArray[np.int64]:
     """Return the model's id of each of the dataset's words, or -1."""
     return np.array([model.ids.get(word, -1) for word in dataset.vocabulary.words], np.int64)
 

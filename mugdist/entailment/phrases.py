@@ -42,8 +42,7 @@ class PhraseReader:
         for column, use in enumerate(USES):
             names = ((SYNTAX, label) for label in LABELS[use])
             if name := next((each for each in names if each in model.relation_ids), None):
-                number = model.relation_ids[name] + (use != "verb")
-                self._relations[column] = model.relations[number].double()
+                self._relations[column] = model.relation(name, reverse=use != "verb")
         self._evidence: dict[tuple[str, str], NDArray[np.float64]] = {}
 
     def read(

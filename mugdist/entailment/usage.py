@@ -4,11 +4,10 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from mugdist.config.settings import SYNTAX
+from mugdist.model.arrays import Array
 from mugdist.model.model import ADJECTIVE_MODIFIER, Model
 from mugdist.storage import Record
 
@@ -33,12 +32,14 @@ class Usage(Record):
         """
         tails = model.word_rows(adjectives, SYNTAX)
 
-        def scores(words: Sequence[str], relation: Tensor) -> Tensor:
+        def scores(words: Sequence[str], relation: Array) -> NDArray[np.float64]:
             heads = model.word_rows(words, SYNTAX)
             each = model.architecture.score_all(heads, relation, tails)  # [n_heads, n]
-            return torch.logsumexp(each, dim=0) - math.log(len(words))
+            total: NDArray[np.float64] = np.logaddexp.reduce(np.asarray(each), axis=0)
+            return total - math.log(len(words))
 
-        number = model.relation_ids[SYNTAX, self.relation] + self.is_reversed
         as_modifier = scores(self.nouns, model.relation(ADJECTIVE_MODIFIER))
-        as_predicate = scores([self.copula], model.relations[number].double())
-        return (as_modifier - as_predicate - self.threshold).numpy()
+        as_predicate = scores(
+            [self.copula], model.relation((SYNTAX, self.relation), self.is_reversed)
+        )
+        return as_modifier - as_predicate - self.threshold

@@ -14,12 +14,13 @@ from mugdist.data.dataset import Dataset, Shard
 from mugdist.errors import MugdistError, quoted
 from mugdist.evaluate.figures import as_json, describe_figure
 from mugdist.evaluate.file_names import stem_of
-from mugdist.evaluate.held_out import Ints, places_by_id
+from mugdist.evaluate.held_out import Ints
 from mugdist.evaluate.kind import BenchmarkKind, FoundSets, Subject, TextTable
 from mugdist.evaluate.measures import best_threshold, majority
 from mugdist.evaluate.results import Json
 from mugdist.files.fields import bare_name
 from mugdist.files.triples import NamedTriple, Split, read_triples
+from mugdist.grouping import places_by_id
 from mugdist.storage import Record
 
 if TYPE_CHECKING:

@@ -1,7 +1,6 @@
 """A knowledge graph's held-out triples, with the other true answers that ranking filters out."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -59,11 +58,3 @@ def answers_in(dataset: Dataset, shards: Iterable[Shard], queries: Ints) -> Ints
 def query_keys(examples: Ints) -> Ints:
     """Return one number for each example's head and relation."""
     return examples[:, 0] << 32 | examples[:, 1]
-
-
-def places_by_id(ids: Sequence[int]) -> dict[int, list[int]]:
-    """Return where each id occurs, so that the queries of one relation are answered together."""
-    places = defaultdict(list)
-    for place, number in enumerate(ids):
-        places[number].append(place)
-    return places

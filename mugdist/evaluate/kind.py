@@ -22,8 +22,8 @@ from mugdist.files.columns import Schema
 
 if TYPE_CHECKING:
     from mugdist.entailment.answers import Answerer
+    from mugdist.model.manifest import ModelManifest
     from mugdist.model.model import Model
-    from mugdist.model.saved import ModelManifest
 
 SETS = "sets"  # the key in the JSON of `evaluate` under which each file has its figures
 

@@ -26,8 +26,8 @@ from mugdist.evaluate.splits import OwnItems, Part, Splits, describe_unpaired, r
 from mugdist.storage import Record
 
 if TYPE_CHECKING:
+    from mugdist.model.manifest import Selection
     from mugdist.model.model import Model
-    from mugdist.model.saved import Selection
 
 _log = logging.getLogger(__name__)
 

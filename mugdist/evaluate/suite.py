@@ -17,8 +17,9 @@ from mugdist.evaluate.kind import ExtraTests, Subject
 from mugdist.evaluate.ranking import rank_in_model
 from mugdist.evaluate.results import Json, Results
 from mugdist.files.vectors import is_vector_file, read_vectors
+from mugdist.model.manifest import ModelManifest
 from mugdist.model.model import Model
-from mugdist.model.saved import ModelManifest, load_model
+from mugdist.model.saved import load_model
 
 
 class Suite:

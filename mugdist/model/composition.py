@@ -1,9 +1,7 @@
 """The paper's four ways to make one row of a two-word phrase."""
 
-import torch
-from torch import Tensor
-
 from mugdist.config.settings import Composition
+from mugdist.model.arrays import Array, join
 from mugdist.model.geometry import Architecture
 from mugdist.model.layout import BIASES, VECTOR
 
@@ -11,10 +9,10 @@ from mugdist.model.layout import BIASES, VECTOR
 def compose(
     composition: Composition,
     architecture: Architecture,
-    roots: Tensor,
-    relation: Tensor | None,
-    dependents: Tensor,
-) -> Tensor:
+    roots: Array,
+    relation: Array | None,
+    dependents: Array,
+) -> Array:
     """Combine the rows of roots and dependents, [n, dim + 2] each, into rows of phrases.
 
     `relation` is [n_parts, dim]. Only the composition `add` does not need it.
@@ -28,4 +26,4 @@ def compose(
     root_as_head = (architecture.query(root, relation) + dependent) / 2
     root_as_tail = (root + architecture.query(dependent, relation)) / 2
     vectors = {"Rh": root_as_head, "Rt": root_as_tail, "BiD": root_as_head + root_as_tail}
-    return torch.cat([vectors[composition], mean[:, BIASES]], dim=1)
+    return join([vectors[composition], mean[:, BIASES]])

@@ -13,12 +13,9 @@ prediction, which are added to the loss, are in `kernels/added.py`.
 import math
 from collections.abc import Mapping
 
-import torch
-from torch import Tensor
-from torch.nn.functional import softplus
-
 from mugdist.config.settings import GraphSettings
 from mugdist.model import hyperbolic
+from mugdist.model.arrays import Array, halves, join, lerp, sigmoid, softplus, sum_last
 from mugdist.model.parts import (
     ARCHITECTURES,
     LOSSES,
@@ -37,20 +34,20 @@ PARTS: dict[str, Mapping[str, object]] = {"architecture": ARCHITECTURES, "loss":
 PAIR_EPSILON = 1e-30  # avoids a division by zero when a pair of zeros is normalised
 
 
-def _poincare_each(q: Tensor, e: Tensor, c: Tensor) -> Tensor:
+def _poincare_each(q: Array, e: Array, c: Array) -> Array:
     dot = hyperbolic.dot
     return -hyperbolic.squared_distance(dot(q, e), dot(q, q), dot(e, e), c)[..., 0]
 
 
-def _poincare_terms(q: Tensor, e: Tensor, c: Tensor) -> tuple[Tensor, float, float]:
+def _poincare_terms(q: Array, e: Array, c: Array) -> tuple[Array, float, float]:
     dot = hyperbolic.dot
     return -hyperbolic.squared_distance(q @ e.mT, dot(q, q), dot(e, e).mT, c), 0.0, 0.0
 
 
 METRICS["squared_distance"] = Metric(
     "squared_distance",
-    each=lambda q, e, _: -(q - e).square().sum(-1),
-    terms=lambda q, e, _: ((2 * q) @ e.mT, -q.square().sum(-1), -e.square().sum(-1)),
+    each=lambda q, e, _: -((q - e) ** 2).sum(-1),
+    terms=lambda q, e, _: ((2 * q) @ e.mT, -(q**2).sum(-1), -(e**2).sum(-1)),
 )
 METRICS["dot"] = Metric(
     "dot", each=lambda q, e, _: (q * e).sum(-1), terms=lambda q, e, _: (q @ e.mT, 0.0, 0.0)
@@ -60,16 +57,16 @@ METRICS["poincare"] = Metric("poincare", _poincare_each, _poincare_terms, is_cur
 
 @architecture("RotH", metric="poincare", rotation=Initial.UNIFORM)
 @architecture("RotE", rotation=Initial.UNIFORM)
-def rotate(x: Tensor, rotation: Tensor) -> Tensor:
+def rotate(x: Array, rotation: Array) -> Array:
     c, s = _unit_pairs(rotation)
     return _multiply_pairs(x, c, s)
 
 
 @architecture("RefH", metric="poincare", reflection=Initial.UNIFORM)
 @architecture("RefE", reflection=Initial.UNIFORM)
-def reflect(x: Tensor, reflection: Tensor) -> Tensor:
-    (x0, x1), (c, s) = x.chunk(2, -1), _unit_pairs(reflection)
-    return torch.cat([c * x0 + s * x1, s * x0 - c * x1], -1)
+def reflect(x: Array, reflection: Array) -> Array:
+    (x0, x1), (c, s) = halves(x), _unit_pairs(reflection)
+    return join([c * x0 + s * x1, s * x0 - c * x1])
 
 
 _ATTENTIVE = {
@@ -81,34 +78,34 @@ _ATTENTIVE = {
 
 @architecture("AttH", metric="poincare", **_ATTENTIVE)
 @architecture("AttE", **_ATTENTIVE)
-def attend(x: Tensor, rotation: Tensor, reflection: Tensor, attention: Tensor) -> Tensor:
+def attend(x: Array, rotation: Array, reflection: Array, attention: Array) -> Array:
     rotated, reflected = rotate(x, rotation), reflect(x, reflection)
-    logit = (attention * (rotated - reflected)).sum(-1, keepdim=True) / math.sqrt(x.shape[-1])
-    return torch.lerp(reflected, rotated, logit.sigmoid())
+    logit = sum_last(attention * (rotated - reflected)) / math.sqrt(x.shape[-1])
+    return lerp(reflected, rotated, sigmoid(logit))
 
 
 @architecture("TransE")
-def keep(x: Tensor) -> Tensor:
+def keep(x: Array) -> Array:
     """Leave the translation to move the head, as in Bordes et al. 2013."""
     return x
 
 
 @architecture("MuRE", scale=Initial.UNIFORM)
 @architecture("DistMult", metric="dot", translation=None, scale=Initial.UNIFORM)
-def multiply(x: Tensor, scale: Tensor) -> Tensor:
+def multiply(x: Array, scale: Array) -> Array:
     """Scale each coordinate, as in Yang et al. 2015 and Balazevic et al. 2019."""
     return x * scale
 
 
 @architecture("ComplEx", metric="dot", translation=None, factor=Initial.UNIFORM)
-def multiply_complex(x: Tensor, factor: Tensor) -> Tensor:
+def multiply_complex(x: Array, factor: Array) -> Array:
     """Multiply pairs as complex numbers, as in Trouillon et al. 2016."""
-    c, s = factor.chunk(2, -1)
+    c, s = halves(factor)
     return _multiply_pairs(x, c, s)
 
 
 @loss("logistic")
-def logistic(true: Tensor, negative: Tensor, settings: GraphSettings) -> Tensor:
+def logistic(true: Array, negative: Array, settings: GraphSettings) -> Array:
     """Return the paper's loss for each example.
 
     The negatives are weighted so that a pool of any size counts as `settings.negatives` independent
@@ -118,7 +115,7 @@ def logistic(true: Tensor, negative: Tensor, settings: GraphSettings) -> Tensor:
 
 
 @loss("adversarial")
-def adversarial(true: Tensor, negative: Tensor, settings: GraphSettings) -> Tensor:
+def adversarial(true: Array, negative: Array, settings: GraphSettings) -> Array:
     """Return a loss in which a negative weighs more the higher it scores.
 
     This is the loss of Sun et al. 2019, and is not in the paper.
@@ -128,25 +125,25 @@ def adversarial(true: Tensor, negative: Tensor, settings: GraphSettings) -> Tens
 
 
 @loss("softmax")
-def softmax(true: Tensor, negative: Tensor, settings: GraphSettings) -> Tensor:
+def softmax(true: Array, negative: Array, settings: GraphSettings) -> Array:
     """Return minus the log of the true tail's chance among itself and the negatives.
 
     A back end first subtracts from each negative's score the log of its word's expected count among
     them, and masks the true tail. Their sum then estimates that over all other words without bias.
     """
-    return torch.cat([true[:, None], negative], dim=1).logsumexp(1) - true
+    return join([true[:, None], negative]).logsumexp(1) - true
 
 
 def is_softmax(name: str) -> bool:
     return LOSSES.find(name) is softmax
 
 
-def _multiply_pairs(x: Tensor, c: Tensor, s: Tensor) -> Tensor:
-    x0, x1 = x.chunk(2, -1)
-    return torch.cat([c * x0 - s * x1, s * x0 + c * x1], -1)
+def _multiply_pairs(x: Array, c: Array, s: Array) -> Array:
+    x0, x1 = halves(x)
+    return join([c * x0 - s * x1, s * x0 + c * x1])
 
 
-def _unit_pairs(pairs: Tensor) -> tuple[Tensor, Tensor]:
-    c, s = pairs.chunk(2, -1)
-    scale = (c * c + s * s + PAIR_EPSILON).rsqrt()
+def _unit_pairs(pairs: Array) -> tuple[Array, Array]:
+    c, s = halves(pairs)
+    scale = (c * c + s * s + PAIR_EPSILON) ** -0.5
     return c * scale, s * scale

@@ -2,7 +2,7 @@
 
 from mugdist.data.dataset import Dataset
 from mugdist.errors import MugdistError
-from mugdist.model.saved import ModelManifest
+from mugdist.model.manifest import ModelManifest
 
 
 def require_same_graphs(manifest: ModelManifest, dataset: Dataset) -> None:

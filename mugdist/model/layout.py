@@ -8,10 +8,8 @@ the pair of one graph. `VECTOR`, `HEAD_BIAS` and `TAIL_BIAS` index such a row, [
 from collections.abc import Iterable
 from typing import NamedTuple
 
-import torch
-from torch import Tensor
-
 from mugdist.config.settings import Graph, Settings
+from mugdist.model.arrays import Array, join
 
 PAIR = 2
 VECTOR, BIASES, HEAD_BIAS, TAIL_BIAS = slice(0, -PAIR), slice(-PAIR, None), -2, -1
@@ -49,17 +47,17 @@ class RowLayout(NamedTuple):
         """
         return self.dim + PAIR * (self.graphs.index(graph) if graph in self.graphs else 0)
 
-    def seen_by(self, graph: Graph, rows: Tensor) -> Tensor:
+    def seen_by(self, graph: Graph, rows: Array) -> Array:
         """Reduce rows [..., width] to the vector and this graph's biases, [..., dim + 2].
 
         The result is a copy only if the rows hold several pairs of biases.
         """
         return with_pair(rows, self.dim, self.head_bias(graph))
 
-    def convert(self, rows: Tensor, source: "RowLayout") -> Tensor:
+    def convert(self, rows: Array, source: "RowLayout") -> Array:
         """Convert rows [n, source.width] from the layout `source` to this one, [n, width]."""
         starts = [source.head_bias(graph) for graph in self.graphs] or [source.dim]
-        return torch.cat([rows[:, : self.dim], *(rows[:, at : at + PAIR] for at in starts)], dim=1)
+        return join([rows[:, : self.dim], *(rows[:, at : at + PAIR] for at in starts)])
 
     def columns(self) -> dict[str, slice | int]:
         """Return the columns of each part of a row, by the name under which it is saved."""
@@ -70,8 +68,8 @@ class RowLayout(NamedTuple):
         return named
 
 
-def with_pair(rows: Tensor, dim: int, head_bias: int) -> Tensor:
+def with_pair(rows: Array, dim: int, head_bias: int) -> Array:
     """Return each row's vector and the two biases from column `head_bias` on, [..., dim + 2]."""
     if rows.shape[-1] == dim + PAIR:
         return rows
-    return torch.cat([rows[..., :dim], rows[..., head_bias : head_bias + PAIR]], dim=-1)
+    return join([rows[..., :dim], rows[..., head_bias : head_bias + PAIR]])

@@ -6,13 +6,12 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from mugdist.config.settings import COMPOSITIONS, KNOWLEDGE, SYNTAX, Composition, Graph
 from mugdist.data.vocabulary import WORDNET_HYPERNYM, Relation
 from mugdist.files.text import Phrase, index_words
+from mugdist.model.arrays import Array, in_float64
 from mugdist.model.composition import compose
 from mugdist.model.geometry import ARCHITECTURES, Architecture
 from mugdist.model.layout import PAIR, RowLayout
@@ -32,17 +31,21 @@ def usable_compositions(
 
 @dataclass(frozen=True, eq=False)
 class Model:
+    """Its weights are tensors, or else all NumPy's. Its methods return the same kind."""
+
     architecture: Architecture
     words: list[str]
-    rows: Tensor  # float32[n_words, layout.width]
+    rows: Array  # float32[n_words, layout.width]
     relation_names: list[Relation]
     # float32[2 * n_names, n_parts, dim]. Each relation is followed by its reciprocal.
-    relations: Tensor
+    relations: Array
     hypernym: Relation = HYPERNYM
 
     @classmethod
     def of_vectors(cls, words: list[str], vectors: NDArray[np.float32]) -> Self:
         """Return a model without biases or relations, from vectors [n_words, dim]."""
+        import torch
+
         rows = torch.nn.functional.pad(torch.from_numpy(vectors), (0, PAIR))
         unused = ARCHITECTURES.find("DistMult")
         return cls(unused, words, rows, [], torch.empty(0, len(unused.parts), vectors.shape[1]))
@@ -57,7 +60,7 @@ class Model:
         return shared if self.rows.shape[1] == shared.width else shared._replace(graphs=self.graphs)
 
     @property
-    def vectors(self) -> Tensor:
+    def vectors(self) -> Array:
         """Return the word vectors without their biases, float32[n_words, dim]."""
         return self.rows[:, : self.layout.dim]
 
@@ -86,18 +89,18 @@ class Model:
         """Return the phrase as one word if the model has it as one, such as `new york`."""
         return (name,) if (name := " ".join(phrase)) in self.ids else phrase
 
-    def word_rows(self, words: Sequence[str], graph: Graph | None = None) -> Tensor:
+    def word_rows(self, words: Sequence[str], graph: Graph | None = None) -> Array:
         """Return the rows of these words, float64[n, dim + 2].
 
         They are float64 so that no answer depends on the order of a float32 sum. The biases are
         those of `graph`, which by default is the graph of the hypernym relation.
         """
         rows = self.rows[[self.ids[word] for word in words]]
-        return self.layout.seen_by(graph or self.hypernym[0], rows).double()
+        return in_float64(self.layout.seen_by(graph or self.hypernym[0], rows))
 
-    def relation(self, name: Relation) -> Tensor:
-        """Return the parameters of this relation, float64[n_parts, dim]."""
-        return self.relations[self.relation_ids[name]].double()
+    def relation(self, name: Relation, reverse: bool = False) -> Array:
+        """Return the parameters of this relation or of its reciprocal, float64[n_parts, dim]."""
+        return in_float64(self.relations[self.relation_ids[name] + reverse])
 
     def phrase_rows(
         self,
@@ -105,7 +108,7 @@ class Model:
         composition: Composition,
         name: Relation | None = ADJECTIVE_MODIFIER,
         graph: Graph | None = None,
-    ) -> Tensor:
+    ) -> Array:
         """Return one composed row for each phrase, float64[n, dim + 2].
 
         The last word of a phrase is its root. A phrase of one word gets that word's row.
@@ -114,12 +117,13 @@ class Model:
         dependents = self.word_rows([phrase[0] for phrase in phrases], graph)
         relation = self.relation(name) if name and composition != "add" else None
         composed = compose(composition, self.architecture, roots, relation, dependents)
-        is_phrase = torch.tensor([len(phrase) > 1 for phrase in phrases], dtype=torch.bool)
-        return torch.where(is_phrase[:, None], composed, roots)
+        words = [at for at, phrase in enumerate(phrases) if len(phrase) == 1]
+        composed[words] = roots[words]
+        return composed
 
     def entailment_scores(
         self, premises: Sequence[Phrase], conclusions: Sequence[Phrase], composition: Composition
-    ) -> Tensor:
+    ) -> Array:
         """Return the score of each premise with its conclusion, float64[n].
 
         A premise entails its conclusion where sigmoid(score) >= 0.5.

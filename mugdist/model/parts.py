@@ -3,13 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any, NamedTuple, TypeVar
-
-import torch
-from torch import Tensor
+from typing import Any, NamedTuple, TypeVar, cast
 
 from mugdist.config.settings import GraphSettings
 from mugdist.model import hyperbolic
+from mugdist.model.arrays import Array, is_numpy, unstack
 from mugdist.model.layout import HEAD_BIAS, TAIL_BIAS, VECTOR
 from mugdist.plugins import Registry, plugin_of, require_plain_name
 
@@ -17,8 +15,8 @@ TRANSLATION, CURVATURE = "translation", "curvature"
 
 # A loss takes the scores of the true tails, [n], and of the negatives, [n, width]. It returns each
 # example's loss, [n].
-Loss = Callable[[Tensor, Tensor, GraphSettings], Tensor]
-_Function = TypeVar("_Function", bound=Callable[..., Tensor])
+Loss = Callable[[Array, Array, GraphSettings], Array]
+_Function = TypeVar("_Function", bound=Callable[..., Array])
 
 
 class Initial(Enum):
@@ -33,11 +31,11 @@ class Initial(Enum):
 class Queries(NamedTuple):
     """Heads that have been moved by their relations, and await their tails."""
 
-    vectors: Tensor  # [..., dim]
-    head_bias: Tensor  # [..., 1]
-    curvature: Tensor | None  # [..., 1], or None in flat space
+    vectors: Array  # [..., dim]
+    head_bias: Array  # [..., 1]
+    curvature: Array | None  # [..., 1], or None in flat space
 
-    def map(self, change: Callable[[Tensor], Tensor]) -> "Queries":
+    def map(self, change: Callable[[Array], Array]) -> "Queries":
         curvature = None if self.curvature is None else change(self.curvature)
         return Queries(change(self.vectors), change(self.head_bias), curvature)
 
@@ -51,24 +49,24 @@ class Metric:
 
     name: str
     # This compares matching pairs: [..., dim] and [..., dim] give [...].
-    each: Callable[[Tensor, Tensor, Any], Tensor]
+    each: Callable[[Array, Array, Any], Array]
     # This compares all queries, [..., n, dim], with all words, [..., m, dim]. It returns three
     # terms that add up to the metric: one for each pair, [..., n, m], one for each query, [..., n],
     # and one for each word, [..., m].
-    terms: Callable[[Tensor, Tensor, Any], tuple[Tensor, Tensor | float, Tensor | float]]
+    terms: Callable[[Array, Array, Any], tuple[Array, Array | float, Array | float]]
     is_curved: bool = False
 
-    def score_each(self, queries: Queries, tails: Tensor) -> Tensor:
+    def score_each(self, queries: Queries, tails: Array) -> Array:
         """Score each query against its own tail, [..., dim + 2], and return [...]."""
         metric = self.each(queries.vectors, tails[..., VECTOR], queries.curvature)
         return queries.head_bias[..., 0] + tails[..., TAIL_BIAS] + metric
 
-    def score_all(self, queries: Queries, tails: Tensor) -> Tensor:
+    def score_all(self, queries: Queries, tails: Array) -> Array:
         """Score each of n queries against every tail, [..., m, dim + 2], and return [..., n, m]."""
         vectors, head_bias, curvature = queries
         scores, of_queries, of_words = self.terms(vectors, tails[..., VECTOR], curvature)
-        scores += (head_bias[..., 0] + of_queries).unsqueeze(-1)
-        scores += (tails[..., TAIL_BIAS] + of_words).unsqueeze(-2)
+        scores += (head_bias[..., 0] + of_queries)[..., None]
+        scores += (tails[..., TAIL_BIAS] + of_words)[..., None, :]
         return scores
 
 
@@ -77,7 +75,7 @@ class Architecture:
     name: str
     # A relation's parameters. The translation, if any, comes first, and the curvature last.
     parts: dict[str, Initial]
-    transform: Callable[..., Tensor]  # G in `geometry.py`: the query without the translation
+    transform: Callable[..., Array]  # G in `geometry.py`: the query without the translation
     metric: Metric
 
     @property
@@ -89,41 +87,48 @@ class Architecture:
         """Return the numbers of the parts that G takes."""
         return range(TRANSLATION in self.parts, len(self.parts) - self.metric.is_curved)
 
-    def curvature(self, relations: Tensor) -> Tensor | None:
+    def curvature(self, relations: Array) -> Array | None:
         """Return c, [..., 1], for relations [..., n_parts, dim], or None in flat space."""
         return hyperbolic.curvature(relations[..., -1, :]) if self.metric.is_curved else None
 
-    def query(self, vectors: Tensor, relations: Tensor) -> Tensor:
+    def query(self, vectors: Array, relations: Array) -> Array:
         """Return q(x, r), [..., dim], for vectors [..., dim] and relations [..., n_parts, dim]."""
-        parts = relations.unbind(-2)
+        parts = unstack(relations, -2)
         moved = self._transformed(vectors, *(parts[number] for number in self.arguments))
         if TRANSLATION not in self.parts:
             return moved
         c = self.curvature(relations)
         return moved + parts[0] if c is None else hyperbolic.translate(moved, parts[0], c)
 
-    def queries(self, heads: Tensor, relations: Tensor) -> Queries:
+    def queries(self, heads: Array, relations: Array) -> Queries:
         """Move rows, [..., dim + 2], by their relations, [..., n_parts, dim]."""
         vectors = self.query(heads[..., VECTOR], relations)
         return Queries(vectors, heads[..., HEAD_BIAS, None], self.curvature(relations))
 
-    def score(self, heads: Tensor, relations: Tensor, tails: Tensor) -> Tensor:
+    def score(self, heads: Array, relations: Array, tails: Array) -> Array:
         """Return the score of each triple, [n].
 
         `heads` and `tails` are [n, dim + 2], and `relations` is [n, n_parts, dim].
         """
         return self.metric.score_each(self.queries(heads, relations), tails)
 
-    def score_all(self, heads: Tensor, relations: Tensor, tails: Tensor) -> Tensor:
+    def score_all(self, heads: Array, relations: Array, tails: Array) -> Array:
         """Score each head and its relation against every tail, and return [n, m].
 
         `heads` is [n, dim + 2], `relations` is [n, n_parts, dim] and `tails` is [m, dim + 2].
         """
         return self.metric.score_all(self.queries(heads, relations), tails)
 
-    def _transformed(self, vectors: Tensor, *parts: Tensor) -> Tensor:
-        is_flat = vectors.ndim == 2 and all(part.shape == vectors.shape for part in parts)
-        if is_flat or not self.plugin:
+    def _transformed(self, vectors: Array, *parts: Array) -> Array:
+        if not self.plugin:
+            return self.transform(vectors, *parts)
+        import torch  # a plug-in is written for tensors, and so has imported it already
+
+        if is_numpy(vectors):
+            return cast(
+                Array, self._transformed(*map(torch.tensor, (vectors, *parts))).numpy(force=True)
+            )
+        if vectors.ndim == 2 and all(part.shape == vectors.shape for part in parts):
             return self.transform(vectors, *parts)
         # A plug-in always gets [n, dim], as in training, so what has trained can also answer.
         inputs = torch.broadcast_tensors(vectors, *parts)

@@ -3,22 +3,21 @@
 import json
 import math
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 import numpy as np
-import safetensors.torch
-import torch
+import safetensors.numpy
 from numpy.typing import NDArray
-from torch import Tensor
 
-from mugdist.config.settings import Composition, Settings
-from mugdist.data.vocabulary import WORDNET_HYPERNYM, Relation, find_hypernym
+from mugdist.data.vocabulary import find_hypernym
 from mugdist.errors import MugdistError
-from mugdist.model.geometry import Architecture
-from mugdist.model.layout import RowLayout
+from mugdist.model.arrays import Array
+from mugdist.model.manifest import ModelManifest
 from mugdist.model.model import Model
-from mugdist.model.provenance import Plugins, find_stored
-from mugdist.storage import Manifest, Record, kind_of, staged_folder, sync_and_checksum
+from mugdist.model.stored_rows import CHECKSUMS_FILE, StoredRows, row_checksums
+from mugdist.storage import kind_of, staged_folder, sync_and_checksum
 
 MODEL_IN_RUN = "model"
 CHECKPOINTS_IN_RUN = "checkpoints"
@@ -29,49 +28,12 @@ _RELATIONS_FILE = "relations.safetensors"
 _NUMBERS_PER_WRITE = 2**20
 
 
-class Selection(Record):
-    """Why a sweep chose this model."""
-
-    configuration: str
-    composition: Composition
-    trial: str
-    objective: str  # a key in the JSON of `evaluate`, or several separated by spaces
-    score: float | None  # None for a baseline that had no score to be chosen by
-    rivals: int | None = None  # how many trials and compositions it was chosen from
-
-
-class ModelManifest(Manifest):
-    KIND = "model"
-    FORMAT_VERSION = 1
-
-    settings: Settings
-    dataset_fingerprint: str
-    kg_fingerprint: str | None
-    step: int
-    relations: list[Relation]
-    hypernym: str = WORDNET_HYPERNYM
-    row_files: list[str] = []
-    selection: Selection | None = None
-    # This field and those below are copied from the `CheckpointManifest`.
-    origin: str | None = None
-    saw_other_graph: bool = False
-    fallback: str | None = None
-    plugins: Plugins | None = None
-
-    @property
-    def layout(self) -> RowLayout:
-        return RowLayout.of(self.settings, (graph for graph, _ in self.relations))
-
-    def find_architecture(self, folder: Path) -> Architecture:
-        return find_stored(self.settings.architecture, self.plugins, folder)
-
-
 def save_model(
     out: Path,
     manifest: ModelManifest,
     words: Iterable[str],
-    rows: Iterable[Tensor],
-    relations: Tensor,
+    rows: Iterable[Array],
+    relations: Array,
 ) -> None:
     """Write a model to the folder `out`.
 
@@ -79,11 +41,14 @@ def save_model(
     needed.
     """
     with staged_folder(out) as folder:
-        row_files = []
+        row_files, checksums = [], [np.empty(0, np.uint32)]
         for number, block in enumerate(rows):
             row_files.append(f"words-{number:05d}.safetensors")
             columns = {name: block[:, column] for name, column in manifest.layout.columns().items()}
             save_tensors(folder / row_files[-1], columns)
+            checksums.append(row_checksums(block.numpy(force=True)))
+        content = safetensors.numpy.save({"crc32": np.concatenate(checksums)})
+        (folder / CHECKSUMS_FILE).write_bytes(content)
         parts = manifest.find_architecture(out).parts
         save_tensors(folder / _RELATIONS_FILE, dict(zip(parts, relations.unbind(1), strict=True)))
         with (folder / _WORDS_FILE).open("wb") as file:
@@ -93,28 +58,29 @@ def save_model(
 
 
 def load_model(path: Path) -> tuple[Model, ModelManifest]:
-    """Load the model in `path`, which is a model's folder or a finished run."""
+    """Load the model in `path`, which is a model's folder or a finished run, as tensors."""
+    import torch
+
+    model, manifest = open_model(path)
+    rows, relations = map(torch.from_numpy, (model.rows, model.relations))
+    return replace(model, rows=rows, relations=relations), manifest
+
+
+def open_model(path: Path, lazy: bool = False) -> tuple[Model, ModelManifest]:
+    """Load the same as NumPy's arrays. If `lazy`, a word's row is read only when it is used."""
     folder = model_folder(path)
     manifest = ModelManifest.read(folder)
     architecture = manifest.find_architecture(folder)
     words = read_words(folder, manifest)
-    rows = torch.empty(len(words), manifest.layout.width)
-    filled = 0
-    for name in manifest.row_files:
-        block = safetensors.torch.load(manifest.read_bytes(folder, name))
-        count, dim = block["vectors"].shape
-        if dim != manifest.settings.dim or filled + count > len(words):
-            break
-        for key, column in manifest.layout.columns().items():
-            rows[filled : filled + count, column] = block[key]
-        filled += count
-    if filled != len(words):
-        raise _mismatch(folder)
-    relations, hypernym = (
-        read_relations(folder, manifest),
-        find_hypernym(manifest.relations, manifest.hypernym),
+    stored = StoredRows(folder, manifest, len(words))
+    model = Model(
+        architecture=architecture,
+        words=words,
+        rows=cast(Array, stored if lazy else stored.whole),
+        relation_names=manifest.relations,
+        relations=cast(Array, read_relations(folder, manifest)),
+        hypernym=find_hypernym(manifest.relations, manifest.hypernym),
     )
-    model = Model(architecture, words, rows, manifest.relations, relations, hypernym)
     return model, manifest
 
 
@@ -122,32 +88,16 @@ def read_words(folder: Path, manifest: ModelManifest) -> list[str]:
     return manifest.read_bytes(folder, _WORDS_FILE).decode().split("\n")[:-1]
 
 
-def read_relations(folder: Path, manifest: ModelManifest) -> Tensor:
-    """Read the parameters of the relations, float32[2 * n_names, n_parts, dim]."""
+def read_relations(folder: Path, manifest: ModelManifest) -> NDArray[np.float32]:
+    """Read the parameters of the relations, [2 * n_names, n_parts, dim]."""
     names = manifest.find_architecture(folder).parts
-    parts = safetensors.torch.load(manifest.read_bytes(folder, _RELATIONS_FILE))
+    parts = safetensors.numpy.load(manifest.read_bytes(folder, _RELATIONS_FILE))
     if set(parts) != set(names):
-        raise _mismatch(folder)
-    return torch.stack([parts[name] for name in names], dim=1)
+        raise manifest.mismatch(folder)
+    return np.stack([parts[name] for name in names], axis=1)
 
 
-def read_rows(folder: Path, manifest: ModelManifest, ids: NDArray[np.int64]) -> Tensor:
-    """Read only the rows with these ids, float32[len(ids), width].
-
-    The caller must verify the checksums.
-    """
-    rows, start = torch.empty(len(ids), manifest.layout.width), 0
-    for name in manifest.row_files:
-        with safetensors.safe_open(folder / name, "pt") as file:
-            stop = start + file.get_slice("vectors").get_shape()[0]
-            if len(here := np.flatnonzero((start <= ids) & (ids < stop))):
-                for key, column in manifest.layout.columns().items():
-                    rows[here, column] = file.get_slice(key)[:][ids[here] - start]
-        start = stop
-    return rows
-
-
-def save_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
+def save_tensors(path: Path, tensors: Mapping[str, Array]) -> None:
     """Write float32 tensors in the safetensors format, one block at a time.
 
     The library's own writer would first copy a GPU's whole share of the table to the host.
@@ -161,7 +111,7 @@ def save_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
     with path.open("wb") as file:
         file.write(len(text).to_bytes(8, "little") + text)
         for tensor in tensors.values():
-            rows = torch.atleast_1d(tensor.detach())
+            rows = tensor.detach().reshape(tensor.shape or 1)
             for block in rows.split(max(1, _NUMBERS_PER_WRITE // math.prod(rows.shape[1:]))):
                 file.write(np.ascontiguousarray(block.cpu().numpy(), "<f4").data)
 
@@ -174,7 +124,3 @@ def model_folder(path: Path) -> Path:
     if kind_of(path) == "sweep":
         raise MugdistError(f"{path}: is a sweep; take a model from it with `mugdist best`")
     return path
-
-
-def _mismatch(folder: Path) -> MugdistError:
-    return MugdistError(f"{ModelManifest.path(folder)}: does not describe the tensors beside it")

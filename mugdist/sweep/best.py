@@ -9,7 +9,8 @@ from pathlib import Path
 from mugdist.data.vocabulary import Vocabulary
 from mugdist.errors import MugdistError, first_few, quoted, suggestion
 from mugdist.lock import sole_folder
-from mugdist.model.saved import CHECKPOINT_IN_MODEL, ModelManifest, Selection
+from mugdist.model.manifest import ModelManifest, Selection
+from mugdist.model.saved import CHECKPOINT_IN_MODEL
 from mugdist.sweep.folder import SweepFolder, TrialRecord
 from mugdist.sweep.results import (
     Candidate,

@@ -15,15 +15,9 @@ from torch import Tensor
 from mugdist.data.vocabulary import Vocabulary
 from mugdist.errors import DamagedError, MugdistError, NewerFormatError, explain_os_error
 from mugdist.jit import Ints
+from mugdist.model.manifest import ModelManifest, Selection
 from mugdist.model.provenance import find_stored
-from mugdist.model.saved import (
-    CHECKPOINT_IN_MODEL,
-    CHECKPOINTS_IN_RUN,
-    ModelManifest,
-    Selection,
-    save_model,
-    save_tensors,
-)
+from mugdist.model.saved import CHECKPOINT_IN_MODEL, CHECKPOINTS_IN_RUN, save_model, save_tensors
 from mugdist.parallel.relations import VALUES
 from mugdist.parallel.table import ROWS, ShardedTable, blocks
 from mugdist.storage import kind_of, refresh, remove_folder, staged_folder, sync_and_checksum

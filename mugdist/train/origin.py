@@ -18,7 +18,9 @@ from mugdist.jit import Ints
 from mugdist.model import saved
 from mugdist.model.initial import initial_rows, starting_relations
 from mugdist.model.layout import RowLayout
-from mugdist.model.saved import CHECKPOINT_IN_MODEL, CHECKPOINTS_IN_RUN, MODEL_IN_RUN, ModelManifest
+from mugdist.model.manifest import ModelManifest
+from mugdist.model.saved import CHECKPOINT_IN_MODEL, CHECKPOINTS_IN_RUN, MODEL_IN_RUN
+from mugdist.model.stored_rows import read_rows
 from mugdist.parallel.relations import VALUES
 from mugdist.parallel.table import ROWS
 from mugdist.storage import kind_of
@@ -66,7 +68,9 @@ class WarmStart:
     def relation_state(self) -> dict[str, Tensor]:
         values = starting_relations(self.settings, self.vocabulary)
         names = self.vocabulary.relations_of(self.vocabulary.graphs_of(self.settings.method))
-        earlier = saved.read_relations(self.folder, self.manifest).unflatten(0, (-1, 2))
+        earlier = torch.from_numpy(saved.read_relations(self.folder, self.manifest)).unflatten(
+            0, (-1, 2)
+        )
         stored = dict(zip(self.manifest.relations, earlier, strict=True))
         for name, with_reciprocal in zip(names, values.unflatten(0, (-1, 2)), strict=True):
             with_reciprocal.copy_(stored.get(name, with_reciprocal))
@@ -80,7 +84,7 @@ class WarmStart:
             values[found] = CARRIED_ACCUMULATOR
             return values
         values = initial_rows(self.settings.seed, ids, self.layout)
-        stored = saved.read_rows(self.folder, self.manifest, self.rows[ids[found]])
+        stored = torch.from_numpy(read_rows(self.folder, self.manifest, self.rows[ids[found]]))
         values[found] = self.layout.convert(stored, self.manifest.layout)
         return values
 

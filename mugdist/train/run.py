@@ -16,7 +16,8 @@ from mugdist.data.dataset import Dataset, DatasetManifest
 from mugdist.data.subsample import examples_per_epoch
 from mugdist.errors import DamagedError, MugdistError, StoppedError
 from mugdist.lock import Lock
-from mugdist.model.saved import CHECKPOINTS_IN_RUN, MODEL_IN_RUN, ModelManifest
+from mugdist.model.manifest import ModelManifest
+from mugdist.model.saved import CHECKPOINTS_IN_RUN, MODEL_IN_RUN
 from mugdist.parallel.devices import choose_device, choose_threads, gpu_bytes, usable_cores
 from mugdist.parallel.launch import Report, explaining_lack_of_memory, run_ranks
 from mugdist.parallel.launched import Rendezvous

@@ -4,32 +4,33 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from scipy.special import expit
-from torch import Tensor
 
 from mugdist.config.settings import COMPOSITIONS, SYNTAX, Composition, Graph
-from mugdist.data.dataset import Dataset
 from mugdist.data.vocabulary import Relation
 from mugdist.entailment.answers import Answerer, find_calibrated
 from mugdist.entailment.verdicts import Source
 from mugdist.errors import MugdistError, quoted, suggestion
-from mugdist.evaluate.held_out import places_by_id
 from mugdist.files.text import Phrase
+from mugdist.grouping import places_by_id
+from mugdist.model.arrays import Array, in_float64, sigmoid
+from mugdist.model.cosines import cosines, lengths
 from mugdist.model.layout import VECTOR
+from mugdist.model.manifest import ModelManifest
 from mugdist.model.model import ADJECTIVE_MODIFIER, Model
-from mugdist.model.saved import ModelManifest, load_model
+from mugdist.model.saved import open_model
 from mugdist.model.spelling import can_resolve, resolve
 from mugdist.paths import PathLike
 from mugdist.use.export import ExportFormat, export_vectors
-from mugdist.use.links import RelationName, find_relation, known_tails, relation_ids
+from mugdist.use.links import RelationName, find_relation, relation_ids
 from mugdist.use.matches import NUMBERS_PER_BLOCK, best_tails, best_words, blocks
 from mugdist.use.matches import Match as Match
-from mugdist.use.module import TripleScorer
+
+if TYPE_CHECKING:
+    from mugdist.use.module import TripleScorer
 
 Texts = str | Iterable[str]
 Relations = RelationName | list[str] | list[Relation]
@@ -121,7 +122,7 @@ class Embeddings:
     def vector(self, text: Texts, *, composition: Composition | None = None) -> NDArray[np.float32]:
         """Return the vector of one text, [dim], or the vectors of several, [n, dim]."""
         rows = self._rows(self._phrases(text), composition)
-        vectors: NDArray[np.float32] = rows[:, VECTOR].float().numpy()
+        vectors = np.array(rows[:, VECTOR], np.float32)
         return vectors[0] if isinstance(text, str) else vectors
 
     @overload
@@ -139,10 +140,8 @@ class Embeddings:
 
         If one side is a single text, it is paired with every text on the other side.
         """
-        left, right = (
-            self._rows(side, composition)[:, VECTOR] for side in self._pairs(first, second)
-        )
-        return _as_asked(torch.cosine_similarity(left, right).tolist(), first, second)
+        left, right = (self._rows(side, composition) for side in self._pairs(first, second))
+        return _as_asked(cosines(left, right).tolist(), first, second)
 
     @overload
     def entails(  # type: ignore[overload-overlap]
@@ -184,9 +183,10 @@ class Embeddings:
         premises, conclusions = _aligned(premise, conclusion)
         verdicts = self._answerer(composition).judge(premises, conclusions, use_graph)
         has_labels = bool(not composition and self._calibrated and self._calibrated.is_supervised)
+        chances = sigmoid(cast(Array, np.array([each.score for each in verdicts]))).tolist()
         answers = [
-            Entailment(score >= 0, float(expit(score)), score, has_labels, reason or None, source)
-            for score, reason, source in verdicts
+            Entailment(score >= 0, chance, score, has_labels, reason or None, source)
+            for (score, reason, source), chance in zip(verdicts, chances, strict=True)
         ]
         return _as_asked(answers, premise, conclusion)
 
@@ -206,13 +206,14 @@ class Embeddings:
         self, text: Texts, count: int = 10, *, composition: Composition | None = None
     ) -> list[Match] | list[list[Match]]:
         """Return the `count` words with the highest cosines, apart from the text's own words."""
-        phrases, table = self._phrases(text), self._model.vectors
+        phrases, table = self._phrases(text), np.asarray(self._model.vectors)
 
-        def cosines(some: list[Phrase]) -> Tensor:
-            units = torch.nn.functional.normalize(self._rows(some, composition)[:, VECTOR]).float()
+        def with_all_words(some: list[Phrase]) -> NDArray[np.floating]:
+            vectors = np.asarray(self._rows(some, composition))[:, VECTOR]
+            units = (vectors / lengths(vectors)[:, None]).astype(np.float32)
             return units @ table.T / self._lengths
 
-        return _as_asked(best_words(self._model, phrases, cosines, count), text)
+        return _as_asked(best_words(self._model, phrases, with_all_words, count), text)
 
     @overload
     def tails(  # type: ignore[overload-overlap]
@@ -256,7 +257,11 @@ class Embeddings:
         model, relation = self._model, _one_or_several(self._model, relation)
         texts, names = _aligned(text, relation)
         phrases, ids = self._phrases(texts), relation_ids(model, names, reverse)
-        known = known_tails(Dataset(Path(exclude)), model, phrases, ids) if exclude else None
+        known = None
+        if exclude:
+            from mugdist.use.known import known_tails  # only this needs HDF5
+
+            known = known_tails(Path(exclude), model, phrases, ids)
         found = best_tails(
             model,
             phrases,
@@ -299,19 +304,21 @@ class Embeddings:
         """
         model, relation = self._model, _one_or_several(self._model, relation)
         heads, names, tails = _aligned(head, relation, tail)
-        sides, scores = self._pairs(heads, tails), torch.empty(len(heads), dtype=torch.float64)
+        sides, scores = self._pairs(heads, tails), np.empty(len(heads))
         for number, places in places_by_id(relation_ids(model, names, reverse=False)).items():
             graph = model.relation_names[number // 2][0]
             for block in blocks(places, NUMBERS_PER_BLOCK // self.dim):
                 first, second = (
                     self._rows([side[at] for at in block], composition, graph) for side in sides
                 )
-                parameters = model.relations[number].double()
+                parameters = in_float64(model.relations[number])
                 scores[block] = model.architecture.score(first, parameters, second)
         return _as_asked(scores.tolist(), head, relation, tail)
 
-    def to_torch(self) -> TripleScorer:
+    def to_torch(self) -> "TripleScorer":
         """Return a copy of the weights as a differentiable PyTorch module."""
+        from mugdist.use.module import TripleScorer
+
         return TripleScorer(self._model)
 
     def export(
@@ -329,9 +336,8 @@ class Embeddings:
         return export_vectors(self._model, Path(out), format, overwrite)
 
     @cached_property
-    def _lengths(self) -> Tensor:
-        lengths: Tensor = torch.linalg.vector_norm(self._model.vectors, dim=1)
-        return lengths.clamp_min(1e-12)
+    def _lengths(self) -> NDArray[np.floating]:
+        return lengths(np.asarray(self._model.vectors))
 
     def _phrases(self, text: Texts) -> list[Phrase]:
         return resolve(self._model, [text] if isinstance(text, str) else list(text))
@@ -348,7 +354,7 @@ class Embeddings:
 
     def _rows(
         self, phrases: list[Phrase], composition: Composition | None, graph: Graph | None = None
-    ) -> Tensor:
+    ) -> Array:
         """Return the composed row of each phrase, float64[n, dim + 2]."""
         return self._model.phrase_rows(phrases, self._usable(composition), self._joining, graph)
 
@@ -363,9 +369,12 @@ class Embeddings:
         return composition
 
 
-def load(path: PathLike) -> Embeddings:
-    """Open a model's folder, or a finished run. This does not need DeepSpeed, Ray or MPI."""
-    model, manifest = load_model(Path(path))
+def load(path: PathLike, *, lazy: bool = False) -> Embeddings:
+    """Open a model's folder, or a finished run. This does not need torch, DeepSpeed, Ray or MPI.
+
+    With `lazy`, a word's vector is read only when it is needed, so the folder must stay in place.
+    """
+    model, manifest = open_model(Path(path), lazy)
     return Embeddings(model, manifest, find_calibrated(model, manifest, Path(path)))
 
 

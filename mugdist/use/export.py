@@ -60,7 +60,7 @@ def _write_text(model: Model, file: BinaryIO) -> None:
 
 
 def _write_binary(model: Model, file: BinaryIO) -> None:
-    vectors = model.vectors.numpy()
+    vectors = np.asarray(model.vectors)
     for word, vector in zip(_start_word2vec(model, file), vectors, strict=True):
         file.write(f"{word} ".encode() + vector.astype("<f4").tobytes() + b"\n")
 
@@ -75,12 +75,12 @@ def _write_labels(model: Model, file: BinaryIO) -> None:
 
 
 def _write_npz(model: Model, file: BinaryIO) -> None:
-    rows = model.rows.numpy()
+    rows = np.asarray(model.rows)
     columns = {name: rows[:, at] for name, at in model.layout.columns().items()}
     # Each of these is [n_relations, 2, dim]: the relation, and then its reciprocal.
-    parts = model.relations.unflatten(0, (-1, 2)).unbind(2)
-    for name, part in zip(model.architecture.parts, parts, strict=True):
-        columns[f"relation.{name}"] = part.numpy()
+    for number, name in enumerate(model.architecture.parts):
+        part = np.asarray(model.relations)[:, number]
+        columns[f"relation.{name}"] = part.reshape(-1, 2, model.layout.dim)
     graphs, names = zip(*model.relation_names, strict=True)
     texts = {"words": model.words, "relation_graphs": graphs, "relation_names": names}
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
@@ -118,7 +118,7 @@ _WRITERS: dict[ExportFormat, Callable[[Model, BinaryIO], None]] = {
 
 def _decimals(model: Model, separator: str) -> Iterator[str]:
     """Format each vector as text with nine digits, enough to restore any float32 exactly."""
-    vectors = model.vectors.numpy()
+    vectors = np.asarray(model.vectors)
     template = separator.join(["%.9g"] * vectors.shape[1])
     return (template % tuple(vector.tolist()) for vector in vectors)
 

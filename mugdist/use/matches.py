@@ -2,13 +2,15 @@
 
 import itertools
 from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
-from torch import Tensor
+import numpy as np
+from numpy.typing import ArrayLike
 
 from mugdist.errors import MugdistError
-from mugdist.evaluate.held_out import places_by_id
 from mugdist.files.text import Phrase
+from mugdist.grouping import places_by_id
+from mugdist.model.arrays import Array
 from mugdist.model.model import Model
 
 NUMBERS_PER_BLOCK = 2**24
@@ -22,7 +24,7 @@ class Match(NamedTuple):
 def best_words(
     model: Model,
     phrases: Sequence[Phrase],
-    score: Callable[[list[Phrase]], Tensor],
+    score: Callable[[list[Phrase]], ArrayLike],
     count: int,
     known: Sequence[Collection[str]] | None = None,
 ) -> list[list[Match]]:
@@ -35,10 +37,12 @@ def best_words(
     words, answers = model.words, []
     for block in blocks([*range(len(phrases))], NUMBERS_PER_BLOCK // len(words)):
         left_out = [{*phrases[at], *(known[at] if known else ())} for at in block]
-        enough = min(count + max(map(len, left_out)), len(words))
-        scores, places = score([phrases[at] for at in block]).topk(enough)
-        for unwanted, *found in zip(left_out, places.tolist(), scores.tolist(), strict=True):
-            matches = (Match(words[word], each) for word, each in zip(*found, strict=True))
+        scores = np.asarray(score([phrases[at] for at in block]))
+        for unwanted, own in zip(left_out, scores, strict=True):
+            enough = min(count + len(unwanted), len(words))
+            best = np.sort(np.argpartition(own, -enough)[-enough:])
+            best = best[np.argsort(-own[best], kind="stable")]
+            matches = map(Match, (words[word] for word in best.tolist()), own[best].tolist())
             others = (match for match in matches if match.word not in unwanted)
             answers.append([*itertools.islice(others, count)])
     return answers
@@ -48,7 +52,7 @@ def best_tails(
     model: Model,
     heads: Sequence[Phrase],
     ids: Sequence[int],
-    rows_of: Callable[[list[Phrase], str], Tensor],
+    rows_of: Callable[[list[Phrase], str], Array],
     count: int,
     known: Sequence[Collection[str]] | None,
 ) -> list[list[Match]]:
@@ -56,10 +60,11 @@ def best_tails(
 
     def of_relation(number: int, places: list[int]) -> list[list[Match]]:
         graph = model.relation_names[number // 2][0]
-        relation, tails = model.relations[number], model.layout.seen_by(graph, model.rows)
+        relation, tails = model.relations[number], model.layout.seen_by(graph, model.rows[:])
 
-        def score(some: list[Phrase]) -> Tensor:
-            return model.architecture.score_all(rows_of(some, graph).float(), relation, tails)
+        def score(some: list[Phrase]) -> Array:
+            rows = cast(Array, np.asarray(rows_of(some, graph), np.float32))
+            return model.architecture.score_all(rows, relation, tails)
 
         own_known = [known[at] for at in places] if known else None
         return best_words(model, [heads[at] for at in places], score, count, own_known)

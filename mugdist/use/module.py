@@ -19,10 +19,10 @@ class TripleScorer(torch.nn.Module):
     def __init__(self, model: Model) -> None:
         super().__init__()
         self._model, dim = model, model.layout.dim
-        self.vectors = torch.nn.Parameter(model.vectors.clone())  # [n_words, dim]
+        self.vectors = torch.nn.Parameter(torch.tensor(model.vectors))  # [n_words, dim]
         # These are [n_words, n_pairs, 2]: a head bias and a tail bias, shared or for each graph.
-        self.biases = torch.nn.Parameter(model.rows[:, dim:].unflatten(1, (-1, PAIR)).clone())
-        self.relations = torch.nn.Parameter(model.relations.clone())  # [2 * n, n_parts, dim]
+        self.biases = torch.nn.Parameter(torch.tensor(model.rows[:, dim:]).unflatten(1, (-1, PAIR)))
+        self.relations = torch.nn.Parameter(torch.tensor(model.relations))  # [2 * n, n_parts, dim]
         pairs = [(model.layout.head_bias(graph) - dim) // PAIR for graph, _ in model.relation_names]
         self.register_buffer("_pair_of_relation", torch.tensor(pairs).repeat_interleave(2))
 
