@@ -16,6 +16,7 @@ from mugdist.data.subsample import examples_per_epoch
 from mugdist.data.vocabulary import WORDNET_HYPERNYM
 from mugdist.errors import MugdistError, counted, first_few, quoted, suggestion
 from mugdist.files.conllu import LEMMA
+from mugdist.files.edge_columns import truth_of
 from mugdist.files.fields import bare_name
 from mugdist.files.schema import Order, is_number
 from mugdist.files.triples import SENSE
@@ -35,11 +36,13 @@ def check_graph(
     tally: Tally,
     settings: PrepareSettings,
     has_corpus: bool,
+    is_whole: bool = True,
 ) -> None:
     """Warn or raise an error if a knowledge graph seems to have been misread.
 
     `tally` covers all knowledge graphs, since only one of them needs the hypernym relation.
-    `order` is how the columns of `path` were read, and is empty if it is no table.
+    `order` is how the columns of `path` were read, and is empty if it is no table. Unless the tally
+    `is_whole`, a relation that it lacks may come later in a file.
     """
     relations, words, hypernym = (
         sorted(tally.relations[graph]),
@@ -47,7 +50,7 @@ def check_graph(
         settings.hypernym,
     )
     wanted = hypernym or WORDNET_HYPERNYM
-    lacks_it = not any(wanted in names for names in tally.relations.values())
+    lacks_it = is_whole and not any(wanted in names for names in tally.relations.values())
     warn_if_absurd(path, words, relations)
     has_many = len(relations) > _MANY_RELATIONS
     if "relation" in order and wanted not in relations and wanted in words:
@@ -95,6 +98,8 @@ def warn_if_absurd(
         finding = f"all its words are numbers, like {quoted(next(iter(words)))}"
     elif relations and all(map(is_number, relations)):
         finding = f"all its relations are numbers, like {quoted(next(iter(relations)))}"
+    elif len(relations) > 1 and None not in map(truth_of, relations):
+        finding = f"its relations are {_some([*relations])}, which look like labels"
     else:
         return
     _log.warning(

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from mugdist.config.preparing import PrepareSettings
@@ -31,6 +31,8 @@ class GraphReading:
         file = open_graph(path, self._dialect, split, self._local_names)
         if split == "train":
             self.order = [*file.order]
+        elif not (file.has_header or self._dialect.columns):
+            self._require_order_of_training(path, file.order)
         first: list[NamedTriple] = []
         for statement in itertools.islice(file.statements, self._most_rows):
             triple = self._speller.triple(statement)
@@ -46,6 +48,17 @@ class GraphReading:
             self.is_cut_short = next(file.statements, None) is not None
         self._inputs.append(Input.of(path.name, split, file.format, first))
         self._left_out += file.left_out
+
+    def _require_order_of_training(self, path: Path, order: Sequence[str]) -> None:
+        own, trained = (
+            ",".join(name for name in each if name in ("head", "relation", "tail"))
+            for each in (order, self.order)
+        )
+        if own and trained and own != trained:
+            raise MugdistError(
+                f"{path}: has no header, so its columns may be {own}, or {trained} as in the "
+                "training file; add a header"
+            )
 
     def account(self, words: Mapping[str, int], relations: Mapping[str, int]) -> Account:
         """Sum up the files read. The arguments count each name's uses in training triples."""

@@ -81,6 +81,10 @@ def _add_named_files(splits: Splits, settings: PrepareSettings) -> None:
                     f"--{split}: given twice for {graph}; for another graph, write NAME=FILE"
                 )
             require_file(path)
+            if path.resolve() == splits[graph]["train"].resolve():
+                raise MugdistError(
+                    f"--{split}: {path} is the training file; hold some out with --split"
+                )
             named.add(graph)
             splits[graph][split] = path
     for graph, files in splits.items():

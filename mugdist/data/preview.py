@@ -13,7 +13,7 @@ from mugdist.data.graph_names import GraphSources
 from mugdist.data.graph_reading import GraphReading
 from mugdist.data.inputs import examine_inputs
 from mugdist.data.parser import Parser
-from mugdist.data.scan import first_arcs
+from mugdist.data.scan import Tally, first_arcs
 from mugdist.files.conllu import Parsed, parse_block, sentence_blocks
 from mugdist.files.corpus import Source, read_extracted
 from mugdist.files.passages import read_passages
@@ -38,19 +38,26 @@ def preview(
     kg: GraphSources, corpus: Sequence[Path], settings: PrepareSettings
 ) -> dict[Graph, Preview]:
     splits, sources, pipeline = examine_inputs(kg, corpus, settings)
-    previews = {
-        graph: _of_graph(files, settings)
-        for graph, files in splits.items()
-        if files["train"] != Path(settings.wordnet or "")  # WordNet has only one reading
-    }
+    tally, previews, readings = Tally(), {}, {}
+    for graph, files in splits.items():
+        if files["train"] != Path(settings.wordnet or ""):  # WordNet has only one reading
+            readings[graph] = GraphReading(settings, MOST_ROWS)
+            counts = tally.kg_count[graph], tally.relations[graph]
+            previews[graph] = _of_graph(files, readings[graph], *counts)
+    is_whole = not (settings.wordnet or any(each.is_cut_short for each in readings.values()))
+    for graph, reading in readings.items():
+        path = splits[graph]["train"]
+        advice.check_graph(graph, path, reading.order, tally, settings, bool(corpus), is_whole)
     if sources:
         previews[SYNTAX] = _of_corpus(sources, settings, Parser(pipeline) if pipeline else None)
     return previews
 
 
-def _of_graph(files: dict[Split, Path], settings: PrepareSettings) -> Preview:
-    reading = GraphReading(settings, MOST_ROWS)
-    words, relations, total = Counter[str](), Counter[str](), 0
+def _of_graph(
+    files: dict[Split, Path], reading: GraphReading, words: Counter[str], relations: Counter[str]
+) -> Preview:
+    """Read the start of each file, and count its `words` and `relations`."""
+    total = 0
     for split, path in files.items():
         for head, relation, tail in reading.triples(path, split):
             # Beyond its start, a long training file may hold any word.
@@ -58,7 +65,6 @@ def _of_graph(files: dict[Split, Path], settings: PrepareSettings) -> Preview:
             words.update({head: uses, tail: uses})
             relations[relation] += uses
             total += 1
-    advice.warn_if_absurd(files["train"], words, relations)
     return Preview(reading.account(words, relations), len(words), len(relations), total)
 
 

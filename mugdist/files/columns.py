@@ -25,6 +25,11 @@ class Table(NamedTuple):
     order: Order
     header: list[str] | None
     rows: Iterator[Row]  # the fields in the schema's order, with "" for a missing optional column
+    sample: list[Row]  # the first rows below any header, with all their fields in the file's order
+
+    def values(self, place: int) -> list[str]:
+        """Return the first values of the file's column at `place`."""
+        return [row.fields[place] for row in self.sample]
 
     def describe(self) -> str:
         """Say how the columns were understood, in the words of --columns."""
@@ -48,7 +53,8 @@ def open_table(path: Path, schema: Schema, dialect: Dialect = UNSTATED) -> Table
     blank = [] if is_declared else _blank_columns(sample[has_header:])
     body = itertools.chain(sample[has_header:], rows)
     header = [*sample[0].fields] if has_header else None
-    return Table(order, header, _in_order(path, schema, dialect, order, blank, body))
+    rows = _in_order(path, schema, dialect, order, blank, body)
+    return Table(order, header, rows, sample[has_header:])
 
 
 def read_table(path: Path, schema: Schema, dialect: Dialect = UNSTATED) -> Iterator[Row]:

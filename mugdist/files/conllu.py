@@ -1,5 +1,6 @@
 """Reading CoNLL-U and its relatives as dependency triples, governor first: `dog amod brown`."""
 
+import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ LEMMA = "lemma"  # the relation of `dogs lemma dog`, which is not in the paper
 
 # The tags of Universal Dependencies, and then those of the Penn Treebank.
 _NOT_WORDS = frozenset("PUNCT SYM SPACE . , : `` '' ( ) -LRB- -RRB- HYPH NFP $ #".split())  # noqa: SIM905
+_TOKENS_FOR_A_LAYOUT = 5  # a sentence may begin with punctuation, which CoreNLP gives no head
 _RANGE_OR_EMPTY_NODE = re.compile(r"\d+[-.]\d+")
 
 _Token = tuple[int, str | None, int, str, str]  # line, form (None if no word), head, label, lemma
@@ -73,9 +75,9 @@ def parse_block(path: Path, block: Block, link_lemmas: bool = False) -> Parsed:
 
 
 def find_layout(lines: list[str]) -> TokenLayout:
-    """Return the layout of the lines' first token."""
+    """Return the layout of the lines' first tokens."""
     tokens = (line for line in lines if line.strip() and (line[0] != "#" or line[1:2] == "\t"))
-    return layout_of(next(tokens, ""))
+    return layout_of(itertools.islice(tokens, _TOKENS_FOR_A_LAYOUT))
 
 
 def _parse_lines(path: Path, block: Block, parsed: Parsed) -> list[_Token]:
@@ -90,9 +92,12 @@ def _parse_lines(path: Path, block: Block, parsed: Parsed) -> list[_Token]:
         is_next = fields[0] == str(len(sentence) + 1) if is_numbered else text.strip()
         if len(fields) == width and is_next:
             form, head, relation = fields[at_form], fields[at_head], fields[at_relation].strip()
-            if not (head.isdecimal() and len(head) < 10 and relation not in ("", "_")):
+            tag = fields[at_tag] if fields[at_tag] != "_" else fields[at_tag + 1]
+            word = form if tag not in _NOT_WORDS and form.strip() else None
+            if head == "_" and word is None and layout is not CONLLU:
+                head = "0"
+            elif not (head.isdecimal() and len(head) < 10 and relation not in ("", "_")):
                 raise bad_line(path, line, _explain_arc(head, relation))
-            word = form if fields[at_tag] not in _NOT_WORDS and form.strip() else None
             sentence.append((line, word, int(head), relation, fields[at_lemma]))
         elif not text.strip():
             if sentence:

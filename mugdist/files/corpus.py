@@ -15,7 +15,7 @@ from mugdist.files.archives import is_pipe
 from mugdist.files.conllu import find_layout
 from mugdist.files.contexts import is_context, read_contexts
 from mugdist.files.dependencies import DEPENDENCIES, Counted, is_label, read_dependencies
-from mugdist.files.documents import is_wikiextractor, text_fields
+from mugdist.files.documents import TEXT_NAMES, is_wikiextractor, text_fields
 from mugdist.files.fields import split_line
 from mugdist.files.tables import SAMPLE_ROWS
 from mugdist.files.text import first_lines
@@ -25,12 +25,9 @@ _LONGEST_LINE_OF_A_TABLE = 1000
 _MOST_FIELDS_BETWEEN_SPACES = 6  # a line with more words is taken to be a sentence
 _NOT_TEXT = {  # how most lines of such a file begin -> what the error calls its content
     r"[\w:]+\(\S+, ?\S+\)$": "arcs like amod(dog, brown), which must be written dog amod brown",
-    r'\[?\{\s*"|"\w+": ': "JSON, from which the text must be taken first",
+    r'\[?\{\s*"|"\w+": |[\[\]{}],?$': "JSON, from which the text must be taken first",
     r"<[?/!]?\w": "XML or HTML, from which the text must be taken first",
 }
-_TEXT_COLUMNS = {"text", "sentence", "content", "body"}
-
-
 _TITLES: dict[CorpusFormat, str] = {
     "conllu": CONLLU.name,
     "text": "raw text",
@@ -108,7 +105,7 @@ def _format_of(path: Path, lines: list[str]) -> CorpusFormat:
     for separator in SEPARATORS.values():
         rows = [split_line(line, separator) for line in sample]
         names = [name.lower() for name in rows[0] if re.fullmatch(r"\w*", name)]
-        if separator != " " and len(names) == len(rows[0]) > 1 and _TEXT_COLUMNS & {*names}:
+        if separator != " " and len(names) == len(rows[0]) > 1 and TEXT_NAMES & {*names}:
             raise _not_text(path, "a table, whose column of text must be saved by itself")
         most = _MOST_FIELDS_BETWEEN_SPACES if separator == " " else _LONGEST_LINE_OF_A_TABLE
         rows = [row for row in rows if 3 <= len(list(filter(None, row))) <= most]

@@ -1,5 +1,6 @@
 """Taking raw text out of what holds it: JSON Lines, or WikiExtractor's `<doc>` elements."""
 
+import html
 import json
 import re
 from collections.abc import Iterator
@@ -10,6 +11,10 @@ from mugdist.config.dialect import Dialect
 from mugdist.errors import bad_line, quoted, suggestion
 from mugdist.files.text import first_lines, read_blocks, read_lines, read_text
 
+TEXT_NAMES = {"text", "sentence", "content", "body"}  # of a field or a column
+
+_WIKI_KEYS = {"id", "url", "title", "text"}
+_TAG = re.compile(r"</?[a-z][a-z0-9]*(\s[^<>\n]*)?/?>")
 _DOC_START = re.compile(r'\s*<doc id="[^"]*"[^\n]*>\s*')
 
 
@@ -19,10 +24,10 @@ def is_wikiextractor(lines: list[str]) -> bool:
 
 
 def text_fields(line: str) -> list[str]:
-    """Return the keys of the texts in a line of JSON, the longest text first."""
+    """Return the keys of the texts in a line of JSON, the likeliest to be the text first."""
     record = _record(line) or {}
     keys = [key for key, value in record.items() if isinstance(value, str)]
-    return sorted(keys, key=lambda key: -len(record[key]))
+    return sorted(keys, key=lambda key: (key not in TEXT_NAMES, -len(record[key])))
 
 
 def read_documents(path: Path, dialect: Dialect) -> Iterator[tuple[int, str]]:
@@ -37,7 +42,12 @@ def read_documents(path: Path, dialect: Dialect) -> Iterator[tuple[int, str]]:
 def _without_tags(path: Path, dialect: Dialect) -> Iterator[tuple[int, str]]:
     for first, lines in read_blocks(path, dialect):
         kept = ("" if _DOC_START.fullmatch(x) or x.strip() == "</doc>" else x for x in lines)
-        yield first, "\n".join(kept) + "\n"
+        yield first, _without_markup("\n".join(kept)) + "\n"
+
+
+def _without_markup(text: str) -> str:
+    """Undo WikiExtractor's escapes, and drop the tags that it keeps, such as links."""
+    return _TAG.sub("", html.unescape(text))
 
 
 def _from_json(path: Path, dialect: Dialect, field: str) -> Iterator[tuple[int, str]]:
@@ -48,6 +58,7 @@ def _from_json(path: Path, dialect: Dialect, field: str) -> Iterator[tuple[int, 
             raise bad_line(path, line, f"no field {quoted(field)}; {suggestion(field, record)}")
         if not isinstance(text := record[field], str | None):
             raise bad_line(path, line, f"the field {quoted(field)} holds no text")
+        text = _without_markup(text) if text and record.keys() >= _WIKI_KEYS else text
         # JSON can spell NUL and half of a surrogate pair, which no text file can hold.
         yield line, re.sub("[\0\ud800-\udfff]", " ", text or "") + "\n\n"
 

@@ -43,18 +43,22 @@ _LIBKGE = Layout(
 )
 
 
-def numbered_layout(path: Path, first_lines: list[str]) -> Layout | None:
+def numbered_layout(path: Path, first_lines: list[str], dialect: Dialect) -> Layout | None:
     """Return the layout of a file of ids, or None if the file is an ordinary table."""
     first, second, *_ = (*(line for line in first_lines if not COMMENT.match(line)), "", "")
-    if _COUNT.fullmatch(first) and _IDS.fullmatch(second):
+    is_named_so = _stem(path).endswith("2id")
+    if _COUNT.fullmatch(first) and (is_named_so or _IDS.fullmatch(second)):
         return _OPENKE
     if not _IDS.fullmatch(first):
         return None
-    if _stem(path).endswith("2id"):
+    if is_named_so and dialect.skip_lines:
+        raise MugdistError(f"{path}: OpenKE's first line is read too; leave out --skip-lines")
+    if is_named_so:
         # Other tools use these names too, and not all of them in OpenKE's order.
         raise MugdistError(
             f"{path}: is named like OpenKE's files, but lacks their first line, the number of "
-            "triples; add it, or give --columns head,tail,relation or --columns head,relation,tail"
+            "triples; add it, or to train on the bare ids give --columns head,tail,relation or "
+            "--columns head,relation,tail"
         )
     return _LIBKGE if ".del" in path.suffixes and _beside(path, _LIBKGE.words) else None
 

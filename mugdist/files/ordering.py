@@ -97,7 +97,8 @@ def _is_unlike(schema: Schema, order: Order, first: list[str], body: list[list[s
     below = [[fields[at] for at in ignored] for fields in body]
     names = [first[at] for at in ignored]
     is_named = all(map(_may_name_a_column, names)) and _has_names_over_numbers(names, below)
-    return is_named or _is_numbered(first, body)
+    is_over_ids = len(body) > 1 and all(map(is_number, itertools.chain(*body)))
+    return is_named or (is_over_ids and lacks_numbers) or _is_numbered(first, body)
 
 
 def _may_name_a_column(text: str) -> bool:
@@ -117,7 +118,8 @@ def _named_order(path: Path, schema: Schema, dialect: Dialect, sample: list[Row]
     for column in schema.columns:
         found = places[column.name] or (spare if column.may_have_any_name else [])
         if column.is_tentative and (fits := column.fits):
-            found = [at for at in found if 2 * sum(fits(row[at]) for row in body) > len(body)]
+            filled = {at: [row[at] for row in body if row[at]] for at in found}
+            found = [at for at in found if 2 * sum(map(fits, filled[at])) > len(filled[at])]
         if len(found) > 1:
             names = " or ".join(quoted(header[at]) for at in found[:4])
             cause = f"cannot tell whether {names} is the {column.name}"

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote, unquote
 
 from mugdist.config.dialect import Dialect
 from mugdist.errors import MugdistError, bad_line, quoted
@@ -41,7 +42,9 @@ class LocalNames:
 
     def shorten(self, path: Path, iri: str, is_relation: bool) -> str:
         parts = re.split("[/#]" if "/" in iri or "#" in iri else ":", iri.rstrip("/#"))
-        name = parts[-1] or iri
+        # A name in DBpedia or YAGO may hold a slash, as AC/DC does.
+        name = unquote(iri.partition("/resource/")[2] or parts[-1] or iri)
+        name = name if name.isprintable() else quote(name)
         if (other := self._iris.setdefault((is_relation, name), iri)) != iri:
             raise MugdistError(
                 f"{path}: {quoted(other, 200)} and {quoted(iri, 200)} would both be called "

@@ -25,6 +25,7 @@ class Column(NamedTuple):
     may_have_any_name: bool = False  # whether it may take the header's only unrecognised name
     published: str = ""  # its bare name in a published data set, which wins over its other names
     is_tentative: bool = False  # whether its name is so common that its values must fit too
+    may_have_a_note: bool = False  # whether brackets may follow its name
     stated: str | None = None  # its bare name as the user gave it, or "" if it is to be left out
 
 
@@ -61,16 +62,23 @@ class Schema:
     def named_in(self, header: Sequence[str]) -> dict[str, list[int]]:
         """Return, for each column, the positions in `header` that have one of its names."""
         names = list(enumerate(map(bare_name, header)))
+        # A name may have a note in brackets, as Neo4j's :START_ID(Person) has.
+        without_notes = [bare_name(name.partition("(")[0]) for name in header]
         stated = {column.stated for column in self.columns}
 
         def places(column: Column) -> list[int]:
             if column.stated is not None:
-                return [at for at, name in names if name == column.stated != ""]
+                return [at for at, name in names if name and name == column.stated]
             free = [(at, name) for at, name in names if name not in stated]
             return (
-                [at for at, name in free if name == column.published != ""]
+                [at for at, name in free if name and name == column.published]
                 or [at for at, name in free if name == column.name]
                 or [at for at, name in free if name in column.aliases.split()]
+                or [
+                    at
+                    for at, _ in free
+                    if column.may_have_a_note and without_notes[at] in column.aliases.split()
+                ]
             )
 
         found = {column.name: places(column) for column in self.columns}

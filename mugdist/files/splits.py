@@ -13,6 +13,7 @@ _STEMS: dict[Split, str] = {
     "valid": "valid|validation|val|dev|validating",
     "test": "test|testing",
 }
+_HELD_OUT = re.compile(r"\b(eval|evaluation|hold_?out|held_?out)\.(txt|tsv|csv)")
 
 
 class _Candidate(NamedTuple):
@@ -48,7 +49,10 @@ def passed_over(source: Path, found: dict[Split, Path]) -> dict[Split, Path]:
     """Return, for each split that `found` lacks, a file in `source` that is named a bit like it."""
     files = [path for path in files_in(source) if path not in found.values()]
     missing = [split for split in SPLITS if split not in found]
-    return {split: each.path for split in missing for each in _candidates(files, split)[:1]}
+    named = {split: each.path for split in missing for each in _candidates(files, split)[:1]}
+    if vague := [path for path in files if _HELD_OUT.search(path.name.lower())]:
+        return dict.fromkeys(missing[-1:], vague[0]) | named
+    return named
 
 
 def _candidates(files: list[Path], split: Split) -> list[_Candidate]:

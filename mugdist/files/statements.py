@@ -24,6 +24,7 @@ class GraphFile(NamedTuple):
     statements: Iterator[Statement]
     left_out: Counter[str]  # the statements that are no triples, by their kind; filled by reading
     order: Sequence[str] = ()  # the columns, if it is a table
+    has_header: bool = False
 
 
 def require_no_tab_or_newline(path: Path, line: int, names: list[str]) -> list[str]:

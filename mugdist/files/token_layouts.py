@@ -1,5 +1,6 @@
 """The columns of a parse with one token per line: CoNLL-U, and the layouts before and beside it."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 
@@ -23,18 +24,22 @@ _OTHERS = (
     TokenLayout("CoreNLP's 7 columns", 7, head=5, relation=6),
     TokenLayout("CoNLL in 6 columns", 6, head=4, relation=5),
     TokenLayout("CoNLL-2009", 14, head=8, relation=10, tag=4, is_open_ended=True),
+    TokenLayout("CoNLL-2009's predictions", 14, head=9, relation=11, tag=5, is_open_ended=True),
     TokenLayout("Malt-TAB", 4, head=2, relation=3, tag=1, form=0, lemma=0, is_numbered=False),
 )
 
 
-def layout_of(first_token: str) -> TokenLayout:
-    """Return the layout that the first token of a sentence has, or else CoNLL-U's."""
-    fields = first_token.rstrip().split("\t")
-    return next((layout for layout in _OTHERS if _fits(layout, fields)), CONLLU)
+def layout_of(first_tokens: Iterable[str]) -> TokenLayout:
+    """Return the layout of the first of these tokens that has a head, or else CoNLL-U's."""
+    for number, token in enumerate(first_tokens, 1):
+        fields = token.rstrip().split("\t")
+        if found := [layout for layout in _OTHERS if _fits(layout, fields, number)]:
+            return found[0]
+    return CONLLU
 
 
-def _fits(layout: TokenLayout, fields: list[str]) -> bool:
+def _fits(layout: TokenLayout, fields: list[str], number: int) -> bool:
     if len(fields) < layout.width or (len(fields) > layout.width and not layout.is_open_ended):
         return False
     has_arc = fields[layout.head].isdecimal() and fields[layout.relation][:1].isalpha()
-    return has_arc and (fields[0] == "1" or not layout.is_numbered)
+    return has_arc and (fields[0] == str(number) if layout.is_numbered else number == 1)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from mugdist.config.dialect import UNSTATED, Dialect
+from mugdist.errors import MugdistError
 from mugdist.files.archives import is_pipe
 from mugdist.files.edges import open_edges
 from mugdist.files.numbered import numbered_layout, open_numbered
@@ -21,6 +22,7 @@ from mugdist.files.text import first_lines, normalise_word
 NamedTriple = tuple[str, str, str]  # head, relation, tail
 
 SENSE = re.compile(r"(?<=.)\.[nvasr]\.\d+$")
+_JSON = re.compile(r'\s*(\[?\s*\{\s*"|\[\s*\[?"[^"]*",|[\[{]\s*$)')
 
 
 class WeightedTriple(NamedTriple):
@@ -74,16 +76,15 @@ class Speller:
 def open_graph(
     path: Path, dialect: Dialect, split: Split, names: LocalNames | None = None
 ) -> GraphFile:
-    """Open a file in the format that its name or its start shows.
-
-    The options that only a table has make it a table.
-    """
-    if not (dialect.columns or dialect.separator or dialect.relation):
+    """Open a file in the format that its name or its start shows. --columns makes it a table."""
+    if not dialect.columns:
         start = [] if is_pipe(path) else first_lines(path, dialect)
         if syntax := rdf_format(path, start):
             return open_rdf(path, syntax, dialect, names or LocalNames())
-        if layout := numbered_layout(path, start):
+        if layout := numbered_layout(path, start, dialect):
             return open_numbered(path, layout, dialect)
+        if start and _JSON.match(start[0]):
+            raise MugdistError(f"{path}: holds JSON; save the graph as a table, or as Turtle")
     return open_edges(path, dialect, split)
 
 

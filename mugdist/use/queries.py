@@ -6,7 +6,7 @@ from mugdist.config.dialect import Dialect
 from mugdist.entailment.items import ITEMS, is_label
 from mugdist.errors import bad_line, quoted
 from mugdist.files.columns import Column, Schema, read_table
-from mugdist.files.edges import TRIPLES
+from mugdist.files.edge_columns import TRIPLES
 from mugdist.files.tables import Row
 
 PAIRS = Schema(

@@ -1,0 +1,165 @@
+"""Files that invite a wrong reading: each is read rightly, refused, or gets a warning."""
+
+import json
+
+import pytest
+from support import make_dataset, run
+from test_layouts import CASES, POND, advised, corpus, graph, saved
+
+from mugdist import MugdistError
+from mugdist.config.dialect import Dialect
+from mugdist.files.passages import read_passages
+from mugdist.files.triples import read_triples
+
+AB = [("a", "r", "b")]
+
+
+def folder_of(tmp_path, **files):
+    (folder := tmp_path / "graph").mkdir()
+    for name, content in files.items():
+        saved(folder, content, f"{name}.txt")
+    return folder
+
+
+def test_held_out_labels_beside_training_weights(tmp_path, caplog):
+    train = "a r b 0.5\nb r c 0.7\nc r d 0.2\n"
+    folder = folder_of(
+        tmp_path, train=train, valid="b r d 1\nd r a 0\n", test="a r c 1\na r d -1\n"
+    )
+    dataset = make_dataset(tmp_path / "out", folder, columns="head,relation,tail,weight")
+    entry = dataset.manifest.graphs["kg"]
+    assert (entry.held_out["test"].triples, entry.false["test"].triples) == (1, 1)
+    assert "valid.txt: column 4 is not read, so every triple counts as true" in caplog.text
+
+
+@pytest.mark.parametrize("labels", [("positive", "negative"), ("T", "F"), ("Yes", "no")])
+def test_labels_in_words(tmp_path, labels):
+    content = "head,relation,tail,label\na,r,b,{}\nb,r,c,{}\n".format(*labels)
+    assert list(read_triples(saved(tmp_path, content))) == AB
+
+
+def test_a_label_may_not_be_blank(tmp_path):
+    path = saved(tmp_path, "head,relation,tail,label\na,r,b,\nb,r,c,0\nc,r,d,\n")
+    with pytest.raises(MugdistError, match=":2: the label must be"):
+        list(read_triples(path))
+
+
+@pytest.mark.parametrize(
+    ("content", "warning"),
+    [
+        ("head,relation,tail,label\na,r,b,good\nb,r,c,bad\n", "column 4 is not read"),
+        ("source,target,label\na,b,yes\nb,c,no\nc,d,yes\n", "which look like labels"),
+        ("drug,relation,target,source\na,r,b,DrugBank\nc,r,d,ChEMBL\n", "--columns head=drug"),
+        ("".join(f"w{n} w{n // 2} r{n % 3}\n" for n in range(300)), "--columns head,tail,relation"),
+    ],
+    ids=["label", "relations", "source", "order"],
+)
+def test_the_dry_run_warns(tmp_path, content, warning):
+    assert warning in run("prepare", "--kg", saved(tmp_path, content), "--dry-run").stderr
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        (
+            {"train": "tail,relation,head\nb,r,a\nc,r,a\n", "test": "c,r,b\n"},
+            "test.txt: has no header, so its columns may be head,relation,tail, or tail,relation,",
+        ),
+        (
+            {"train2id": "1\n0 1 0\n", "test2id": "2\n0 1 0 1\n1 0 0 -1\n"},
+            "test2id.txt:2: expected three ids",
+        ),
+        ({"train": '{"head": "a", "relation": "r", "tail": "b"}\n' * 2}, "holds JSON"),
+        ({"train": json.dumps(AB, indent=1)}, "holds JSON"),
+    ],
+)
+def test_refused_graphs(tmp_path, files, message):
+    with pytest.raises(MugdistError, match=message):
+        graph(tmp_path, folder_of(tmp_path, **files))
+
+
+def test_the_training_file_is_no_test_set(tmp_path):
+    path = saved(tmp_path, "a r b\n")
+    with pytest.raises(MugdistError, match="is the training file"):
+        graph(tmp_path, path, test=[str(path)])
+
+
+def test_a_separator_does_not_hide_openke(tmp_path):
+    assert graph(tmp_path, CASES / "openke-ids/g", separator="space")["train"] == sorted(POND[:6])
+
+
+@pytest.mark.parametrize(
+    ("content", "relation"),
+    [
+        ("id_1,id_2\na,b\n", "r"),
+        ("parent,child\nb,a\n", "r"),
+        ("head_id,relation,tail_id\na,r,b\n", None),
+        (":START_ID(Person),role,:END_ID(Movie),:TYPE\na,Neo,b,r\n", None),
+    ],
+)
+def test_headers_are_no_triples(tmp_path, content, relation):
+    assert list(read_triples(saved(tmp_path, content), Dialect(relation=relation))) == AB
+
+
+def test_any_names_over_ids_are_a_header(tmp_path):
+    path = saved(tmp_path, "gene,protein\n7,1\n3,2\n")
+    assert list(read_triples(path, Dialect(relation="r"))) == [("7", "r", "1"), ("3", "r", "2")]
+
+
+def test_advice_for_numbered_edges_names_both_readings(tmp_path):
+    path = saved(tmp_path, "1 2 3\n2 3 1\n3 4 2\n4 1 5\n")
+    with pytest.raises(MugdistError) as error:
+        list(read_triples(path, Dialect(relation="r")))
+    assert [each["columns"] for each in advised(error)] == ["-,head,tail", "head,tail,weight"]
+
+
+def test_advice_for_conceptnet(tmp_path):
+    edges = [("/c/en/dog", "/r/IsA", "/c/en/pet"), ("/c/en/cat", "/r/IsA", "/c/en/animal")]
+    rows = (f'/a/[{r}/,{h}/,{t}/]\t{r}\t{h}\t{t}\t{{"weight": {len(t)}}}\n' for h, r, t in edges)
+    path = saved(tmp_path, "".join(rows))
+    with pytest.raises(MugdistError) as error:
+        list(read_triples(path))
+    assert list(read_triples(path, Dialect(**advised(error)[0]))) == edges
+
+
+def test_names_of_dbpedia(tmp_path):
+    band, place = (f"<http://dbpedia.org/resource/{name}>" for name in ("AC/DC", "Caf%C3%A9"))
+    path = saved(tmp_path, f"{band} <http://dbpedia.org/ontology/at> {place} .\n")
+    assert list(read_triples(path)) == [("ac/dc", "at", "café")]
+
+
+def test_wikiextractors_escapes_are_no_text(tmp_path):
+    text = 'The &lt;a href="Dog"&gt;dog&lt;/a&gt; of AT&amp;T.'
+    record = {"id": "1", "url": "u", "title": "Dog", "text": text}
+    for content, field in (
+        (f'<doc id="1" url="u" title="Dog">\n{text}\n</doc>\n', None),
+        (json.dumps(record), "text"),
+    ):
+        [passage] = read_passages(saved(tmp_path, content), Dialect(field=field))
+        assert passage.strip() == "The dog of AT&T."
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (json.dumps([{"text": "A dog."}, {"text": "A cat."}], indent=1), "holds JSON"),
+        ('{"url": "u", "text": ""}\n', "--corpus-field text"),
+    ],
+)
+def test_refused_corpora(tmp_path, content, message):
+    with pytest.raises(MugdistError, match=message):
+        corpus(tmp_path, saved(tmp_path, content))
+
+
+@pytest.mark.parametrize(
+    "tokens",
+    [
+        ("1 ` _ `` _ _ _", "2 red _ JJ O 3 amod", "3 car _ NN O 0 root", "4 . _ . _ _ _"),
+        ("1 red _ _ JJ _ 2 amod _ _", "2 car _ _ NN _ 0 root _ _", "3 . _ _ . _ 2 P _ _"),
+        ("1 red _ _ _ JJ _ _ _ 2 _ amod _ _", "2 car _ _ _ NN _ _ _ 0 _ root _ _"),
+    ],
+    ids=["CoreNLP", "CoNLL-X", "CoNLL-2009"],
+)
+def test_parses_with_empty_columns(tmp_path, tokens):
+    path = saved(tmp_path, "\n".join(tokens).replace(" ", "\t"), "parsed.conll")
+    assert corpus(tmp_path, path) == [("car", "amod", "red")]
