@@ -13,6 +13,8 @@ from mugdist.jit import Ints, compiled, inlined
 
 INCREMENT = 0x9E3779B97F4A7C15
 MIXERS = 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
+# Two neighbours stay neighbours under `permute` with a chance of about 2 ** -PERMUTATION_ROUNDS.
+PERMUTATION_ROUNDS = 12
 _INCREMENT, _FIRST_MIXER, _SECOND_MIXER = map(np.uint64, (INCREMENT, *MIXERS))
 
 
@@ -62,6 +64,24 @@ def shuffle_rows(rows: NDArray[np.int32], key: np.uint64) -> None:
         j = below(draw(key, i), i + 1)
         for column in range(rows.shape[1]):
             rows[i, column], rows[j, column] = rows[j, column], rows[i, column]
+
+
+@compiled
+def permute(positions: Ints, size: int, key: np.uint64) -> None:
+    """Replace each position by its image under one random permutation of range(size).
+
+    Unlike a shuffle, this takes time only for the positions that are asked for. It is the
+    swap-or-not shuffle of Hoang, Morris and Rogaway 2012: each round pairs all positions off, and
+    tosses one coin for each pair.
+    """
+    for turn in range(PERMUTATION_ROUNDS):
+        turn_key = draw(key, turn)
+        total = below(turn_key, size)
+        for i in range(len(positions)):
+            own = positions[i]
+            partner = total - own + (size if own > total else 0)
+            swaps = draw(turn_key, max(own, partner)) >> np.uint64(63)
+            positions[i] = partner if swaps else own
 
 
 def stream_key(seed: int, purpose: Purpose, *counters: int) -> np.uint64:

@@ -17,6 +17,7 @@ import tempfile
 
 os.environ["TRITON_INTERPRET"] = "0"
 
+import numpy as np
 import torch
 from problems import EVERYTHING_ADDED, NAMES, changes, problem
 from triton import knobs
@@ -27,6 +28,7 @@ from mugdist.config.sources import load_settings
 from mugdist.errors import MugdistError
 from mugdist.kernels.gpu.backend import TritonBackend
 from mugdist.kernels.gpu.cache import use_checked_cache
+from mugdist.kernels.gpu.examples import permuted_examples, subsample
 from mugdist.kernels.gpu.sampling import draw_batch, draw_mask
 from mugdist.model.geometry import PARTS
 
@@ -85,6 +87,9 @@ def take_steps(settings, graph):
     examples = torch.zeros(4, 3, dtype=torch.int32)
     draw_batch(examples, own.negatives_in(4), examples, inputs.batch.slots[:1], 0)
     draw_mask(torch.empty(4, settings.dim), inputs.batch.slots[:1], 2**48, 2**29, 1.5)
+    for triples in (examples, torch.zeros(4, 4, dtype=torch.int32)):
+        subsample(triples, torch.ones(1, dtype=torch.float64), 2, np.uint64(0))
+        permuted_examples(triples, range(3), np.uint64(0), 0)
     changes(inputs.backend(TritonBackend), inputs)
     changes(inputs.backend(TritonBackend), inputs, n_borrowed=2)
     if own.sampler == "independent":  # which compiles faster

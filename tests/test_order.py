@@ -158,3 +158,32 @@ def test_a_pool_weighs_as_much_as_the_negatives_it_stands_for(dataset):
         batch = feed.take(Span("kg", 0, 0, 100), step=0)
         assert len(batch.slots) == 2 * 100 + 2 * 10
         assert batch.settings.negative_weight == 3.5
+
+
+@given(st.integers(1, 3000), st.integers(0, 2**64 - 1))
+def test_a_permutation_has_each_position_once(size, key):
+    hashing.permute(positions := np.arange(size), size, np.uint64(key))
+    hashing.permute(last := np.array([size - 1]), size, np.uint64(key))
+    assert np.array_equal(np.sort(positions), np.arange(size))
+    assert last[0] == positions[-1]
+
+
+def test_a_permutation_scatters_a_batch():
+    size, batch = 2**21 - 5, 2**14
+    hashing.permute(positions := np.arange(batch), size, np.uint64(7))
+    assert (abs(np.diff(positions)) == 1).mean() < 0.002
+    counts = np.bincount(positions * 16 // size)
+    assert abs(counts / counts.mean() - 1).max() < 0.2
+
+
+@pytest.mark.parametrize("subsample", [0, 1e-3])
+def test_both_orders_have_the_same_examples(dataset, subsample):
+    epochs = []
+    for order in ("shuffled", "permuted"):
+        how = {"seed": 0, "first_relation": 2, "subsample": subsample, "order": order}
+        with closing(ExampleStream(dataset, "syntax", **how)) as stream:
+            epochs.append(stream.read(1, 0, stream.examples))
+            assert np.array_equal(stream.read(1, 100, 2000), epochs[-1][100:2000])
+            assert not np.array_equal(stream.read(2, 0, 100), epochs[-1][:100])
+    assert not np.array_equal(*epochs)
+    assert sorted(epochs[0].tolist()) == sorted(epochs[1].tolist())

@@ -19,16 +19,18 @@ from problems import (
     gradients,
     problem,
 )
-from support import ON_GPU, ROOT, SMALL, relative_error, run, small_settings, weights
+from support import ON_GPU, ROOT, SMALL, make_dataset, relative_error, run, small_settings, weights
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from mugdist.config.settings import GraphSettings
 from mugdist.data.dataset import with_weights
+from mugdist.data.stream import ExampleStream
 from mugdist.kernels.distinct import distinct_by_owner, sorted_by_owner
 from mugdist.kernels.gpu.backend import TritonBackend
 from mugdist.parallel.world import RankPlacement, join_world
 from mugdist.train.batches import BatchMaker
 from mugdist.train.checkpoint import CheckpointStore
+from mugdist.train.device_stream import DeviceStream
 from mugdist.train.negatives import NegativeSampler
 from mugdist.train.step_input import StepInput
 from mugdist.train.trainer import Trainer
@@ -126,6 +128,27 @@ def test_the_device_makes_the_hosts_batch(settings):
         assert torch.equal(found, expected) if torch.is_tensor(found) else found == expected
 
 
+@pytest.mark.parametrize(
+    ("graph", "subsample", "ranks", "room"),
+    [("syntax", 1e-3, 1, 10**9), ("syntax", 0, 3, 10**4), ("kg", 0, 1, 0)],
+)
+def test_the_device_makes_the_hosts_examples(dataset, tmp_path, graph, subsample, ranks, room):
+    if graph == "kg":
+        rows = (f"w{n},r{n % 3},w{n // 2},{n}\n" for n in range(50))
+        (file := tmp_path / "graph.csv").write_text("head,relation,tail,weight\n" + "".join(rows))
+        dataset = make_dataset(tmp_path / "weighted", file, shard_triples=20)
+    how = dataset, graph, 2**63 - 1, 2, 2, subsample
+    world = mock.Mock(size=ranks, device=DEVICE)
+    with (
+        closing(ExampleStream(*how, "permuted")) as host,
+        closing(DeviceStream(*how, world)) as device,
+    ):
+        device._room, end = room, min(host.examples, 3000)
+        for span in [(0, 0, 7), (0, 7, 7), (0, 7, end), (1, 0, end), (0, 1, 30)]:
+            assert np.array_equal(device.read(*span).cpu(), host.read(*span))
+        assert room / 10**9 <= device._resident_bytes <= room
+
+
 @pytest.mark.parametrize("group", [distinct_by_owner, sorted_by_owner])
 @pytest.mark.parametrize("n", [0, 1, 500])
 def test_ids_are_grouped_by_owner(group, n):
@@ -143,11 +166,13 @@ def start_trainer(dataset, folder, *overrides):
     )
 
 
-@pytest.mark.parametrize("sampler", ["shared", "independent"])
-def test_it_trains_the_same_model_as_pytorch(dataset, tmp_path, sampler):
+@pytest.mark.parametrize(
+    ("sampler", "order"), [("shared", "permuted"), ("independent", "shuffled")]
+)
+def test_it_trains_the_same_model_as_pytorch(dataset, tmp_path, sampler, order):
     outcomes, steps = [], 40 if ON_GPU else 6
     for backend in ("torch", "triton"):
-        overrides = f"backend={backend}", "method=kge", f"sampler={sampler}"
+        overrides = f"backend={backend}", "method=kge", f"sampler={sampler}", f"order={order}"
         overrides += (
             "lr_schedule=linear",
             "kg.epochs=1",
@@ -176,7 +201,11 @@ class Waits(TorchDispatchMode):
 
 
 @pytest.mark.parametrize(
-    "added", ["", "architecture=ComplEx loss=softmax n3=0.1 dropout=0.1 relation_prediction=1"]
+    "added",
+    [
+        "order=permuted subsample=0.001",
+        "architecture=ComplEx loss=softmax n3=0.1 dropout=0.1 relation_prediction=1",
+    ],
 )
 def test_the_host_never_waits_within_a_step(dataset, tmp_path, added):
     overrides = "backend=triton", "method=kge", *added.split()

@@ -18,6 +18,7 @@ Graph = str  # a graph's name in the dataset
 Role = Literal["kg", "syntax"]  # a knowledge graph, or the corpus's syntactic graph
 Method = Literal["kge", "syg", "static", "altern"]
 Table = Literal["sharded", "zero"]
+ExampleOrder = Literal["shuffled", "permuted"]
 Composition = Literal["add", "Rh", "Rt", "BiD"]
 
 ROLES: tuple[Role, ...] = get_args(Role)
@@ -158,6 +159,7 @@ class Settings(Section):
     seed: int = Field(default=0, ge=0, lt=2**63)
     every: int = Field(default=5, ge=1)
     every_unit: Literal["steps", "epochs"] = "steps"
+    order: ExampleOrder = "shuffled"
     table: Table = "sharded"
     kg: KnowledgeSettings = KnowledgeSettings()
     syntax: GraphSettings = GraphSettings()

@@ -54,6 +54,11 @@ class GraphEntry(Record):
     parser: str | None = None  # the spaCy pipeline and its version, for raw text
 
     @property
+    def columns(self) -> int:
+        """Return the width of a training triple: 3, or 4 with a weight."""
+        return WEIGHT + (WEIGHTED in self.read)
+
+    @property
     def triples(self) -> int:
         return sum(shard.triples for shard in self.shards)
 

@@ -67,14 +67,15 @@ class Subsample:
         return triples[np.sort(np.argpartition(lots, size)[:size])]
 
     @cached_property
-    def _chances(self) -> NDArray[np.float64]:
+    def chances(self) -> NDArray[np.float64]:
+        """Return each word's chance of being kept, [n_words]."""
         return keeping_chances(self._dataset.vocabulary, self._graph, self._threshold)
 
     def _kept_of(self, triples: int) -> int:
         return max(1, round(self._share * triples))
 
     def _chances_of(self, triples: Triples) -> NDArray[np.float64]:
-        return self._chances[triples[:, 0]] * self._chances[triples[:, 2]]
+        return self.chances[triples[:, 0]] * self.chances[triples[:, 2]]
 
 
 def examples_per_epoch(dataset: Dataset, settings: Settings) -> dict[Graph, int]:

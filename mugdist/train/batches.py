@@ -14,7 +14,7 @@ from mugdist.jit import Floats, compiled
 from mugdist.kernels.interface import Batch
 from mugdist.model.geometry import is_softmax
 from mugdist.train.negatives import NegativeSampler
-from mugdist.train.step_input import StepInput
+from mugdist.train.step_input import StepInput, upload
 
 # A step's draws are numbered. The negative tails start at 0, and these follow far behind them.
 _FIRST_RANDOM_HEAD, _FIRST_DROPOUT = 2**40, 2**48
@@ -59,7 +59,7 @@ class BatchMaker:
 
         own, n, draw = self.settings, len(sent.examples), self.sampler.draw_on_device
         batch = self._plain(*draw(sent, own.negatives_in(n), own.negatives_in(first)))
-        if sent.columns > WEIGHT:
+        if sent.examples.shape[1] > WEIGHT:
             batch = _weighted(batch, sent.examples[:, WEIGHT])
         if own.group > 1:
             words, _ = draw(sent, n * (own.group - 1), self._first_head(first))
@@ -104,9 +104,7 @@ class BatchMaker:
         return position, int(own.dropout * 2**31), 1 / (1 - own.dropout)
 
     def _upload(self, array: np.ndarray) -> Tensor:
-        tensor, device = torch.from_numpy(array), self.device
-        # From pinned memory the copy is only queued, so the host runs ahead of the GPU.
-        return tensor if device.type == "cpu" else tensor.pin_memory().to(device, non_blocking=True)
+        return torch.from_numpy(array) if self.device.type == "cpu" else upload(array, self.device)
 
 
 def _weighted(batch: Batch, bits: Tensor) -> Batch:

@@ -1,6 +1,9 @@
 """One rank's share of each batch of one graph, with its negatives."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
+from torch import Tensor
 
 from mugdist.config.settings import Graph, GraphSettings, Settings
 from mugdist.data.dataset import Dataset, Triples
@@ -15,6 +18,9 @@ from mugdist.train.batches import BatchMaker
 from mugdist.train.negatives import NegativeSampler
 from mugdist.train.schedule import Span
 from mugdist.train.step_input import StepInput
+
+if TYPE_CHECKING:
+    from mugdist.train.device_stream import DeviceStream
 
 # A GPU can use up a window of examples faster than one thread shuffles the next.
 _WINDOWS_AHEAD_OF_A_GPU = 3
@@ -59,9 +65,14 @@ class Feed:
         graphs = vocabulary.graphs_of(settings.method)
         first_relation = vocabulary.first_relation(graph, graphs)
         ahead = _WINDOWS_AHEAD_OF_A_GPU if world.device.type == "cuda" else 1
-        self._stream = ExampleStream(
-            dataset, graph, settings.seed, first_relation, ahead, self.settings.subsample
-        )
+        how = dataset, graph, settings.seed, first_relation, ahead, self.settings.subsample
+        self._stream: ExampleStream | DeviceStream
+        if draws_on_device and settings.order == "permuted":
+            from mugdist.train import device_stream  # CPU builds of torch lack Triton
+
+            self._stream = device_stream.DeviceStream(*how, world)
+        else:
+            self._stream = ExampleStream(*how, settings.order)
         self.sampler = NegativeSampler(negative_weights(vocabulary, settings, graph), settings.seed)
         self.batches = BatchMaker(
             settings=self.settings,
@@ -83,7 +94,7 @@ class Feed:
             sent = self._pack(examples, step).to(self._world.device)
             batch = self.batches.on_device(sent, share.start)
         else:
-            batch = self.batches.on_host(examples, step, share.start)
+            batch = self.batches.on_host(np.asarray(examples), step, share.start)
         lap("sample")
         return batch
 
@@ -100,10 +111,12 @@ class Feed:
     def close(self) -> None:
         self._stream.close()
 
-    def _read(self, span: Span) -> tuple[range, Triples]:
+    def _read(self, span: Span) -> tuple[range, Triples | Tensor]:
         share = share_of(self.settings, span.stop - span.start, self._world.rank, self._world.size)
         start, stop = span.start + share.start, span.start + share.stop
         return share, self._stream.read(span.epoch, start, stop)
 
-    def _pack(self, examples: Triples, step: int, rates: tuple[float, float] = (0, 0)) -> StepInput:
+    def _pack(
+        self, examples: Triples | Tensor, step: int, rates: tuple[float, float] = (0, 0)
+    ) -> StepInput:
         return StepInput.pack(examples, self.sampler.step_key(step), rates, self._world.device)

@@ -48,7 +48,7 @@ class NegativeSampler:
 
         if self._device_columns is None:
             columns = torch.from_numpy(self._columns.view(np.int32))
-            self._device_columns = columns.to(sent.buffer.device)
+            self._device_columns = columns.to(sent.examples.device)
         return draw_batch(sent.examples, negatives, self._device_columns, sent.key, first_position)
 
 

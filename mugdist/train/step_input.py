@@ -1,4 +1,4 @@
-"""Everything that the host sends to a GPU for one step, in one buffer so that it is one copy."""
+"""Everything that a GPU needs for one step."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from torch import Tensor
 
 from mugdist.data.dataset import Triples
 
-_KEY, _RATES, _EXAMPLES = slice(0, 2), slice(2, 4), slice(4, None)
+_KEY, _RATES = slice(0, 2), slice(2, 4)
 
 
 class StepInput(NamedTuple):
@@ -17,42 +17,49 @@ class StepInput(NamedTuple):
     A replayed step reads them from memory, so they can change without a new graph capture.
     """
 
-    buffer: Tensor  # int32[4 + columns * n]
-    columns: int  # 3, or 4 if the examples have weights
+    numbers: Tensor  # int32[4]: the bits of the key and of the rates
+    examples: Tensor  # int32[n, 3 or 4]: head, relation, tail and any weight
 
     @classmethod
     def pack(
-        cls, examples: Triples, key: np.uint64, rates: tuple[float, float], device: torch.device
+        cls,
+        examples: Triples | Tensor,
+        key: np.uint64,
+        rates: tuple[float, float],
+        device: torch.device,
     ) -> "StepInput":
-        """Pack a step's input into a buffer on the host.
-
-        For a GPU the buffer is pinned, so that its copy is only queued and the host runs ahead.
-        """
-        size, is_pinned = _EXAMPLES.start + examples.size, device.type == "cuda"
-        buffer = torch.empty(size, dtype=torch.int32, pin_memory=is_pinned)
-        numbers = buffer.numpy()
+        """Make a step's input ready to be sent. Examples that are a tensor are there already."""
+        numbers = np.empty(_RATES.stop, np.int32)
         numbers[_KEY].view(np.uint64)[0] = key
         numbers[_RATES].view(np.float32)[:] = rates
-        numbers[_EXAMPLES] = examples.ravel()
-        return cls(buffer, examples.shape[1])
+        if not isinstance(examples, Tensor):
+            examples = _pinned(examples, device)
+        return cls(_pinned(numbers, device), examples)
 
     def to(self, device: torch.device) -> "StepInput":
-        return self._replace(buffer=self.buffer.to(device, non_blocking=True))
+        """Return a copy on the device, which `replace_with` may overwrite."""
+        return StepInput(*(each.to(device, non_blocking=True, copy=True) for each in self))
 
     def replace_with(self, other: "StepInput") -> None:
-        self.buffer.copy_(other.buffer, non_blocking=True)
+        self.numbers.copy_(other.numbers, non_blocking=True)
+        self.examples.copy_(other.examples, non_blocking=True)
 
     @property
     def key(self) -> Tensor:
         """Return the key from which the step's negatives are drawn, int64[1]."""
-        return self.buffer[_KEY].view(torch.int64)
+        return self.numbers[_KEY].view(torch.int64)
 
     @property
     def rates(self) -> Tensor:
         """Return lr and bias_lr, float32[2]."""
-        return self.buffer[_RATES].view(torch.float32)
+        return self.numbers[_RATES].view(torch.float32)
 
-    @property
-    def examples(self) -> Tensor:
-        """Return the examples, int32[n, columns]: head, relation, tail and any weight."""
-        return self.buffer[_EXAMPLES].view(-1, self.columns)
+
+def upload(array: np.ndarray, device: torch.device) -> Tensor:
+    return _pinned(array, device).to(device, non_blocking=True)
+
+
+def _pinned(array: np.ndarray, device: torch.device) -> Tensor:
+    """From pinned memory a copy is only queued, so the host runs ahead of the GPU."""
+    tensor = torch.from_numpy(array)
+    return tensor.pin_memory() if device.type == "cuda" else tensor

@@ -57,7 +57,7 @@ def draw_dropout(
     NUMBERS: tl.constexpr,
 ) -> None:
     at = tl.program_id(0).to(tl.int64) * NUMBERS + tl.arange(0, NUMBERS)
-    bits = _hash(tl.load(step_key).to(tl.uint64, bitcast=True), (first + at).to(tl.uint64))
+    bits = hash_of(tl.load(step_key).to(tl.uint64, bitcast=True), (first + at).to(tl.uint64))
     tl.store(out + at, tl.where((bits >> 33).to(tl.int64) >= threshold, factor, 0.0), at < n)
 
 
@@ -77,7 +77,7 @@ def draw_uses(
 ) -> None:
     use = tl.program_id(0) * USES + tl.arange(0, USES)
     position = tl.maximum(first + use - 2 * n, 0).to(tl.uint64)
-    bits = _hash(tl.load(step_key).to(tl.uint64, bitcast=True), position)
+    bits = hash_of(tl.load(step_key).to(tl.uint64, bitcast=True), position)
     column = columns + 3 * (((bits >> 32) * n_columns.to(tl.uint64)) >> 32).to(tl.int64)
     is_own = bits.to(tl.uint32) < tl.load(column).to(tl.uint32, bitcast=True)
     negative = tl.load(column + tl.where(is_own, 1, 2))
@@ -89,7 +89,8 @@ def draw_uses(
 
 
 @triton.jit
-def _hash(key: tl.tensor, counter: tl.tensor) -> tl.tensor:
+def hash_of(key: tl.tensor, counter: tl.tensor) -> tl.tensor:
+    """Return `hashing.draw` of two uint64s."""
     bits = key + (counter + 1) * _INCREMENT
     bits = (bits ^ (bits >> 30)) * _FIRST_MIXER
     bits = (bits ^ (bits >> 27)) * _SECOND_MIXER

@@ -1,0 +1,97 @@
+"""Where each example of an epoch lies, and reading its shard ahead.
+
+An epoch visits the shards in a hashed order. A window is what it keeps of one shard's triples, in
+both directions. Only the current window and the few that are read ahead are held in memory.
+"""
+
+import bisect
+import itertools
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from mugdist import hashing
+from mugdist.config.settings import Graph
+from mugdist.data.dataset import Dataset, Shard
+from mugdist.data.subsample import Subsample
+from mugdist.data.vocabulary import graph_number
+from mugdist.hashing import Purpose
+
+_Content = TypeVar("_Content")
+
+
+class Window(NamedTuple):
+    shard: Shard
+    start: int  # the index of its first example within the epoch
+    stop: int
+    subsample_key: np.uint64
+    order_key: np.uint64
+
+
+class Windows(Generic[_Content]):
+    """One graph's windows, each with the content that `load` has made of it on another thread."""
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        graph: Graph,
+        seed: int,
+        subsample: Subsample,
+        load: Callable[[Window], _Content],
+        ahead: int,
+    ) -> None:
+        self._shards = dataset.manifest.graphs[graph].shards
+        self._graph_number = graph_number(graph, dataset.manifest.graphs)
+        self._seed, self._subsample, self._load, self._depth = seed, subsample, load, ahead
+        self._reader = ThreadPoolExecutor(ahead, f"read-{graph}")
+        self._ahead: dict[tuple[int, int], Future[_Content]] = {}  # by epoch and position in it
+        self._plans: dict[int, tuple[list[int], list[int]]] = {}  # by epoch
+        self._current: tuple[int, Window, _Content] | None = None
+
+    def parts(self, epoch: int, start: int, stop: int) -> Iterator[tuple[_Content, range]]:
+        """Yield each window that has some of the examples [start, stop), and their places in it."""
+        while start < stop:
+            window, content = self._holding(epoch, start)
+            yield content, range(start - window.start, min(stop, window.stop) - window.start)
+            start = window.stop
+
+    def close(self) -> None:
+        self._reader.shutdown(cancel_futures=True)
+
+    def _holding(self, epoch: int, example: int) -> tuple[Window, _Content]:
+        if self._current:
+            own_epoch, window, content = self._current
+            if own_epoch == epoch and window.start <= example < window.stop:
+                return window, content
+        position = bisect.bisect_right(self._plan(epoch)[1], example) - 1
+        window, ready = self._window(epoch, position), self._ahead.pop((epoch, position), None)
+        content = ready.result() if ready else self._load(window)
+        self._current = epoch, window, content
+        number = epoch * len(self._shards) + position
+        places = (divmod(number + 1 + offset, len(self._shards)) for offset in range(self._depth))
+        self._ahead = {
+            place: self._ahead.get(place) or self._reader.submit(self._load, self._window(*place))
+            for place in places
+        }
+        self._plans = {each: plan for each, plan in self._plans.items() if each >= epoch}
+        return window, content
+
+    def _window(self, epoch: int, position: int) -> Window:
+        order, starts = self._plan(epoch)
+        subsample_key, order_key = (
+            hashing.stream_key(self._seed, purpose, self._graph_number, epoch, order[position])
+            for purpose in (Purpose.SUBSAMPLE, Purpose.EXAMPLE_ORDER)
+        )
+        shard, start, stop = self._shards[order[position]], *starts[position : position + 2]
+        return Window(shard, start, stop, subsample_key, order_key)
+
+    def _plan(self, epoch: int) -> tuple[list[int], list[int]]:
+        """Return the order of the shards, and where each window starts and the last one stops."""
+        if epoch not in self._plans:
+            key = hashing.stream_key(self._seed, Purpose.SHARD_ORDER, self._graph_number, epoch)
+            order = np.argsort(hashing.draws(key, np.arange(len(self._shards)))).tolist()
+            sizes = (2 * self._subsample.size(self._shards[shard]) for shard in order)
+            self._plans[epoch] = order, [*itertools.accumulate(sizes, initial=0)]
+        return self._plans[epoch]
