@@ -7,6 +7,7 @@ from support import ROOT, run
 
 from mugdist.config.defaults import for_device, with_original_defaults
 from mugdist.config.settings import Settings
+from mugdist.config.sources import load_settings
 from mugdist.model.geometry import PARTS
 from mugdist.model.saved import load_model
 from mugdist.sweep.definition import load_sweep
@@ -23,7 +24,10 @@ def given(values):
     ("values", "device", "examples", "batch_size"),
     [
         ({}, "cuda", LONG, 16_384),
-        ({}, "cpu", LONG, 1024),
+        ({}, "cpu", LONG, 4096),
+        ({}, "cpu", LONG | {"syntax": 7_000_000}, 1024),
+        ({"kg.lr": 0.1}, "cpu", LONG, 1024),
+        ({"method": "kge"}, "cpu", {"kg": 150_000}, 1024),
         ({}, "cuda", LONG | {"syntax": 7_000_000}, 4096),
         ({}, "cuda", LONG | {"syntax": 1000}, 1024),
         ({}, "cuda", LONG | {"kg": 1000}, 1024),
@@ -33,7 +37,7 @@ def given(values):
         ({"pool": 2**16}, "cuda", LONG, 4096),  # a larger batch would be refused
     ],
 )
-def test_a_gpu_takes_large_batches_where_the_corpus_is_long(values, device, examples, batch_size):
+def test_batches_are_large_where_the_corpus_is_long(values, device, examples, batch_size):
     settings = for_device(given(values), device, examples)
     assert settings.syntax.batch_size == batch_size
     assert (settings == given(values)) == (batch_size == 1024)
@@ -43,7 +47,8 @@ def test_a_gpu_takes_large_batches_where_the_corpus_is_long(values, device, exam
 def test_a_begun_run_keeps_its_defaults(values):
     settings = given(values)
     first_release = settings.with_defaults({"pool": 32, "chunk": 64})
-    for stored in (settings, first_release, for_device(settings, "cuda", LONG)):
+    on_cpu, on_gpu = (for_device(settings, device, LONG) for device in ("cpu", "cuda"))
+    for stored in (settings, first_release, on_cpu, on_gpu, on_gpu.replace({"order": "shuffled"})):
         assert with_original_defaults(settings, stored) == stored
     # Only defaults are taken over. Anything else is left for the resume to refuse.
     assert with_original_defaults(settings, settings.replace({"pool": 7})) == settings
@@ -67,3 +72,12 @@ def test_a_new_sweep_takes_its_devices_defaults(dataset, tmp_path, overrides, on
     definition = load_sweep(file, ["epochs=10000", *overrides], PARTS)
     settings = with_device_defaults(definition, dataset, tmp_path / "new", on_gpus).settings
     assert (settings.syntax.batch_size > 1024) == is_large
+
+
+@pytest.mark.parametrize(
+    "preset", sorted(ROOT.glob("mugdist/config/presets/*.yaml")), ids=lambda path: path.stem
+)
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_a_preset_keeps_its_own_results(preset, device):
+    settings = load_settings(None, [f"preset={preset.stem}"], PARTS)
+    assert for_device(settings, device, LONG) == settings

@@ -74,7 +74,7 @@ def test_lasting_faults_are_listed_and_leave_no_file(made_up, tmp_path):
         server.faults = {TRAIN: [404] * 9, VALID: ["cut short"] * 9}
         made_up(server.url, retries=1)
     assert (server.requests[TRAIN], server.requests[VALID]) == (1, 2)
-    for part in ("3 of 32 files", "answers 404", "broke off", "was left alone"):
+    for part in ("3 of 38 files", "answers 404", "broke off", "was left alone"):
         assert part in str(caught.value)
     assert folder_bytes(tmp_path / "data/wn18rr") == {"test.txt": b"my own"}
     assert (tmp_path / "data/text8.zip").exists()
@@ -102,7 +102,7 @@ def test_a_folder_serves_as_a_mirror(made_up, tmp_path):
 
 def test_a_mirror_from_an_earlier_release_still_serves(made_up, tmp_path, caplog):
     (tmp_path / "mirror/wordnet.zip").unlink()
-    assert len(made_up(tmp_path / "mirror").new) == 31
+    assert len(made_up(tmp_path / "mirror").new) == 37
     assert "does not give wordnet.zip" in caplog.text
 
 

@@ -369,7 +369,7 @@ def test_turkish_dotted_i_has_one_spelling(tmp_path):
 def test_json_lines_need_their_field_named(tmp_path, pipeline):
     records = [{"id": "7", "body": "The grey heron waits.\nIt eats."}, {"id": "8", "body": None}]
     path = saved(tmp_path, "\n".join(map(json.dumps, records)))
-    with pytest.raises(MugdistError, match=r"like --corpus-field body$"):
+    with pytest.raises(MugdistError, match=r"like --corpus-field body;"):
         corpus(tmp_path, path)
     with pytest.raises(MugdistError, match="input:1: no field 'bod'; did you mean 'body'"):
         list(read_passages(path, Dialect(field="bod")))

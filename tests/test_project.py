@@ -14,8 +14,8 @@ from mugdist.config.settings import GraphSettings, Settings
 from mugdist.sweep.definition import SweepOptions
 
 FOUNDATION = (
-    "__version__ errors tabular paths channel plugins storage caches jit stopwatch hashing lock "
-    "team grouping liveness scratch"
+    "__version__ errors tabular paths channel plugins storage caches jit stopwatch hashing "
+    "grouping liveness lock scratch team"
 )
 LAYERS = (
     f"{FOUNDATION} cluster config files data model entailment kernels parallel evaluate train "

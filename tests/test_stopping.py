@@ -91,11 +91,11 @@ def test_only_a_searching_trial_at_a_milestone_is_judged(tmp_path):
     [
         ("early_stopping=true", "early_stopping: is a scheduler of its own"),
         ("milestones=1", "scheduler: judges trials from milestone 1 on, but they end"),
-        ("grace_milestones=9", "set more milestones"),
+        ("grace_milestones=16", "set more milestones"),
         ("trackers=comet", "trackers"),
     ],
 )
 def test_a_scheduler_that_could_do_nothing_is_refused(arguments, message):
-    assert load_sweep(ROOT / "tune/asha.yaml", [], PARTS).milestones == 9
+    assert load_sweep(ROOT / "tune/asha.yaml", [], PARTS).milestones == 16
     with pytest.raises(MugdistError, match=message):
         load_sweep(ROOT / "tune/asha.yaml", arguments.split(), PARTS)

@@ -88,6 +88,7 @@ def test_a_non_finite_row_shows_in_the_loss(shared, use):
         ("AttH", {"n": 3, "words": 60, "corrupt": "both", **EVERYTHING_ADDED}, 2, False),
         ("RotH", {"n": 9, "words": 60, "loss": "softmax", **EVERYTHING_ADDED}, None, True),
         ("RefE", {"n": 9, "words": 60, "graphs": 2}, 7, False),
+        ("RotH", {"n": 37, "words": 300, "chunk": 35, "width": 66, "dim": 34}, None, False),
         *[("AttE", sizes, None, False) for sizes in LARGE * ON_GPU],
     ],
 )

@@ -1,42 +1,65 @@
-"""Defaults that depend on the device, and on the release in which a training began.
+"""Defaults that depend on the device and the data, and on the release in which a training began.
 
 docs/speed.md gives the reasons for them.
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
 from mugdist.config.settings import ROLES, Graph, Role, Settings, role_of
 
+
+class _LargeData(NamedTuple):
+    """Defaults for a long training, and the fewest steps with them that keep the quality."""
+
+    values: dict[str, Any]
+    fewest_steps: dict[Role, int]
+
+
 # A GPU needs large batches to stay busy, and fewer steps need higher learning rates. The largest
 # batch size comes first.
-_FOR_GPUS = (
+_GPU_BATCHES: tuple[dict[str, Any], ...] = (
     {"syntax.batch_size": 16_384, "kg.batch_size": 4096, "lr": 0.3, "bias_lr": 1.0},
     {"batch_size": 4096, "lr": 0.3, "bias_lr": 0.6},
 )
-# The defaults above were measured on trainings of at least this many steps.
-_FEWEST_STEPS: dict[Role, int] = {"syntax": 3000, "kg": 1500}
+_FOR_GPUS = [
+    _LargeData(values | {"order": "permuted"}, {"syntax": 3000, "kg": 1500})
+    for values in _GPU_BATCHES
+]
+# A CPU's time follows the pool, which a long corpus needs less than a knowledge graph does.
+_FOR_CPUS = _LargeData(
+    {"batch_size": 4096, "syntax.pool": 42, "kg.lr": 0.5, "syntax.lr": 0.3, "bias_lr": 0.6}
+    | {"order": "permuted"},
+    {"syntax": 10_000, "kg": 1500},
+)
+# The CPU's defaults were tuned together, so a user who sets one of these gets none of them.
+_TUNED_TOGETHER = {"lr", "bias_lr", "pool", "chunk", "loss"}
 _FIRST_RELEASE = {"pool": 32, "chunk": 64}
 
 
 def for_device(
     settings: Settings, device: str, examples: Mapping[Graph, int] | None = None
 ) -> Settings:
-    """Return `settings` with the defaults that suit `device`.
+    """Return `settings` with the defaults that suit `device` and the size of the data.
 
-    On a GPU, that is the largest batch size that still gives enough steps, with its learning rates.
+    That is the largest batch size that still gives enough steps, with its learning rates.
     `examples` is each graph's number of examples per epoch. Without it, the data is assumed to be
     large enough for any batch size.
     """
-    is_sized = any(key.endswith(".batch_size") for key in settings.given())
+    given = {key.rpartition(".")[2] for key in settings.given()}
     is_as_measured = all(settings.of(g).sampler == "shared" for g in (*ROLES, *settings.graphs))
-    if device != "cuda" or is_sized or not is_as_measured or settings.table == "zero":
+    if "batch_size" in given or not is_as_measured or settings.table == "zero":
         return settings
-    for defaults in _FOR_GPUS if "syntax" in settings.roles else _FOR_GPUS[1:]:
-        larger = _where_valid(settings, defaults)
-        if larger is not settings and (examples is None or _has_enough_steps(larger, examples)):
+    if device == "cuda":
+        choices = _FOR_GPUS if "syntax" in settings.roles else _FOR_GPUS[1:]
+    else:
+        choices = [_FOR_CPUS] if "syntax" in settings.roles and not given & _TUNED_TOGETHER else []
+    for values, fewest_steps in choices:
+        larger = _where_valid(settings, values)
+        steps = _steps_by_role(larger, examples or {})
+        if larger is not settings and all(steps[role] >= fewest_steps[role] for role in steps):
             return larger
     return settings
 
@@ -47,18 +70,19 @@ def with_original_defaults(settings: Settings, stored: Settings) -> Settings:
     So the same command still resumes a training after the defaults have changed.
     """
     begun = stored.affecting_results().items()
-    choices = (_where_valid(settings, defaults) for defaults in ({}, _FIRST_RELEASE, *_FOR_GPUS))
+    current = (each.values for each in (*_FOR_GPUS, _FOR_CPUS))
+    choices = (_where_valid(settings, v) for v in ({}, _FIRST_RELEASE, *_GPU_BATCHES, *current))
     # Take the choice closest to `stored`, so that if resuming is refused, the message names only
     # what the user has changed.
     return min(choices, key=lambda choice: len(choice.affecting_results().items() - begun))
 
 
-def _has_enough_steps(settings: Settings, examples: Mapping[Graph, int]) -> bool:
+def _steps_by_role(settings: Settings, examples: Mapping[Graph, int]) -> dict[Role, float]:
     steps = dict.fromkeys(filter(settings.roles.__contains__, map(role_of, examples)), 0.0)
     for graph in (graph for graph in examples if role_of(graph) in steps):
         own = settings.of(graph)
         steps[role_of(graph)] += own.epochs * examples[graph] / own.batch_size
-    return all(count >= _FEWEST_STEPS[role] for role, count in steps.items())
+    return steps
 
 
 def _where_valid(settings: Settings, defaults: Mapping[str, Any]) -> Settings:

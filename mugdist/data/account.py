@@ -23,22 +23,22 @@ class Input(Record):
         return cls(file=file, role=role, format=format, first_triples=first)
 
 
-class Finding(Record):
+class Occurrences(Record):
     count: int
     examples: list[str] = []
 
     @classmethod
-    def of(cls, names: Sequence[str]) -> "Finding":
+    def of(cls, names: Sequence[str]) -> "Occurrences":
         return cls(count=len(names), examples=[*map(_short, names[:_EXAMPLES])])
 
 
 class Account(Record):
     inputs: list[Input] = []
-    findings: dict[str, Finding] = {}  # by kind, such as "literals"; docs/formats.md lists them
+    findings: dict[str, Occurrences] = {}  # by kind, such as "literals"; docs/formats.md lists them
 
 
 def corpus_account(inputs: list[Input], masked_sentences: int) -> Account:
-    findings = {"masked_sentences": Finding(count=masked_sentences)} if masked_sentences else {}
+    findings = {"masked_sentences": Occurrences(count=masked_sentences)} if masked_sentences else {}
     return Account(inputs=inputs, findings=findings)
 
 

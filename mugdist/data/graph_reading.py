@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from mugdist.config.preparing import PrepareSettings
-from mugdist.data.account import FIRST_TRIPLES, Account, Finding, Input
+from mugdist.data.account import FIRST_TRIPLES, Account, Input, Occurrences
 from mugdist.errors import MugdistError
 from mugdist.files.rdf import LocalNames
 from mugdist.files.triples import NamedTriple, Speller, Split, open_graph
@@ -70,6 +70,6 @@ class GraphReading:
             "held_out_relations": [name for name, count in relations.items() if not count],
         }
         counts = self._left_out + Counter(false_triples=sum(map(len, self.false.values())))
-        findings = {kind: Finding(count=count) for kind, count in counts.items()}
-        findings |= {kind: Finding.of(names) for kind, names in named.items() if names}
+        findings = {kind: Occurrences(count=count) for kind, count in counts.items()}
+        findings |= {kind: Occurrences.of(names) for kind, names in named.items() if names}
         return Account(inputs=self._inputs, findings=findings)

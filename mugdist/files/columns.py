@@ -21,7 +21,7 @@ from mugdist.files.stated_columns import with_stated_names
 from mugdist.files.tables import SAMPLE_ROWS, read_rows
 
 
-class Table(NamedTuple):
+class OpenTable(NamedTuple):
     order: Order
     header: list[str] | None
     rows: Iterator[Row]  # the fields in the schema's order, with "" for a missing optional column
@@ -41,7 +41,7 @@ class Table(NamedTuple):
         return f"a table of {','.join(used)}" + f", leaving out {others}" * bool(others)
 
 
-def open_table(path: Path, schema: Schema, dialect: Dialect = UNSTATED) -> Table:
+def open_table(path: Path, schema: Schema, dialect: Dialect = UNSTATED) -> OpenTable:
     schema = with_stated_names(schema, dialect)
     rows = read_rows(path, len(schema.required), dialect, schema.is_header, schema.fewest_fields)
     if not (sample := list(itertools.islice(rows, SAMPLE_ROWS))):
@@ -54,7 +54,7 @@ def open_table(path: Path, schema: Schema, dialect: Dialect = UNSTATED) -> Table
     body = itertools.chain(sample[has_header:], rows)
     header = [*sample[0].fields] if has_header else None
     rows = _in_order(path, schema, dialect, order, blank, body)
-    return Table(order, header, rows, sample[has_header:])
+    return OpenTable(order, header, rows, sample[has_header:])
 
 
 def read_table(path: Path, schema: Schema, dialect: Dialect = UNSTATED) -> Iterator[Row]:

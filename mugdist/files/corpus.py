@@ -92,7 +92,7 @@ def _format_of(path: Path, lines: list[str]) -> CorpusFormat:
         return "contexts"
     if fields := text_fields(lines[0]):
         option = f"--corpus-field {shlex.quote(fields[0])}"
-        raise MugdistError(f"{path}: holds JSON Lines; name the field of the text, like {option}")
+        raise _not_text(path, f"JSON Lines, so name the field of the text, like {option}")
     if _has_unknown_tokens(sample):
         raise MugdistError(
             f"{path}: holds a parse with one token a line, but not in a layout that mugdist knows; "

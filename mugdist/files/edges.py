@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from mugdist.config.dialect import Dialect
 from mugdist.errors import MissingColumnError, MugdistError, bad_line, quoted
-from mugdist.files.columns import Table, open_table
+from mugdist.files.columns import OpenTable, open_table
 from mugdist.files.edge_columns import EDGES, TRIPLES, truth_of
 from mugdist.files.fields import bare_name
 from mugdist.files.schema import IGNORED, Order, as_number
@@ -86,7 +86,7 @@ def _are_labels(values: list[str]) -> bool:
     return None not in truths and False in truths
 
 
-def _has_labels_for_weights(table: Table) -> bool:
+def _has_labels_for_weights(table: OpenTable) -> bool:
     """Tell whether the column that --columns calls weights holds labels that no weight could be."""
     if table.header or "weight" not in table.order or "label" in table.order:
         return False
@@ -94,7 +94,7 @@ def _has_labels_for_weights(table: Table) -> bool:
     return _are_labels(values) and not {*map(as_number, values)} <= {0, 1}
 
 
-def _warn_of_unread_labels(path: Path, table: Table, split: Split) -> None:
+def _warn_of_unread_labels(path: Path, table: OpenTable, split: Split) -> None:
     unread = (IGNORED,) if split == "train" else (IGNORED, "weight")
     for place, name in enumerate(table.order):
         if name not in unread or "label" in table.order:

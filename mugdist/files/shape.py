@@ -40,7 +40,7 @@ def find_shape(
 ) -> Shape:
     if not (plain := [line for line in sample if not COMMENT.match(line[1])]):
         raise MugdistError(f"{path}: the file is empty")
-    separator = dialect.character or _find_separator(plain, min_fields)
+    separator = dialect.character or _find_separator(plain, min_fields, is_header)
     rows = _split(plain, separator)
     # HyperLex's header ends in "SCORES..", and each row has as many scores as it had raters.
     for row in rows[: MAX_TITLE_LINES + 1]:
@@ -69,13 +69,18 @@ def _split(lines: list[Line], separator: str) -> list[Row]:
     return [Row(number, trimmed(split_line(text, separator))) for number, text in lines]
 
 
-def _find_separator(sample: list[Line], min_fields: int) -> str:
-    """Return the separator that CleverCSV finds, among those that give the table enough columns."""
-    widths = {s: [len(row.fields) for row in _split(sample, s)] for s in SEPARATORS.values()}
-    scores = {s: sum(width >= min_fields for width in each) for s, each in widths.items()}
+def _find_separator(sample: list[Line], min_fields: int, is_header: IsHeader) -> str:
+    """Return the separator that reveals a known header, or else the one that CleverCSV finds.
+
+    Only those that give the table enough columns are considered.
+    """
+    split = {s: [row.fields for row in _split(sample, s)] for s in SEPARATORS.values()}
+    scores = {s: sum(len(fields) >= min_fields for fields in rows) for s, rows in split.items()}
     if not (best := max(scores.values())):
-        return max(widths, key=lambda separator: widths[separator][0])
+        return max(split, key=lambda separator: len(split[separator][0]))
     likely = [separator for separator, score in scores.items() if 2 * score >= best]
+    if with_header := [s for s in likely if any(map(is_header, split[s][: MAX_TITLE_LINES + 1]))]:
+        return with_header[0]
     # Names like "Paris, France" hold the other separators, and CleverCSV would cut them there.
     if len(likely) == 1 or likely[0] in "\t;":
         return likely[0]

@@ -162,7 +162,9 @@ def _open_run(
 
 def announce_defaults(asked: Settings, taken: Settings) -> None:
     if changed := {f"{key}={value}" for key, value in taken.flat().items() - asked.flat().items()}:
-        _log.info("taking the defaults for a GPU: %s", " ".join(sorted(changed)))
+        _log.info(
+            "taking the defaults for this device and this much data: %s", " ".join(sorted(changed))
+        )
 
 
 def warn_of_other_version(folder: Path, manifest: Manifest) -> None:

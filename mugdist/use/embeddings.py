@@ -122,7 +122,7 @@ class Embeddings:
     def vector(self, text: Texts, *, composition: Composition | None = None) -> NDArray[np.float32]:
         """Return the vector of one text, [dim], or the vectors of several, [n, dim]."""
         rows = self._rows(self._phrases(text), composition)
-        vectors = np.array(rows[:, VECTOR], np.float32)
+        vectors = np.asarray(rows)[:, VECTOR].astype(np.float32)
         return vectors[0] if isinstance(text, str) else vectors
 
     @overload

@@ -1,4 +1,4 @@
-"""The targets on an H100: 30 million examples a second, and 5 times the PyTorch back end."""
+"""The targets on an H100: 100 million examples a second, and 5 times the PyTorch back end."""
 
 import sys
 
@@ -13,6 +13,6 @@ rate = fused["examples_per_second"]
 print(f"{rate / 1e6:.1f} million a second, {rate / torch['examples_per_second']:.1f} times PyTorch")
 sys.exit(
     0
-    if fused["backend"] == "triton" and rate >= 30e6 and rate >= 5 * torch["examples_per_second"]
+    if fused["backend"] == "triton" and rate >= 100e6 and rate >= 5 * torch["examples_per_second"]
     else "Missed a target"
 )

@@ -1,5 +1,6 @@
 """Time to quality: validation MRR and MEN along whole trainings, each on one core."""
 
+import itertools
 import json
 import statistics
 import time
@@ -24,15 +25,13 @@ from mugdist.train.trainer import Trainer
 
 POINTS = 8
 SEEDS = range(3)
-LARGE_BATCH = "batch_size=4096 lr=0.3 bias_lr=0.6"
 GOAL = 0.39, 0.52  # the MRR and MEN whose time is reported: independent negatives, less the margins
 MARGINS = 0.01, 0.02
 CASES = {  # whose defaults apply, and what else is set; all train on the CPU
-    "independent": ("cpu", "sampler=independent"),
-    "small pool": ("cpu", "pool=32 chunk=64"),
+    "small data": ("cpu", "batch_size=1024"),
     "CPU defaults": ("cpu", ""),
-    "large batch": ("cpu", LARGE_BATCH),
     "GPU defaults": ("cuda", ""),
+    "independent": ("cpu", "sampler=independent"),
 }
 
 
@@ -77,22 +76,24 @@ def seconds_to_goal(found):
 
 
 def quality(places):
-    """The defaults come within 0.01 MRR and 0.02 MEN of independent negatives, in less time."""
+    """A long corpus's defaults are as good as those of small data, and reach the goal in half the
+    time. They also come within 0.01 MRR and 0.02 MEN of independent negatives."""
     dataset, log = Dataset(places.dataset()), places.kept / "quality.jsonl"
     men = read_benchmarks(places.data / "benchmarks")["similarity"]["men"]
-    means = {}
-    for name, (device, arguments) in CASES.items():
-        curves = []
-        for seed in SEEDS:
-            settings = load_settings(None, [*arguments.split(), f"seed={seed}"], PARTS)
-            curves.append(logged_curve(log, dataset, men, for_device(settings, device)))
-        ends = np.array(curves)[:, -1]
+    curves, means, times = {name: [] for name in CASES}, {}, {}
+    for seed, (name, (device, arguments)) in itertools.product(SEEDS, CASES.items()):  # in turns
+        settings = load_settings(None, [*arguments.split(), f"seed={seed}"], PARTS)
+        curves[name].append(logged_curve(log, dataset, men, for_device(settings, device)))
+    for name, own in curves.items():
+        ends = np.array(own)[:, -1]
         means[name] = (seconds, mrr, similarity) = ends.mean(axis=0)
-        spread = ends.std(axis=0, ddof=1)
+        spread, times[name] = ends.std(axis=0, ddof=1), statistics.median(map(seconds_to_goal, own))
         print(
             f"{name}: MRR {mrr:.3f} +/- {spread[1]:.3f}, MEN {similarity:.3f} +/- {spread[2]:.3f}, "
-            f"{seconds:.0f} s; {statistics.median(map(seconds_to_goal, curves)):.0f} s to {GOAL}"
+            f"{seconds:.0f} s; {times[name]:.0f} s to {GOAL}"
         )
-    for name in ("CPU defaults", "GPU defaults", "large batch"):
+    yield min((means["CPU defaults"] - means["small data"])[1:]) >= 0
+    yield times["CPU defaults"] <= times["small data"] / 2
+    for name in ("small data", "CPU defaults", "GPU defaults"):
         longer, *better = means[name] - means["independent"]
         yield longer < 0 and min(np.add(better, MARGINS)) >= 0

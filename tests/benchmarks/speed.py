@@ -5,11 +5,11 @@ import os
 import statistics
 import subprocess
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 from measuring import ROOT, bench, measure, on_cores
-from quality import LARGE_BATCH
 
 from mugdist.data.dataset import Dataset
 
@@ -38,6 +38,7 @@ def peers(places):
     environment = os.environ | {"OMP_NUM_THREADS": "1", "PYSTOW_HOME": str(places.scratch)}
     ours = {
         "defaults": "backend=numba sampler=shared",
+        "small data": "backend=numba sampler=shared batch_size=1024",
         "pool 35": "backend=numba sampler=shared pool=35 chunk=35",  # BigGraph's own shape
         "independent": "backend=numba sampler=independent",
         "torch": "backend=torch sampler=shared",
@@ -65,26 +66,37 @@ def peers(places):
     rates = medians(rates)
     for peer in ("BigGraph", "BigGraph, in-batch"):
         yield ratio(rates, "pool 35", peer, 3)
-        yield ratio(rates, "defaults", peer, 1.5)
+        yield ratio(rates, "defaults", peer, 3.5)
     yield ratio(rates, "independent", "PyKEEN", 50)
     yield ratio(rates, "defaults", "torch", 3)
 
 
 def scaling(places):
-    """Two threads give 1.7 times one and two ranks 1.4, at a batch that keeps the quality."""
-    options = "--dataset", places.dataset(), "--repeats", 9, "--seconds", 3, "device=cpu"
-    settings = "backend=numba", "sampler=shared", *LARGE_BATCH.split()
-    results = bench(*options, *settings, launcher=on_cores(2))
-    rates = medians(
-        dict(zip(("one", "2 threads", "2 ranks"), (r["repeats"] for r in results), strict=True))
-    )
+    """Two threads give 1.75 times one and two ranks 1.55, or 90% and 80% of two processes' gain."""
+    options = "--dataset", places.dataset(), "--repeats", 3, "--seconds", 2, "device=cpu"
+    options += "backend=numba", "sampler=shared"
+    rates = defaultdict(list)
+
+    def alone_on(core):
+        [result] = bench(
+            *options, "--repeats", 1, "--seconds", 8, launcher=["taskset", "-c", str(core)]
+        )
+        return result["examples_per_second"]
+
+    for _ in range(TURNS):
+        results = bench(*options, launcher=on_cores(2))
+        for name, result in zip(("one", "2 threads", "2 ranks"), results, strict=True):
+            rates[name] += result["repeats"]
+        with ThreadPoolExecutor(2) as pool:
+            rates["2 processes"].append(
+                sum(pool.map(alone_on, sorted(os.sched_getaffinity(0))[:2]))
+            )
+    rates = medians(rates)
     for result in results:
         shares = result["phases"] | {key: result[key]["share"] for key in ("compute", "bandwidth")}
         print(*(f"{name} {share:.0%}" for name, share in shares.items()), sep=", ")
-    one, two, _ = (result["compute"]["limit"] for result in results)
-    print(f"a matrix product gains {two / one:.2f} from the second core")
-    yield ratio(rates, "2 threads", "one", 1.7)
-    yield ratio(rates, "2 ranks", "one", 1.4)
+    for name, gain, share in (("2 threads", 1.75, 0.9), ("2 ranks", 1.55, 0.8)):
+        yield ratio(rates, name, "one", gain) | ratio(rates, name, "2 processes", share)
 
 
 def sweep(places):

@@ -19,11 +19,28 @@ from mugdist.train import origin
 from mugdist.train.run import train
 
 
-def start(_places):
-    """`mugdist --help` answers in under half a second."""
-    seconds = median(measure("--help").seconds for _ in range(9))
-    print(f"{seconds:.2f} s")
-    yield seconds < 0.5
+def start(places):
+    """`--help` answers in half a second, and `entails` in 0.7 on a model of 100,000 words."""
+    for name, words in (("large", 100_000), ("tiny", 100)):
+        rows = (f"w{n}\t_hypernym\tw{n // 2}\n" for n in range(1, words))
+        (graph := places.scratch / f"{name}.tsv").write_text("".join(rows))
+        measure("prepare", "--kg", graph, "--out", places.scratch / name)
+
+    def train_on(name, number=0):
+        out = places.scratch / f"{name}-{number}"
+        return measure(
+            "train", places.scratch / name, "--out", out, "method=kge", "epochs=1", "dim=300"
+        )
+
+    train_on("large")
+    print(f"a tiny training: {median(train_on('tiny', n).seconds for n in range(3)):.1f} s")
+    for command, target in (
+        (["--help"], 0.5),
+        (["entails", places.scratch / "large-0", "w70000", "w35000"], 0.7),
+    ):
+        seconds = median(measure(*command).seconds for _ in range(9))
+        print(f"{command[0]}: {seconds:.2f} s")
+        yield seconds <= target
 
 
 def text(places):

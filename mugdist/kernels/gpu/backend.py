@@ -31,7 +31,7 @@ class TritonBackend(Backend):
     ) -> Tensor:
         table, positions, borrowed = rows
         if positions is None:
-            values, (into, positions) = table, launches.assign_sums(batch.slots, table)
+            values, (into, positions) = table, launches.assign_sums(batch, table, adagrad)
         else:
             values = (
                 table[positions] if borrowed is None else torch.cat([borrowed, table[positions]])

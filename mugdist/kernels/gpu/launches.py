@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from triton import cdiv, next_power_of_2
 
-from mugdist.kernels.gpu import independent, pools, queries, sums, update
+from mugdist.kernels.gpu import independent, pool_words, pools, queries, sums, update
 from mugdist.kernels.gpu.spec import Spec
 from mugdist.kernels.interface import Adagrad, Batch, Relations
 
@@ -20,7 +20,7 @@ _FLOATS_PER_WARP = {"queries": 256, "their gradients": 128, "independent": 512, 
 _FLOATS_OF_UPDATED_ROWS = 512
 # The largest tiles of the matrix products: examples, words and columns.
 _SCORED_TILE = 32, 64, 16
-_POOL_TILE = 32, 64, 64
+_POOL_TILE = 32, 64, 32
 _SCORING = {"num_warps": 4, "num_stages": 2}
 _POOLING = {"num_warps": 4, "num_stages": 2}
 
@@ -30,10 +30,12 @@ class Sums(NamedTuple):
 
     rows: Tensor  # float32[any, stride]
     targets: Tensor  # int64[n_uses]
+    adagrad: Adagrad | None = None  # if set, a pool's words with one use are updated at once
 
 
-def assign_sums(used: Tensor, table: Tensor) -> tuple[Sums, Tensor]:
+def assign_sums(batch: Batch, table: Tensor, adagrad: Adagrad) -> tuple[Sums, Tensor]:
     """Also returns int64[n_uses]: the table's row that each sum is for, or -1 for none."""
+    used, has_pools = batch.slots, batch.settings.sampler == "shared"
     n, stride = len(used), cdiv(table.shape[1], _FLOATS_PER_SECTOR) * _FLOATS_PER_SECTOR
     rows, targets, positions = table.new_empty(n, stride), used.new_empty(n), used.new_empty(n)
     lenders = used.new_empty(len(table), dtype=torch.int32)
@@ -48,11 +50,12 @@ def assign_sums(used: Tensor, table: Tensor) -> tuple[Sums, Tensor]:
         is_lent=is_lent,
         used=used,
         n_uses=n,
+        n_stored=2 * len(batch.relations) if has_pools else n,
         STRIDE=stride,
         USES=_CLEARED_USES,
         COLUMNS=_CLEARED_COLUMNS,
     )
-    return Sums(rows, targets), positions
+    return Sums(rows, targets, adagrad), positions
 
 
 def write_queries(batch: Batch, table: Tensor, relations: Relations, q: Tensor, spec: Spec) -> None:
@@ -76,6 +79,7 @@ def score_pools(
     n, own, chunks = len(q), batch.settings, cdiv(len(q), spec.chunk)
     losses, slopes = q.new_empty(n), q.new_empty(n, spec.planes, spec.width)
     examples, words, columns = _tile(spec, _SCORED_TILE)
+    accumulators, rates = into.adagrad or (None, None)
     pools.score_pools[(chunks * cdiv(spec.chunk, examples),)](
         example_losses=losses,
         slopes=slopes,
@@ -87,6 +91,8 @@ def score_pools(
         used=batch.slots,
         weights=batch.weights,
         log_counts=batch.log_counts,
+        accumulators=accumulators,
+        rates=rates,
         n=n,
         weight=own.negative_weight,
         temperature=own.temperature,
@@ -96,14 +102,18 @@ def score_pools(
         COLUMNS=columns,
         **_SCORING,
     )
+    if spec.chunk <= examples:
+        return losses
     examples, words, columns = _tile(spec, _POOL_TILE)
-    pools.differentiate_pools[(chunks * cdiv(spec.width, words) * cdiv(spec.dim, columns),)](
+    pool_words.differentiate_pools[(chunks * cdiv(spec.width, words),)](
         sums=into.rows,
         targets=into.targets,
         slopes=slopes,
         queries=q,
         table=table,
         used=batch.slots,
+        accumulators=accumulators,
+        rates=rates,
         n=n,
         SPEC=spec,
         EXAMPLES=examples,

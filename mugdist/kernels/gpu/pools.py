@@ -4,11 +4,9 @@ import triton
 import triton.language as tl
 
 from mugdist.kernels.gpu import losses, metrics
+from mugdist.kernels.gpu.pool_words import differentiate_words
 from mugdist.kernels.gpu.sums import add_bias_to_sum, add_to_sum, find_sum
-
-# Three tensor-core products in place of one keep float32's digits. With one, |q|^2 - 2 q.e + |e|^2
-# would lose the small distances.
-_PRECISION = tl.constexpr("tf32x3")
+from mugdist.kernels.gpu.tiles import PRECISION, chunk_and_start, examples_of, load_tile
 
 
 @triton.jit(do_not_specialize=["n"])
@@ -25,6 +23,8 @@ def score_pools(
     used: tl.tensor,  # its negatives are [n_chunks, width]
     weights: tl.tensor,  # this and the next are as in `Batch`
     log_counts: tl.tensor,
+    accumulators: tl.tensor,  # this and the next are as in `differentiate_pools`
+    rates: tl.tensor,
     n: tl.tensor,
     weight: tl.tensor,
     temperature: tl.tensor,
@@ -33,9 +33,12 @@ def score_pools(
     WORDS: tl.constexpr,
     COLUMNS: tl.constexpr,
 ) -> None:
-    """A program takes EXAMPLES of a chunk. Its later passes find their pool in the cache."""
-    chunk, first_example = _chunk_and_start(SPEC.chunk, EXAMPLES)
-    example, is_example = _examples(chunk, first_example, n, SPEC, EXAMPLES)
+    """A program takes EXAMPLES of a chunk. Its later passes find their pool in the cache.
+
+    If that is the whole chunk, it also does the work of `differentiate_pools`.
+    """
+    chunk, first_example = chunk_and_start(SPEC.chunk, EXAMPLES)
+    example, is_example = examples_of(chunk, first_example, n, SPEC, EXAMPLES)
     query, pool = queries + example * SPEC.stride, used + 2 * n + chunk * SPEC.width
     tail_word = tl.load(used + n + example, is_example, 0)
     tail, own_slopes = table + tail_word * SPEC.row, slopes + example * (SPEC.planes * SPEC.width)
@@ -98,63 +101,21 @@ def score_pools(
         for first_word in range(0, SPEC.width, WORDS):
             j = first_word + tl.arange(0, WORDS)
             word = table + tl.load(pool + j, j < SPEC.width, 0) * SPEC.row
-            pull = _load_tile(own_slopes + SPEC.planes // 2 * SPEC.width, is_example, j, SPEC.width)
-            e = _load_tile(word, j < SPEC.width, k, SPEC.dim)
-            pulled = tl.dot(pull, e, pulled, input_precision=_PRECISION)
-        q, t = _load_tile(query, is_example, k, SPEC.dim), _load_tile(tail, is_example, k, SPEC.dim)
+            pull = load_tile(own_slopes + SPEC.planes // 2 * SPEC.width, is_example, j, SPEC.width)
+            e = load_tile(word, j < SPEC.width, k, SPEC.dim)
+            pulled = tl.dot(pull, e, pulled, input_precision=PRECISION)
+        q, t = load_tile(query, is_example, k, SPEC.dim), load_tile(tail, is_example, k, SPEC.dim)
         mask = is_example[:, None] & (k < SPEC.dim)[None, :]
         of_query = by_product * pulled + true_pull * t + 2 * of_itself[:, None] * q
         tl.store(d_query[:, None] + k[None, :], of_query, mask)
         at = d_tail[:, None] + k[None, :]
         add_to_sum(at, true_pull * q + 2 * tail_itself * t, mask, is_shared[:, None])
-
-
-@triton.jit(do_not_specialize=["n"])
-def differentiate_pools(
-    sums: tl.tensor,  # [any, stride]: gets the negatives' gradients
-    targets: tl.tensor,
-    slopes: tl.tensor,
-    queries: tl.tensor,
-    table: tl.tensor,
-    used: tl.tensor,
-    n: tl.tensor,
-    SPEC: tl.constexpr,
-    EXAMPLES: tl.constexpr,
-    WORDS: tl.constexpr,
-    COLUMNS: tl.constexpr,
-) -> None:
-    """A program sums over a chunk for COLUMNS of WORDS of its pool."""
-    column_tiles: tl.constexpr = (SPEC.dim + COLUMNS - 1) // COLUMNS
-    chunk, tile = _chunk_and_start((SPEC.width + WORDS - 1) // WORDS * column_tiles, 1)
-    j = tile // column_tiles * WORDS + tl.arange(0, WORDS)
-    k = tile % column_tiles * COLUMNS + tl.arange(0, COLUMNS)
-    use, is_word = 2 * n + chunk * SPEC.width + j, j < SPEC.width
-    e = _load_tile(table + tl.load(used + use, is_word, 0) * SPEC.row, is_word, k, SPEC.dim)
-    d_word, is_shared = find_sum(sums, targets, use, is_word, SPEC)
-
-    pulled = tl.zeros((WORDS, COLUMNS), tl.float32)
-    all_slopes = tl.zeros((EXAMPLES, WORDS), tl.float32)
-    all_by_word = all_slopes
-    for start in range(0, SPEC.chunk, EXAMPLES):
-        example, is_example = _examples(chunk, start, n, SPEC, EXAMPLES)
-        own_slopes = slopes + example * (SPEC.planes * SPEC.width)
-        pull = _load_tile(own_slopes, is_example, j, SPEC.width)
-        all_slopes += pull
-        if SPEC.is_curved:
-            pull = _load_tile(own_slopes + SPEC.width, is_example, j, SPEC.width)
-            all_by_word += _load_tile(own_slopes + 2 * SPEC.width, is_example, j, SPEC.width)
-        q = _load_tile(queries + example * SPEC.stride, is_example, k, SPEC.dim)
-        pulled = tl.dot(tl.trans(pull), q, pulled, input_precision=_PRECISION)
-    total = tl.sum(all_slopes, axis=0)
-    if SPEC.is_curved:
-        of_word = pulled + 2 * tl.sum(all_by_word, axis=0)[:, None] * e
-    else:
-        by_product, by_word = metrics.flat_factors(SPEC)
-        of_word = by_product * pulled + 2 * by_word * total[:, None] * e
-    mask = is_word[:, None] & (k < SPEC.dim)[None, :]
-    add_to_sum(d_word[:, None] + k[None, :], of_word, mask, is_shared[:, None])
-    if tile % column_tiles == 0:
-        add_bias_to_sum(d_word, total, is_word, is_shared, SPEC, 1)
+    if SPEC.chunk <= EXAMPLES:
+        tl.debug_barrier()  # all threads have read the pool, whose rows may now be updated
+        tensors = sums, targets, slopes, queries, table, used, accumulators, rates
+        for first_word in range(0, SPEC.width, WORDS):
+            j = first_word + tl.arange(0, WORDS)
+            differentiate_words(*tensors, n, chunk, j, SPEC, EXAMPLES, COLUMNS)
 
 
 @triton.jit
@@ -172,7 +133,7 @@ def _measure_tails(
     q_squares, t_squares = terms, terms
     for start in range(0, SPEC.dim, COLUMNS):
         k = start + tl.arange(0, COLUMNS)
-        q, t = _load_tile(query, is_example, k, SPEC.dim), _load_tile(tail, is_example, k, SPEC.dim)
+        q, t = load_tile(query, is_example, k, SPEC.dim), load_tile(tail, is_example, k, SPEC.dim)
         terms += metrics.terms(q, t, SPEC)
         q_squares += q * q
         t_squares += t * t
@@ -208,8 +169,8 @@ def _pool_scores(
     squares = tl.zeros((j.shape[0], COLUMNS), tl.float32)
     for start in range(0, SPEC.dim, COLUMNS):
         k = start + tl.arange(0, COLUMNS)
-        q, e = _load_tile(query, is_example, k, SPEC.dim), _load_tile(word, is_word, k, SPEC.dim)
-        products = tl.dot(q, tl.trans(e), products, input_precision=_PRECISION)
+        q, e = load_tile(query, is_example, k, SPEC.dim), load_tile(word, is_word, k, SPEC.dim)
+        products = tl.dot(q, tl.trans(e), products, input_precision=PRECISION)
         squares += e * e
     biases = head_bias[:, None] + tl.load(word + SPEC.head_bias + 1, is_word, 0.0)[None, :]
     e_norms = tl.sum(squares, axis=1)[None, :]
@@ -219,23 +180,3 @@ def _pool_scores(
         scores, temperature, log_counts, negative[None, :], is_word[None, :], is_tail, SPEC
     )
     return scores, logits, found
-
-
-@triton.jit
-def _chunk_and_start(PER_CHUNK: tl.constexpr, TILE: tl.constexpr) -> tl.tuple:
-    """The programs run over chunks, and within each over its tiles."""
-    tiles: tl.constexpr = (PER_CHUNK + TILE - 1) // TILE
-    return (tl.program_id(0) // tiles).to(tl.int64), tl.program_id(0) % tiles * TILE
-
-
-@triton.jit
-def _examples(
-    chunk: tl.tensor, start: tl.tensor, n: tl.tensor, SPEC: tl.constexpr, EXAMPLES: tl.constexpr
-) -> tl.tuple:
-    i = start + tl.arange(0, EXAMPLES)
-    return chunk * SPEC.chunk + i, (i < SPEC.chunk) & (chunk * SPEC.chunk + i < n)
-
-
-@triton.jit
-def _load_tile(rows: tl.tensor, is_row: tl.tensor, k: tl.tensor, LIMIT: tl.constexpr) -> tl.tensor:
-    return tl.load(rows[:, None] + k[None, :], is_row[:, None] & (k < LIMIT)[None, :], 0.0)

@@ -1,7 +1,8 @@
 """Summing the gradients of each word's uses, without sorting them or counting the words.
 
 The sums are a buffer with one row for each use. Of a word's several uses, one lends its row, and
-all add to that row atomically. A word's only use just stores its gradient in its own row.
+all add to that row atomically. A word's only use just stores its gradient in its own row,
+unless it is in a pool, where `pool_words.py` applies it at once.
 `targets`, int64[n_uses], holds the row that each use adds to, or ONLY_USE.
 """
 
@@ -41,7 +42,7 @@ def mark_lent_rows(
     tl.store(is_lent + lender, 1, (use < n_uses) & (lender != use))
 
 
-@triton.jit(do_not_specialize=["n_uses"])
+@triton.jit(do_not_specialize=["n_uses", "n_stored"])
 def clear_lent_rows(
     sums: tl.tensor,  # [n_uses, STRIDE]
     positions: tl.tensor,  # int64[n_uses]: the table's row that each sum is for, or -1 for none
@@ -49,6 +50,7 @@ def clear_lent_rows(
     is_lent: tl.tensor,
     used: tl.tensor,
     n_uses: tl.tensor,
+    n_stored: tl.tensor,  # a later use that is its word's only one needs no sum
     STRIDE: tl.constexpr,
     USES: tl.constexpr,
     COLUMNS: tl.constexpr,
@@ -57,7 +59,9 @@ def clear_lent_rows(
     use = tl.program_id(0).to(tl.int64) * USES + tl.arange(0, USES)
     has_won = tl.load(targets + use, use < n_uses, 0) == ONLY_USE
     lends = tl.load(is_lent + use, use < n_uses, 0) != 0
-    tl.store(positions + use, tl.load(used + use, has_won, -1), use < n_uses)
+    tl.store(
+        positions + use, tl.load(used + use, has_won & (lends | (use < n_stored)), -1), use < n_uses
+    )
     tl.debug_barrier()  # all threads have read `targets`
     tl.store(targets + use, use, lends)
     for start in range(0, STRIDE, COLUMNS):

@@ -35,14 +35,20 @@ def adagrad(
     mean_square = tl.sum(d_vector * d_vector, axis=1, keep_dims=True) / DIM
     vector_sum = tl.load(accumulator, is_row, 0.0) + mean_square
     bias_sums = tl.load(accumulator + 1 + bias, is_bias, 0.0) + d_biases * d_biases
-    vector -= tl.load(rates) * tl.rsqrt(vector_sum + _EPSILON) * d_vector
-    biases -= tl.load(rates + 1) * tl.rsqrt(bias_sums + _EPSILON) * d_biases
+    vector -= step_size(rates, vector_sum) * d_vector
+    biases -= step_size(rates + 1, bias_sums) * d_biases
 
     tl.debug_barrier()  # several threads read each accumulator, and one writes it
     tl.store(row + k, vector, is_row & (k < DIM))
     tl.store(row + DIM + bias, biases, is_bias)
     tl.store(accumulator, vector_sum, is_row)
     tl.store(accumulator + 1 + bias, bias_sums, is_bias)
+
+
+@triton.jit
+def step_size(rate: tl.tensor, accumulated: tl.tensor) -> tl.tensor:
+    """`rate` is the address of the learning rate."""
+    return tl.load(rate) * tl.rsqrt(accumulated + _EPSILON)
 
 
 @triton.jit
