@@ -36,7 +36,7 @@ def open_edges(path: Path, dialect: Dialect, split: Split) -> GraphFile:
             raise
         remedy = "if every edge has the same relation, give it, like --relation related_to"
         raise MugdistError(f"{error}; {remedy}") from None
-    rows = (_Row.of(line, fields, dialect.relation) for line, fields in table.rows)
+    rows: Iterator[_Row] = (_Row.of(line, fields, dialect.relation) for line, fields in table.rows)
     if split != "train" and _has_labels_for_weights(table):
         table = table._replace(order=["label" if c == "weight" else c for c in table.order])
         rows = (row._replace(weight="", label=row.weight) for row in rows)

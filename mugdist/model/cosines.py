@@ -10,8 +10,8 @@ _SHORTEST = 1e-12  # so that a vector of zeros has a cosine of 0 with any other
 
 def lengths(vectors: NDArray[np.floating]) -> NDArray[np.floating]:
     """Return the length of each vector, to divide by: [n, dim] gives [n]."""
-    norms: NDArray[np.floating] = np.sqrt(np.vecdot(vectors, vectors))
-    return np.maximum(norms, _SHORTEST)
+    norms: NDArray[np.floating] = np.sqrt(np.vecdot(vectors, vectors)).clip(min=_SHORTEST)
+    return norms
 
 
 def cosines(first: ArrayLike, second: ArrayLike) -> NDArray[np.float64]:

@@ -211,7 +211,8 @@ class Embeddings:
         def with_all_words(some: list[Phrase]) -> NDArray[np.floating]:
             vectors = np.asarray(self._rows(some, composition))[:, VECTOR]
             units = (vectors / lengths(vectors)[:, None]).astype(np.float32)
-            return units @ table.T / self._lengths
+            found: NDArray[np.floating] = units @ table.T / self._lengths
+            return found
 
         return _as_asked(best_words(self._model, phrases, with_all_words, count), text)
 
