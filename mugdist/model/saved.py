@@ -121,6 +121,11 @@ def model_folder(path: Path) -> Path:
         return path / MODEL_IN_RUN
     if (path / CHECKPOINTS_IN_RUN).is_dir():
         raise MugdistError(f"{path}: this run has not finished; repeat its `train` command")
+    if (path / "checkpoint.json").exists():
+        raise MugdistError(
+            f"{path}: not a model, but a checkpoint; take a trial's model with `mugdist best SWEEP "
+            "--trial NAME`, or a finished run's from the run's folder"
+        )
     if kind_of(path) == "sweep":
         raise MugdistError(f"{path}: is a sweep; take a model from it with `mugdist best`")
     return path

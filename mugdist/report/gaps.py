@@ -14,7 +14,7 @@ _MOST_NAMES = 6
 def find_gaps(findings: Findings) -> Iterator[str]:
     status, definition = findings.status, findings.definition
     counts = {state: n for state, n in status["counts"].items() if n and state != "finished"}
-    if counts:
+    if counts.keys() - {"stopped_early"}:  # that is what a scheduler is for
         verdict = "Some trials did not finish" if status["finished"] else "The sweep is unfinished"
         listed = ", ".join(f"{n} {state.replace('_', ' ')}" for state, n in counts.items())
         yield f"{verdict}: {listed}." + ("" if status["finished"] else " Leaders may still change.")

@@ -39,10 +39,13 @@ def learning_curves(findings: Findings) -> Chart:
         )
         _plot(losses[column], trial, {s.step: s.loss / s.examples for s in trial.curve}, look)
         by_step = {each.step: goal.scores(each.results) for each in trial.evaluations}
-        measured = {step: max(values.values()) for step, values in by_step.items() if values}
+        scale, unit = (100, " (%)") if goal.is_per_split else (1, "")
+        measured = {
+            step: scale * max(values.values()) for step, values in by_step.items() if values
+        }
         _plot(scores[column], trial, measured, look | {"marker": "."})
         losses[column].set(title=search.method, ylabel="Loss per example")
-        scores[column].set(xlabel="Share of the steps (%)", ylabel=goal.title, xlim=(0, 103))
+        scores[column].set(xlabel="Share of the steps (%)", ylabel=goal.title + unit, xlim=(0, 103))
     for axes in losses:  # the first steps' loss would flatten all the rest
         points = (point for line in axes.lines for point in np.asarray(line.get_xydata()))
         later = [loss for share, loss in points if share >= _SETTLING_SHARE]

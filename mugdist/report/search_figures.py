@@ -83,7 +83,7 @@ def heat_maps(findings: Findings) -> Chart:
         axes.set_xticks(range(shape[1]), columns.labels)
         axes.set_yticks(range(shape[0]), rows.labels)
         axes.set(title=name, xlabel=across, ylabel=down)
-    figure.colorbar(image, ax=panels, aspect=40, shrink=0.9)
+    figure.colorbar(image, ax=panels, aspect=40, shrink=0.9, label=_objective_title(findings))
     return Chart(
         figure,
         f"{_objective_title(findings)}. A cell shows its best finished trial, and is blank if it "

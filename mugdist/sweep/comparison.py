@@ -69,7 +69,7 @@ def all_settings(folder: SweepFolder, trial: TrialRecord) -> Row:
 
 
 def trial_rows(folder: SweepFolder) -> list[Row]:
-    """Return a row for each trial that has begun, as docs/sweeps.md describes it."""
+    """Return a row for each trial that has begun, as docs/trials.md describes it."""
     trials = folder.read_trials()
     groups = (
         [{"trial": t.name, "state": t.state} | varied_settings(folder, t) for t in trials],
@@ -78,8 +78,10 @@ def trial_rows(folder: SweepFolder) -> list[Row]:
         [all_settings(folder, trial) for trial in trials],
     )
     columns = dict.fromkeys(key for rows in groups for row in rows for key in row)
-    parts_of_each = zip(*groups, strict=True)
-    return [columns | {k: x for part in parts for k, x in part.items()} for parts in parts_of_each]
+    return [
+        columns | varied | figures | work | settings
+        for varied, figures, work, settings in zip(*groups, strict=True)
+    ]
 
 
 def _work_of(trial: TrialRecord) -> Row:

@@ -10,86 +10,26 @@ from pathlib import Path
 from typing import Any
 
 from ray.train._internal.session import _TrainingResult
-from ray.train._internal.storage import StorageContext
 from ray.tune import Checkpoint
-from ray.tune.experiment import Trial as TuneTrial
-from ray.tune.logger import CSVLoggerCallback, JsonLoggerCallback, LoggerCallback, TBXLoggerCallback
+from ray.tune.logger import CSVLoggerCallback, JsonLoggerCallback, TBXLoggerCallback
 
 from mugdist.storage import remove_folder, remove_leftovers, replace_file
-from mugdist.sweep.comparison import Row, all_settings, curve_of, varied_settings
-from mugdist.sweep.folder import SETTLED, SweepFolder, TrialRecord
+from mugdist.sweep.comparison import Row
+from mugdist.sweep.folder import TrialRecord
 from mugdist.sweep.ledger import Ledger
+from mugdist.sweep.logged_trial import ERROR_FILE, LoggedTrial, log_whole, results_of
 from mugdist.sweep.results import with_weights
-from mugdist.sweep.views import EXPERIMENT, View, Written
+from mugdist.sweep.views import EXPERIMENT, SNAPSHOT, View, WrittenToTune
 from mugdist.train.checkpoint_manifest import checkpoint_folder
 
-_SNAPSHOT = "experiment_state-mugdist.json"
 _EVENTS = "events.out.tfevents.*"
-_ERROR = "error.txt"
-_STATUS = {
-    "running": TuneTrial.RUNNING,
-    "paused": TuneTrial.PAUSED,
-    "finished": TuneTrial.TERMINATED,
-    "stopped_early": TuneTrial.TERMINATED,
-    "diverged": TuneTrial.ERROR,
-    "failed": TuneTrial.ERROR,
-}
-
-
-class LoggedTrial(TuneTrial):
-    """A trial's record in the form that Tune's loggers and `ExperimentAnalysis` expect.
-
-    Loggers write into the folder `scratch/NAME`, where a full quota cannot interrupt them.
-    """
-
-    def __init__(self, folder: SweepFolder, record: TrialRecord, scratch: Path) -> None:
-        super().__init__(
-            "mugdist",
-            stub=True,
-            trial_id=record.name,
-            config=all_settings(folder, record),
-            evaluated_params=varied_settings(folder, record),
-            # It is not the sweep's folder, since Tune finds that anew whenever it opens one.
-            storage=StorageContext(scratch.parent, scratch.name, trial_dir_name=record.name),
-        )
-        self.custom_trial_name = record.name
-        self.relative_logdir = record.name  # type: ignore[assignment]
-        self.create_placement_group_factory()
-        self.set_status(_STATUS[record.state])
-        self.run_metadata.error_filename = _ERROR if record.error else None  # type: ignore[assignment]
-
-    @property
-    def local_experiment_path(self) -> str:
-        return self.remote_experiment_path
-
-    @property
-    def local_path(self) -> str:
-        return str(self.path)
-
-
-def results_of(folder: SweepFolder, record: TrialRecord) -> list[Row]:
-    """Return the trial's curve as the results that Tune would have recorded."""
-    rows = curve_of(folder, record)
-    return [
-        {"timesteps_total": row.pop("step"), "training_iteration": number}
-        | row
-        | {"trial_id": record.name, "done": record.state in SETTLED and number == len(rows)}
-        for number, row in enumerate(rows, 1)
-    ]
-
-
-def log_whole(logger: LoggerCallback, trial: LoggedTrial, results: list[Row]) -> None:
-    logger.log_trial_start(trial)
-    for result in results:
-        logger.log_trial_result(result["training_iteration"], trial, result)
-    logger.log_trial_end(trial, failed=trial.status == TuneTrial.ERROR)
 
 
 class Experiment(View):
     def __init__(self, ledger: Ledger, scratch: Path) -> None:
         super().__init__(ledger)
         self._path, self._scratch = ledger.folder.path / EXPERIMENT, scratch / "experiment"
-        self._written = Written(ledger.folder.path, EXPERIMENT)
+        self._written = WrittenToTune(ledger.folder.path)
         self._tensorboard = TBXLoggerCallback()
         self._open: dict[str, tuple[LoggedTrial, int]] = {}  # each with its last logged step
         self._states: dict[tuple[Any, ...], tuple[str, str]] = {}
@@ -126,7 +66,9 @@ class Experiment(View):
         trial, last_step = self._open.pop(record.name, (trial, 0))
         for result in results:
             if result["timesteps_total"] > last_step or result["done"]:
-                figures = {k: x for k, x in result.items() if k not in ("done", "timesteps_total")}
+                figures = {
+                    k: x for k, x in result.items() if k not in ("done", "state", "timesteps_total")
+                }
                 figures["training_iteration"] = last_step = result["timesteps_total"]  # its x axis
                 self._tensorboard.log_trial_result(last_step, trial, figures)
         if record.state == "running":
@@ -145,7 +87,7 @@ class Experiment(View):
         }
         remove_leftovers(self._path)
         snapshot = {"trial_data": list(self._states.values())}
-        replace_file(self._path / _SNAPSHOT, json.dumps(snapshot).encode())
+        replace_file(self._path / SNAPSHOT, json.dumps(snapshot).encode())
 
     def _state(self, record: TrialRecord, has_weights: bool) -> tuple[str, str]:
         trial = LoggedTrial(self._folder, record, self._scratch)
@@ -168,6 +110,6 @@ def _write_tables(trial: LoggedTrial, results: list[Row], error: str | None) -> 
     for logger in (JsonLoggerCallback(), CSVLoggerCallback()):
         log_whole(logger, trial, results)
     if error:
-        (local / _ERROR).write_text(error, "utf-8")
+        (local / ERROR_FILE).write_text(error, "utf-8")
     (local / "params.pkl").unlink()  # nothing needs this copy of params.json
     return [path for path in local.iterdir() if not path.match(_EVENTS)]

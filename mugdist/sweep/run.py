@@ -178,7 +178,7 @@ def _started(hosts: SweepHosts, layout: ResourcePlan, out: Path) -> Iterator[Clu
 
 
 def _views(ledger: Ledger, job: Job, cluster: Cluster) -> Iterator[View]:
-    from mugdist.sweep.board import Board  # these import Ray
+    from mugdist.sweep.cards import TrialCards  # these import Ray
     from mugdist.sweep.experiment import Experiment
     from mugdist.sweep.leaderboard import Leaderboard
     from mugdist.sweep.trackers import Tracker
@@ -188,7 +188,7 @@ def _views(ledger: Ledger, job: Job, cluster: Cluster) -> Iterator[View]:
     if cluster.dashboard and ledger.remaining:
         yield Leaderboard(ledger, job.resources.concurrency, cluster.dashboard)
         if isinstance(cluster, RayCluster):  # a user's dashboard would keep every old card
-            yield Board(ledger, logs_of(job.scratch))
+            yield TrialCards(ledger, logs_of(job.scratch))
 
 
 @contextlib.contextmanager

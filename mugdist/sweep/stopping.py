@@ -17,7 +17,7 @@ from mugdist.sweep.folder import SweepFolder, TrialRecord
 _PEERS_FOR_A_MEDIAN = 3
 
 
-class _Contestant(NamedTuple):
+class _TrialStub(NamedTuple):
     """All that these schedulers read of a trial."""
 
     trial_id: str
@@ -43,14 +43,15 @@ def _stops(
             if each.milestone == reached or not folder.definition.early_stopping:
                 score = goal.score(each.results, composition)
                 if score is not None:
-                    yield _Contestant(of.name), {"milestone": each.milestone, "objective": score}
+                    yield _TrialStub(of.name), {"milestone": each.milestone, "objective": score}
 
     scheduler = _scheduler(folder.definition)
     controller: Any = None  # these schedulers would use it only to pause a trial
-    *history, (judged, latest) = (pair for each in (*others, trial) for pair in results(each))
-    for contestant, result in history:  # these two calls record a result, and decide nothing
-        scheduler.on_trial_add(controller, contestant)
-        scheduler.on_trial_complete(controller, contestant, result)
+    history = [pair for each in (*others, trial) for pair in results(each)]
+    judged, latest = history.pop()
+    for earlier, result in history:  # these two calls record a result, and decide nothing
+        scheduler.on_trial_add(controller, earlier)
+        scheduler.on_trial_complete(controller, earlier, result)
     scheduler.on_trial_add(controller, judged)
     return scheduler.on_trial_result(controller, judged, latest) == TrialScheduler.STOP
 

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from mugdist.sweep.comparison import Row
 from mugdist.sweep.definition import TrackerName
-from mugdist.sweep.experiment import LoggedTrial, log_whole, results_of
 from mugdist.sweep.folder import TrialRecord
 from mugdist.sweep.ledger import Ledger
+from mugdist.sweep.logged_trial import LoggedTrial, log_whole, results_of
 from mugdist.sweep.views import View, Written
 
 _PROJECT = "mugdist"
@@ -49,7 +49,7 @@ class Tracker(View):
         trial = LoggedTrial(self._folder, record, self._scratch)
         trial.init_local_path()
         results = [
-            {key: x for key, x in result.items() if x is not None and key != "done"}
+            {key: x for key, x in result.items() if x is not None and key not in ("done", "state")}
             for result in results_of(self._folder, record)
         ]
         _LOGGERS[self._name](trial, results, self._path)

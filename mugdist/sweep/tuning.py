@@ -37,7 +37,7 @@ def run_trials(ledger: Ledger, job: Job, monitor: SweepMonitor) -> None:
         trainable,
         tune_config=tune.TuneConfig(
             search_alg=_Searcher(monitor),
-            scheduler=_Scheduler(ledger),
+            scheduler=_ResultRelay(ledger),
             num_samples=ledger.remaining,
             max_concurrent_trials=job.resources.concurrency,
             reuse_actors=True,
@@ -93,7 +93,7 @@ class _Searcher(_Hook, Searcher):
         """Do nothing, since the sweep's folder holds all state."""
 
 
-class _Scheduler(_Hook, FIFOScheduler):
+class _ResultRelay(_Hook, FIFOScheduler):
     """Hands each result to the ledger, once the sweep's own scheduler has judged it."""
 
     def __init__(self, ledger: Ledger) -> None:

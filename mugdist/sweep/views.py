@@ -13,6 +13,7 @@ from mugdist.sweep.folder import SETTLED, TrialRecord
 from mugdist.sweep.ledger import Ledger
 
 EXPERIMENT = "tune"  # the folder that Tune's own classes open
+SNAPSHOT = "experiment_state-mugdist.json"  # the file in it that lists the trials
 
 # The wait between two refreshes grows with their cost, so that a large sweep loses little to them.
 _FEWEST_SECONDS, _MOST_SECONDS = 2, 60
@@ -44,9 +45,10 @@ class View(ABC):
     def try_to_refresh(self) -> None:
         try:
             self.refresh()
-        except OSError as error:
+        except Exception as error:  # whatever a view's library raises, the trials must go on
             if not self._has_warned:
-                _log.warning("a view of the trials lags behind: %s", explain_os_error(error))
+                cause = explain_os_error(error) if isinstance(error, OSError) else repr(error)
+                _log.warning("a view of the trials lags behind: %s", cause)
             self._has_warned = True
 
 
@@ -55,7 +57,6 @@ class Written:
 
     def __init__(self, sweep: Path, name: str) -> None:
         self._path = sweep / name / "written.json"
-        self._is_experiment = name == EXPERIMENT
         try:
             self._updated: dict[str, str] = dict(json.loads(self._path.read_bytes()))
         except (FileNotFoundError, ValueError, TypeError):
@@ -63,8 +64,6 @@ class Written:
 
     def lacking(self, trials: Iterable[TrialRecord]) -> list[TrialRecord]:
         """Return the trials to write. A tracker gets each trial once, when it has settled."""
-        if self._is_experiment:
-            return [t for t in trials if self._updated.get(t.name) != t.updated.isoformat()]
         return [t for t in trials if t.state in SETTLED and t.name not in self._updated]
 
     def add(self, trials: Iterable[TrialRecord]) -> None:
@@ -73,7 +72,19 @@ class Written:
         self._updated = updated
 
 
+class WrittenToTune(Written):
+    def __init__(self, sweep: Path) -> None:
+        super().__init__(sweep, EXPERIMENT)
+        if not (sweep / EXPERIMENT / SNAPSHOT).exists():
+            self._updated = {}
+
+    def lacking(self, trials: Iterable[TrialRecord]) -> list[TrialRecord]:
+        """Return the trials that have changed since they were written."""
+        return [t for t in trials if self._updated.get(t.name) != t.updated.isoformat()]
+
+
 def are_behind(ledger: Ledger) -> bool:
     """Tell whether Tune's folder or a tracker's lacks something. This does not import Ray."""
-    names = (EXPERIMENT, *ledger.folder.definition.trackers)
-    return any(Written(ledger.folder.path, name).lacking(ledger.trials) for name in names)
+    sweep, trackers = ledger.folder.path, ledger.folder.definition.trackers
+    folders = WrittenToTune(sweep), *(Written(sweep, name) for name in trackers)
+    return any(each.lacking(ledger.trials) for each in folders)

@@ -26,12 +26,13 @@ class JoinedCluster(Cluster):
         self.dashboard = dashboard
         self._scratch = scratch
         self._requests_to_stop: queue.SimpleQueue[bool] = queue.SimpleQueue()
-        self.nodes: dict[str, Machine] = {}  # by id; the memory is the host's, even with GPUs
+        self.nodes: dict[str, Machine] = {}  # by Ray's id
         own = ray.get_runtime_context().get_node_id()
         for name, node in sorted(live_nodes().items(), key=lambda item: item[0] != own):
             offered = (node["Resources"].get(kind, 0) for kind in ("CPU", "GPU", "memory"))
             cores, gpus, memory = map(int, offered)
             if cores or name == own:  # a head often offers no cores
+                # Ray does not say how much memory a GPU has, so the host's stands for it too.
                 self.nodes[name] = Machine(cores, gpus, memory, memory, node["NodeManagerHostname"])
         self.machines = list(self.nodes.values())
 

@@ -29,7 +29,7 @@ class _Shown(NamedTuple):
     since: float
 
 
-class Board(View):
+class TrialCards(View):
     def __init__(self, ledger: Ledger, ray_logs: Path) -> None:
         class TrialCard:  # local, so that its process need not import this package
             def __init__(self, text: str) -> None:
