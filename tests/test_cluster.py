@@ -146,7 +146,9 @@ def browsing(cluster, url, token_file):
 
     def see(page, pattern):
         print(page, pattern, file=browser.stdin, flush=True)
-        text = json.loads(browser.stdout.readline())
+        line = browser.stdout.readline()
+        assert line.startswith('"'), line + browser.stdout.read()
+        text = json.loads(line)
         assert re.search(pattern, text), text
         return text
 

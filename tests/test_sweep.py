@@ -201,6 +201,7 @@ def test_tunes_own_classes_open_the_moved_sweep(swept):
     status, grid = status_of(swept), open_with_tune(swept)
     assert sorted(result.metrics["trial_id"] for result in grid) == list(status["trials"])
     assert (grid.num_errors, grid.num_terminated) == (4, 8)
+    assert sorted(grid.get_dataframe()["state"]) == ["diverged"] * 4 + ["finished"] * 8
     best, winner = grid.get_best_result("score", "max"), status["winner"]
     assert (best.metrics["trial_id"], best.metrics["score"]) == (winner["trial"], winner["score"])
     assert best.config["kg.lr"] == best.config["lr"] == winner["point"]["lr"]

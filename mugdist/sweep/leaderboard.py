@@ -13,6 +13,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from mugdist.cluster.ray.setup import this_python
 from mugdist.config.space import describe_point
 from mugdist.errors import duration, printable
 from mugdist.storage import replace_file
@@ -64,6 +65,7 @@ class Leaderboard(View):
                 JobSubmissionClient(f"http://{dashboard}").submit_job(
                     submission_id=f"Leaderboard-{secrets.token_hex(2)}",
                     entrypoint=_entrypoint(self._path),
+                    runtime_env=this_python(),
                 )
                 return
             except (OSError, RuntimeError) as error:  # the dashboard may still be starting
@@ -104,7 +106,7 @@ def _headlines(
     if work := seconds_of_work_left(folder, trials):
         bound = "at most" if folder.definition.stops_early else "about"
         facts.append(f"Time left: {bound} {duration(work / concurrency)}.")
-    if rate := examples_per_second(trials):
+    if rate := examples_per_second(trials) or running * _latest_rate(trials):
         facts.append(f"{rate:,.0f} examples a second.")
     yield " ".join(facts)
 
@@ -124,3 +126,9 @@ def _running(folder: SweepFolder, trial: TrialRecord) -> list[str]:
     figures = ", ".join(describe_figures(folder, trial, brief=True)) or "-"
     rate = f"{trial.examples_per_second:,.0f}" if trial.examples_per_second else "-"
     return [trial.name, describe_point(trial.point), figures, f"{trial.progress:.0%}", rate]
+
+
+def _latest_rate(trials: Sequence[TrialRecord]) -> float:
+    """Return the rate of the trial that ended last, for when the running ones have just begun."""
+    ended = sorted((trial for trial in trials if trial.state in SETTLED), key=lambda t: t.updated)
+    return (ended[-1].examples_per_second or 0) if ended else 0

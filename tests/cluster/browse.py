@@ -22,10 +22,10 @@ def leaderboard(page):
     page.goto("about:blank")
     page.goto(url)
     page.get_by_text(re.compile("^Leaderboard-")).click()  # the only click from the first page
-    (viewer := page.locator(".hljs-dark, .hljs-light")).wait_for()
-    page.wait_for_timeout(1000)
+    page.get_by_text("Submission ID").wait_for()
+    page.wait_for_timeout(3000)  # for the job's output, which a pending job does not have
     page.screenshot(path=screenshot)
-    return " ".join(viewer.inner_text().split())
+    return " ".join(page.inner_text("body").split())
 
 
 def actors(page):

@@ -159,7 +159,6 @@ def started_node(
 def connected(head: Head, scratch: Path) -> Iterator[None]:
     """Connect this process to a private Ray as its driver. `scratch` is the head's folder."""
     variables = _PRIVATE_ENVIRONMENT | _OF_ANOTHER_RAY | _home_variables(scratch)
-    variables |= {"RAY_BACKEND_LOG_LEVEL": "fatal"}  # the driver explains failures itself
     with _driving(str(head), variables, {}, _node_ip_address=head.address, _temp_dir=str(scratch)):
         yield
 
@@ -168,9 +167,17 @@ def connected(head: Head, scratch: Path) -> Iterator[None]:
 def joined(address: str, for_workers: Mapping[str, str]) -> Iterator[str | None]:
     """Connect this process to a user's Ray as a driver, and yield its dashboard's HOST:PORT."""
     variables = {"env_vars": {**for_workers, **OFFLINE_TRACKERS}}
-    python = {"py_executable": shlex.quote(sys.executable)}  # that Ray's own may lack mugdist
-    with _driving(address, DRIVER_ENVIRONMENT, variables | python) as context:
+    # That Ray's own Python may lack mugdist.
+    with _driving(address, DRIVER_ENVIRONMENT, variables | this_python()) as context:
         yield context.dashboard_url or None
+
+
+def this_python() -> dict[str, str]:
+    """Return the runtime environment that runs Ray's workers with this process's Python.
+
+    Left to itself, Ray passes Python's path to a shell without quoting it.
+    """
+    return {"py_executable": shlex.quote(sys.executable)}
 
 
 @contextmanager
@@ -180,9 +187,8 @@ def _driving(
     constants = sys.modules.get("ray._private.ray_constants")
     if constants and constants.ENABLE_RAY_CLUSTER:
         raise MugdistError("Ray was imported before mugdist could confine it to this machine")
-    # Ray passes Python's path to a shell without quoting it.
-    if (python := shlex.quote(sys.executable)) != sys.executable:
-        runtime = runtime | {"py_executable": python}
+    if shlex.quote(sys.executable) != sys.executable:
+        runtime = runtime | this_python()
     options |= {"logging_level": logging.CRITICAL, "log_to_driver": False}
     with _environment(variables):
         import ray
