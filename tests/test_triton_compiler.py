@@ -9,12 +9,15 @@ import pytest
 from problems import LOSSES, NAMES
 from support import PATIENCE, ROOT
 
+from mugdist.config.sources import load_settings
+from mugdist.model.geometry import PARTS
+
 pytestmark = pytest.mark.cluster
 
 KERNELS = {
     *("draw_uses", "draw_dropout", "claim_words", "mark_lent_rows", "clear_lent_rows", "adagrad"),
     *("write_queries", "order_by_relation", "differentiate_queries", "add_heads"),
-    *("score_pools", "differentiate_pools", "score_independent"),
+    *("score_pools", "score_independent", "draw_lots", "gather_examples"),
 }
 
 
@@ -76,7 +79,9 @@ def test_the_default_shapes_compile_without_spills(compile_for, capability):
 
 @pytest.mark.parametrize(("capability", "settings"), sample_settings())
 def test_other_shapes_compile(compile_for, capability, settings):
-    assert kernels_in(compile_for(capability, settings)) == KERNELS
+    own = load_settings(None, settings.split(), PARTS).syntax
+    of_long_chunks = {"differentiate_pools"} if own.chunk * own.group > 32 else set()
+    assert kernels_in(compile_for(capability, settings)) == KERNELS | of_long_chunks
 
 
 def test_an_unknown_key_is_refused(compile_for):
