@@ -4,7 +4,7 @@ They need only the true triples, so every back end runs this one PyTorch form of
 gradient to that of the heads and tails.
 """
 
-from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -89,44 +89,79 @@ def _predict_relations(
 
     Its gradient is added to `d_ends` and to that of the relations.
     """
-    choices = relations.values[batch.own_relations].detach().requires_grad_()  # [m, n_parts, dim]
+    choices = relations.values[batch.own_relations].detach()  # [m, n_parts, dim]
     labels, loss = batch.relations - batch.own_relations.start, ends.new_zeros(())
-    features = _features(architecture)
-    size = max(1, _NUMBERS_PER_BLOCK // (len(choices) * (1 if features else ends.shape[1])))
+    is_bilinear = (
+        architecture.transform in (geometry.multiply, geometry.multiply_complex)
+        and architecture.metric.name == "dot"
+        and len(architecture.parts) == 1
+    )
+    predict = _by_one_product if is_bilinear else _by_queries
+    size = max(1, _NUMBERS_PER_BLOCK // (len(choices) * (1 if is_bilinear else ends.shape[1])))
     for block in (slice(start, start + size) for start in range(0, len(labels), size)):
-        heads, tails = (side[block].detach().requires_grad_() for side in ends.chunk(2))
-        if features:
-            scores = features(heads, tails) @ choices[:, 0].T
-        else:
-            queries = architecture.query(heads[:, None], choices)  # [n, m, dim]
-            curvature = architecture.curvature(choices)
-            scores = architecture.metric.each(queries, tails[:, None], curvature)
-        of_block = cross_entropy(scores, labels[block], reduction="none") @ weights[block]
-        gradients = torch.autograd.grad(of_block, (heads, tails, choices), materialize_grads=True)
-        targets = (
-            *(side[block] for side in d_ends.chunk(2)),
-            relations.gradient[batch.own_relations],
+        (heads, tails), (d_heads, d_tails) = ends.chunk(2), d_ends.chunk(2)
+        values = _Triples(heads[block], choices, tails[block])
+        gradients = _Triples(
+            d_heads[block], relations.gradient[batch.own_relations], d_tails[block]
         )
-        for target, gradient in zip(targets, gradients, strict=True):
-            target += gradient
-        loss += of_block.detach()
+        loss += predict(architecture, values, gradients, labels[block], weights[block])
     return loss
 
 
-def _features(architecture: Architecture) -> Callable[[Tensor, Tensor], Tensor] | None:
-    """Return f such that the metric is f(head, tail) . relation, if the architecture has one.
+class _Triples(NamedTuple):
+    heads: Tensor  # [n, dim]
+    relations: Tensor  # [m, n_parts, dim]: all that may be predicted
+    tails: Tensor  # [n, dim]
 
-    All relations are then scored by one matrix product.
+
+def _by_queries(
+    architecture: Architecture,
+    values: _Triples,
+    gradients: _Triples,
+    labels: Tensor,
+    weights: Tensor,
+) -> Tensor:
+    heads, choices, tails = inputs = [each.detach().requires_grad_() for each in values]
+    queries = architecture.query(heads[:, None], choices)  # [n, m, dim]
+    scores = architecture.metric.each(queries, tails[:, None], architecture.curvature(choices))
+    loss = cross_entropy(scores, labels, reduction="none") @ weights
+    found = torch.autograd.grad(loss, inputs, materialize_grads=True)
+    for target, gradient in zip(gradients, found, strict=True):
+        target += gradient
+    return loss.detach()
+
+
+def _by_one_product(
+    architecture: Architecture,
+    values: _Triples,
+    gradients: _Triples,
+    labels: Tensor,
+    weights: Tensor,
+) -> Tensor:
+    """Do the same for DistMult and ComplEx, whose score is (conjugate(head) tail) . relation.
+
+    The gradient is written out, since autograd would take longer than the rest of the step.
     """
-    if architecture.metric.name != "dot" or len(architecture.parts) > 1:
-        return None
-    known: dict[object, Callable[[Tensor, Tensor], Tensor]] = {
-        geometry.multiply: torch.mul,
-        geometry.multiply_complex: _conjugate_times,
-    }
-    return known.get(architecture.transform)
+    heads, choices, tails = values.heads, values.relations[:, 0], values.tails
+    in_pairs = architecture.transform is geometry.multiply_complex
+    features = torch.zeros_like(heads)
+    _add_product(features, heads, tails, in_pairs, conjugates=True)
+    log_chances, label = (features @ choices.T).log_softmax(1), labels[:, None]  # [n, m], [n, 1]
+    loss = -log_chances.gather(1, label)[:, 0] @ weights
+    slopes = log_chances.exp_().mul_(weights[:, None]).scatter_add_(1, label, -weights[:, None])
+    gradients.relations[:, 0] += slopes.T @ features
+    d_features = torch.mm(slopes, choices, out=features)
+    _add_product(gradients.heads, d_features, tails, in_pairs, conjugates=True)
+    _add_product(gradients.tails, d_features, heads, in_pairs, conjugates=False)
+    return loss
 
 
-def _conjugate_times(x: Tensor, y: Tensor) -> Tensor:
-    (x0, x1), (y0, y1) = x.chunk(2, -1), y.chunk(2, -1)
-    return torch.cat([torch.addcmul(x0 * y0, x1, y1), torch.addcmul(x0 * y1, x1, y0, value=-1)], -1)
+def _add_product(out: Tensor, x: Tensor, y: Tensor, in_pairs: bool, conjugates: bool) -> None:
+    """Add x y, or conjugate(x) y, to `out`. Pairs of coordinates are complex numbers."""
+    if not in_pairs:
+        out.addcmul_(x, y)
+        return
+    (x0, x1), (y0, y1), (real, imaginary) = x.chunk(2, -1), y.chunk(2, -1), out.chunk(2, -1)
+    sign = -1 if conjugates else 1
+    real.addcmul_(x0, y0).addcmul_(x1, y1, value=-sign)
+    imaginary.addcmul_(x0, y1).addcmul_(x1, y0, value=sign)
