@@ -68,7 +68,7 @@ def _statements(
     first = None
     for row in rows:
         first = first or row
-        names = require_no_tab_or_newline(path, row.line, [row.head, row.relation, row.tail])
+        require_no_tab_or_newline(path, row.line, [row.head, row.relation, row.tail])
         weight = None
         if has_weights and first.weight:
             weight = _weight(path, row.line, row.weight)
@@ -77,7 +77,7 @@ def _statements(
         if (is_true := truth_of(row.label) if has_labels else True) is None:
             cause = f"the label must be 1, 0, -1, true, false, yes or no, found {quoted(row.label)}"
             raise bad_line(path, row.line, cause)
-        yield Statement(names[0], names[1], names[2], weight, is_true)
+        yield Statement(row.head, row.relation, row.tail, weight, is_true)
 
 
 def _are_labels(values: list[str]) -> bool:

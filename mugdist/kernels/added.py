@@ -98,12 +98,11 @@ def _predict_relations(
     )
     predict = _by_one_product if is_bilinear else _by_queries
     size = max(1, _NUMBERS_PER_BLOCK // (len(choices) * (1 if is_bilinear else ends.shape[1])))
+    (heads, tails), (d_heads, d_tails) = ends.chunk(2), d_ends.chunk(2)
+    d_choices = relations.gradient[batch.own_relations]
     for block in (slice(start, start + size) for start in range(0, len(labels), size)):
-        (heads, tails), (d_heads, d_tails) = ends.chunk(2), d_ends.chunk(2)
         values = _Triples(heads[block], choices, tails[block])
-        gradients = _Triples(
-            d_heads[block], relations.gradient[batch.own_relations], d_tails[block]
-        )
+        gradients = _Triples(d_heads[block], d_choices, d_tails[block])
         loss += predict(architecture, values, gradients, labels[block], weights[block])
     return loss
 

@@ -28,9 +28,10 @@ def library_of(x: Array) -> Any:
     return np if is_numpy(x) else sys.modules["torch"]
 
 
-def join(parts: Sequence[Array], axis: int = -1) -> Array:
+def join(parts: Sequence[Array]) -> Array:
+    """Concatenate along the last axis."""
     library = library_of(parts[0])
-    return cast(Array, (library.concatenate if library is np else library.cat)(parts, axis))
+    return cast(Array, (library.concatenate if library is np else library.cat)(parts, -1))
 
 
 def halves(x: Array) -> Sequence[Array]:

@@ -104,7 +104,7 @@ class BatchMaker:
         return position, int(own.dropout * 2**31), 1 / (1 - own.dropout)
 
     def _upload(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array) if self.device.type == "cpu" else upload(array, self.device)
+        return upload(array, self.device)
 
 
 def _weighted(batch: Batch, bits: Tensor) -> Batch:
