@@ -1,4 +1,4 @@
-"""The inputs of a back end, and the two methods that it must have.
+"""The inputs of a back end, and its methods.
 
 A use is one occurrence of a word in a batch: the n heads come first, then the n tails, then the
 negatives. A slot is the number of one of the distinct rows that the batch uses. A slope is the
@@ -71,6 +71,7 @@ class Backend(Protocol):
     name: str
     # This is true if a step on a whole table only launches kernels, so a CUDA graph can replay it.
     can_replay: bool = False
+    row_alignment: int = 1  # in floats; it is fastest if each row starts at a multiple of this
 
     def step(
         self, batch: Batch, rows: Rows, relations: Relations, adagrad: Adagrad, lap: Lap = untimed
@@ -86,3 +87,6 @@ class Backend(Protocol):
 
         `gradient`, [len(positions), width], is the sum of what the ranks have sent back.
         """
+
+    def tune(self, batch: Batch, rows: Rows, relations: Relations, adagrad: Adagrad) -> None:
+        """Adapt to the device for steps like this one, without taking it. Most have no need."""

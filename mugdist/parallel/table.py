@@ -51,18 +51,25 @@ class ShardedTable:
     """
 
     def __init__(
-        self, world: World, n_rows: int, layout: RowLayout, tensors: dict[str, Tensor] | None = None
+        self,
+        world: World,
+        n_rows: int,
+        layout: RowLayout,
+        tensors: dict[str, Tensor] | None = None,
+        alignment: int = 1,
     ) -> None:
         """Hold `tensors`, which are this rank's rows and optimiser state.
 
-        By default, allocate rows and Adagrad accumulators of zeros.
+        By default, allocate rows and Adagrad accumulators of zeros. Each row then starts at a
+        multiple of `alignment` floats.
         """
         self.world = world
         self.sharding = Sharding(n_rows, world.rank, world.size)
         self.layout = layout
         owned = self.sharding.count_below(n_rows)
+        pitch = layout.width + -layout.width % alignment
         self.tensors = tensors or {
-            ROWS: _zeros(owned, layout.width, world.device),
+            ROWS: _zeros(owned, pitch, world.device)[:, : layout.width],
             "accumulators": _zeros(owned, layout.accumulators, world.device),
         }
         self.values = self.tensors[ROWS]

@@ -84,7 +84,9 @@ class RowLearner:
     def __init__(self, context: TrainingContext, step: int, total_steps: int) -> None:
         world, settings = context.world, context.settings
         self.period, self._total_steps = settings.relation_every, total_steps
-        self.table = ShardedTable(world, len(context.vocabulary), context.layout)
+        self.table = ShardedTable(
+            world, len(context.vocabulary), context.layout, alignment=context.backend.row_alignment
+        )
         if context.start:
             self.table.fill(context.start.read)
         else:

@@ -3,9 +3,9 @@
     PYTHONPATH=CHECKOUT python tests/benchmarks/gpu_traffic.py [KEY=VALUE...]
 
 The step runs under Triton's interpreter, at a sixteenth of the GPU's default batch, of the words
-and of the relations, and the counts are scaled up. Each launch counts every 32-byte sector once
-if it reads it, and once if it writes it. That assumes a perfect cache within a launch, and none
-between launches. An operation of PyTorch counts the tensors that it reads and writes.
+and of the relations, and the counts are scaled up. Each launch counts a 32-byte sector once if it
+reads it before writing it, and once if it writes it. That assumes a perfect cache within a launch,
+and none between launches. An operation of PyTorch counts the tensors that it reads and writes.
 """
 
 import os
@@ -33,7 +33,7 @@ launches, moved = Counter(), Counter()
 
 
 def watch_kernels():
-    read, written = [], []
+    read, written = set(), set()
 
     def watch(name, mask_at, *records):
         original = getattr(interpreter.InterpreterBuilder, name)
@@ -41,8 +41,9 @@ def watch_kernels():
         def watched(builder, *arguments):
             pointers = arguments[name == "create_atomic_rmw"].data
             sectors = pointers[np.broadcast_to(arguments[mask_at].data, pointers.shape)] // SECTOR
+            new = set(np.unique(sectors).tolist()) - written
             for record in records:
-                record.append(np.unique(sectors))
+                record.update(new)
             return original(builder, *arguments)
 
         setattr(interpreter.InterpreterBuilder, name, watched)
@@ -56,8 +57,8 @@ def watch_kernels():
         with _disable_current_modes():
             run(executor, *arguments, **options)
         launches[executor.fn.__name__] += 1
-        for record in filter(None, (read, written)):
-            moved[executor.fn.__name__] += SECTOR * len(np.unique(np.concatenate(record)))
+        for record in (read, written):
+            moved[executor.fn.__name__] += SECTOR * len(record)
             record.clear()
 
     interpreter.GridExecutor.__call__ = launch

@@ -21,4 +21,6 @@ def mix(a: tl.tensor, x: tl.tuple, b: tl.tensor, y: tl.tuple) -> tl.tuple:
 
 @triton.jit
 def dot(x: tl.tuple, y: tl.tuple) -> tl.tensor:
-    return tl.sum(x[0] * y[0] + x[1] * y[1])
+    """Return x . y. For a tile of several vectors, [any, PAIRS], the result is [any, 1]."""
+    terms = x[0] * y[0] + x[1] * y[1]
+    return tl.sum(terms) if len(terms.shape) == 1 else tl.sum(terms, axis=1, keep_dims=True)

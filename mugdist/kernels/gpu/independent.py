@@ -103,7 +103,7 @@ def _word_scores(
 
     Return their vectors, [WORDS, COLUMNS], their scores, and what `metrics.of_terms` has found.
     """
-    word, k = table + words * SPEC.row, tl.arange(0, q.shape[1])[None, :]
+    word, k = table + words * SPEC.pitch, tl.arange(0, q.shape[1])[None, :]
     e = tl.load(word[:, None] + k, is_word[:, None] & (k < SPEC.dim), 0.0)
     total = tl.sum(metrics.terms(q, e, SPEC), axis=1)
     found = metrics.of_terms(total, tl.sum(q * q), tl.sum(e * e, axis=1), k2, SPEC)

@@ -10,7 +10,7 @@ from mugdist.kernels.gpu import independent, pool_words, pools, queries, sums, u
 from mugdist.kernels.gpu.spec import Spec
 from mugdist.kernels.interface import Adagrad, Batch, Relations
 
-_FLOATS_PER_SECTOR = 8  # a GPU reads and writes memory 32 bytes at a time
+FLOATS_PER_SECTOR = 8  # a GPU reads and writes memory 32 bytes at a time
 _USES_PER_PROGRAM = 256
 _CLEARED_USES, _CLEARED_COLUMNS = 32, 64
 _SORTED_EXAMPLES, _SORTED_GROUP = 16, 1024  # a program places that many among a group's
@@ -18,11 +18,20 @@ _EXAMPLES_IN_TURN = 8  # in a program of the queries' gradients
 _FLOATS_OF_INDEPENDENT_WORDS = 2048  # in a program at once
 _FLOATS_PER_WARP = {"queries": 256, "their gradients": 128, "independent": 512, "update": 512}
 _FLOATS_OF_UPDATED_ROWS = 512
+_PAIRS_PER_WARP = (
+    256  # of the queries that `score_pools` computes; longer ones need their own kernel
+)
 # The largest tiles of the matrix products: examples, words and columns.
-_SCORED_TILE = 32, 64, 16
 _POOL_TILE = 32, 64, 32
-_SCORING = {"num_warps": 4, "num_stages": 2}
 _POOLING = {"num_warps": 4, "num_stages": 2}
+
+
+class Tiling(NamedTuple):
+    """How `score_pools`, which does most of a step, divides its work."""
+
+    columns: int = 16
+    warps: int = 4
+    stages: int = 2
 
 
 class Sums(NamedTuple):
@@ -31,16 +40,24 @@ class Sums(NamedTuple):
     rows: Tensor  # float32[any, stride]
     targets: Tensor  # int64[n_uses]
     adagrad: Adagrad | None = None  # if set, a pool's words with one use are updated at once
+    updates_ends: bool = False  # whether heads and tails with one use are too
 
 
-def assign_sums(batch: Batch, table: Tensor, adagrad: Adagrad) -> tuple[Sums, Tensor]:
+def aligned(floats: int) -> int:
+    """Return the distance between rows of this length that each start on a sector."""
+    return floats + -floats % FLOATS_PER_SECTOR
+
+
+def assign_sums(
+    batch: Batch, table: Tensor, adagrad: Adagrad, may_update_ends: bool
+) -> tuple[Sums, Tensor]:
     """Also returns int64[n_uses]: the table's row that each sum is for, or -1 for none."""
     used, has_pools = batch.slots, batch.settings.sampler == "shared"
-    n, stride = len(used), cdiv(table.shape[1], _FLOATS_PER_SECTOR) * _FLOATS_PER_SECTOR
+    n, stride = len(used), aligned(table.shape[1])
     rows, targets, positions = table.new_empty(n, stride), used.new_empty(n), used.new_empty(n)
     lenders = used.new_empty(len(table), dtype=torch.int32)
     is_lent = used.new_empty(n, dtype=torch.int8)
-    grid = (cdiv(n, _USES_PER_PROGRAM),)
+    updates_ends, grid = has_pools and may_update_ends, (cdiv(n, _USES_PER_PROGRAM),)
     sums.claim_words[grid](lenders, is_lent, used, n, _USES_PER_PROGRAM)
     sums.mark_lent_rows[grid](targets, is_lent, lenders, used, n, _USES_PER_PROGRAM)
     sums.clear_lent_rows[(cdiv(n, _CLEARED_USES),)](
@@ -50,12 +67,12 @@ def assign_sums(batch: Batch, table: Tensor, adagrad: Adagrad) -> tuple[Sums, Te
         is_lent=is_lent,
         used=used,
         n_uses=n,
-        n_stored=2 * len(batch.relations) if has_pools else n,
+        n_stored=0 if updates_ends else 2 * len(batch.relations) if has_pools else n,
         STRIDE=stride,
         USES=_CLEARED_USES,
         COLUMNS=_CLEARED_COLUMNS,
     )
-    return Sums(rows, targets, adagrad), positions
+    return Sums(rows, targets, adagrad, updates_ends), positions
 
 
 def write_queries(batch: Batch, table: Tensor, relations: Relations, q: Tensor, spec: Spec) -> None:
@@ -74,11 +91,27 @@ def write_queries(batch: Batch, table: Tensor, relations: Relations, q: Tensor, 
 
 
 def score_pools(
-    batch: Batch, table: Tensor, q: Tensor, d_q: Tensor, into: Sums, spec: Spec
-) -> Tensor:
+    batch: Batch,
+    table: Tensor,
+    relations: Relations | None,
+    q: Tensor,
+    into: Sums,
+    spec: Spec,
+    tiling: Tiling,
+) -> tuple[Tensor, Tensor]:
+    """Return each example's loss and the gradient of `q`, which may overwrite `q`.
+
+    Given `relations`, this computes `q` first.
+    """
     n, own, chunks = len(q), batch.settings, cdiv(len(q), spec.chunk)
+    pairs = next_power_of_2(spec.dim // 2)
+    if relations and pairs > _PAIRS_PER_WARP:
+        write_queries(batch, table, relations, q, spec)
+        relations = None
     losses, slopes = q.new_empty(n), q.new_empty(n, spec.planes, spec.width)
-    examples, words, columns = _tile(spec, _SCORED_TILE)
+    examples, words, columns = _tile(spec, (*_POOL_TILE[:2], tiling.columns))
+    takes_pool = spec.chunk <= examples and spec.width <= words
+    d_q = q if takes_pool else torch.empty_like(q)
     accumulators, rates = into.adagrad or (None, None)
     pools.score_pools[(chunks * cdiv(spec.chunk, examples),)](
         example_losses=losses,
@@ -89,6 +122,9 @@ def score_pools(
         queries=q,
         table=table,
         used=batch.slots,
+        relations=relations and relations.values,
+        relation_ids=batch.relations,
+        dropout=batch.mask,
         weights=batch.weights,
         log_counts=batch.log_counts,
         accumulators=accumulators,
@@ -100,10 +136,15 @@ def score_pools(
         EXAMPLES=examples,
         WORDS=words,
         COLUMNS=columns,
-        **_SCORING,
+        PAIRS=pairs,
+        QUERIES=min(examples, max(1, tiling.warps * _PAIRS_PER_WARP // pairs)),
+        TAKES_POOL=takes_pool,
+        UPDATES_TAILS=into.updates_ends,
+        num_warps=tiling.warps,
+        num_stages=tiling.stages,
     )
-    if spec.chunk <= examples:
-        return losses
+    if takes_pool:
+        return losses, d_q
     examples, words, columns = _tile(spec, _POOL_TILE)
     pool_words.differentiate_pools[(chunks * cdiv(spec.width, words),)](
         sums=into.rows,
@@ -121,13 +162,17 @@ def score_pools(
         COLUMNS=columns,
         **_POOLING,
     )
-    return losses
+    return losses, d_q
 
 
 def score_independent(
-    batch: Batch, table: Tensor, q: Tensor, d_q: Tensor, into: Sums, spec: Spec
-) -> Tensor:
-    own, losses, columns = batch.settings, q.new_empty(len(q)), next_power_of_2(spec.dim)
+    batch: Batch, table: Tensor, relations: Relations | None, q: Tensor, into: Sums, spec: Spec
+) -> tuple[Tensor, Tensor]:
+    """Do what `score_pools` does, for independent negatives."""
+    if relations:
+        write_queries(batch, table, relations, q, spec)
+    own, columns = batch.settings, next_power_of_2(spec.dim)
+    losses, d_q = q.new_empty(len(q)), torch.empty_like(q)
     words = min(max(1, _FLOATS_OF_INDEPENDENT_WORDS // columns), next_power_of_2(spec.width + 1))
     independent.score_independent[(len(q),)](
         example_losses=losses,
@@ -147,7 +192,7 @@ def score_independent(
         COLUMNS=columns,
         num_warps=_warps(words * columns, "independent"),
     )
-    return losses
+    return losses, d_q
 
 
 def differentiate_queries(
@@ -155,6 +200,7 @@ def differentiate_queries(
 ) -> None:
     n, pairs = len(d_q), next_power_of_2(spec.dim // 2)
     order = table.new_empty(n, dtype=torch.int32)
+    accumulators, rates = (into.updates_ends and into.adagrad) or (None, None)
     queries.order_by_relation[(cdiv(n, _SORTED_EXAMPLES),)](
         order, batch.relations, n, _SORTED_EXAMPLES, _SORTED_GROUP
     )
@@ -169,6 +215,8 @@ def differentiate_queries(
         relations=relations.values,
         relation_ids=batch.relations,
         dropout=batch.mask,
+        accumulators=accumulators,
+        rates=rates,
         n=n,
         SPEC=spec,
         PAIRS=pairs,
@@ -203,6 +251,7 @@ def update_rows(table: Tensor, positions: Tensor, gradient: Tensor, adagrad: Ada
             n=n,
             DIM=dim,
             BIASES=biases,
+            PITCH=table.stride(0),
             STRIDE=gradient.stride(0),
             ROWS=at_once,
             COLUMNS=columns,

@@ -11,7 +11,7 @@ import triton.language as tl
 from mugdist.kernels.gpu import metrics
 from mugdist.kernels.gpu.sums import add_bias_to_sum, add_to_sum, find_sum
 from mugdist.kernels.gpu.tiles import PRECISION, chunk_and_start, examples_of, load_tile
-from mugdist.kernels.gpu.update import step_size
+from mugdist.kernels.gpu.update import begin_update
 
 
 @triton.jit(do_not_specialize=["n"])
@@ -34,11 +34,17 @@ def differentiate_pools(
     chunk, first_word = chunk_and_start(SPEC.width, WORDS)
     tensors = sums, targets, slopes, queries, table, used, accumulators, rates
     j = first_word + tl.arange(0, WORDS)
-    differentiate_words(*tensors, n, chunk, j, SPEC, EXAMPLES, COLUMNS)
+    word, of_itself, is_only, size = sum_words(*tensors, n, chunk, j, SPEC, EXAMPLES, COLUMNS)
+    if accumulators is not None:
+        for start in range(0, SPEC.dim, COLUMNS):
+            k = start + tl.arange(0, COLUMNS)
+            move_words(
+                slopes, queries, n, chunk, j, word, of_itself, is_only, size, k, SPEC, EXAMPLES
+            )
 
 
 @triton.jit
-def differentiate_words(
+def sum_words(
     sums: tl.tensor,
     targets: tl.tensor,
     slopes: tl.tensor,
@@ -53,11 +59,14 @@ def differentiate_words(
     SPEC: tl.constexpr,
     EXAMPLES: tl.constexpr,
     COLUMNS: tl.constexpr,
-) -> None:
-    """Apply or sum the gradients of the words `j` of a chunk's pool."""
+) -> tl.tuple:
+    """Sum the gradients of the words `j` of a chunk's pool, or begin to apply them.
+
+    Return `word`, `of_itself`, `is_only` and `size`, each [WORDS], for `move_words`.
+    """
     use, is_word = 2 * n + chunk * SPEC.width + j, j < SPEC.width
     position = tl.load(used + use, is_word, 0)
-    word = table + position * SPEC.row
+    word = table + position * SPEC.pitch
     d_word, is_shared = find_sum(sums, targets, use, is_word, SPEC)
     is_summed = is_word if accumulators is None else is_word & is_shared
     d_bias, of_itself = _slope_totals(slopes, n, chunk, j, SPEC, EXAMPLES)
@@ -72,23 +81,34 @@ def differentiate_words(
         add_to_sum(d_word[:, None] + k[None, :], gradient, mask, is_shared[:, None])
         squares += gradient * gradient
 
+    is_only, size = is_word & ~is_summed, tl.zeros_like(d_bias)
     if accumulators is not None:
-        is_only, bias = is_word & ~is_shared, word + SPEC.head_bias + 1
-        of_vector = accumulators + position * (1 + SPEC.row - SPEC.dim)
-        of_bias = of_vector + 2 + SPEC.head_bias - SPEC.dim
-        vector_sum = tl.load(of_vector, is_only, 0.0) + tl.sum(squares, axis=1) / SPEC.dim
-        bias_sum = tl.load(of_bias, is_only, 0.0) + d_bias * d_bias
-        new_bias = tl.load(bias, is_only, 0.0) - step_size(rates + 1, bias_sum) * d_bias
-        size = step_size(rates, vector_sum)[:, None]
-        tl.debug_barrier()  # several threads read each of these numbers, and one writes it
-        tl.store(of_vector, vector_sum, is_only)
-        tl.store(of_bias, bias_sum, is_only)
-        tl.store(bias, new_bias, is_only)
-        for start in range(0, SPEC.dim, COLUMNS):
-            k = start + tl.arange(0, COLUMNS)
-            e, gradient = _gradient(*own, is_only, k, SPEC, EXAMPLES)
-            mask = is_only[:, None] & (k < SPEC.dim)[None, :]
-            tl.store(word[:, None] + k[None, :], e - size * gradient, mask)
+        state = table, accumulators, rates, position
+        size = begin_update(*state, is_only, tl.sum(squares, axis=1), d_bias, SPEC, 1)
+    return word, of_itself, is_only, size
+
+
+@triton.jit
+def move_words(
+    slopes: tl.tensor,
+    queries: tl.tensor,
+    n: tl.tensor,
+    chunk: tl.tensor,
+    j: tl.tensor,
+    word: tl.tensor,  # the address of each row
+    of_itself: tl.tensor,  # as `_slope_totals` gives it
+    is_only: tl.tensor,  # whether this is the word's only use
+    size: tl.tensor,  # of Adagrad's step
+    k: tl.tensor,
+    SPEC: tl.constexpr,
+    EXAMPLES: tl.constexpr,
+) -> None:
+    """Update the columns `k` of the words that have one use."""
+    own = slopes, queries, n, chunk, j, word, of_itself
+    e, gradient = _gradient(*own, is_only, k, SPEC, EXAMPLES)
+    tl.debug_barrier()  # all threads have read these columns
+    mask = is_only[:, None] & (k < SPEC.dim)[None, :]
+    tl.store(word[:, None] + k[None, :], e - size[:, None] * gradient, mask)
 
 
 @triton.jit

@@ -4,9 +4,12 @@ import triton
 import triton.language as tl
 
 from mugdist.kernels.gpu import losses, metrics
-from mugdist.kernels.gpu.pool_words import differentiate_words
+from mugdist.kernels.gpu.pool_words import move_words, sum_words
+from mugdist.kernels.gpu.queries import write_query
 from mugdist.kernels.gpu.sums import add_bias_to_sum, add_to_sum, find_sum
+from mugdist.kernels.gpu.tails import measure_tails, squared_gradients
 from mugdist.kernels.gpu.tiles import PRECISION, chunk_and_start, examples_of, load_tile
+from mugdist.kernels.gpu.update import begin_update
 
 
 @triton.jit(do_not_specialize=["n"])
@@ -15,12 +18,15 @@ def score_pools(
     # [n, planes, width]: the negatives' slopes. In hyperbolic space, two more planes hold them
     # times the metric's derivatives by q.e and by |e|^2.
     slopes: tl.tensor,
-    d_queries: tl.tensor,  # [n, stride]
+    d_queries: tl.tensor,  # [n, stride]; if TAKES_POOL, this may be `queries` itself
     sums: tl.tensor,  # [any, stride]: gets the tails' gradients
     targets: tl.tensor,
     queries: tl.tensor,  # [n, stride]
     table: tl.tensor,
     used: tl.tensor,  # its negatives are [n_chunks, width]
+    relations: tl.tensor,  # this and the next two are for `write_query`, or None if it has run
+    relation_ids: tl.tensor,
+    dropout: tl.tensor,
     weights: tl.tensor,  # this and the next are as in `Batch`
     log_counts: tl.tensor,
     accumulators: tl.tensor,  # this and the next are as in `differentiate_pools`
@@ -32,21 +38,30 @@ def score_pools(
     EXAMPLES: tl.constexpr,
     WORDS: tl.constexpr,
     COLUMNS: tl.constexpr,
+    PAIRS: tl.constexpr,
+    QUERIES: tl.constexpr,  # how many are computed at a time
+    TAKES_POOL: tl.constexpr,  # whether to do the work of `differentiate_pools`, for one tile
+    UPDATES_TAILS: tl.constexpr,  # those that have one use
 ) -> None:
-    """A program takes EXAMPLES of a chunk. Its later passes find their pool in the cache.
-
-    If that is the whole chunk, it also does the work of `differentiate_pools`.
-    """
+    """A program takes EXAMPLES of a chunk. Its later passes find their rows in the cache."""
     chunk, first_example = chunk_and_start(SPEC.chunk, EXAMPLES)
     example, is_example = examples_of(chunk, first_example, n, SPEC, EXAMPLES)
+    if relations is not None:
+        first, pair = chunk * SPEC.chunk + first_example, tl.arange(0, PAIRS)[None, :]
+        last = tl.max(tl.where(is_example, example, first))
+        for start in range(0, tl.minimum(last + 1, n) - first, QUERIES):
+            # Past the end, the last query is written again.
+            some = tl.minimum(first + start + tl.arange(0, QUERIES), last)[:, None]
+            write_query(queries, table, used, relations, relation_ids, dropout, some, pair, SPEC)
+        tl.debug_barrier()  # the queries are read by other threads than wrote them
     query, pool = queries + example * SPEC.stride, used + 2 * n + chunk * SPEC.width
     tail_word = tl.load(used + n + example, is_example, 0)
-    tail, own_slopes = table + tail_word * SPEC.row, slopes + example * (SPEC.planes * SPEC.width)
+    tail, own_slopes = table + tail_word * SPEC.pitch, slopes + example * (SPEC.planes * SPEC.width)
     head_bias = tl.load(query + SPEC.dim, is_example, 0.0)
     k2 = tl.load(query + SPEC.dim + 1, is_example & SPEC.is_curved, 1.0)
     true_weight, negatives_weight = losses.example_weights(weights, example, is_example, n)
 
-    q_norms, of_tail = _measure_tails(query, tail, is_example, k2, SPEC, COLUMNS)
+    q_norms, of_tail = measure_tails(query, tail, is_example, k2, SPEC, COLUMNS)
     true_score = head_bias + tl.load(tail + SPEC.head_bias + 1, is_example, 0.0) + of_tail[0]
     own = query, is_example, head_bias, q_norms, k2, tail_word, table, used + 2 * n, log_counts
 
@@ -83,6 +98,7 @@ def score_pools(
     tl.store(example_losses + example, loss, is_example)
 
     d_query, total = d_queries + example * SPEC.stride, tl.sum(all_slopes, axis=1) + true_slope
+    tl.debug_barrier()  # all threads have read the head biases and written the slopes
     # The head bias cancels in a softmax.
     tl.store(d_query + SPEC.dim, 0.0 if SPEC.loss == "SOFTMAX" else total, is_example)
     if SPEC.is_curved:
@@ -92,53 +108,42 @@ def score_pools(
     else:
         by_product, of_itself = of_tail[1], total * of_tail[2]
     d_tail, is_shared = find_sum(sums, targets, n + example, is_example, SPEC)
-    add_bias_to_sum(d_tail, true_slope, is_example, is_shared, SPEC, 1)
-    true_pull, tail_itself = (true_slope * of_tail[1])[:, None], (true_slope * of_tail[3])[:, None]
-    tl.debug_barrier()  # the slopes are read back by other threads than wrote them
+    is_summed = is_example & is_shared if UPDATES_TAILS else is_example
+    add_bias_to_sum(d_tail, true_slope, is_summed, is_shared, SPEC, 1)
+    true_pull = (true_slope * of_tail[1])[:, None]
+    tail_itself = (2 * true_slope * of_tail[3])[:, None]
+    if UPDATES_TAILS:
+        is_only = is_example & ~is_shared
+        squares = squared_gradients(query, tail, is_only, true_pull, tail_itself, SPEC, COLUMNS)
+        size = begin_update(
+            table, accumulators, rates, tail_word, is_only, squares, true_slope, SPEC, 1
+        )
+    if TAKES_POOL:
+        tensors = sums, targets, slopes, queries, table, used, accumulators, rates
+        words = sum_words(*tensors, n, chunk, tl.arange(0, WORDS), SPEC, EXAMPLES, COLUMNS)
+
     for start in range(0, SPEC.dim, COLUMNS):
         k = start + tl.arange(0, COLUMNS)
         pulled = tl.zeros((EXAMPLES, COLUMNS), tl.float32)
         for first_word in range(0, SPEC.width, WORDS):
             j = first_word + tl.arange(0, WORDS)
-            word = table + tl.load(pool + j, j < SPEC.width, 0) * SPEC.row
+            word = table + tl.load(pool + j, j < SPEC.width, 0) * SPEC.pitch
             pull = load_tile(own_slopes + SPEC.planes // 2 * SPEC.width, is_example, j, SPEC.width)
             e = load_tile(word, j < SPEC.width, k, SPEC.dim)
             pulled = tl.dot(pull, e, pulled, input_precision=PRECISION)
         q, t = load_tile(query, is_example, k, SPEC.dim), load_tile(tail, is_example, k, SPEC.dim)
-        mask = is_example[:, None] & (k < SPEC.dim)[None, :]
         of_query = by_product * pulled + true_pull * t + 2 * of_itself[:, None] * q
-        tl.store(d_query[:, None] + k[None, :], of_query, mask)
+        gradient, is_column = true_pull * q + tail_itself * t, (k < SPEC.dim)[None, :]
+        if TAKES_POOL and accumulators is not None:
+            move_words(slopes, queries, n, chunk, tl.arange(0, WORDS), *words, k, SPEC, EXAMPLES)
+        else:
+            tl.debug_barrier()  # as in `move_words`, all threads have read these columns
+        tl.store(d_query[:, None] + k[None, :], of_query, is_example[:, None] & is_column)
         at = d_tail[:, None] + k[None, :]
-        add_to_sum(at, true_pull * q + 2 * tail_itself * t, mask, is_shared[:, None])
-    if SPEC.chunk <= EXAMPLES:
-        tl.debug_barrier()  # all threads have read the pool, whose rows may now be updated
-        tensors = sums, targets, slopes, queries, table, used, accumulators, rates
-        for first_word in range(0, SPEC.width, WORDS):
-            j = first_word + tl.arange(0, WORDS)
-            differentiate_words(*tensors, n, chunk, j, SPEC, EXAMPLES, COLUMNS)
-
-
-@triton.jit
-def _measure_tails(
-    query: tl.tensor,
-    tail: tl.tensor,
-    is_example: tl.tensor,
-    k2: tl.tensor,
-    SPEC: tl.constexpr,
-    COLUMNS: tl.constexpr,
-) -> tl.tuple:
-    """Return each |q|^2, and what `metrics.of_terms` finds for the true tails."""
-    # Tiles are added up in a loop and summed after it. Summing in the loop can abort the compiler.
-    terms = tl.zeros((query.shape[0], COLUMNS), tl.float32)
-    q_squares, t_squares = terms, terms
-    for start in range(0, SPEC.dim, COLUMNS):
-        k = start + tl.arange(0, COLUMNS)
-        q, t = load_tile(query, is_example, k, SPEC.dim), load_tile(tail, is_example, k, SPEC.dim)
-        terms += metrics.terms(q, t, SPEC)
-        q_squares += q * q
-        t_squares += t * t
-    q_norms, t_norms = tl.sum(q_squares, axis=1), tl.sum(t_squares, axis=1)
-    return q_norms, metrics.of_terms(tl.sum(terms, axis=1), q_norms, t_norms, k2, SPEC)
+        add_to_sum(at, gradient, is_summed[:, None] & is_column, is_shared[:, None])
+        if UPDATES_TAILS:
+            moved = t - size[:, None] * gradient
+            tl.store(tail[:, None] + k[None, :], moved, is_only[:, None] & is_column)
 
 
 @triton.jit
@@ -164,7 +169,7 @@ def _pool_scores(
     """
     negative, is_word = chunk * SPEC.width + j, j < SPEC.width
     words = tl.load(negatives + negative, is_word, 0)
-    word = table + words * SPEC.row
+    word = table + words * SPEC.pitch
     products = tl.zeros((query.shape[0], j.shape[0]), tl.float32)
     squares = tl.zeros((j.shape[0], COLUMNS), tl.float32)
     for start in range(0, SPEC.dim, COLUMNS):

@@ -8,8 +8,9 @@ import triton
 import triton.language as tl
 
 from mugdist.kernels.gpu import hyperbolic, transforms
-from mugdist.kernels.gpu.halves import plus, times
+from mugdist.kernels.gpu.halves import dot, plus, times
 from mugdist.kernels.gpu.sums import add_bias_to_sum, add_to_sum, find_sum
+from mugdist.kernels.gpu.update import begin_update
 
 
 @triton.jit
@@ -25,8 +26,23 @@ def write_queries(
 ) -> None:
     """A program takes one example."""
     example, pair = tl.program_id(0).to(tl.int64), tl.arange(0, PAIRS)
+    write_query(queries, table, used, relations, relation_ids, dropout, example, pair, SPEC)
+
+
+@triton.jit
+def write_query(
+    queries: tl.tensor,
+    table: tl.tensor,
+    used: tl.tensor,
+    relations: tl.tensor,
+    relation_ids: tl.tensor,
+    dropout: tl.tensor,
+    example: tl.tensor,  # one, or a column of several
+    pair: tl.tensor,  # [PAIRS], or for several examples [1, PAIRS]
+    SPEC: tl.constexpr,
+) -> None:
     mask = pair < SPEC.dim // 2
-    head = table + tl.load(used + example) * SPEC.row
+    head = table + tl.load(used + example) * SPEC.pitch
     relation = relations + tl.load(relation_ids + example) * (SPEC.parts * SPEC.dim)
     x = _dropped(_load_halves(head + pair, mask, SPEC), dropout, example, pair, SPEC)
     t, first, second, attention = _load_relation(relation + pair, mask, SPEC)
@@ -76,6 +92,8 @@ def differentiate_queries(
     relations: tl.tensor,
     relation_ids: tl.tensor,
     dropout: tl.tensor,
+    accumulators: tl.tensor,  # Adagrad's, or None if no head may be updated here
+    rates: tl.tensor,
     n: tl.tensor,
     SPEC: tl.constexpr,
     PAIRS: tl.constexpr,
@@ -102,10 +120,13 @@ def differentiate_queries(
         while relation_id == current:
             own, d_query = example, d_queries + example * SPEC.stride
             g = _load_halves(d_query + pair, mask, SPEC)
-            x = _load_halves(table + tl.load(used + example) * SPEC.row + pair, mask, SPEC)
-            x = _dropped(x, dropout, example, pair, SPEC)
+            position, d_bias = tl.load(used + example), tl.load(d_query + SPEC.dim)
+            head = table + position * SPEC.pitch
+            vector = _load_halves(head + pair, mask, SPEC)
+            x = _dropped(vector, dropout, example, pair, SPEC)
             d_head, is_shared = find_sum(sums, targets, example, place < stop, SPEC)
-            add_bias_to_sum(d_head, tl.load(d_query + SPEC.dim), place < stop, is_shared, SPEC, 0)
+            is_summed = place < stop if accumulators is None else is_shared
+            add_bias_to_sum(d_head, d_bias, is_summed, is_shared, SPEC, 0)
             place += 1
             example, relation_id = _example_at(order, relation_ids, place, stop)
 
@@ -120,8 +141,14 @@ def differentiate_queries(
             d_t, d_attention = plus(d_t, of_t), plus(d_attention, of_attention)
             d_first, d_second = plus(d_first, of_first), plus(d_second, of_second)
             of_x = _dropped(of_x, dropout, own, pair, SPEC)
-            add_to_sum(d_head + pair, of_x[0], mask, is_shared)
-            add_to_sum(d_head + pair + SPEC.dim // 2, of_x[1], mask, is_shared)
+            add_to_sum(d_head + pair, of_x[0], mask & is_summed, is_shared)
+            add_to_sum(d_head + pair + SPEC.dim // 2, of_x[1], mask & is_summed, is_shared)
+            if accumulators is not None:
+                state = table, accumulators, rates, position
+                size = begin_update(*state, ~is_shared, dot(of_x, of_x), d_bias, SPEC, 0)
+                is_moved = mask & ~is_shared
+                tl.store(head + pair, vector[0] - size * of_x[0], is_moved)
+                tl.store(head + pair + SPEC.dim // 2, vector[1] - size * of_x[1], is_moved)
 
         at = start + pair
         if SPEC.translates:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 class Spec:
     dim: int
     row: int  # floats in a row of the table
+    pitch: int  # floats from one row of the table to the next
     stride: int  # floats from one row to the next in the sums, the queries and their gradient
     head_bias: int  # its column; the tail bias is in the next
     parts: int  # of a relation

@@ -1,8 +1,8 @@
 """Summing the gradients of each word's uses, without sorting them or counting the words.
 
 The sums are a buffer with one row for each use. Of a word's several uses, one lends its row, and
-all add to that row atomically. A word's only use just stores its gradient in its own row,
-unless it is in a pool, where `pool_words.py` applies it at once.
+all add to that row atomically. A word's only use stores its gradient in its own row, or where it
+can, applies it at once.
 `targets`, int64[n_uses], holds the row that each use adds to, or ONLY_USE.
 """
 
