@@ -13,7 +13,7 @@ from collections import deque
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from mugdist import channel
 from mugdist.errors import EXIT_STOPPED, MugdistError, StoppedError
@@ -54,7 +54,7 @@ def train(
     dataset: PathLike,
     out: PathLike,
     *,
-    ranks: int | None = None,
+    ranks: int | Literal["auto"] | None = None,
     config: PathLike | None = None,
     start_from: PathLike | None = None,
     **settings: Any,

@@ -1,13 +1,15 @@
 """Compiles every kernel for a GPU that need not be here, as a training would launch it.
 
-    python tests/compile_triton.py CAPABILITY [KEY=VALUE...]
+    python tests/compile_triton.py CAPABILITY [KEY=VALUE...] [--tilings]
 
 CAPABILITY is like 80 or 90. The keys are a training's settings. Without `architecture` or
-`sampler`, it takes each in turn. It prints what each kernel needs, and fails if that is more shared
-memory than some GPUs have. Triton's interpreter, which the other tests use, hides compiler faults.
+`sampler`, it takes each in turn. `--tilings` adds those that a GPU chooses among. It prints what
+each kernel needs, and fails if that is more shared memory than some GPUs have. Triton's
+interpreter, which the other tests use, hides compiler faults.
 """
 
 import argparse
+import functools
 import itertools
 import os
 import re
@@ -30,6 +32,7 @@ from mugdist.kernels.gpu.backend import TritonBackend
 from mugdist.kernels.gpu.cache import use_checked_cache
 from mugdist.kernels.gpu.examples import permuted_examples, subsample
 from mugdist.kernels.gpu.sampling import draw_batch, draw_mask
+from mugdist.kernels.gpu.tuning import TILINGS
 from mugdist.model.geometry import PARTS
 
 SHARED_BYTES = 99 * 1024  # what every GPU from sm_80 on gives a program
@@ -73,12 +76,15 @@ def report(compiled):
         usage = subprocess.check_output(command, text=True)
     registers, spilled = re.search(r"REG:(\d+) STACK:(\d+)", usage).groups()
     shared = compiled.metadata.shared
-    print(f"{compiled.name} registers={registers} spilled={spilled} shared={shared}", flush=True)
+    loads = re.findall(r"ld\.global\.(?:v(\d)\.)?b32", compiled.asm["ptx"])
+    widest = 4 * max((int(count or 1) for count in loads), default=0)
+    needs = f"registers={registers} spilled={spilled} shared={shared} widest_load={widest}"
+    print(compiled.name, needs, flush=True)
     if shared > SHARED_BYTES:
         sys.exit(f"{compiled.name} needs more than {SHARED_BYTES} bytes of shared memory")
 
 
-def take_steps(settings, graph):
+def take_steps(settings, graph, tilings):
     """On a whole table, as a rank of a sharded one does, and with a plug-in's query."""
     own, graphs = settings.of(graph), 2 * (settings.biases == "per_graph")
     sizes = {"dim": settings.dim, "chunk": own.chunk, "width": own.width, "graphs": graphs}
@@ -90,7 +96,10 @@ def take_steps(settings, graph):
     for triples in (examples, torch.zeros(4, 4, dtype=torch.int32)):
         subsample(triples, torch.ones(1, dtype=torch.float64), 2, np.uint64(0))
         permuted_examples(triples, range(3), np.uint64(0), 0)
-    changes(inputs.backend(TritonBackend), inputs)
+    for tiling in tilings:
+        backend = inputs.backend(TritonBackend)
+        backend.step = functools.partial(backend._step, tiling)
+        changes(backend, inputs)
     changes(inputs.backend(TritonBackend), inputs, n_borrowed=2)
     if own.sampler == "independent":  # which compiles faster
         changes(inputs.backend(TritonBackend, autograd=True), inputs)
@@ -100,6 +109,7 @@ def main():
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("capability", type=int)
     parser.add_argument("settings", nargs="*")
+    parser.add_argument("--tilings", action="store_true")
     arguments = parser.parse_args()
     try:
         given = load_settings(None, arguments.settings, PARTS).with_defaults({"dim": 300})
@@ -110,7 +120,7 @@ def main():
     for name, sampler in itertools.product(NAMES, ("shared", "independent")):
         settings = given.with_defaults({"architecture": name, "sampler": sampler})
         for graph in settings.roles:
-            take_steps(settings, graph)
+            take_steps(settings, graph, TILINGS if arguments.tilings else TILINGS[:1])
 
 
 if __name__ == "__main__":

@@ -11,6 +11,6 @@ python=${PYTHON:-$(PATH=$PWD/.venv/bin:$PATH command -v python3)}
   "$python" -c 'import deepspeed, h5py, hypothesis, numba, pydantic, pytest, triton, xopen' || exit
 status=0
 # The limits keep both under 10 minutes, and let the benchmark run even if a test hangs.
-timeout 330 "$python" -m pytest -v tests/test_triton.py -k 'not compile' || status=1
+timeout 330 "$python" -m pytest -v tests/test_triton.py tests/test_sharded_gpus.py -k 'not compile' || status=1
 timeout 240 "$python" tests/benchmarks/gpu.py || status=1
 exit $status

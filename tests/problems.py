@@ -13,6 +13,7 @@ from mugdist.kernels.known import fused_query
 from mugdist.kernels.pytorch import TorchBackend
 from mugdist.model.geometry import ARCHITECTURES, Initial
 from mugdist.model.layout import RowLayout
+from mugdist.parallel.table import aligned_rows
 from mugdist.train.batches import BatchMaker
 from mugdist.train.negatives import NegativeSampler
 
@@ -91,7 +92,9 @@ def changes(backend, inputs, n_borrowed=None):
 
     By default it is a step on the whole table. Otherwise so many of its rows are borrowed.
     """
-    table, adagrad, batch = inputs.table.clone(), inputs.adagrad(), inputs.batch
+    table = aligned_rows(*inputs.table.shape, backend.row_alignment, inputs.table.device)
+    table = table.to(inputs.table.dtype).copy_(inputs.table)
+    adagrad, batch = inputs.adagrad(), inputs.batch
     relations, rows = Relations(inputs.relations, torch.ones_like(inputs.relations)), Rows(table)
     if n_borrowed is not None:
         positions, slots = distinct(batch.slots)

@@ -14,6 +14,7 @@ from unittest import mock
 
 import psutil
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from mugdist.cli.app import main
 from mugdist.cluster.ray.setup import DRIVER_ENVIRONMENT
@@ -190,3 +191,17 @@ def similarity_of(model, sets):
     """The JSON under `similarity`, for sets of pairs by their key."""
     subject = Subject(model=model, dataset=None, compositions=(), rank_tails=None)
     return Suite({"similarity": sets}, None).run(subject).json["similarity"]
+
+
+class Waits(TorchDispatchMode):
+    """Records the operations that would make the host wait for a GPU."""
+
+    NAMES = ("_local_scalar_dense", "nonzero", "unique", "masked_select", "bincount", "equal")
+
+    def __init__(self):
+        super().__init__()
+        self.seen = []
+
+    def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
+        self.seen += [name for name in self.NAMES if name in str(function)]
+        return function(*arguments, **(keywords or {}))

@@ -19,13 +19,24 @@ from problems import (
     gradients,
     problem,
 )
-from support import ON_GPU, ROOT, SMALL, make_dataset, relative_error, run, small_settings, weights
-from torch.utils._python_dispatch import TorchDispatchMode
+from support import (
+    ON_GPU,
+    ROOT,
+    SMALL,
+    Waits,
+    make_dataset,
+    relative_error,
+    run,
+    small_settings,
+    weights,
+)
+from triton import knobs
 
 from mugdist.config.settings import GraphSettings
 from mugdist.data.dataset import with_weights
 from mugdist.data.stream import ExampleStream
 from mugdist.kernels.distinct import distinct_by_owner, sorted_by_owner
+from mugdist.kernels.gpu import launches, tuning
 from mugdist.kernels.gpu.backend import TritonBackend
 from mugdist.parallel.world import RankPlacement, join_world
 from mugdist.train.batches import BatchMaker
@@ -88,6 +99,8 @@ def test_a_non_finite_row_shows_in_the_loss(shared, use):
         ("AttH", {"n": 3, "words": 60, "corrupt": "both", **EVERYTHING_ADDED}, 2, False),
         ("RotH", {"n": 9, "words": 60, "loss": "softmax", **EVERYTHING_ADDED}, None, True),
         ("RefE", {"n": 9, "words": 60, "graphs": 2}, 7, False),
+        ("AttH", {"n": 35, "words": 300, "chunk": 32, "width": 5, "dropout": 0.2}, None, False),
+        ("MuRE", {"n": 3, "words": 10**4, "dim": 520, "graphs": 2}, None, False),
         ("RotH", {"n": 37, "words": 300, "chunk": 35, "width": 66, "dim": 34}, None, False),
         *[("AttE", sizes, None, False) for sizes in LARGE * ON_GPU],
     ],
@@ -160,6 +173,35 @@ def test_ids_are_grouped_by_owner(group, n):
     assert len(unique) == len(ids.unique())
 
 
+@pytest.mark.parametrize("n_borrowed", [None, 10**6])
+def test_the_fastest_right_tiling_is_chosen_once(monkeypatch, tmp_path, n_borrowed):
+    inputs = problem("AttE", True, n=5, words=40, dim=34, device=DEVICE)
+    backend, right = inputs.backend(TritonBackend), launches.score_pools
+    expected, times, launched = changes(backend, inputs, n_borrowed), iter([3, 2, 4]), []
+
+    def score_pools(*arguments, tiling):
+        """The second tiling is wrong."""
+        launched.append(tiling)
+        losses, d_q = right(*arguments, tiling=tiling)
+        return losses, d_q.add_(tiling == tuning.TILINGS[1])
+
+    monkeypatch.setattr(knobs.cache, "dir", str(tmp_path))
+    monkeypatch.setattr(launches, "score_pools", score_pools)
+    monkeypatch.setattr(tuning, "_seconds", lambda _: next(times))
+    monkeypatch.setattr("mugdist.kernels.gpu.backend.is_worth_tuning", lambda _: True)
+    monkeypatch.setattr(backend, "step", lambda *a, step=backend.step: backend.tune(*a) or step(*a))
+    for tried in (tuning.TILINGS, ()):
+        launched.clear()
+        assert max(map(relative_error, changes(backend, inputs, n_borrowed), expected)) < 1e-5
+        assert launched == [*tried, tuning.TILINGS[2]]
+
+
+def test_timing_a_tiling_repeats_its_step():
+    replay = mock.Mock(return_value=torch.ones((), device=DEVICE))
+    assert tuning._seconds(replay) > 0
+    assert replay.call_count > 10
+
+
 def start_trainer(dataset, folder, *overrides):
     world = join_world(RankPlacement(device=str(DEVICE)))
     return closing(
@@ -185,20 +227,6 @@ def test_it_trains_the_same_model_as_pytorch(dataset, tmp_path, sampler, order):
             assert trainer.backend.name == backend
             outcomes.append((losses, trainer.table.values, trainer.relations.values))
     assert max(map(relative_error, *outcomes)) < 1e-3
-
-
-class Waits(TorchDispatchMode):
-    """Records the operations that would make the host wait for a GPU."""
-
-    NAMES = ("_local_scalar_dense", "nonzero", "unique", "masked_select", "bincount", "equal")
-
-    def __init__(self):
-        super().__init__()
-        self.seen = []
-
-    def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
-        self.seen += [name for name in self.NAMES if name in str(function)]
-        return function(*arguments, **(keywords or {}))
 
 
 @pytest.mark.parametrize(
@@ -286,5 +314,6 @@ def test_the_command_trains_the_same_model_as_on_the_cpu(dataset, tmp_path, rank
 
 
 def test_the_gpus_script_needs_no_ray():
-    script = "import sys, conftest, test_triton, mugdist.bench.run; sys.exit('ray' in sys.modules)"
+    script = "import conftest, test_triton, test_sharded_gpus, mugdist.bench.run, sys"
+    script += "; sys.exit('ray' in sys.modules)"
     subprocess.run([sys.executable, "-c", script], cwd=ROOT / "tests", check=True)

@@ -10,6 +10,7 @@ from problems import LOSSES, NAMES
 from support import PATIENCE, ROOT
 
 from mugdist.config.sources import load_settings
+from mugdist.kernels.gpu.tuning import TILINGS
 from mugdist.model.geometry import PARTS
 
 pytestmark = pytest.mark.cluster
@@ -80,8 +81,15 @@ def test_the_default_shapes_compile_without_spills(compile_for, capability):
 @pytest.mark.parametrize(("capability", "settings"), sample_settings())
 def test_other_shapes_compile(compile_for, capability, settings):
     own = load_settings(None, settings.split(), PARTS).syntax
-    of_long_chunks = {"differentiate_pools"} if own.chunk * own.group > 32 else set()
+    is_long = own.chunk * own.group > 32 or own.pool > 64
+    of_long_chunks = {"differentiate_pools"} if is_long else set()
     assert kernels_in(compile_for(capability, settings)) == KERNELS | of_long_chunks
+
+
+def test_every_tiling_compiles_and_loads_16_bytes_at_a_time(compile_for):
+    lines = compile_for(90, "architecture=AttE sampler=shared --tilings").stdout.splitlines()
+    tiled = [line for line in lines if line.startswith("score_pools") and "widest_load=16" in line]
+    assert len(tiled) == len(TILINGS)
 
 
 def test_an_unknown_key_is_refused(compile_for):

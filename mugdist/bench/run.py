@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 import torch
 
 from mugdist import __version__
-from mugdist.bench.costs import step_costs
 from mugdist.bench.limits import Limits, measure_limits
 from mugdist.bench.synthetic import write_synthetic
 from mugdist.bench.timing import Timing, time_cases
@@ -26,6 +25,7 @@ from mugdist.errors import MugdistError, StoppedError
 from mugdist.parallel.devices import DeviceType, choose_device, usable_cores
 from mugdist.parallel.launch import run_ranks
 from mugdist.scratch import temporary_folder
+from mugdist.train.costs import step_costs
 
 FORMAT_VERSION = 1
 

@@ -69,7 +69,9 @@ def train(
     ranks: Annotated[
         int | None,
         Option(
-            min=1, max=256, help="Local processes, one per GPU. By default 1, or the launcher's."
+            parser=options.parse_ranks,
+            metavar="N|auto",
+            help="Local processes, one per GPU. By default 1, or the launcher's.",
         ),
     ] = None,
     config: options.Config = None,
@@ -79,8 +81,10 @@ def train(
     from mugdist.cli.progress import training_progress
     from mugdist.cluster.launchers import find_launch
     from mugdist.cluster.processes import exiting_at_once
+    from mugdist.data.dataset import Dataset
     from mugdist.model.manifest import ModelManifest
     from mugdist.parallel.launched import Rendezvous, meeting
+    from mugdist.train.rank_choice import choose_ranks
     from mugdist.train.run import train, train_as_launched
 
     def show_result(model: Path) -> None:
@@ -89,8 +93,9 @@ def train(
 
     def train_alone() -> None:
         settings, start = load_training(config, overrides or [], origin)
+        count = choose_ranks(Dataset(dataset), settings) if is_automatic else ranks or 1
         with training_progress() as report:
-            model = train(dataset, out, settings, ranks or 1, report, start)
+            model = train(dataset, out, settings, count, report, start)
         show_result(model)
 
     def train_together(met: Rendezvous, is_first: bool) -> None:
@@ -101,8 +106,8 @@ def train(
         if is_first:
             show_result(model)
 
-    launch = find_launch()
-    if launch is None or ranks not in (None, launch.size):
+    launch, is_automatic = find_launch(), ranks == options.AUTOMATIC_RANKS
+    if launch is None or not (is_automatic or ranks in (None, launch.size)):
         return train_alone()
     with exiting_at_once(), ending_clearly():
         with meeting(launch, out) as met:

@@ -1,9 +1,10 @@
 """The options that a command and its job script share."""
 
+import contextlib
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 DatasetOut = Annotated[Path, Option(metavar="DATASET", help="The folder to create.")]
 Kg = Annotated[
@@ -55,3 +56,14 @@ Dashboard = Annotated[
 DryRun = Annotated[
     bool, Option("--dry-run", help="Only list the trials, with the disk and time they need.")
 ]
+
+AUTOMATIC_RANKS, _MOST_RANKS = 0, 256
+
+
+def parse_ranks(text: str) -> int:
+    if text == "auto":
+        return AUTOMATIC_RANKS
+    with contextlib.suppress(ValueError):
+        if 1 <= int(text) <= _MOST_RANKS:
+            return int(text)
+    raise BadParameter(f"expected auto or a number from 1 to {_MOST_RANKS}, found {text!r}")

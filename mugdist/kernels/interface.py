@@ -85,8 +85,10 @@ class Backend(Protocol):
     def update(self, table: Tensor, positions: Tensor, gradient: Tensor, adagrad: Adagrad) -> None:
         """Apply row-wise Adagrad to the rows at `positions`, which must be distinct.
 
-        `gradient`, [len(positions), width], is the sum of what the ranks have sent back.
+        `gradient`, [len(positions), width], is the sum of what the ranks have sent back. The
+        `triton` back end also takes positions of -1, and skips them.
         """
 
     def tune(self, batch: Batch, rows: Rows, relations: Relations, adagrad: Adagrad) -> None:
         """Adapt to the device for steps like this one, without taking it. Most have no need."""
+        return

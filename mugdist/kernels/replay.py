@@ -1,10 +1,13 @@
 """Replaying a step as a CUDA graph: one launch from the host, in place of a dozen."""
 
+import os
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor
+
+SWITCH = "MUGDIST_CUDA_GRAPHS"  # 0 launches each kernel, for an NCCL that cannot be captured
 
 _Result = TypeVar("_Result", bound=float | Tensor)
 
@@ -17,12 +20,12 @@ class Replay(Generic[_Result]):
     """
 
     def __init__(self, work: Callable[[], _Result]) -> None:
-        self._work = work
+        self._work, self._may_capture = work, os.environ.get(SWITCH) != "0"
         self._graph: torch.cuda.CUDAGraph | None = None
         self._result: _Result | None = None
 
     def __call__(self) -> _Result:
-        if not (isinstance(self._result, Tensor) and self._result.is_cuda):
+        if not (self._may_capture and isinstance(self._result, Tensor) and self._result.is_cuda):
             # A plain first call compiles and loads the kernels, which is not allowed in a capture.
             self._result = self._work()
             return self._result

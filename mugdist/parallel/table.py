@@ -67,9 +67,8 @@ class ShardedTable:
         self.sharding = Sharding(n_rows, world.rank, world.size)
         self.layout = layout
         owned = self.sharding.count_below(n_rows)
-        pitch = layout.width + -layout.width % alignment
         self.tensors = tensors or {
-            ROWS: _zeros(owned, pitch, world.device)[:, : layout.width],
+            ROWS: aligned_rows(owned, layout.width, alignment, world.device),
             "accumulators": _zeros(owned, layout.accumulators, world.device),
         }
         self.values = self.tensors[ROWS]
@@ -129,6 +128,11 @@ def blocks(n_rows: int, dim: int, numbers: int = _NUMBERS_PER_BLOCK) -> Iterator
     """Split `n_rows` rows into (start, stop) ranges that are small enough to copy."""
     size = max(1, numbers // dim)
     return ((start, min(start + size, n_rows)) for start in range(0, n_rows, size))
+
+
+def aligned_rows(n_rows: int, width: int, alignment: int, device: torch.device) -> Tensor:
+    """Return zeros, float32[n_rows, width], whose rows start at multiples of `alignment` floats."""
+    return _zeros(n_rows, width + -width % alignment, device)[:, :width]
 
 
 def _zeros(n_rows: int, width: int, device: torch.device) -> Tensor:

@@ -86,6 +86,18 @@ class World(Team):
 
         return wait
 
+    def exchange_evenly(self, tensor: Tensor) -> Tensor:
+        """Do an `exchange` in equal parts. A CUDA graph can capture it.
+
+        A replay runs no Python, so the caller adds to `sent_bytes`, with `count_even_exchange`.
+        """
+        received = torch.empty_like(tensor)
+        self._communication.all_to_all_single(received, tensor)
+        return received
+
+    def count_even_exchange(self, total_bytes: int) -> None:
+        self.sent_bytes += total_bytes // self.size * (self.size - 1)
+
     def lend_rows(
         self, tensor: Tensor, send: list[int], receive: list[int], positions: Tensor | None = None
     ) -> Tensor:

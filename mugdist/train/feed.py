@@ -102,6 +102,10 @@ class Feed:
         """Return the step's input, packed but not yet copied to the device."""
         return self._pack(self._read(span)[1], step, self.rates(span))
 
+    def share(self, span: Span) -> range:
+        """Return which of the step's examples this rank takes."""
+        return share_of(self.settings, span.stop - span.start, self._world.rank, self._world.size)
+
     def rates(self, span: Span) -> tuple[float, float]:
         """Return lr and bias_lr at this point of the graph's schedule."""
         own, per_epoch = self.settings, self._stream.examples
@@ -112,7 +116,7 @@ class Feed:
         self._stream.close()
 
     def _read(self, span: Span) -> tuple[range, Triples | Tensor]:
-        share = share_of(self.settings, span.stop - span.start, self._world.rank, self._world.size)
+        share = self.share(span)
         start, stop = span.start + share.start, span.start + share.stop
         return share, self._stream.read(span.epoch, start, stop)
 

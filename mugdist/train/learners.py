@@ -23,9 +23,10 @@ from mugdist.parallel.world import World
 from mugdist.stopwatch import Lap
 from mugdist.train.all_words import AllWordSteps
 from mugdist.train.feed import Feed
+from mugdist.train.gpu_steps import GpuSteps, ShardedGpuSteps
 from mugdist.train.origin import Start
 from mugdist.train.schedule import Span
-from mugdist.train.steps import DeviceSteps, ShardedSteps, Steps, Work
+from mugdist.train.steps import ShardedSteps, Steps, Work
 
 _STEPS = "step"  # the key of dense Adam's step count in a state
 
@@ -94,12 +95,9 @@ class RowLearner:
         self.relations = ReplicatedRelations(
             world, settings, context.relation_counts, context.relation_state(), step, total_steps
         )
-        kind = (
-            ShardedSteps if world.size > 1 else DeviceSteps if context.backend.can_replay else Steps
-        )
         relations = Relations(self.relations.values, self.relations.gradient)
         shared = context.feeds, self.table, relations, context.backend
-        self._steps, owned = kind(*shared), self.table.sharding.ids()
+        self._steps, owned = _kind_of_steps(context)(*shared), self.table.sharding.ids()
         candidates = {
             graph: torch.from_numpy(np.flatnonzero(context.vocabulary.member[graph][owned])).to(
                 world.device
@@ -132,6 +130,14 @@ class RowLearner:
         runs = itertools.groupby(work, lambda step: step[1].graph in self._all_words.candidates)
         for uses_all_words, run in runs:
             yield from (self._all_words if uses_all_words else self._steps).take(list(run), lap)
+
+
+def _kind_of_steps(context: TrainingContext) -> type[Steps]:
+    ranks, is_on_gpu = context.world.size, context.backend.name == "triton"
+    if ranks == 1:
+        return GpuSteps if is_on_gpu else Steps
+    # Padding sends a rank's first row, so each needs one.
+    return ShardedGpuSteps if is_on_gpu and ranks <= len(context.vocabulary) else ShardedSteps
 
 
 class DenseLearner:

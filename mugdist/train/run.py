@@ -22,7 +22,6 @@ from mugdist.parallel.devices import choose_device, choose_threads, gpu_bytes, u
 from mugdist.parallel.launch import Report, explaining_lack_of_memory, run_ranks
 from mugdist.parallel.launched import Rendezvous
 from mugdist.parallel.signals import stopping_gently
-from mugdist.parallel.sizes import TableSize
 from mugdist.parallel.world import World
 from mugdist.storage import Manifest, kind_of, remove_leftovers
 from mugdist.train.checkpoint import Checkpoint, CheckpointStore
@@ -30,6 +29,7 @@ from mugdist.train.checkpoint_manifest import CheckpointManifest
 from mugdist.train.history import History
 from mugdist.train.origin import Origin, Start
 from mugdist.train.progress import recorded_progress
+from mugdist.train.rank_choice import warn_of_needless_sharding
 from mugdist.train.schedule import Schedule
 from mugdist.train.trainer import Round, Trainer
 from mugdist.train.validation import Validator, best_checkpoint, validated_graphs
@@ -251,10 +251,8 @@ def _train_rank(
             _log.info("dense Adam, %s", how)
         elif world.size > 1 and world.device.type == "cpu":
             _log.info("rows travel through %s", "shared memory" if world.shares_memory else "gloo")
-        if world.device.type == "cuda":
-            size = TableSize.of(dataset, settings)
-            if warning := size.needless_sharding(world.size, gpu_bytes(world.device)):
-                _log.warning("%s", warning)
+        if world.device.type == "cuda" and world.rank == 0:
+            warn_of_needless_sharding(dataset, settings, world.size, gpu_bytes(world.device))
         total = trainer.schedule.total
         validator = Validator(trainer, plan.out) if settings.validate_every else None
         for done in validator.train(wants_stop) if validator else trainer.train(total, wants_stop):

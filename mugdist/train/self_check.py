@@ -15,6 +15,7 @@ from mugdist.kernels.pytorch import TorchBackend
 from mugdist.kernels.replay import Replay
 from mugdist.model.geometry import ARCHITECTURES, Initial
 from mugdist.model.layout import RowLayout
+from mugdist.parallel.table import aligned_rows
 from mugdist.train.batches import BatchMaker
 from mugdist.train.negatives import NegativeSampler
 from mugdist.train.step_input import StepInput
@@ -124,7 +125,7 @@ def _draws_as_the_host(maker: BatchMaker, examples: Triples) -> bool:
     inbox = pack(0).to(maker.device)
     draw = Replay(lambda: draws(maker.on_device(inbox)))
     for step in range(_REPEATS):
-        inbox.replace_with(pack(step))
+        inbox.numbers.copy_(pack(step).numbers, non_blocking=True)
         if not torch.equal(draw(), draws(maker.on_host(examples, step, 0))):
             return False
     return True
@@ -143,7 +144,10 @@ def _outcome(
     If `is_borrowed`, act as a rank that borrows every row and updates it afterwards. Otherwise step
     on the whole table.
     """
-    table, positions = start.clone(), torch.arange(len(start), device=start.device)
+    table = aligned_rows(len(start), layout.width, backend.row_alignment, start.device).to(
+        start.dtype
+    )
+    table, positions = table.copy_(start), torch.arange(len(start), device=start.device)
     relations = Relations(relation_values, torch.zeros_like(relation_values))
     # The accumulators start at 1, so that an update shows the gradient's size and not only its
     # direction.
@@ -152,7 +156,7 @@ def _outcome(
     def step() -> float | Tensor:
         if not is_borrowed:
             return backend.step(batch, Rows(table), relations, adagrad)
-        borrowed = table.clone()
+        borrowed = table[positions]
         loss = backend.step(batch, Rows(table, positions[:0], borrowed), relations, adagrad)
         backend.update(table, positions, borrowed, adagrad)
         return loss

@@ -37,12 +37,7 @@ class StepInput(NamedTuple):
         return cls(_pinned(numbers, device), examples)
 
     def to(self, device: torch.device) -> "StepInput":
-        """Return a copy on the device, which `replace_with` may overwrite."""
-        return StepInput(*(each.to(device, non_blocking=True, copy=True) for each in self))
-
-    def replace_with(self, other: "StepInput") -> None:
-        self.numbers.copy_(other.numbers, non_blocking=True)
-        self.examples.copy_(other.examples, non_blocking=True)
+        return StepInput(*(each.to(device, non_blocking=True) for each in self))
 
     @property
     def key(self) -> Tensor:

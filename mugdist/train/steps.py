@@ -1,6 +1,5 @@
-"""The three ways to take a step: on a whole table, on a sharded one, and wholly on one GPU."""
+"""Steps that the host directs, on a whole table or a sharded one. See `gpu_steps.py` too."""
 
-import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -9,13 +8,11 @@ from torch import Tensor
 
 from mugdist.config.settings import Graph
 from mugdist.kernels.interface import Adagrad, Backend, Batch, Relations, Rows
-from mugdist.kernels.replay import Replay
 from mugdist.parallel.routes import Route, keep_at_home, plan_routes
 from mugdist.parallel.table import ShardedTable
 from mugdist.stopwatch import Lap, untimed
 from mugdist.train.feed import Feed
 from mugdist.train.schedule import Span
-from mugdist.train.step_input import StepInput
 
 STEPS_PER_PLAN = 8  # the ids of this many steps are exchanged together
 
@@ -98,41 +95,3 @@ class ShardedSteps(Steps):
             self.backend.update(table.values, positions, gradient, adagrad)
         lap("update")
         return loss
-
-
-class _Captured(NamedTuple):
-    inbox: StepInput  # on the device
-    replay: Replay[float | Tensor]
-
-
-@dataclass
-class DeviceSteps(Steps):
-    """The steps of one GPU that holds the table. The host sends each input, and never waits."""
-
-    _replays: dict[Graph, _Captured] = field(default_factory=dict, init=False)
-
-    def take(self, work: Work, lap: Lap = untimed) -> Iterator[float | Tensor]:
-        device = self.table.world.device
-        for step, span in work:
-            feed = self.feeds[span.graph]
-            packed = feed.step_input(span, step)
-            lap("read")
-            # A CUDA graph has one shape and cannot be timed by phase, so a short or timed batch
-            # runs without one.
-            if span.stop - span.start < feed.settings.batch_size or lap is not untimed:
-                yield self._step(feed, packed.to(device), lap)
-                continue
-            if span.graph not in self._replays:
-                inbox = packed.to(device)
-                replay = Replay(functools.partial(self._step, feed, inbox, untimed))
-                self._replays[span.graph] = _Captured(inbox, replay)
-            self._replays[span.graph].inbox.replace_with(packed)
-            yield self._replays[span.graph].replay()
-
-    def close(self) -> None:
-        self._replays.clear()  # they refer back to this object, and would keep the table in memory
-
-    def _step(self, feed: Feed, sent: StepInput, lap: Lap) -> float | Tensor:
-        batch = feed.batches.on_device(sent)
-        adagrad = Adagrad(self.table.accumulators, sent.rates)
-        return self.backend.step(batch, Rows(self.table.values), self.relations, adagrad, lap)

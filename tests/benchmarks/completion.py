@@ -30,8 +30,7 @@ TURNS = 9
 def reach(places, name):
     """Train three seeds on one thread each. A run that `places.kept` holds is only scored again."""
     source, settings, target, minutes = RECORDS[name]
-    if not (dataset := places.kept / source.replace("/", "-")).exists():
-        measure("prepare", "--kg", places.data / source, "--out", dataset)
+    dataset = places.graph(source)
     has_false_triples = (places.data / source / "test_negatives.txt").exists()
     data = "--dataset", dataset, *("--benchmarks", places.data / source) * has_false_triples
     found = []

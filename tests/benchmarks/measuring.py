@@ -35,6 +35,23 @@ class Places(NamedTuple):
             measure("prepare", *inputs, *["--link-lemmas"] * link_lemmas, "--out", out)
         return out
 
+    def graph(self, source):
+        """One knowledge graph alone."""
+        if not (out := self.kept / source.replace("/", "-")).exists():
+            measure("prepare", "--kg", self.data / source, "--out", out)
+        return out
+
+
+def remembered(log, key, compute):
+    """Return `compute()`, unless `log` holds its result already. Key and result are JSON."""
+    for entry in map(json.loads, log.read_text().splitlines() if log.exists() else []):
+        if entry["key"] == key:
+            return entry["result"]
+    result = compute()
+    with log.open("a") as file:
+        print(json.dumps({"key": key, "result": result}), file=file)
+    return result
+
 
 def on_cores(count):
     return ["taskset", "-c", ",".join(map(str, sorted(os.sched_getaffinity(0))[:count]))]

@@ -21,6 +21,7 @@ from causes import causes
 from measuring import Places
 from negatives import negatives
 from quality import quality
+from races import races
 from schedulers import asha
 
 BENCHMARKS = {
@@ -28,7 +29,7 @@ BENCHMARKS = {
     for benchmark in (
         *(speed.peers, plugin_speed.plugins, speed.scaling, speed.sweep),
         *(completion.completion, completion.parts),
-        *(quality, causes, negatives, asha),
+        *(quality, races, causes, negatives, asha),
         *(scale.prepare, scale.memory, scale.table, scale.traffic),
         *(usage.start, usage.text, usage.warm),
         *(beyond.balanced, beyond.calibrated, beyond.unsupervised),

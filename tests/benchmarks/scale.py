@@ -11,7 +11,6 @@ from unittest import mock
 import psutil
 from measuring import measure
 
-from mugdist.bench.costs import step_costs
 from mugdist.bench.synthetic import write_synthetic
 from mugdist.config.defaults import for_device
 from mugdist.config.settings import Settings
@@ -20,6 +19,7 @@ from mugdist.model.layout import RowLayout
 from mugdist.parallel.launch import run_ranks
 from mugdist.parallel.mailboxes import SWITCH
 from mugdist.parallel.sizes import TableSize
+from mugdist.train.costs import step_costs
 from mugdist.train.trainer import timing_trainer
 
 MPIEXEC = shutil.which("mpiexec", path=Path(sys.executable).parent) or "mpiexec"

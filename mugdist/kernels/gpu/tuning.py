@@ -25,7 +25,7 @@ _log = logging.getLogger(__name__)
 
 # The first is the default, which every training checks against PyTorch. Each takes seconds to
 # compile, so they are few.
-TILINGS = Tiling(), Tiling(16, 8, 3), Tiling(32, 8, 2), Tiling(32, 4, 1)
+TILINGS = Tiling(), Tiling(16, 8, 3), Tiling(16, 8, 1), Tiling(32, 4, 1)
 _FEWEST_EXAMPLES = 2048  # a smaller step takes as long as its launches, under any tiling
 _TIMED_STEPS = 50
 _TOLERANCE = 1e-3

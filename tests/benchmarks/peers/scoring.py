@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 BLOCK = 128  # queries
-GROWTH = 1.15  # of the training time between two looks
+GROWTH = 1.2  # of the training time between two looks
 
 
 class Race:

@@ -20,6 +20,7 @@ class Costs(NamedTuple):
     operations: float  # floating-point operations, summed over all ranks
     table_bytes: float  # each distinct row, read and written once
     sent_bytes: np.ndarray  # to other ranks: counts, ids, rows and gradients
+    asked_rows: np.ndarray  # distinct rows that each rank uses
     served_rows: np.ndarray  # rows that each rank looks up as their owner, also for itself
     relation_bytes: float  # sent by each rank in a ring all-reduce, averaged per step
 
@@ -38,9 +39,8 @@ def step_costs(vocabulary: Vocabulary, settings: Settings, graph: Graph, ranks: 
 
     def distinct_rows(examples: int) -> np.ndarray:
         """Return float64[ranks]: how many distinct rows of each owner these examples need."""
-        unused = (1 - as_positive) ** (2 * examples) * (1 - as_negative) ** own.negatives_in(
-            examples
-        )
+        draws = own.negatives_in(examples) + examples * (own.group - 1)  # with any random heads
+        unused = (1 - as_positive) ** (2 * examples) * (1 - as_negative) ** draws
         return np.bincount(owners, 1 - unused, ranks)
 
     shares = [len(share_of(own, own.batch_size, rank, ranks)) for rank in range(ranks)]
@@ -55,10 +55,12 @@ def step_costs(vocabulary: Vocabulary, settings: Settings, graph: Graph, ranks: 
     # Each coordinate of each scored word takes three multiplications and three additions.
     scored = int(vocabulary.member[graph].sum()) if own.sampler == "all" else own.width
     per_example = dim * (6 * (scored + 1) + _OPERATIONS_PER_PART * parts)
+    per_example *= 2 if own.corrupt == "both" else 1  # random heads about double the work
     return Costs(
         operations=own.batch_size * per_example,
         table_bytes=2 * row_bytes * by_share[own.batch_size].sum(),
         sent_bytes=(fetched + served) * row_bytes + (fetched + ranks - 1) * _ID_BYTES,
+        asked_rows=asked.sum(axis=1),
         served_rows=asked.sum(axis=0),
         relation_bytes=2 * (ranks - 1) / ranks * relation_bytes / settings.relation_every,
     )

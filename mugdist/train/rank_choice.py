@@ -1,0 +1,125 @@
+"""Predicting the time of a step on several GPUs, and choosing their number by it.
+
+The rates are assumed, and are about those of an H100. On a slower GPU sharding pays sooner, so the
+choice errs towards fewer ranks.
+"""
+
+import logging
+import re
+import subprocess
+from typing import NamedTuple
+
+import torch
+
+from mugdist.config.defaults import for_device
+from mugdist.config.settings import Graph, Settings
+from mugdist.data.dataset import Dataset
+from mugdist.data.subsample import examples_per_epoch
+from mugdist.data.vocabulary import Vocabulary
+from mugdist.model.layout import RowLayout
+from mugdist.parallel.devices import choose_device, gpu_bytes
+from mugdist.parallel.sizes import TABLE_SHARE_OF_MEMORY, TableSize
+from mugdist.train.costs import step_costs
+
+_log = logging.getLogger(__name__)
+
+_OPERATIONS_PER_SECOND = 80e12  # float32, as three TF32 products
+_MEMORY_BYTES_PER_SECOND = 2.5e12
+_SECONDS_PER_LAUNCH = 3e-6  # within a CUDA graph
+_LAUNCHES_ALONE, _LAUNCHES_SHARDED = 12, 17
+# How often a step moves a row through memory: for each example, for each distinct row that it uses,
+# and when sharded for each row that it asks for and that it serves.
+_PASSES_PER_EXAMPLE, _PASSES_ALONE, _PASSES_ASKED, _PASSES_SERVED = 2, 4, 7, 9
+_LEAST_GAIN = 1.2  # for which further GPUs are taken, since the prediction is rough
+
+
+class Link(NamedTuple):
+    name: str
+    bytes_per_second: float  # out of each GPU
+    latency: float  # the seconds of a collective that carries nothing
+
+
+NVLINK = Link("NVLink", 300e9, 15e-6)
+PCIE = Link("PCIe", 20e9, 20e-6)
+INFINIBAND = Link("InfiniBand", 25e9, 30e-6)
+
+
+def step_seconds(
+    vocabulary: Vocabulary, settings: Settings, graph: Graph, ranks: int, link: Link
+) -> float:
+    """Predict the time of one full batch on the busiest of `ranks` GPUs."""
+    own, costs = settings.of(graph), step_costs(vocabulary, settings, graph, ranks)
+    examples = own.group * own.batch_size
+    # Each use also reads a row and adds to one. The cache does both for about the cost of one pass.
+    uses = 2 * examples + own.negatives_in(own.batch_size)
+    rows = (_PASSES_PER_EXAMPLE * examples + uses) / ranks
+    if ranks == 1:
+        rows += _PASSES_ALONE * costs.asked_rows[0]
+        launches, on_link = _LAUNCHES_ALONE, 0.0
+    else:
+        rows += max(_PASSES_ASKED * costs.asked_rows + _PASSES_SERVED * costs.served_rows)
+        sent = max(costs.sent_bytes) + costs.relation_bytes
+        collectives = 2 + 1 / settings.relation_every
+        launches = _LAUNCHES_SHARDED
+        on_link = sent / link.bytes_per_second + collectives * link.latency
+    row_bytes = 4 * RowLayout.of(settings, vocabulary.graphs_of(settings.method)).width
+    in_memory = rows * row_bytes / _MEMORY_BYTES_PER_SECOND
+    computing = costs.operations / ranks / _OPERATIONS_PER_SECOND
+    return float(max(in_memory, computing) + launches * _SECONDS_PER_LAUNCH + on_link)
+
+
+def best_ranks(dataset: Dataset, settings: Settings, gpus: int, memory: int, link: Link) -> int:
+    """Return how many of the GPUs, of `memory` bytes each, to train on.
+
+    That is the fewest that hold the table, unless more are predicted to be clearly faster.
+    """
+    size, examples = TableSize.of(dataset, settings), examples_per_epoch(dataset, settings)
+    room = TABLE_SHARE_OF_MEMORY * memory
+    fewest = next((n for n in range(1, gpus) if size.on_each(n) <= room), gpus)
+    choices = sorted({min(fewest << doublings, gpus) for doublings in range(gpus.bit_length() + 1)})
+    uses_all_words = any(settings.of(graph).sampler == "all" for graph in examples)
+    if settings.table == "zero" or uses_all_words:
+        return fewest  # such steps are not modelled
+
+    def seconds(ranks: int) -> float:
+        total = 0.0
+        for graph, count in examples.items():
+            steps = settings.of(graph).epochs * count / settings.of(graph).batch_size
+            total += steps * step_seconds(dataset.vocabulary, settings, graph, ranks, link)
+        return total
+
+    predicted = {ranks: seconds(ranks) for ranks in choices}
+    return next(n for n in choices if predicted[n] <= _LEAST_GAIN * min(predicted.values()))
+
+
+def choose_ranks(dataset: Dataset, settings: Settings) -> int:
+    """Return the number of ranks for a training on this machine, and log it."""
+    if choose_device(settings, 1) == "cpu":
+        _log.info("taking one rank, since on a CPU threads are faster than ranks")
+        return 1
+    settings = for_device(settings, "cuda", examples_per_epoch(dataset, settings))
+    gpus, link = torch.cuda.device_count(), local_link()
+    memory = min(gpu_bytes(torch.device("cuda", index)) for index in range(gpus))
+    ranks = best_ranks(dataset, settings, gpus, memory, link)
+    _log.info("taking %d of %d GPUs, by the cost model for %s", ranks, gpus, link.name)
+    return ranks
+
+
+def warn_of_needless_sharding(
+    dataset: Dataset, settings: Settings, ranks: int, memory: int
+) -> None:
+    warning = TableSize.of(dataset, settings).needless_sharding(ranks, memory)
+    if warning and best_ranks(dataset, settings, ranks, memory, local_link()) == 1:
+        _log.warning("%s", warning)
+
+
+def local_link() -> Link:
+    """Return what joins this machine's GPUs. Only `nvidia-smi` tells."""
+    try:
+        command = ["nvidia-smi", "nvlink", "--status", "--id=0"]
+        status = subprocess.run(command, capture_output=True, text=True, timeout=60).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return PCIE
+    gigabytes = sum(map(float, re.findall(r"Link \d+: ([\d.]+) GB/s", status)))
+    # Collectives reach about two thirds of the links' nominal rate.
+    return NVLINK._replace(bytes_per_second=2 / 3 * 1e9 * gigabytes) if gigabytes else PCIE
