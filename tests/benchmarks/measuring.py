@@ -24,6 +24,7 @@ class Places(NamedTuple):
     kept: Path  # datasets and logs, which a later run may reuse
     scratch: Path
     peers: Path | None  # the Python of their environment
+    first_release: Path | None = None  # a checkout of it
 
     def corpus(self, parts=16):
         return sorted((self.data / "wikipedia/parsed").iterdir())[:parts]

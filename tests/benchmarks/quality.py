@@ -1,13 +1,16 @@
 """Time to quality: validation MRR and MEN along whole trainings, each on one core."""
 
-import itertools
 import json
+import os
 import statistics
+import subprocess
+import sys
 import time
 from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+from measuring import remembered
 
 from mugdist.config.defaults import for_device
 from mugdist.config.sources import load_settings
@@ -23,77 +26,116 @@ from mugdist.parallel.world import RankPlacement, join_world
 from mugdist.train.checkpoint import CheckpointStore
 from mugdist.train.trainer import Trainer
 
-POINTS = 8
+POINTS = 16
 SEEDS = range(3)
-GOAL = 0.39, 0.52  # the MRR and MEN whose time is reported: independent negatives, less the margins
-MARGINS = 0.01, 0.02
-CASES = {  # whose defaults apply, and what else is set; all train on the CPU
-    "small data": ("cpu", "batch_size=1024"),
-    "CPU defaults": ("cpu", ""),
-    "GPU defaults": ("cuda", ""),
-    "independent": ("cpu", "sampler=independent"),
-}
+GOAL = 0.39, 0.52  # the MRR and MEN whose time is reported
+MARGINS = 0.01, 0.02  # by which defaults may trail independent negatives
+FIRST_RELEASE = "a67199e"  # whose defaults are still those for little data
 
 
-def curve(dataset, men, settings):
-    """(seconds, MRR, MEN) at each eighth. CPU seconds, so the core may be shared."""
-    task = load_task(dataset, "kg", "valid")
-    ids = np.flatnonzero(dataset.vocabulary.member["kg"])
+def curve(dataset, men, settings, points=POINTS, clock=time.process_time):
+    """Yield (seconds, MRR, MEN) along a training. What its method does not train is None."""
     trainer = Trainer(join_world(RankPlacement()), dataset, settings, 1, CheckpointStore(Path()))
-    trainer.save = lambda: None
-    table, relations, seconds = trainer.table, trainer.relations.values, 0
+    trainer.save, seconds = lambda: None, 0
     with closing(trainer):
-        for point in range(1, POINTS + 1):
-            began = time.process_time()
-            list(trainer.train(trainer.schedule.total * point // POINTS))
-            seconds += time.process_time() - began
-            candidates = ranking.CandidateTails(ids, table.values, positions=ids)
-            ranks = ranking.rank_tails(
-                task, trainer.architecture, table.layout, relations, table.lookup, candidates
-            )
-            words, names = dataset.vocabulary.words, trainer.relation_names
-            model = Model(trainer.architecture, words, table.values, names, relations)
-            known = KnownPairs(model, part := men.validation_part())
-            cosines = known.cosines().of(known.is_known).forward
-            similarity = spearman(cosines, part.ratings[known.is_known])
-            yield seconds, float((1 / ranks).mean()), similarity
+        for point in range(1, points + 1):
+            began = clock()
+            list(trainer.train(trainer.schedule.total * point // points))
+            seconds += clock() - began
+            mrr = validation_mrr(trainer) if "kg" in settings.roles else None
+            yield seconds, mrr, similarity_of(trainer, men) if "syntax" in settings.roles else None
+
+
+def validation_mrr(trainer):
+    table, task = trainer.table, load_task(trainer.dataset, "kg", "valid")
+    ids = np.flatnonzero(trainer.dataset.vocabulary.member["kg"])
+    candidates = ranking.CandidateTails(ids, table.values, positions=ids)
+    ranks = ranking.rank_tails(
+        task, trainer.architecture, table.layout, trainer.relations.values, table.lookup, candidates
+    )
+    return float((1 / ranks).mean())
+
+
+def similarity_of(trainer, men):
+    words, names = trainer.dataset.vocabulary.words, trainer.relation_names
+    model = Model(
+        trainer.architecture, words, trainer.table.values, names, trainer.relations.values
+    )
+    known = KnownPairs(model, part := men.validation_part())
+    return spearman(known.cosines().of(known.is_known).forward, part.ratings[known.is_known])
 
 
 def logged_curve(log, dataset, men, settings):
     """A training that `log` holds is not repeated."""
-    key = settings.affecting_results()
-    for entry in map(json.loads, log.read_text().splitlines() if log.exists() else []):
-        if entry["settings"] == key:
-            return entry["curve"]
-    found = list(curve(dataset, men, settings))
-    with log.open("a") as file:
-        print(json.dumps({"settings": key, "curve": found}), file=file)
-    return found
+    return remembered(
+        log, settings.affecting_results(), lambda: list(curve(dataset, men, settings))
+    )
+
+
+def first_releases_curve(places, seed):
+    script = Path(__file__).parent / "peers/race_release.py"
+    command = sys.executable, script, places.dataset(), places.data / "benchmarks", seed, POINTS
+    path = os.pathsep.join(
+        map(str, (places.first_release, places.first_release / "tests/benchmarks"))
+    )
+
+    def train():
+        environment = os.environ | {"PYTHONPATH": path}
+        return json.loads(subprocess.check_output(list(map(str, command)), env=environment))
+
+    return remembered(places.kept / "curves.jsonl", [FIRST_RELEASE, seed], train)
 
 
 def seconds_to_goal(found):
     return next((time for time, *scores in found if min(np.subtract(scores, GOAL)) >= 0), np.inf)
 
 
-def quality(places):
-    """A long corpus's defaults are as good as those of small data, and reach the goal in half the
-    time. They also come within 0.01 MRR and 0.02 MEN of independent negatives."""
-    dataset, log = Dataset(places.dataset()), places.kept / "quality.jsonl"
+def own_curve(places, seed, device, *overrides):
     men = read_benchmarks(places.data / "benchmarks")["similarity"]["men"]
-    curves, means, times = {name: [] for name in CASES}, {}, {}
-    for seed, (name, (device, arguments)) in itertools.product(SEEDS, CASES.items()):  # in turns
-        settings = load_settings(None, [*arguments.split(), f"seed={seed}"], PARTS)
-        curves[name].append(logged_curve(log, dataset, men, for_device(settings, device)))
-    for name, own in curves.items():
-        ends = np.array(own)[:, -1]
-        means[name] = (seconds, mrr, similarity) = ends.mean(axis=0)
-        spread, times[name] = ends.std(axis=0, ddof=1), statistics.median(map(seconds_to_goal, own))
+    settings = for_device(load_settings(None, [*overrides, f"seed={seed}"], PARTS), device)
+    return logged_curve(places.kept / "curves.jsonl", Dataset(places.dataset()), men, settings)
+
+
+def compare(cases):
+    """Run the cases in turns. Return the mean of each one's ends, and its median time to GOAL."""
+    turns = [{name: case(seed) for name, case in cases.items()} for seed in SEEDS]
+    means, times = {}, {}
+    for name in cases:
+        curves = [turn[name] for turn in turns]
+        ends, times[name] = np.array(curves)[:, -1], statistics.median(map(seconds_to_goal, curves))
+        means[name], spread = ends.mean(axis=0), ends.std(axis=0, ddof=1)
+        seconds, mrr, similarity = means[name]
         print(
             f"{name}: MRR {mrr:.3f} +/- {spread[1]:.3f}, MEN {similarity:.3f} +/- {spread[2]:.3f}, "
             f"{seconds:.0f} s; {times[name]:.0f} s to {GOAL}"
         )
-    yield min((means["CPU defaults"] - means["small data"])[1:]) >= 0
-    yield times["CPU defaults"] <= times["small data"] / 2
-    for name in ("small data", "CPU defaults", "GPU defaults"):
-        longer, *better = means[name] - means["independent"]
+    return means, times
+
+
+def quality(places):
+    """The defaults are as good as the first release's, and reach the goal in half the time."""
+    if not places.first_release:
+        raise SystemExit(f"this needs --first-release DIR, a checkout of {FIRST_RELEASE}")
+    means, times = compare(
+        {
+            "defaults": lambda seed: own_curve(places, seed, "cpu"),
+            FIRST_RELEASE: lambda seed: first_releases_curve(places, seed),
+        }
+    )
+    yield min((means["defaults"] - means[FIRST_RELEASE])[1:]) >= 0
+    yield times["defaults"] <= times[FIRST_RELEASE] / 2
+
+
+def pools(places):
+    """Each set of defaults comes within 0.01 MRR and 0.02 MEN of independent negatives, sooner."""
+    means, _ = compare(
+        {
+            "independent": lambda seed: own_curve(places, seed, "cpu", "sampler=independent"),
+            "little data": lambda seed: own_curve(places, seed, "cpu", "batch_size=1024"),
+            "CPU": lambda seed: own_curve(places, seed, "cpu"),
+            "GPU": lambda seed: own_curve(places, seed, "cuda"),
+        }
+    )
+    independent = means.pop("independent")
+    for longer, *better in (each - independent for each in means.values()):
         yield longer < 0 and min(np.add(better, MARGINS)) >= 0

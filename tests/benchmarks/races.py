@@ -8,6 +8,7 @@ import math
 import os
 import statistics
 import subprocess
+import time
 from pathlib import Path
 
 import numpy as np
@@ -51,7 +52,7 @@ def write_graph(dataset, path):
 
 
 def write_text(places, path):
-    """The words that `prepare` counts. gensim's windows may cross sentences, as they do in text8."""
+    """Write the words that `prepare` counts. gensim's windows cross sentences, as in text8."""
     with path.open("w") as file:
         for part in places.corpus():
             for block in sentence_blocks(part):
@@ -85,7 +86,7 @@ def peers_curve(places, task, peer):
 
 
 def own_curve(places, task):
-    """Return the median seconds and quality of each run. Its rates fall, so it counts only whole."""
+    """Return each run's median seconds and quality. Its rates fall, so only its end counts."""
     dataset, men, recipe = dataset_of(places, task), men_of(places), RECIPES[task]["mugdist"]
 
     def end_of(arguments, seed):
@@ -93,7 +94,7 @@ def own_curve(places, task):
         [(seconds, mrr, similarity)] = remembered(
             places.kept / "races.jsonl",
             [task, "mugdist", settings.affecting_results()],
-            lambda: list(curve(dataset, men, settings, points=1)),
+            lambda: list(curve(dataset, men, settings, points=1, clock=time.perf_counter)),
         )
         return seconds, similarity if task == TEXT else mrr
 
@@ -106,7 +107,7 @@ def draw(curves, path):
     figure = Figure(figsize=(10.5, 3.2), layout="constrained")
     for axes, (task, by_trainer) in zip(figure.subplots(1, 3), curves.items(), strict=True):
         for trainer, points in by_trainer.items():
-            style = "o-" if trainer == "mugdist" else "--" if "defaults" in trainer else "-"
+            style = "o-" if trainer == "mugdist" else "-"
             colour = COLOURS.get(trainer, "#cc79a7")
             axes.plot(*np.transpose(points), style, color=colour, label=trainer, markersize=4)
         measure = "MEN, validation third" if task == TEXT else "Validation MRR"

@@ -1,6 +1,7 @@
 """The speed, memory and quality targets, measured. Run it on a quiet machine.
 
     python tests/benchmarks/run.py DATA [NAME...] [--keep DIR] [--peers PYTHON]
+                                   [--first-release DIR]
 
 DATA is laid out as docs/development.md describes. The exit status is 1 if a target is missed.
 """
@@ -20,7 +21,7 @@ import usage
 from causes import causes
 from measuring import Places
 from negatives import negatives
-from quality import quality
+from quality import pools, quality
 from races import races
 from schedulers import asha
 
@@ -29,7 +30,7 @@ BENCHMARKS = {
     for benchmark in (
         *(speed.peers, plugin_speed.plugins, speed.scaling, speed.sweep),
         *(completion.completion, completion.parts),
-        *(quality, races, causes, negatives, asha),
+        *(quality, pools, races, causes, negatives, asha),
         *(scale.prepare, scale.memory, scale.table, scale.traffic),
         *(usage.start, usage.text, usage.warm),
         *(beyond.balanced, beyond.calibrated, beyond.unsupervised),
@@ -44,6 +45,7 @@ def main():
     parser.add_argument("names", nargs="*", metavar="|".join(BENCHMARKS))
     parser.add_argument("--keep", type=Path, help="for datasets and logs that later runs reuse")
     parser.add_argument("--peers", type=Path, help="the Python of the peers' environment")
+    parser.add_argument("--first-release", type=Path, help="a checkout of a67199e")
     options = parser.parse_args()
     if unknown := set(options.names) - set(BENCHMARKS):
         parser.error(f"no such benchmark: {', '.join(unknown)}")
@@ -53,7 +55,11 @@ def main():
             print(f"\n{name}: {BENCHMARKS[name].__doc__}", flush=True)
             with tempfile.TemporaryDirectory() as scratch:
                 places = Places(
-                    options.data, options.keep or Path(kept), Path(scratch), options.peers
+                    options.data,
+                    options.keep or Path(kept),
+                    Path(scratch),
+                    options.peers,
+                    options.first_release,
                 )
                 if not all(list(BENCHMARKS[name](places))):
                     missed.append(name)

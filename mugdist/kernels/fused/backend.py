@@ -117,11 +117,15 @@ class FusedBackend(Backend):
         if shape not in self._buffers:
             lanes, size = self._lanes, 2 * vectors.padded(dim // 2)
             scratch = scratch_size(min(step.chunk, n), step.width, size)
-            stores_negatives = step.shared or self._architecture.metric.is_curved
+            stores_negatives = not step.shared and self._architecture.metric.is_curved
+            chunks_per_lane = math.ceil(math.ceil(n / step.chunk) / lanes)
+            summed = chunks_per_lane * (2 * min(step.chunk, n) + step.width * step.shared)
             self._buffers[shape] = Buffers(
                 normalised=self._buffer("normalised", lanes * count, parts * size),
                 queries=self._buffer("queries", n, size),
-                d_uses=self._buffer("d_uses", uses if stores_negatives else 2 * n, size),
+                sums=self._buffer("sums", lanes * summed, size),
+                sum_places=self._buffer("sum_places", lanes, room, dtype=np.int32),
+                d_uses=self._buffer("d_uses", uses if stores_negatives else n, size),
                 slopes=self._buffer("slopes", uses),
                 k2=self._buffer("k2", n),
                 d_log_k2=self._buffer("d_log_k2", n),

@@ -1,9 +1,8 @@
 """The gradients of a batch, computed one chunk at a time so that its rows stay in cache.
 
 Each thread is a lane, and takes a consecutive range of chunks. Most rows are used only once in a
-step, so no other lane reads them and they are updated at once. The gradients of other rows are
-stored in `d_uses`, and those of relations in the lane's own sums, until `merge.py` adds them up in
-a fixed order.
+step, so no other lane reads them and they are updated at once. The gradients of other rows, and
+those of relations, go into the lane's own sums, which `merge.py` adds up in a fixed order.
 """
 
 import numba
@@ -19,9 +18,11 @@ from mugdist.kernels.fused.packets import Address, row, shift
 from mugdist.kernels.fused.products import COLUMNS
 from mugdist.kernels.fused.state import (
     BY_AUTOGRAD,
+    NO_USE,
     Buffers,
     StepData,
     is_final,
+    is_kept_apart,
     own_relation,
     row_of_use,
 )
@@ -62,6 +63,8 @@ def _lane(step: StepData, work: Buffers, target: GradientTarget, lane: Index) ->
     )
     if step.query != BY_AUTOGRAD or is_curved:
         _take_relations(step, work, lane, first, min(stop, n))
+    work.sum_places[lane] = NO_USE
+    free: Index = lane * (len(work.sums) // lanes)
     loss: Real = 0.0
     for start in range(first, stop, step.chunk):
         chunk = Chunk(
@@ -81,7 +84,7 @@ def _lane(step: StepData, work: Buffers, target: GradientTarget, lane: Index) ->
         else:
             loss += score_independent(step, work, target, chunk)
         _backward_to_heads(step, work, lane, chunk, weights)
-        _apply_or_store(step, work, target, chunk)
+        free = _apply_or_store(step, work, target, chunk, lane, free)
     return loss
 
 
@@ -191,8 +194,13 @@ def _curvature(work: Buffers, relation: Address) -> Address:
 
 
 @inlined
-def _apply_or_store(step: StepData, work: Buffers, target: GradientTarget, chunk: Chunk) -> None:
-    """Apply or store the chunk's gradients, and prefetch the next chunk's rows."""
+def _apply_or_store(
+    step: StepData, work: Buffers, target: GradientTarget, chunk: Chunk, lane: Index, free: Index
+) -> Index:
+    """Apply or store the chunk's gradients, and prefetch the next chunk's rows.
+
+    `free` is the lane's first unused row of `work.sums`. Return its new value.
+    """
     n, size, zero = len(step.relation_ids), work.queries.shape[1], np.float32(0)
     first_negative = 2 * n + chunk.start // step.chunk * step.width
     for gradients, first_use, count in (
@@ -216,8 +224,16 @@ def _apply_or_store(step: StepData, work: Buffers, target: GradientTarget, chunk
                     d_biases,
                     row_of_use(step, ahead),
                 )
-            else:
+            elif is_kept_apart(step, use):
                 vectors.scale(row(work.d_uses, use), 1, d_vector, size)
+            elif work.sum_places[lane, step.slots[use]] == NO_USE:
+                vectors.scale(row(work.sums, free), 1, d_vector, size)
+                work.sum_places[lane, step.slots[use]] = free
+                free += 1
+            else:
+                total = row(work.sums, work.sum_places[lane, step.slots[use]])
+                vectors.add(total, 1, d_vector, size)
+    return free
 
 
 @inlined

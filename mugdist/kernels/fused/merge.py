@@ -3,16 +3,18 @@
 import numba
 import numpy as np
 
-from mugdist.jit import Floats, Index, compiled, threaded
+from mugdist.jit import Floats, Index, compiled, inlined, threaded
 from mugdist.kernels.fused import metrics, queries, vectors
-from mugdist.kernels.fused.packets import row
+from mugdist.kernels.fused.packets import Address, row
 from mugdist.kernels.fused.state import (
     NO_USE,
     Buffers,
     StepData,
     is_final,
+    is_kept_apart,
     own_relation,
     row_of_slot,
+    row_of_use,
 )
 from mugdist.kernels.fused.update import (
     PREFETCH_DISTANCE,
@@ -47,7 +49,7 @@ def _merge_relations(step: StepData, work: Buffers, d_relations: Floats, lane: I
 
 @compiled
 def _merge_rows(step: StepData, work: Buffers, target: GradientTarget, lane: Index) -> None:
-    n, dim, size = len(step.relation_ids), step.dim, work.queries.shape[1]
+    n, size = len(step.relation_ids), work.queries.shape[1]
     waiting, count = np.empty(len(step.borrowed) + len(step.positions), np.int64), 0
     for turn in range(lane * _SLOTS_PER_TURN, len(waiting), len(work.touched) * _SLOTS_PER_TURN):
         for slot in range(turn, min(turn + _SLOTS_PER_TURN, len(waiting))):
@@ -59,18 +61,14 @@ def _merge_rows(step: StepData, work: Buffers, target: GradientTarget, lane: Ind
         prefetch_state(target, ahead)
         use, d_head_bias, d_tail_bias = work.first_use[slot], np.float32(0), np.float32(0)
         vectors.clear(d_vector, size)
+        for source in range(len(work.touched)):
+            if work.sum_places[source, slot] != NO_USE:
+                following = row(work.sums, max(work.sum_places[source, ahead], 0))
+                own = row(work.sums, work.sum_places[source, slot])
+                vectors.add_stored(d_vector, own, size, following)
         while use != NO_USE:
-            if use < len(work.d_uses):
-                following = work.next_use[use]
-                if following == NO_USE:
-                    following = work.first_use[waiting[min(i + 1, count - 1)]]
-                stored = row(work.d_uses, min(max(following, 0), len(work.d_uses) - 1))
-                vectors.add_stored(d_vector, row(work.d_uses, use), size, stored)
-            else:  # an independent negative, whose gradient is cheaper to recompute than to store
-                query = row(work.queries, (use - 2 * n) // step.width)
-                word = row_of_slot(step, slot)
-                slope = work.slopes[use]
-                metrics.add_word_gradient(step.metric, d_vector, slope, query, word, dim // 2)
+            if is_kept_apart(step, use):
+                _add_use(step, work, d_vector, use)
             if use < n:
                 d_head_bias += work.slopes[use]
             else:
@@ -78,3 +76,14 @@ def _merge_rows(step: StepData, work: Buffers, target: GradientTarget, lane: Ind
             use = work.next_use[use]
         d_biases = d_head_bias, d_tail_bias
         apply_gradient(target, slot, d_vector, step.head_bias, d_biases, row_of_slot(step, ahead))
+
+
+@inlined
+def _add_use(step: StepData, work: Buffers, d_vector: Address, use: Index) -> None:
+    if use < len(work.d_uses):
+        following = row(work.d_uses, min(max(work.next_use[use], 0), len(work.d_uses) - 1))
+        vectors.add_stored(d_vector, row(work.d_uses, use), work.queries.shape[1], following)
+    else:  # an independent negative, whose gradient is cheaper to recompute than to store
+        query = row(work.queries, (use - 2 * len(step.relation_ids)) // step.width)
+        word, slope = row_of_use(step, use), work.slopes[use]
+        metrics.add_word_gradient(step.metric, d_vector, slope, query, word, step.dim // 2)

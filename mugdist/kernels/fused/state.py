@@ -40,8 +40,11 @@ class StepData(NamedTuple):
 class Buffers(NamedTuple):
     normalised: Floats  # [n_lanes * n_relations, n_parts * size]
     queries: Floats  # [n, size]; with shared negatives, it holds only each lane's latest chunk
-    # [n_uses, size]: each use's gradient, unless it is final. Under a flat metric it has no rows
-    # for independent negatives.
+    # [n_lanes * any, size]: each lane's sums of the gradients of rows that have several uses.
+    sums: Floats
+    sum_places: NDArray[np.int32]  # [n_lanes, n_slots or more]: a row of `sums`, or NO_USE
+    # [n or n_uses, size]: the gradient of each use that `is_kept_apart`. Under a flat metric it has
+    # no rows for independent negatives.
     d_uses: Floats
     slopes: Floats  # [n_uses]: the sum of a use's slopes, which is the gradient of its bias
     k2: Floats  # [n]: four times each example's curvature, in hyperbolic space
@@ -74,9 +77,20 @@ def gather_vectors(step: StepData, out: Floats) -> None:
 @inlined
 def is_final(step: StepData, work: Buffers, use: Index) -> bool:
     """Tell whether this use's gradient is its row's whole gradient, and can be applied at once."""
-    awaits_autograd = step.query == BY_AUTOGRAD and use < len(step.relation_ids)
     is_only = work.next_use[use] == NO_USE and work.first_use[step.slots[use]] == use
-    return bool(is_only and not awaits_autograd)
+    return bool(is_only and not _awaits_autograd(step, use))
+
+
+@inlined
+def is_kept_apart(step: StepData, use: Index) -> bool:
+    """Tell whether a use that is not final stays out of its lane's sums."""
+    is_independent = not step.shared and use >= 2 * len(step.relation_ids)
+    return bool(is_independent or _awaits_autograd(step, use))
+
+
+@inlined
+def _awaits_autograd(step: StepData, use: Index) -> bool:
+    return bool(step.query == BY_AUTOGRAD and use < len(step.relation_ids))
 
 
 @inlined

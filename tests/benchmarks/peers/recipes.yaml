@@ -20,7 +20,6 @@ WN18RR:
       - dim=128 epochs=12
       - dim=128 epochs=30
       - epochs=60
-      - ""
 
 CoDEx-S:
   source: graphs/codex-s
@@ -49,7 +48,6 @@ CoDEx-S:
       - ""
 
 Wikipedia:
-  gensim, defaults: {sg: 1, vector_size: 100}
   gensim: {sg: 1, vector_size: 100, sample: 0.00001, window: 10, alpha: 0.05}
   mugdist:
     common: preset=similarity

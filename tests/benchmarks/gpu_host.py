@@ -1,0 +1,68 @@
+"""Times what the host does for each step of one GPU, with subsampling. It needs no GPU.
+
+    python tests/benchmarks/gpu_host.py DATASET [KEY=VALUE...]
+
+The real training loop runs at the GPU's defaults, and its kernels and replays return at once.
+Copies and the relations' Adam are done by the CPU, which takes longer than queueing them. Each
+further call to CUDA is charged an assumed time. The exit status is 1 below the target.
+"""
+
+import os
+import statistics
+import sys
+import time
+from pathlib import Path
+from unittest import mock
+
+os.environ["TRITON_INTERPRET"] = "1"
+
+import torch
+
+from mugdist.config.defaults import for_device
+from mugdist.config.sources import load_settings
+from mugdist.data.dataset import Dataset
+from mugdist.kernels.gpu import examples
+from mugdist.model.geometry import PARTS
+from mugdist.parallel.world import RankPlacement, join_world
+from mugdist.train import gpu_steps
+from mugdist.train.trainer import timing_trainer
+
+TARGET = 150e6
+SECONDS_PER_CALL = 10e-6
+CALLS_PER_STEP = 2  # pinning the step's numbers, and the replay
+CALLS_PER_WINDOW = 20  # two kernels of ours, and PyTorch's for topk, sort and indexing
+STEPS, REPEATS = 2048, 7
+
+
+def main():
+    given = ["method=syg", "dim=300", "subsample=0.00001", "backend=triton", *sys.argv[2:]]
+    settings = for_device(load_settings(None, given, PARTS), "cuda")
+    dataset, loss = Dataset(Path(sys.argv[1])), torch.ones(())
+    window = torch.zeros(2 * dataset.manifest.graphs["syntax"].shards[0].triples + 10**5, 3).int()
+    permute = mock.Mock(side_effect=lambda _, places, *__: window[: len(places)])
+    with (
+        timing_trainer(join_world(RankPlacement()), dataset, settings, 1) as trainer,
+        mock.patch.object(gpu_steps, "Replay", lambda _: lambda: loss),
+        mock.patch.object(gpu_steps.GpuSteps, "_step", lambda *_: loss),
+        mock.patch.object(examples, "subsample", lambda triples, _, size, __: triples[:size]),
+        mock.patch.object(examples, "permuted_examples", permute),
+    ):
+        list(trainer.train(STEPS))  # after which all shards are on the device
+        turns = []
+        for _ in range(REPEATS):
+            permute.reset_mock()
+            began = time.perf_counter()
+            done = sum(each.examples for each in trainer.train(trainer.step + STEPS))
+            calls = CALLS_PER_STEP * STEPS + CALLS_PER_WINDOW * permute.call_count
+            turns.append((time.perf_counter() - began, calls * SECONDS_PER_CALL, done))
+    measured, assumed, done = map(statistics.median, zip(*turns, strict=True))
+    rate = done / (measured + assumed)
+    print(
+        f"microseconds a step: {measured / STEPS * 1e6:.0f} measured, {assumed / STEPS * 1e6:.0f} "
+        f"assumed; that allows {rate / 1e6:.0f} million examples a second"
+    )
+    sys.exit(rate < TARGET)
+
+
+if __name__ == "__main__":
+    main()
