@@ -69,7 +69,7 @@ def compare_backends(dataset, folder, world, report, _wants_stop):
             if backend == "triton":
                 steps = trainer._learner._steps
                 assert isinstance(steps, gpu_steps.ShardedGpuSteps)
-                losses = steps.take([(n, Span("kg", 0, 0, 12)) for n in range(3)])
+                losses = steps.take([(n, Span("kg", 0, 12 * n, 12 * n + 12)) for n in range(3)])
                 outcomes[-1] = [each.clone() for each in outcomes[-1]]
                 next(losses), next(losses)  # the plan waits, and so may a capture
                 with Waits() as waits:

@@ -6,7 +6,7 @@ both directions. Only the current window and the few that are read ahead are hel
 
 import bisect
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Generic, NamedTuple, TypeVar
 
@@ -41,10 +41,13 @@ class Windows(Generic[_Content]):
         subsample: Subsample,
         load: Callable[[Window], _Content],
         ahead: int,
+        resident: Container[str] = (),
     ) -> None:
+        """`resident` holds the files of the shards that `load` has at hand, and need no thread."""
         self._shards = dataset.manifest.graphs[graph].shards
         self._graph_number = graph_number(graph, dataset.manifest.graphs)
         self._seed, self._subsample, self._load, self._depth = seed, subsample, load, ahead
+        self._resident = resident
         self._reader = ThreadPoolExecutor(ahead, f"read-{graph}")
         self._ahead: dict[tuple[int, int], Future[_Content]] = {}  # by epoch and position in it
         self._plans: dict[int, tuple[list[int], list[int]]] = {}  # by epoch
@@ -74,9 +77,13 @@ class Windows(Generic[_Content]):
         self._ahead = {
             place: self._ahead.get(place) or self._reader.submit(self._load, self._window(*place))
             for place in places
+            if self._shard(*place).file not in self._resident
         }
         self._plans = {each: plan for each, plan in self._plans.items() if each >= epoch}
         return window, content
+
+    def _shard(self, epoch: int, position: int) -> Shard:
+        return self._shards[self._plan(epoch)[0][position]]
 
     def _window(self, epoch: int, position: int) -> Window:
         order, starts = self._plan(epoch)
@@ -84,8 +91,8 @@ class Windows(Generic[_Content]):
             hashing.stream_key(self._seed, purpose, self._graph_number, epoch, order[position])
             for purpose in (Purpose.SUBSAMPLE, Purpose.EXAMPLE_ORDER)
         )
-        shard, start, stop = self._shards[order[position]], *starts[position : position + 2]
-        return Window(shard, start, stop, subsample_key, order_key)
+        start, stop = starts[position : position + 2]
+        return Window(self._shard(epoch, position), start, stop, subsample_key, order_key)
 
     def _plan(self, epoch: int) -> tuple[list[int], list[int]]:
         """Return the order of the shards, and where each window starts and the last one stops."""

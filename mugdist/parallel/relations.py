@@ -43,6 +43,7 @@ class ReplicatedRelations:
         self._counts = counts
         self.values = state[VALUES].to(world.device, copy=True)  # [n_relations, n_parts, dim]
         self.gradient = torch.zeros_like(self.values)
+        self._gradients = self._split(self.gradient)
         self.trained: set[Graph] = set()  # the graphs that have had a step since the last update
         self._parameters = {g: torch.nn.Parameter(v) for g, v in self._split(self.values).items()}
         self._adam = torch.optim.Adam(self._parameters.values(), settings.relation_lr, fused=True)
@@ -57,7 +58,7 @@ class ReplicatedRelations:
 
     def update(self) -> None:
         """Reduce, clip, apply and clear the gradient. Every rank must call this together."""
-        for graph, gradient in self._split(self.gradient).items():
+        for graph, gradient in self._gradients.items():
             self._parameters[graph].grad = gradient
         if self._world.shares_memory:
             self._world.sum(self.gradient)

@@ -18,7 +18,8 @@ from mugdist.kernels.pytorch import batch_queries, with_added_losses
 from mugdist.model.layout import with_pair
 from mugdist.model.parts import Architecture, Queries
 from mugdist.stopwatch import Lap, untimed
-from mugdist.train.steps import Steps, Work
+from mugdist.train.schedule import Work
+from mugdist.train.steps import Steps
 
 _NUMBERS_PER_BLOCK = 2**22  # of scores, and of rows
 

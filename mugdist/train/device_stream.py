@@ -49,7 +49,9 @@ class DeviceStream:
         self._none = torch.empty(0, columns, dtype=torch.int32, device=world.device)
         self._resident: dict[str, Tensor] = {}  # by the shard's file
         self._resident_bytes = 0
-        self._windows = Windows(dataset, graph, seed, self._subsample, self._load, ahead)
+        self._windows = Windows(
+            dataset, graph, seed, self._subsample, self._load, ahead, self._resident
+        )
 
     def read(self, epoch: int, start: int, stop: int) -> Tensor:
         """Return what `ExampleStream.read` does, on the GPU. The host does not wait for it."""

@@ -1,5 +1,6 @@
 """One rank's share of each batch of one graph, with its negatives."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,8 +17,8 @@ from mugdist.parallel.world import World
 from mugdist.stopwatch import Lap, untimed
 from mugdist.train.batches import BatchMaker
 from mugdist.train.negatives import NegativeSampler
-from mugdist.train.schedule import Span
-from mugdist.train.step_input import StepInput
+from mugdist.train.schedule import Span, Work
+from mugdist.train.step_input import StepInput, pack_numbers, sendable
 
 if TYPE_CHECKING:
     from mugdist.train.device_stream import DeviceStream
@@ -91,16 +92,29 @@ class Feed:
         share, examples = self._read(span)
         lap("read")
         if self._draws_on_device:
-            sent = self._pack(examples, step).to(self._world.device)
+            key, device = self.sampler.step_key(step), self._world.device
+            sent = StepInput.pack(examples, key, self.rates(span), device).to(device)
             batch = self.batches.on_device(sent, share.start)
         else:
             batch = self.batches.on_host(np.asarray(examples), step, share.start)
         lap("sample")
         return batch
 
-    def step_input(self, span: Span, step: int) -> StepInput:
-        """Return the step's input, packed but not yet copied to the device."""
-        return self._pack(self._read(span)[1], step, self.rates(span))
+    def step_inputs(self, work: Work) -> Iterator[StepInput]:
+        """Return the inputs of this graph's next steps, packed but not yet copied to the device.
+
+        They are made together, since a GPU's step is as short as a few dozen calls of Python.
+        """
+        steps, spans = zip(*work, strict=True)
+        device, rates = self._world.device, list(map(self.rates, spans))
+        numbers = pack_numbers(self.sampler.step_keys(steps), rates, device)
+        first, last = spans[0], spans[-1]
+        if self._world.size == 1 and first.epoch == last.epoch:
+            examples = sendable(self._stream.read(first.epoch, first.start, last.stop), device)
+            parts = examples.split_with_sizes([span.stop - span.start for span in spans])
+        else:
+            parts = tuple(sendable(self._read(span)[1], device) for span in spans)
+        return map(StepInput, numbers.unbind(), parts)
 
     def share(self, span: Span) -> range:
         """Return which of the step's examples this rank takes."""
@@ -119,8 +133,3 @@ class Feed:
         share = self.share(span)
         start, stop = span.start + share.start, span.start + share.stop
         return share, self._stream.read(span.epoch, start, stop)
-
-    def _pack(
-        self, examples: Triples | Tensor, step: int, rates: tuple[float, float] = (0, 0)
-    ) -> StepInput:
-        return StepInput.pack(examples, self.sampler.step_key(step), rates, self._world.device)

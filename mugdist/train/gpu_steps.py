@@ -1,6 +1,7 @@
 """Steps on GPUs, in which the host only sends the input and replays a CUDA graph."""
 
 import functools
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -15,10 +16,11 @@ from mugdist.kernels.interface import Adagrad, Batch, Rows
 from mugdist.kernels.replay import Replay
 from mugdist.parallel.fixed_routes import FixedRoute, Wanted, capacities_needed, plan_fixed_routes
 from mugdist.stopwatch import Lap, untimed
-from mugdist.train.schedule import Span
+from mugdist.train.schedule import Span, Work
 from mugdist.train.step_input import StepInput
-from mugdist.train.steps import Steps, Work
+from mugdist.train.steps import Steps
 
+_STEPS_READ_TOGETHER = 16
 _SPARE_CAPACITY = 1.04  # a later step that needs more has to be captured anew
 
 
@@ -35,13 +37,17 @@ class GpuSteps(Steps):
     _tuned: set[Graph] = field(default_factory=set, init=False)
 
     def take(self, work: Work, lap: Lap = untimed) -> Iterator[float | Tensor]:
-        for step, span in work:
-            packed = self.feeds[span.graph].step_input(span, step)
+        for (_, span), packed in zip(work, self._inputs(work), strict=True):
             lap("read")
             yield self._run(functools.partial(self._step, span, lap), packed, span, lap)
 
     def close(self) -> None:
         self._captured.clear()  # they refer back to this object, and would keep the table in memory
+
+    def _inputs(self, work: Work) -> Iterator[StepInput]:
+        for graph, run in itertools.groupby(work, lambda step: step[1].graph):
+            while steps := list(itertools.islice(run, _STEPS_READ_TOGETHER)):
+                yield from self.feeds[graph].step_inputs(steps)
 
     def _run(
         self, step: Callable[..., float | Tensor], inputs: tuple[Tensor, ...], span: Span, lap: Lap
@@ -85,7 +91,7 @@ class ShardedGpuSteps(GpuSteps):
 
     def take(self, work: Work, lap: Lap = untimed) -> Iterator[float | Tensor]:
         world = self.table.world
-        inputs = [self.feeds[s.graph].step_input(s, step).to(world.device) for step, s in work]
+        inputs = [packed.to(world.device) for packed in self._inputs(work)]
         lap("read")
         spans = [span for _, span in work]
         routes = self._plan(spans, inputs, lap)

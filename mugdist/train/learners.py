@@ -25,8 +25,8 @@ from mugdist.train.all_words import AllWordSteps
 from mugdist.train.feed import Feed
 from mugdist.train.gpu_steps import GpuSteps, ShardedGpuSteps
 from mugdist.train.origin import Start
-from mugdist.train.schedule import Span
-from mugdist.train.steps import ShardedSteps, Steps, Work
+from mugdist.train.schedule import Span, Work
+from mugdist.train.steps import ShardedSteps, Steps
 
 _STEPS = "step"  # the key of dense Adam's step count in a state
 

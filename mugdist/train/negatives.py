@@ -1,5 +1,7 @@
 """Drawing random words. A draw depends on the seed, the step and its position in the batch."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -33,8 +35,11 @@ class NegativeSampler:
         return np.bincount(words.ravel(), shares.ravel()).astype(np.float64)
 
     def step_key(self, step: int) -> np.uint64:
-        key: np.uint64 = hashing.draws(self._key, np.array([step]))[0]
+        key: np.uint64 = self.step_keys([step])[0]
         return key
+
+    def step_keys(self, steps: Sequence[int]) -> NDArray[np.uint64]:
+        return hashing.draws(self._key, np.array(steps))
 
     def fill(self, out: Ints, step: int, first_position: int) -> None:
         """Fill `out` with this step's negatives, from `first_position` in the whole batch on."""

@@ -8,7 +8,7 @@ graphs share the knowledge steps, and are interleaved step by step.
 """
 
 import bisect
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from mugdist.config.settings import ROLES, Graph, Role, Settings, role_of
@@ -21,6 +21,9 @@ class Span(NamedTuple):
     epoch: int
     start: int
     stop: int
+
+
+Work = Sequence[tuple[int, Span]]  # steps, each with its number
 
 
 class Schedule:

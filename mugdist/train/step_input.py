@@ -1,9 +1,11 @@
 """Everything that a GPU needs for one step."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from mugdist.data.dataset import Triples
@@ -29,12 +31,7 @@ class StepInput(NamedTuple):
         device: torch.device,
     ) -> "StepInput":
         """Make a step's input ready to be sent. Examples that are a tensor are there already."""
-        numbers = np.empty(_RATES.stop, np.int32)
-        numbers[_KEY].view(np.uint64)[0] = key
-        numbers[_RATES].view(np.float32)[:] = rates
-        if not isinstance(examples, Tensor):
-            examples = _pinned(examples, device)
-        return cls(_pinned(numbers, device), examples)
+        return cls(pack_numbers(np.array([key]), [rates], device)[0], sendable(examples, device))
 
     def to(self, device: torch.device) -> "StepInput":
         return StepInput(*(each.to(device, non_blocking=True) for each in self))
@@ -48,6 +45,20 @@ class StepInput(NamedTuple):
     def rates(self) -> Tensor:
         """Return lr and bias_lr, float32[2]."""
         return self.numbers[_RATES].view(torch.float32)
+
+
+def pack_numbers(
+    keys: NDArray[np.uint64], rates: Sequence[tuple[float, float]], device: torch.device
+) -> Tensor:
+    """Return the `numbers` of several steps, int32[n_steps, 4], ready to be sent."""
+    numbers = np.empty((len(keys), _RATES.stop), np.int32)
+    numbers[:, _KEY].view(np.uint64)[:, 0] = keys
+    numbers[:, _RATES].view(np.float32)[:] = rates
+    return _pinned(numbers, device)
+
+
+def sendable(examples: Triples | Tensor, device: torch.device) -> Tensor:
+    return examples if isinstance(examples, Tensor) else _pinned(examples, device)
 
 
 def upload(array: np.ndarray, device: torch.device) -> Tensor:

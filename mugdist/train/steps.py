@@ -1,6 +1,6 @@
 """Steps that the host directs, on a whole table or a sharded one. See `gpu_steps.py` too."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -12,11 +12,9 @@ from mugdist.parallel.routes import Route, keep_at_home, plan_routes
 from mugdist.parallel.table import ShardedTable
 from mugdist.stopwatch import Lap, untimed
 from mugdist.train.feed import Feed
-from mugdist.train.schedule import Span
+from mugdist.train.schedule import Span, Work
 
 STEPS_PER_PLAN = 8  # the ids of this many steps are exchanged together
-
-Work = Sequence[tuple[int, Span]]  # steps, each with its number
 
 
 @dataclass

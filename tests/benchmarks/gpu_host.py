@@ -29,7 +29,7 @@ from mugdist.train.trainer import timing_trainer
 
 TARGET = 150e6
 SECONDS_PER_CALL = 10e-6
-CALLS_PER_STEP = 2  # pinning the step's numbers, and the replay
+CALLS_PER_STEP = 1 + 1 / 16  # the replay, and pinning the numbers of 16 steps
 CALLS_PER_WINDOW = 20  # two kernels of ours, and PyTorch's for topk, sort and indexing
 STEPS, REPEATS = 2048, 7
 
@@ -42,8 +42,8 @@ def main():
     permute = mock.Mock(side_effect=lambda _, places, *__: window[: len(places)])
     with (
         timing_trainer(join_world(RankPlacement()), dataset, settings, 1) as trainer,
-        mock.patch.object(gpu_steps, "Replay", lambda _: lambda: loss),
-        mock.patch.object(gpu_steps.GpuSteps, "_step", lambda *_: loss),
+        mock.patch.object(gpu_steps, "Replay", return_value=lambda: loss),
+        mock.patch.object(gpu_steps.GpuSteps, "_step", return_value=loss),
         mock.patch.object(examples, "subsample", lambda triples, _, size, __: triples[:size]),
         mock.patch.object(examples, "permuted_examples", permute),
     ):

@@ -1,6 +1,7 @@
 """The targets for memory and traffic. Each benchmark yields whether each of its targets is met."""
 
 import functools
+import itertools
 import os
 import shutil
 import sys
@@ -12,7 +13,6 @@ import psutil
 from measuring import measure
 
 from mugdist.bench.synthetic import write_synthetic
-from mugdist.config.defaults import for_device
 from mugdist.config.settings import Settings
 from mugdist.data.dataset import Dataset
 from mugdist.model.layout import RowLayout
@@ -20,12 +20,12 @@ from mugdist.parallel.launch import run_ranks
 from mugdist.parallel.mailboxes import SWITCH
 from mugdist.parallel.sizes import TableSize
 from mugdist.train.costs import step_costs
+from mugdist.train.rank_choice import INFINIBAND, NVLINK, step_seconds
 from mugdist.train.trainer import timing_trainer
 
 MPIEXEC = shutil.which("mpiexec", path=Path(sys.executable).parent) or "mpiexec"
 YARDSTICK = Settings(method="syg", dim=300)
 COUNTED_STEPS = 64
-LINKS = {"NVLink": 300e9, "InfiniBand": 25e9}  # bytes per second out of one GPU; assumed
 
 
 def prepare(places):
@@ -98,18 +98,20 @@ def traffic(places):
         )
         yield max(abs(sent / costs.sent_bytes - 1)) < 0.03 and abs(on_wire / in_all - 1) < 0.03
 
-    settings = for_device(YARDSTICK, "cuda")
-    print(f"Predictions for a batch of {settings.syntax.batch_size:,}:")
-    for ranks in (2, 8, 16, 32, 64):
-        costs = step_costs(vocabulary, settings, "syntax", ranks)
-        sent, load = max(costs.sent_bytes) + costs.relation_bytes, costs.served_rows
-        ceilings = (
-            f"{settings.syntax.batch_size * speed / sent / 1e6:,.0f} million over {link}"
-            for link, speed in LINKS.items()
+    predict_gpus(vocabulary)
+
+
+def predict_gpus(vocabulary):
+    for batch_size, ranks in itertools.product((16_384, 262_144), (1, 2, 8, 32)):
+        settings = YARDSTICK.replace({"batch_size": batch_size})
+        sent = max(step_costs(vocabulary, settings, "syntax", ranks).sent_bytes)
+        rates = (
+            f"{batch_size / step_seconds(vocabulary, settings, 'syntax', ranks, link) / 1e6:,.0f} "
+            f"over {link.name}"
+            for link in (NVLINK, INFINIBAND)
         )
         print(
-            f"{ranks} GPUs: {sent / 1e6:.1f} MB and {max(load):,.0f} rows a step for the busiest, "
-            f"{max(load) / load.mean():.2f} times the mean; examples/s at most",
-            *ceilings,
-            sep=", ",
+            f"predicted for batch {batch_size:,} on {ranks} GPUs: {sent / 1e6:.1f} MB sent a step;",
+            end=" ",
         )
+        print("million examples/s:", *rates)

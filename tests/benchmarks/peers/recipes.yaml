@@ -43,7 +43,7 @@ CoDEx-S:
       - dim=256 lr=0.3 relation_lr=0.05 epochs=2
       - dim=256 lr=0.3 relation_lr=0.05 epochs=4
       - dim=256 lr=0.3 relation_lr=0.05 epochs=8
-      - dim=256 lr=0.3 relation_lr=0.05 epochs=16
+      - dim=256 lr=0.3 relation_lr=0.05 epochs=12
       - dim=512 lr=0.3 relation_lr=0.05 epochs=16
       - ""
 

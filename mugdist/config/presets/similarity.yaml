@@ -1,0 +1,15 @@
+# Not in the paper: word vectors for similarity and relatedness, from a corpus alone and quickly.
+# docs/beyond.md has the reasons.
+architecture: TransE
+method: syg
+order: permuted
+batch_size: 4096
+pool: 32
+negatives: 50
+distribution: degree
+subsample: 0.00001
+epochs: 24
+lr: 0.3
+lr_schedule: linear
+bias_lr: 0.7
+relation_schedule: linear
