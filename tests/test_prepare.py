@@ -171,3 +171,20 @@ def test_lemmas_are_linked_only_when_asked(tmp_path, caplog):
     corpus.write_text(conllu([("red", "ADJ", 2, "amod"), ("car", "NOUN", 0, "root")]))
     make_dataset(tmp_path / "bare", corpus=[corpus], min_count=1, link_lemmas=True)
     assert "--link-lemmas added nothing" in caplog.text
+
+
+def test_a_window_links_the_words_of_a_sentence(tmp_path, caplog):
+    first = [("a", "DET", 3, "det"), ("red", "ADJ", 3, "amod"), ("car", "NOUN", 5, "nsubj")]
+    first += [(",", "PUNCT", 5, "punct"), ("stops", "VERB", 0, "root")]
+    (corpus := tmp_path / "c.conllu").write_text(
+        conllu(first) + conllu([("go", "VERB", 0, "root")])
+    )
+    plain = make_dataset(tmp_path / "plain", corpus=[corpus], min_count=1)
+    linked = make_dataset(tmp_path / "linked", corpus=[corpus], min_count=1, window=2)
+    pairs = "a red, a car, red car, red stops, car stops".split(", ")  # noqa: SIM905
+    added = [(pair.split()[0], "near", pair.split()[1]) for pair in pairs]
+    assert sorted(named_triples(linked, "syntax")) == sorted(named_triples(plain, "syntax") + added)
+    assert "added nothing" not in caplog.text
+    (arcs := tmp_path / "arcs.txt").write_text("car\tamod\tred\n")
+    make_dataset(tmp_path / "arcs", corpus=[arcs], min_count=1, window=2, corpus_format="triples")
+    assert "--window added nothing" in caplog.text

@@ -75,6 +75,10 @@ def _settings(
     link_lemmas: Annotated[
         bool, Option("--link-lemmas", help="Add triples like: dogs lemma dog.")
     ] = False,
+    window: Annotated[
+        int,
+        Option(metavar="N", help="Link each word to the next N of its sentence: dog near barks."),
+    ] = 0,
     parser: Annotated[
         str | None,
         Option(metavar="NAME_OR_DIR", help="spaCy's pipeline; by default en_core_web_sm."),

@@ -50,6 +50,7 @@ class PrepareSettings(Record):
     withhold_words: tuple[str, ...] = ()
 
     link_lemmas: bool = False
+    window: int = Field(default=0, ge=0, le=20)
     parser: str | None = None
     corpus_format: CorpusFormat | None = None
     corpus_columns: str | None = None

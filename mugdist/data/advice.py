@@ -15,7 +15,7 @@ from mugdist.data.scan import Tally
 from mugdist.data.subsample import examples_per_epoch
 from mugdist.data.vocabulary import WORDNET_HYPERNYM
 from mugdist.errors import MugdistError, counted, first_few, quoted, suggestion
-from mugdist.files.conllu import LEMMA
+from mugdist.files.conllu import LEMMA, NEAR
 from mugdist.files.edge_columns import truth_of
 from mugdist.files.fields import bare_name
 from mugdist.files.schema import Order, is_number
@@ -161,9 +161,11 @@ def check_corpus(path: Path, relations: Collection[str]) -> None:
         )
 
 
-def check_lemmas(relations: Collection[str], settings: PrepareSettings) -> None:
+def check_added_triples(relations: Collection[str], settings: PrepareSettings) -> None:
     if settings.link_lemmas and LEMMA not in relations:
         _log.warning("--link-lemmas added nothing: it needs a corpus with lemmas")
+    if settings.window and NEAR not in relations:
+        _log.warning("--window added nothing: it needs a corpus of sentences")
 
 
 def describe_subsampling(dataset: Dataset, settings: Settings) -> None:

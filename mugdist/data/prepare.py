@@ -220,7 +220,7 @@ class _Preparation:
             advice.check_corpus(self._corpus[0], vocabulary.relations[SYNTAX])
             words = [*itertools.compress(vocabulary.words, vocabulary.member[SYNTAX])]
             advice.warn_if_absurd(self._corpus[0], words, vocabulary.relations[SYNTAX], "--corpus-")
-        advice.check_lemmas(vocabulary.relations[SYNTAX], self._settings)
+        advice.check_added_triples(vocabulary.relations[SYNTAX], self._settings)
         advice.warn_of_few_shared_words(dataset := Dataset(self._folder))
         advice.warn_of_overlapping_graphs(dataset)
         return manifest

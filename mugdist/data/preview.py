@@ -94,4 +94,4 @@ def _start_of(source: Source, settings: PrepareSettings, parser: Parser | None) 
         block = Block(1, parser.parse(start).split("\n"))
     else:
         block = next(sentence_blocks(path, dialect))
-    return parse_block(path, block, settings.link_lemmas)
+    return parse_block(path, block, settings.link_lemmas, settings.window)

@@ -112,18 +112,18 @@ class Scanner:
         take its blocks in turn. A file in `parses` is raw text, whose parses are read in its place.
         A file in `extracted` holds arcs without sentences. All others are CoNLL-U.
         """
-        groups, link = min(size, len(paths)), self._settings.link_lemmas
+        groups, added = min(size, len(paths)), (self._settings.link_lemmas, self._settings.window)
         turn, sharers = rank // groups, len(range(rank % groups, size, groups))
         for file in range(rank % groups, len(paths), groups):
             path = paths[file]
             if path in parses:
                 for block, parse in itertools.islice(enumerate(parses[path]), turn, None, sharers):
                     lines = [line for each in sentence_blocks(parse) for line in each.lines]
-                    self._add_sentences(file, block, parse_block(parse, Block(1, lines), link))
+                    self._add_sentences(file, block, parse_block(parse, Block(1, lines), *added))
             elif path not in extracted:
                 blocks = enumerate(sentence_blocks(path, self._settings.corpus_dialect))
                 for block, text in itertools.islice(blocks, turn, None, sharers):
-                    self._add_sentences(file, block, parse_block(path, text, link))
+                    self._add_sentences(file, block, parse_block(path, text, *added))
             elif turn == 0:
                 self._scan_extracted(file, extracted[path])
             if turn == 0:

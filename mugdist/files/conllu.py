@@ -13,6 +13,7 @@ from mugdist.files.token_layouts import CONLLU, TokenLayout, layout_of
 
 MAX_SENTENCE_LINES = 100_000
 LEMMA = "lemma"  # the relation of `dogs lemma dog`, which is not in the paper
+NEAR = "near"  # the relation of a word to one that follows it closely; not in the paper either
 
 # The tags of Universal Dependencies, and then those of the Penn Treebank.
 _NOT_WORDS = frozenset("PUNCT SYM SPACE . , : `` '' ( ) -LRB- -RRB- HYPH NFP $ #".split())  # noqa: SIM905
@@ -35,11 +36,18 @@ class Parsed:
     relations: list[str] = field(default_factory=list)
     dependents: list[str] = field(default_factory=list)
     links_lemmas: bool = False  # whether to add a triple from each form to its lemma
+    window: int = 0  # how many of the words after each word are `NEAR` it
 
     def add(self, governor: str, relation: str, dependent: str) -> None:
         self.governors.append(governor)
         self.relations.append(relation)
         self.dependents.append(dependent)
+
+    def add_neighbours(self, sentence: list[str]) -> None:
+        for distance in range(1, min(self.window + 1, len(sentence))):
+            self.governors += sentence[:-distance]
+            self.relations += [NEAR] * (len(sentence) - distance)
+            self.dependents += sentence[distance:]
 
 
 def sentence_blocks(path: Path, dialect: Dialect = UNSTATED) -> Iterator[Block]:
@@ -67,8 +75,8 @@ def sentence_blocks(path: Path, dialect: Dialect = UNSTATED) -> Iterator[Block]:
         yield Block(first_line, pending)
 
 
-def parse_block(path: Path, block: Block, link_lemmas: bool = False) -> Parsed:
-    parsed = Parsed(links_lemmas=link_lemmas)
+def parse_block(path: Path, block: Block, link_lemmas: bool = False, window: int = 0) -> Parsed:
+    parsed = Parsed(links_lemmas=link_lemmas, window=window)
     if last_sentence := _parse_lines(path, block, parsed):
         _add_sentence(path, last_sentence, parsed)
     return parsed
@@ -132,6 +140,8 @@ def _add_sentence(path: Path, sentence: list[_Token], parsed: Parsed) -> None:
             parsed.punctuation_arcs += 1
         else:
             parsed.add(governor, relation, form)
+    if parsed.window:
+        parsed.add_neighbours([form for _, form, *_ in sentence if form is not None])
 
 
 def _explain_arc(head: str, relation: str) -> str:

@@ -29,11 +29,13 @@ class Places(NamedTuple):
     def corpus(self, parts=16):
         return sorted((self.data / "wikipedia/parsed").iterdir())[:parts]
 
-    def dataset(self, parts=16, link_lemmas=False):
+    def dataset(self, parts=16, link_lemmas=False, window=0):
         """WN18RR and this many parts of the corpus."""
-        if not (out := self.kept / f"parts-{parts}{'-linked' * link_lemmas}").exists():
+        name = f"parts-{parts}{'-linked' * link_lemmas}{f'-window-{window}' * bool(window)}"
+        if not (out := self.kept / name).exists():
             inputs = ["--kg", self.data / "wn18rr", "--corpus", *self.corpus(parts)]
-            measure("prepare", *inputs, *["--link-lemmas"] * link_lemmas, "--out", out)
+            added = "--window", window, *["--link-lemmas"] * link_lemmas
+            measure("prepare", *inputs, *added, "--out", out)
         return out
 
     def graph(self, source):

@@ -33,7 +33,9 @@ COLOURS = {"mugdist": "#0072b2", "PyTorch-BigGraph": "#d55e00", "PyKEEN": "#009e
 
 
 def dataset_of(places, task):
-    return Dataset(places.dataset() if task == TEXT else places.graph(RECIPES[task]["source"]))
+    if task == TEXT:
+        return Dataset(places.dataset(window=RECIPES[TEXT]["mugdist"]["window"]))
+    return Dataset(places.graph(RECIPES[task]["source"]))
 
 
 def men_of(places):

@@ -1,5 +1,5 @@
 # Not in the paper: word vectors for similarity and relatedness, from a corpus alone and quickly.
-# docs/beyond.md has the reasons.
+# Prepare its dataset with --window 5. docs/beyond.md has the reasons.
 architecture: TransE
 method: syg
 order: permuted
@@ -8,7 +8,7 @@ pool: 32
 negatives: 50
 distribution: degree
 subsample: 0.00001
-epochs: 24
+epochs: 5
 lr: 0.3
 lr_schedule: linear
 bias_lr: 0.7

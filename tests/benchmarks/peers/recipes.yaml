@@ -50,5 +50,6 @@ CoDEx-S:
 Wikipedia:
   gensim: {sg: 1, vector_size: 100, sample: 0.00001, window: 10, alpha: 0.05}
   mugdist:
+    window: 5
     common: preset=similarity
-    runs: [epochs=2, epochs=4, epochs=8, epochs=16, ""]
+    runs: [epochs=1, epochs=2, ""]
