@@ -1,6 +1,7 @@
 """The time model of a step on GPUs, and the number of ranks that it chooses."""
 
 import logging
+from unittest import mock
 
 import pytest
 from support import SMALL, run, small_settings
@@ -19,7 +20,9 @@ def corpus(tmp_path_factory):
 
 
 def syntax(batch_size, *others):
-    return small_settings("method=syg", "dim=300", f"batch_size={batch_size}", *others)
+    return small_settings("method=syg", "dim=300", f"batch_size={batch_size}", *others).replace(
+        {"syntax.epochs": 100_000}
+    )
 
 
 def test_latency_is_paid_twice_a_step_and_once_for_each_update_of_the_relations(corpus):
@@ -39,6 +42,7 @@ def test_latency_is_paid_twice_a_step_and_once_for_each_update_of_the_relations(
         (syntax(16_384), NVLINK, 1),
         (syntax(2**20), NVLINK, 8),
         (syntax(2**20), PCIE, 1),
+        (syntax(2**20).replace({"syntax.epochs": 1}), NVLINK, 1),
         (syntax(2**20, "sampler=all", "loss=softmax"), NVLINK, 1),
     ],
 )
@@ -79,7 +83,9 @@ def test_the_choice_and_the_warning_agree(corpus, monkeypatch, caplog, batch_siz
     settings = syntax(batch_size, "device=cuda")
     with caplog.at_level(logging.INFO):
         assert rank_choice.choose_ranks(corpus, settings) == expected
-        rank_choice.warn_of_needless_sharding(corpus, settings, 8, 80 * GIB)
+        rank_choice.warn_of_needless_sharding(
+            corpus, settings, mock.Mock(size=8, spans_nodes=False)
+        )
     assert f"taking {expected} of 8 GPUs" in caplog.text
     assert ("fits one GPU" in caplog.text) == (expected == 1)
 

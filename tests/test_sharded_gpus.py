@@ -5,6 +5,7 @@ import itertools
 from contextlib import closing
 from unittest import mock
 
+import numpy as np
 import pytest
 import torch
 from support import ON_GPU, Waits, relative_error, small_settings
@@ -54,7 +55,8 @@ def take_rounds(trainer):
             done[graph] += size
         losses.append(float(trainer._learner.take(work, trainer.lap)))
     table = trainer.table
-    return torch.tensor(losses), table.values, table.accumulators, trainer.relations.values
+    rows = table.lookup(np.arange(table.sharding.n_rows))
+    return torch.tensor(losses), rows, table.accumulators, trainer.relations.values
 
 
 def compare_backends(dataset, folder, world, report, _wants_stop):

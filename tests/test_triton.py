@@ -177,11 +177,13 @@ def test_ids_are_grouped_by_owner(group, n):
 def test_the_fastest_right_tiling_is_chosen_once(monkeypatch, tmp_path, n_borrowed):
     inputs = problem("AttE", True, n=5, words=40, dim=34, device=DEVICE)
     backend, right = inputs.backend(TritonBackend), launches.score_pools
-    expected, times, launched = changes(backend, inputs, n_borrowed), iter([3, 2, 4]), []
+    expected, times, launched = changes(backend, inputs, n_borrowed), iter([3, 2]), []
 
     def score_pools(*arguments, tiling):
-        """The second tiling is wrong."""
+        """The second tiling is wrong, and the last cannot be compiled."""
         launched.append(tiling)
+        if tiling == tuning.TILINGS[3]:
+            raise RuntimeError
         losses, d_q = right(*arguments, tiling=tiling)
         return losses, d_q.add_(tiling == tuning.TILINGS[1])
 

@@ -57,7 +57,8 @@ DryRun = Annotated[
     bool, Option("--dry-run", help="Only list the trials, with the disk and time they need.")
 ]
 
-AUTOMATIC_RANKS, _MOST_RANKS = 0, 256
+AUTOMATIC_RANKS = 0  # stands for auto, since Typer allows an option only one type
+_MOST_RANKS = 256
 
 
 def parse_ranks(text: str) -> int:

@@ -12,6 +12,10 @@ SWITCH = "MUGDIST_CUDA_GRAPHS"  # 0 launches each kernel, for an NCCL that canno
 _Result = TypeVar("_Result", bound=float | Tensor)
 
 
+def may_capture() -> bool:
+    return os.environ.get(SWITCH) != "0"
+
+
 class Replay(Generic[_Result]):
     """A callable that does `work` once per call, on a GPU by replaying a CUDA graph.
 
@@ -20,7 +24,7 @@ class Replay(Generic[_Result]):
     """
 
     def __init__(self, work: Callable[[], _Result]) -> None:
-        self._work, self._may_capture = work, os.environ.get(SWITCH) != "0"
+        self._work, self._may_capture = work, may_capture()
         self._graph: torch.cuda.CUDAGraph | None = None
         self._result: _Result | None = None
 

@@ -38,9 +38,10 @@ class World(Team):
     def __init__(self, placement: RankPlacement, communication: Any) -> None:
         super().__init__(placement.rank, placement.size, self._gather_objects)
         self.device = torch.device(placement.device)
+        self.spans_nodes = placement.address is not None
         self.sent_bytes = 0  # counts what exchanges have sent to other ranks
         self._communication = communication
-        may_share = self.size > 1 and self.device.type == "cpu" and placement.address is None
+        may_share = self.size > 1 and self.device.type == "cpu" and not self.spans_nodes
         patience = _COLLECTIVE_TIMEOUT.total_seconds()
         self._mailboxes = open_mailboxes(self, patience) if may_share else None
 
@@ -108,6 +109,8 @@ class World(Team):
         if not self._mailboxes:
             rows = tensor if positions is None else tensor.index_select(0, positions)
             return self.exchange(rows, send, receive)
+        if positions is not None and not tensor.is_contiguous():  # its rows are padded
+            tensor, positions = tensor.index_select(0, positions), None
         self._count(tensor, send)
         index = None if positions is None else positions.numpy()
         return torch.from_numpy(self._mailboxes.lend_rows(tensor.numpy(), send, receive, index))

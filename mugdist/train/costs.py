@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mugdist.config.settings import Graph, Settings
+from mugdist.data.subsample import keeping_chances
 from mugdist.data.vocabulary import Vocabulary
 from mugdist.model.geometry import ARCHITECTURES
 from mugdist.model.layout import RowLayout
@@ -31,9 +32,9 @@ def step_costs(vocabulary: Vocabulary, settings: Settings, graph: Graph, ranks: 
     Every head, tail and negative is treated as an independent draw.
     """
     own, dim, graphs = settings.of(graph), settings.dim, vocabulary.graphs_of(settings.method)
+    kept = vocabulary.degree[graph] * keeping_chances(vocabulary, graph, own.subsample)
     as_positive, as_negative = (
-        weights / weights.sum()
-        for weights in (vocabulary.degree[graph], negative_weights(vocabulary, settings, graph))
+        weights / weights.sum() for weights in (kept, negative_weights(vocabulary, settings, graph))
     )
     owners = np.arange(len(vocabulary)) % ranks
 

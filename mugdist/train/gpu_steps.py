@@ -137,8 +137,9 @@ class ShardedGpuSteps(GpuSteps):
         batch = self._batch(span, sent)._replace(slots=route.slots)
         borrowed = world.exchange_evenly(table.index_select(0, route.lent))
         lap("exchange")
-        loss = self._descend(span, batch, Rows(table, route.lent[:0], borrowed), sent.rates, lap)
-        returned = world.exchange_evenly(borrowed)
+        rows = Rows(table, positions=route.lent[:0], borrowed=borrowed)  # no row is used in place
+        loss = self._descend(span, batch, rows, sent.rates, lap)
+        returned = world.exchange_evenly(borrowed)  # which now holds its gradient
         lap("exchange")
         summed = torch.zeros_like(returned).index_add_(0, route.targets, returned)
         adagrad = Adagrad(self.table.accumulators, sent.rates)

@@ -1,7 +1,6 @@
 """Predicting the time of a step on several GPUs, and choosing their number by it.
 
-The rates are assumed, and are about those of an H100. On a slower GPU sharding pays sooner, so the
-choice errs towards fewer ranks.
+The constants are assumed, and are about those of an H100.
 """
 
 import logging
@@ -19,6 +18,7 @@ from mugdist.data.vocabulary import Vocabulary
 from mugdist.model.layout import RowLayout
 from mugdist.parallel.devices import choose_device, gpu_bytes
 from mugdist.parallel.sizes import TABLE_SHARE_OF_MEMORY, TableSize
+from mugdist.parallel.world import World
 from mugdist.train.costs import step_costs
 
 _log = logging.getLogger(__name__)
@@ -27,9 +27,13 @@ _OPERATIONS_PER_SECOND = 80e12  # float32, as three TF32 products
 _MEMORY_BYTES_PER_SECOND = 2.5e12
 _SECONDS_PER_LAUNCH = 3e-6  # within a CUDA graph
 _LAUNCHES_ALONE, _LAUNCHES_SHARDED = 12, 17
-# How often a step moves a row through memory: for each example, for each distinct row that it uses,
-# and when sharded for each row that it asks for and that it serves.
-_PASSES_PER_EXAMPLE, _PASSES_ALONE, _PASSES_ASKED, _PASSES_SERVED = 2, 4, 7, 9
+_SECONDS_TO_PLAN = 80e-6  # the host's share of a sharded step, during which the GPUs wait
+_SECONDS_TO_START_RANKS = 10
+# How often a step moves a row through memory.
+_PASSES_PER_EXAMPLE = 2  # the query's gradient is written and read
+_PASSES_ALONE = 4  # a distinct row is read and written, and its sum, if any, about twice more
+_PASSES_ASKED = 7  # it is read, and its sum is cleared, added to twice and copied
+_PASSES_SERVED = 9  # it is gathered, its gradient is cleared and summed, and it is updated
 _LEAST_GAIN = 1.2  # for which further GPUs are taken, since the prediction is rough
 
 
@@ -55,17 +59,17 @@ def step_seconds(
     rows = (_PASSES_PER_EXAMPLE * examples + uses) / ranks
     if ranks == 1:
         rows += _PASSES_ALONE * costs.asked_rows[0]
-        launches, on_link = _LAUNCHES_ALONE, 0.0
+        launches, waiting = _LAUNCHES_ALONE, 0.0
     else:
         rows += max(_PASSES_ASKED * costs.asked_rows + _PASSES_SERVED * costs.served_rows)
         sent = max(costs.sent_bytes) + costs.relation_bytes
         collectives = 2 + 1 / settings.relation_every
         launches = _LAUNCHES_SHARDED
-        on_link = sent / link.bytes_per_second + collectives * link.latency
+        waiting = _SECONDS_TO_PLAN + sent / link.bytes_per_second + collectives * link.latency
     row_bytes = 4 * RowLayout.of(settings, vocabulary.graphs_of(settings.method)).width
     in_memory = rows * row_bytes / _MEMORY_BYTES_PER_SECOND
     computing = costs.operations / ranks / _OPERATIONS_PER_SECOND
-    return float(max(in_memory, computing) + launches * _SECONDS_PER_LAUNCH + on_link)
+    return float(max(in_memory, computing) + launches * _SECONDS_PER_LAUNCH + waiting)
 
 
 def best_ranks(dataset: Dataset, settings: Settings, gpus: int, memory: int, link: Link) -> int:
@@ -82,7 +86,7 @@ def best_ranks(dataset: Dataset, settings: Settings, gpus: int, memory: int, lin
         return fewest  # such steps are not modelled
 
     def seconds(ranks: int) -> float:
-        total = 0.0
+        total = float(_SECONDS_TO_START_RANKS if ranks > 1 else 0)
         for graph, count in examples.items():
             steps = settings.of(graph).epochs * count / settings.of(graph).batch_size
             total += steps * step_seconds(dataset.vocabulary, settings, graph, ranks, link)
@@ -105,11 +109,10 @@ def choose_ranks(dataset: Dataset, settings: Settings) -> int:
     return ranks
 
 
-def warn_of_needless_sharding(
-    dataset: Dataset, settings: Settings, ranks: int, memory: int
-) -> None:
-    warning = TableSize.of(dataset, settings).needless_sharding(ranks, memory)
-    if warning and best_ranks(dataset, settings, ranks, memory, local_link()) == 1:
+def warn_of_needless_sharding(dataset: Dataset, settings: Settings, world: World) -> None:
+    memory, link = gpu_bytes(world.device), INFINIBAND if world.spans_nodes else local_link()
+    warning = TableSize.of(dataset, settings).needless_sharding(world.size, memory)
+    if warning and best_ranks(dataset, settings, world.size, memory, link) == 1:
         _log.warning("%s", warning)
 
 

@@ -18,7 +18,7 @@ from mugdist.errors import DamagedError, MugdistError, StoppedError
 from mugdist.lock import Lock
 from mugdist.model.manifest import ModelManifest
 from mugdist.model.saved import CHECKPOINTS_IN_RUN, MODEL_IN_RUN
-from mugdist.parallel.devices import choose_device, choose_threads, gpu_bytes, usable_cores
+from mugdist.parallel.devices import choose_device, choose_threads, usable_cores
 from mugdist.parallel.launch import Report, explaining_lack_of_memory, run_ranks
 from mugdist.parallel.launched import Rendezvous
 from mugdist.parallel.signals import stopping_gently
@@ -251,8 +251,8 @@ def _train_rank(
             _log.info("dense Adam, %s", how)
         elif world.size > 1 and world.device.type == "cpu":
             _log.info("rows travel through %s", "shared memory" if world.shares_memory else "gloo")
-        if world.device.type == "cuda" and world.rank == 0:
-            warn_of_needless_sharding(dataset, settings, world.size, gpu_bytes(world.device))
+        if world.device.type == "cuda" and world.size > 1 and world.rank == 0:
+            warn_of_needless_sharding(dataset, settings, world)
         total = trainer.schedule.total
         validator = Validator(trainer, plan.out) if settings.validate_every else None
         for done in validator.train(wants_stop) if validator else trainer.train(total, wants_stop):

@@ -3,6 +3,7 @@
 Seconds are wall time of training alone: nobody's start-up, preparing, saving or scoring counts.
 """
 
+import contextlib
 import json
 import math
 import os
@@ -14,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import yaml
 from matplotlib.figure import Figure
-from measuring import on_cores, remembered
+from measuring import remembered
 from quality import curve
 
 from mugdist.config.sources import load_settings
@@ -28,6 +29,7 @@ RECIPES = yaml.safe_load((PEERS / "recipes.yaml").read_text())
 SCRIPTS = {"PyTorch-BigGraph": "race_biggraph.py", "PyKEEN": "race_pykeen.py"}
 SECONDS = 20 * 60
 SEEDS = range(3)
+NEARLY = 0.005  # a curve is flat at its top, so the time of its very best is partly chance
 TEXT = "Wikipedia"
 COLOURS = {"mugdist": "#0072b2", "PyTorch-BigGraph": "#d55e00", "PyKEEN": "#009e73"}
 
@@ -61,24 +63,29 @@ def write_text(places, path):
                 words = ["_".join(form.lower().split()) for form in parse_block(part, block).forms]
                 for start in range(0, len(words), 1000):
                     print(*words[start : start + 1000], file=file)
-    return path
 
 
 def peers_curve(places, task, peer):
-    """Return [seconds, quality] along one training of a peer."""
-    recipe = RECIPES[task][peer]
+    """Return [seconds, quality] along a peer's training, or at the end of each of gensim's."""
+    if task != TEXT:
+        return peers_run(places, task, peer, RECIPES[task][peer])
+    common, runs = RECIPES[task][peer]["common"], RECIPES[task][peer]["runs"]
+    return [peers_run(places, task, peer, common | run)[-1] for run in runs]
 
+
+def peers_run(places, task, peer, recipe):
     def train():
         if task == TEXT:
             pairs = places.scratch / "men.json"
             pairs.write_text(json.dumps(men_of(places).validation_part()))
-            text = write_text(places, places.scratch / "text.txt")
+            if not (text := places.scratch / "text.txt").exists():
+                write_text(places, text)
             arguments = PEERS / "race_gensim.py", text, pairs, json.dumps(recipe)
         else:
             graph = write_graph(dataset_of(places, task), places.scratch / "graph.npz")
             arguments = PEERS / SCRIPTS[peer], graph, json.dumps(recipe), SECONDS
         environment = os.environ | {"OMP_NUM_THREADS": "1", "PYSTOW_HOME": str(places.scratch)}
-        command = list(map(str, [*on_cores(1), places.peers, *arguments]))
+        command = list(map(str, [places.peers, *arguments]))
         done = subprocess.run(command, env=environment, capture_output=True, text=True)
         if done.returncode:
             raise SystemExit(done.stderr)
@@ -109,17 +116,32 @@ def draw(curves, path):
     figure = Figure(figsize=(10.5, 3.2), layout="constrained")
     for axes, (task, by_trainer) in zip(figure.subplots(1, 3), curves.items(), strict=True):
         for trainer, points in by_trainer.items():
-            style = "o-" if trainer == "mugdist" else "-"
+            style = "o-" if trainer in ("mugdist", "gensim") else "-"
             colour = COLOURS.get(trainer, "#cc79a7")
             axes.plot(*np.transpose(points), style, color=colour, label=trainer, markersize=4)
         measure = "MEN, validation third" if task == TEXT else "Validation MRR"
         axes.set(title=task, xlabel="Seconds of training on one core", ylabel=measure, xscale="log")
-        axes.set_ylim(bottom=0.35 if task == TEXT else 0.2)
+        axes.set_ylim(bottom=0.5 if task == TEXT else 0.2)
         axes.xaxis.set_major_formatter("{x:g}")
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.25)
         axes.legend(loc="lower right", frameon=False, fontsize="small")
     figure.savefig(path, dpi=130)
+
+
+def seconds_to(points, quality):
+    return next((seconds for seconds, reached in points if reached >= quality), math.inf)
+
+
+@contextlib.contextmanager
+def one_core():
+    """Pin this thread, and with it the reading threads and the peers that it starts."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 def races(places):
@@ -129,16 +151,18 @@ def races(places):
     curves = {}
     for task, recipes in RECIPES.items():
         peers = [name for name in recipes if name not in ("source", "mugdist")]
-        curves[task] = {"mugdist": own_curve(places, task)}
-        print(task, *(f"{q:.3f} in {s:.1f} s" for s, q in curves[task]["mugdist"]), sep=", ")
+        with one_core():
+            own = own_curve(places, task)
+            curves[task] = {"mugdist": own} | {p: peers_curve(places, task, p) for p in peers}
+        print(task, *(f"{quality:.3f} in {seconds:.1f} s" for seconds, quality in own), sep=", ")
         for peer in peers:
-            curves[task][peer] = peers_curve(places, task, peer)
-            theirs, best = max(curves[task][peer], key=lambda point: point[1])
-            ours = next((s for s, quality in curves[task]["mugdist"] if quality >= best), math.inf)
-            print(
-                f"{task}: {peer} has {best:.3f} after {theirs:.0f} s, and mugdist after "
-                f"{ours:.1f} s, {theirs / ours:.1f} times sooner",
-                flush=True,
-            )
-            yield theirs / ours >= (1 if task == TEXT else 10)
+            best = max(quality for _, quality in curves[task][peer])
+            for goal in (best, best - NEARLY):
+                theirs, ours = seconds_to(curves[task][peer], goal), seconds_to(own, goal)
+                print(
+                    f"{task}: {peer} has {goal:.3f} after {theirs:.0f} s, and mugdist after "
+                    f"{ours:.1f} s, {theirs / ours:.1f} times sooner",
+                    flush=True,
+                )
+                yield theirs / ours >= (1 if task == TEXT else 10)
     draw(curves, places.kept / "time-to-quality.png")

@@ -5,6 +5,7 @@ import functools
 import torch
 from torch import Tensor
 
+from mugdist.config.settings import GraphSettings
 from mugdist.kernels.added import added_losses
 from mugdist.kernels.autograd import AutogradQueries
 from mugdist.kernels.gpu import launches
@@ -28,7 +29,7 @@ class TritonBackend(Backend):
         self._query = query
         self._autograd = AutogradQueries(architecture)
         self.can_replay = query is not None  # a plug-in's function may wait for the device
-        self._tilings: dict[Spec, Tiling] = {}
+        self._tilings: dict[tuple[Spec, GraphSettings], Tiling] = {}
         use_checked_cache()
 
     def step(
@@ -41,7 +42,9 @@ class TritonBackend(Backend):
             spec = self._spec(
                 batch, rows.table if rows.borrowed is None else rows.borrowed, relations
             )
-            self._tilings[spec] = choose_tiling(spec, self._step, batch, rows, relations, adagrad)
+            self._tilings[spec, batch.settings] = choose_tiling(
+                spec, self._step, batch, rows, relations, adagrad
+            )
 
     def update(self, table: Tensor, positions: Tensor, gradient: Tensor, adagrad: Adagrad) -> None:
         launches.update_rows(table, positions, gradient, adagrad)
@@ -83,7 +86,8 @@ class TritonBackend(Backend):
         if not (n := len(batch.relations)):
             return table.new_zeros(())
         spec = self._spec(batch, table, relations)
-        q, tiling = table.new_empty(n, spec.stride), tiling or self._tilings.get(spec, Tiling())
+        q = table.new_empty(n, spec.stride)
+        tiling = tiling or self._tilings.get((spec, batch.settings), Tiling())
         score_pools = functools.partial(launches.score_pools, tiling=tiling)
         score = score_pools if batch.settings.sampler == "shared" else launches.score_independent
         if self._query is None:

@@ -122,7 +122,7 @@ def score_pools(
         queries=q,
         table=table,
         used=batch.slots,
-        relations=relations and relations.values,
+        relations=None if relations is None else relations.values,
         relation_ids=batch.relations,
         dropout=batch.mask,
         weights=batch.weights,
@@ -200,7 +200,7 @@ def differentiate_queries(
 ) -> None:
     n, pairs = len(d_q), next_power_of_2(spec.dim // 2)
     order = table.new_empty(n, dtype=torch.int32)
-    accumulators, rates = (into.updates_ends and into.adagrad) or (None, None)
+    accumulators, rates = into.adagrad if into.adagrad and into.updates_ends else (None, None)
     queries.order_by_relation[(cdiv(n, _SORTED_EXAMPLES),)](
         order, batch.relations, n, _SORTED_EXAMPLES, _SORTED_GROUP
     )

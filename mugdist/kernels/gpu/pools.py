@@ -24,8 +24,8 @@ def score_pools(
     queries: tl.tensor,  # [n, stride]
     table: tl.tensor,
     used: tl.tensor,  # its negatives are [n_chunks, width]
-    relations: tl.tensor,  # this and the next two are for `write_query`, or None if it has run
-    relation_ids: tl.tensor,
+    relations: tl.tensor,  # None if `queries` is filled already
+    relation_ids: tl.tensor,  # this and the next are as in `write_queries`
     dropout: tl.tensor,
     weights: tl.tensor,  # this and the next are as in `Batch`
     log_counts: tl.tensor,

@@ -1,9 +1,9 @@
 """Choosing the tiling of `score_pools` by timing a few on this GPU, once for each shape."""
 
-import contextlib
 import hashlib
 import json
 import logging
+import os
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -12,20 +12,20 @@ import torch
 import triton
 from torch import Tensor
 from triton.runtime.cache import get_cache_manager
-from triton.runtime.errors import OutOfResources
 
 from mugdist import __version__
 from mugdist.kernels.distinct import distinct
 from mugdist.kernels.gpu.launches import Tiling
 from mugdist.kernels.gpu.spec import Spec
 from mugdist.kernels.interface import Adagrad, Batch, Relations, Rows
-from mugdist.kernels.replay import Replay
+from mugdist.kernels.replay import Replay, may_capture
 
 _log = logging.getLogger(__name__)
 
 # The first is the default, which every training checks against PyTorch. Each takes seconds to
 # compile, so they are few.
 TILINGS = Tiling(), Tiling(16, 8, 3), Tiling(16, 8, 1), Tiling(32, 4, 1)
+SWITCH = "MUGDIST_TUNE_TILES"  # 0 keeps the default, which suits a short run
 _FEWEST_EXAMPLES = 2048  # a smaller step takes as long as its launches, under any tiling
 _TIMED_STEPS = 50
 _TOLERANCE = 1e-3
@@ -35,8 +35,10 @@ TiledStep = Callable[[Tiling, Batch, Rows, Relations, Adagrad], Tensor]
 
 
 def is_worth_tuning(batch: Batch) -> bool:
-    has_pools = batch.settings.sampler == "shared"
-    return has_pools and batch.slots.is_cuda and len(batch.relations) >= _FEWEST_EXAMPLES
+    # Without a CUDA graph, the timings would be those of the host's launches.
+    if os.environ.get(SWITCH) == "0" or not (may_capture() and batch.slots.is_cuda):
+        return False
+    return batch.settings.sampler == "shared" and len(batch.relations) >= _FEWEST_EXAMPLES
 
 
 def choose_tiling(
@@ -51,14 +53,17 @@ def choose_tiling(
         return Tiling(*json.loads(Path(path).read_bytes()))
 
     _log.info("choosing tile sizes for the %s, which this node will remember", device)
-    seconds, expected = {}, None
-    for tiling in TILINGS:
-        with contextlib.suppress(OutOfResources):
+    replay, expected = _trial(step, TILINGS[0], batch, rows, relations, adagrad)
+    seconds = {TILINGS[0]: _seconds(replay)}
+    for tiling in TILINGS[1:]:
+        try:
             replay, result = _trial(step, tiling, batch, rows, relations, adagrad)
-            expected = result if expected is None else expected
-            if (result - expected).norm() <= _TOLERANCE * expected.norm():
-                seconds[tiling] = _seconds(replay)
-    fastest = min(seconds, key=seconds.__getitem__, default=TILINGS[0])
+        except Exception as error:  # a compiler can raise anything, and the default works
+            _log.info("leaving out %s, which fails with %s", tiling, type(error).__name__)
+            continue
+        if (result - expected).norm() <= _TOLERANCE * expected.norm():
+            seconds[tiling] = _seconds(replay)
+    fastest = min(seconds, key=seconds.__getitem__)
     cache.put(json.dumps(fastest), _FILE, binary=False)
     return fastest
 

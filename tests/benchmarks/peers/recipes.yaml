@@ -1,5 +1,6 @@
 # Each trainer's recipe in `races`. docs/results.md says how they were chosen.
-# For mugdist, `common` holds for all of `runs`, which are whole trainings of rising length.
+# The rates of mugdist and gensim fall, so they have several `runs`: whole trainings of rising
+# length, with the settings of `common`.
 WN18RR:
   source: wn18rr-offsets
   PyTorch-BigGraph:
@@ -48,7 +49,9 @@ CoDEx-S:
       - ""
 
 Wikipedia:
-  gensim: {sg: 1, vector_size: 100, sample: 0.00001, window: 10, alpha: 0.05}
+  gensim:
+    common: {sg: 1, vector_size: 100, sample: 0.00001, window: 10, alpha: 0.05}
+    runs: [{epochs: 1}, {epochs: 2}, {}]
   mugdist:
     window: 5
     common: preset=similarity
