@@ -50,6 +50,9 @@ def test_a_begun_run_keeps_its_defaults(values):
     on_cpu, on_gpu = (for_device(settings, device, LONG) for device in ("cpu", "cuda"))
     for stored in (settings, first_release, on_cpu, on_gpu, on_gpu.replace({"order": "shuffled"})):
         assert with_original_defaults(settings, stored) == stored
+    former = {"batch_size": 4096, "syntax.pool": 42, "kg.lr": 0.5, "syntax.lr": 0.3, "bias_lr": 0.6}
+    stored = settings.with_defaults(former | {"order": "permuted"})
+    assert with_original_defaults(settings, stored) == stored
     # Only defaults are taken over. Anything else is left for the resume to refuse.
     assert with_original_defaults(settings, settings.replace({"pool": 7})) == settings
     explicit = settings.replace({"chunk": 32})

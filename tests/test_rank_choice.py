@@ -40,7 +40,7 @@ def test_latency_is_paid_twice_a_step_and_once_for_each_update_of_the_relations(
     ("settings", "link", "expected"),
     [
         (syntax(16_384), NVLINK, 1),
-        (syntax(2**20), NVLINK, 8),
+        (syntax(2**20), NVLINK, 4),  # 8 would gain too little more
         (syntax(2**20), PCIE, 1),
         (syntax(2**20).replace({"syntax.epochs": 1}), NVLINK, 1),
         (syntax(2**20, "sampler=all", "loss=softmax"), NVLINK, 1),
@@ -75,7 +75,7 @@ def test_the_link_is_what_the_driver_reports(nvidia_smi):
     assert rank_choice.local_link().bytes_per_second == pytest.approx(200e9)
 
 
-@pytest.mark.parametrize(("batch_size", "expected"), [(16_384, 1), (2**20, 8)])
+@pytest.mark.parametrize(("batch_size", "expected"), [(16_384, 1), (2**20, 4)])
 def test_the_choice_and_the_warning_agree(corpus, monkeypatch, caplog, batch_size, expected):
     monkeypatch.setattr("torch.cuda.device_count", lambda: 8)
     monkeypatch.setattr(rank_choice, "gpu_bytes", lambda _: 80 * GIB)

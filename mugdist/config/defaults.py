@@ -28,15 +28,21 @@ _FOR_GPUS = [
     _LargeData(values | {"order": "permuted"}, {"syntax": 3000, "kg": 1500})
     for values in _GPU_BATCHES
 ]
-# A CPU's time follows the pool, which a long corpus needs less than a knowledge graph does.
+# A CPU's time follows the pool, which can be smaller in a long training.
 _FOR_CPUS = _LargeData(
-    {"batch_size": 4096, "syntax.pool": 42, "kg.lr": 0.5, "syntax.lr": 0.3, "bias_lr": 0.6}
+    {"batch_size": 4096, "pool": 42, "kg.lr": 0.6, "syntax.lr": 0.3, "bias_lr": 1.0}
     | {"order": "permuted"},
     {"syntax": 10_000, "kg": 1500},
 )
 # The CPU's defaults were tuned together, so a user who sets one of these gets none of them.
 _TUNED_TOGETHER = {"lr", "bias_lr", "pool", "chunk", "loss"}
-_FIRST_RELEASE = {"pool": 32, "chunk": 64}
+# What new runs no longer take, but a stored one may have begun with.
+_FORMER: tuple[dict[str, Any], ...] = (
+    {"pool": 32, "chunk": 64},
+    *_GPU_BATCHES,
+    {"batch_size": 4096, "syntax.pool": 42, "kg.lr": 0.5, "syntax.lr": 0.3, "bias_lr": 0.6}
+    | {"order": "permuted"},
+)
 
 
 def for_device(
@@ -71,7 +77,7 @@ def with_original_defaults(settings: Settings, stored: Settings) -> Settings:
     """
     begun = stored.affecting_results().items()
     current = (each.values for each in (*_FOR_GPUS, _FOR_CPUS))
-    choices = (_where_valid(settings, v) for v in ({}, _FIRST_RELEASE, *_GPU_BATCHES, *current))
+    choices = (_where_valid(settings, v) for v in ({}, *_FORMER, *current))
     # Take the choice closest to `stored`, so that if resuming is refused, the message names only
     # what the user has changed.
     return min(choices, key=lambda choice: len(choice.affecting_results().items() - begun))
