@@ -15,6 +15,8 @@ _USES_PER_PROGRAM = 256
 _CLEARED_USES, _CLEARED_COLUMNS = 32, 64
 _SORTED_EXAMPLES, _SORTED_GROUP = 16, 1024  # a program places that many among a group's
 _EXAMPLES_IN_TURN = 8  # in a program of the queries' gradients
+_REGISTERS_FOR_QUERIES = 168  # for each thread; left alone, the compiler stops at 128 and spills
+_REGISTERS_PER_BLOCK = 2**16
 _FLOATS_OF_INDEPENDENT_WORDS = 2048  # in a program at once
 _FLOATS_PER_WARP = {"queries": 256, "their gradients": 128, "independent": 512, "update": 512}
 _FLOATS_OF_UPDATED_ROWS = 512
@@ -199,7 +201,7 @@ def differentiate_queries(
     batch: Batch, table: Tensor, relations: Relations, d_q: Tensor, into: Sums, spec: Spec
 ) -> None:
     n, pairs = len(d_q), next_power_of_2(spec.dim // 2)
-    order = table.new_empty(n, dtype=torch.int32)
+    order, warps = table.new_empty(n, dtype=torch.int32), _warps(pairs, "their gradients")
     accumulators, rates = into.adagrad if into.adagrad and into.updates_ends else (None, None)
     queries.order_by_relation[(cdiv(n, _SORTED_EXAMPLES),)](
         order, batch.relations, n, _SORTED_EXAMPLES, _SORTED_GROUP
@@ -221,7 +223,8 @@ def differentiate_queries(
         SPEC=spec,
         PAIRS=pairs,
         EXAMPLES=_EXAMPLES_IN_TURN,
-        num_warps=_warps(pairs, "their gradients"),
+        num_warps=warps,
+        maxnreg=min(_REGISTERS_FOR_QUERIES, _REGISTERS_PER_BLOCK // (32 * warps)),
     )
 
 
