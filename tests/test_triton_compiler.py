@@ -89,7 +89,7 @@ def test_other_shapes_compile(compile_for, capability, settings):
 def test_every_tiling_compiles_and_loads_16_bytes_at_a_time(compile_for):
     lines = compile_for(90, "architecture=AttE sampler=shared --tilings").stdout.splitlines()
     tiled = [line for line in lines if line.startswith("score_pools") and "widest_load=16" in line]
-    assert len(tiled) == len(TILINGS)
+    assert len(tiled) == len(TILINGS) + 1  # and the default for borrowed rows
 
 
 def test_an_unknown_key_is_refused(compile_for):
