@@ -122,10 +122,13 @@ def draw(curves, path):
         measure = "MEN, validation third" if task == TEXT else "Validation MRR"
         axes.set(title=task, xlabel="Seconds of training on one core", ylabel=measure, xscale="log")
         axes.set_ylim(bottom=0.5 if task == TEXT else 0.2)
+        axes.set_xlim(0.6, 1.3 * SECONDS)
         axes.xaxis.set_major_formatter("{x:g}")
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.25)
-        axes.legend(loc="lower right", frameon=False, fontsize="small")
+        axes.legend(
+            loc="lower left" if task == TEXT else "lower right", frameon=False, fontsize="small"
+        )
     figure.savefig(path, dpi=130)
 
 
