@@ -60,6 +60,7 @@ def show_dataset(folder: Path, manifest: DatasetManifest) -> None:
     if syntax := manifest.graphs.get(SYNTAX):
         read, dropped = syntax.read, syntax.dropped
         rare = f"{dropped['rare_words']:,} words seen under {manifest.settings.min_count} times"
+        lost = "triples" if manifest.settings.window or manifest.settings.link_lemmas else "arcs"
         amounts = {
             f"{read['tokens']:,} tokens in {read['sentences']:,} sentences": read["tokens"],
             f"{read.get('triples', 0):,} dependency triples": read.get("triples"),
@@ -67,7 +68,7 @@ def show_dataset(folder: Path, manifest: DatasetManifest) -> None:
         _show_losses(
             " and ".join(text for text, amount in amounts.items() if amount),
             (dropped["punctuation_arcs"], "arcs of punctuation, symbols or white space"),
-            (dropped["rare_word_arcs"], f"arcs of the {rare}"),
+            (dropped["rare_word_arcs"], f"{lost} of the {rare}"),
         )
     if knowledge and syntax:
         both = "two graphs" if len(knowledge) == 1 else "corpus and the knowledge graphs"

@@ -8,7 +8,7 @@ from mugdist import hashing
 from mugdist.config.settings import ExampleOrder, Graph
 from mugdist.data.dataset import WEIGHT, Dataset, Triples, directed
 from mugdist.data.subsample import Subsample
-from mugdist.data.windows import Window, Windows
+from mugdist.data.visits import Visit, Visits
 from mugdist.jit import Ints, compiled
 
 
@@ -23,36 +23,36 @@ class ExampleStream:
         subsample: float = 0.0,
         order: ExampleOrder = "shuffled",
     ) -> None:
-        """Open the stream. `ahead` windows are read in advance, each by its own thread."""
+        """Open the stream. `ahead` shards are read in advance, each by its own thread."""
         self._dataset, self._first_relation, self._order = dataset, first_relation, order
         self._subsample = Subsample(dataset, graph, subsample)
         self.examples = self._subsample.examples  # per epoch
         self._none: Triples = np.empty((0, dataset.manifest.graphs[graph].columns), np.int32)
-        self._windows = Windows(dataset, graph, seed, self._subsample, self._load, ahead)
+        self._visits = Visits(dataset, graph, seed, self._subsample, self._load, ahead)
 
     def read(self, epoch: int, start: int, stop: int) -> Triples:
         """Return the epoch's examples from `start` to `stop`, as int32[stop - start, 3].
 
         A weighted graph has a fourth column. Reading in ascending order is fastest.
         """
-        parts = [take(places) for take, places in self._windows.parts(epoch, start, stop)]
+        parts = [take(places) for take, places in self._visits.parts(epoch, start, stop)]
         return parts[0] if len(parts) == 1 else np.concatenate([self._none, *parts])
 
     def close(self) -> None:
-        self._windows.close()
+        self._visits.close()
 
-    def _load(self, window: Window) -> Callable[[range], Triples]:
-        """Return a function that takes the examples at some places of the window."""
-        triples = self._dataset.read(window.shard, weighted=True)
-        kept = self._subsample.take(triples, window.subsample_key)
+    def _load(self, visit: Visit) -> Callable[[range], Triples]:
+        """Return a function that takes the examples at some places of the visit."""
+        triples = self._dataset.read(visit.shard, weighted=True)
+        kept = self._subsample.take(triples, visit.subsample_key)
         if self._order == "shuffled":
             examples = directed(kept, self._first_relation)
-            hashing.shuffle_rows(examples, window.order_key)
+            hashing.shuffle_rows(examples, visit.order_key)
             return lambda places: examples[places.start : places.stop]
 
         def take(places: range) -> Triples:
             sources = np.arange(places.start, places.stop)
-            hashing.permute(sources, 2 * len(kept), window.order_key)
+            hashing.permute(sources, 2 * len(kept), visit.order_key)
             return _gather(kept, sources, self._first_relation)
 
         return take

@@ -1,7 +1,7 @@
 """The examples of `ExampleStream` under `order=permuted`, made on the GPU.
 
 A shard is uploaded when it is first needed, and stays on the GPU while there is room. The host then
-only launches kernels: a few for each window, or on several ranks one for each step.
+only launches kernels: a few for each shard, or on several ranks one for each step.
 """
 
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from torch import Tensor
 from mugdist.config.settings import Graph
 from mugdist.data.dataset import Dataset, Triples
 from mugdist.data.subsample import Subsample
-from mugdist.data.windows import Window, Windows
+from mugdist.data.visits import Visit, Visits
 from mugdist.kernels.gpu import examples as kernels
 from mugdist.parallel.world import World
 from mugdist.train.step_input import upload
@@ -25,7 +25,7 @@ _SHARE_OF_FREE_MEMORY = 0.125
 
 @dataclass
 class _Loaded:
-    window: Window
+    visit: Visit
     on_host: Triples | None  # None if the shard is on the GPU already
     kept: Tensor | None = None  # int32[any, columns]: the triples after subsampling
     examples: Tensor | None = None  # all of them in order, if this rank is alone
@@ -49,29 +49,29 @@ class DeviceStream:
         self._none = torch.empty(0, columns, dtype=torch.int32, device=world.device)
         self._resident: dict[str, Tensor] = {}  # by the shard's file
         self._resident_bytes = 0
-        self._windows = Windows(
+        self._visits = Visits(
             dataset, graph, seed, self._subsample, self._load, ahead, self._resident
         )
 
     def read(self, epoch: int, start: int, stop: int) -> Tensor:
         """Return what `ExampleStream.read` does, on the GPU. The host does not wait for it."""
-        parts = [self._take(*part) for part in self._windows.parts(epoch, start, stop)]
+        parts = [self._take(*part) for part in self._visits.parts(epoch, start, stop)]
         return parts[0] if len(parts) == 1 else torch.cat([self._none, *parts])
 
     def close(self) -> None:
-        self._windows.close()
+        self._visits.close()
         self._resident.clear()
 
-    def _load(self, window: Window) -> _Loaded:
+    def _load(self, visit: Visit) -> _Loaded:
         # This runs on another thread, which must not touch the GPU while a step is captured.
-        if window.shard.file in self._resident:
-            return _Loaded(window, None)
-        return _Loaded(window, self._dataset.read(window.shard, weighted=True))
+        if visit.shard.file in self._resident:
+            return _Loaded(visit, None)
+        return _Loaded(visit, self._dataset.read(visit.shard, weighted=True))
 
     def _take(self, loaded: _Loaded, places: range) -> Tensor:
         if loaded.kept is None:
             loaded.kept = self._kept(loaded)
-        how = loaded.window.order_key, self._first_relation
+        how = loaded.visit.order_key, self._first_relation
         if self._world.size > 1:
             return kernels.permuted_examples(loaded.kept, places, *how)
         if loaded.examples is None:
@@ -80,7 +80,7 @@ class DeviceStream:
         return loaded.examples[places.start : places.stop]
 
     def _kept(self, loaded: _Loaded) -> Tensor:
-        shard = loaded.window.shard
+        shard = loaded.visit.shard
         if (triples := self._resident.get(shard.file)) is None:
             assert loaded.on_host is not None
             triples = upload(loaded.on_host, self._world.device)
@@ -89,7 +89,7 @@ class DeviceStream:
                 self._resident_bytes += triples.nbytes
         if (size := self._subsample.size(shard)) == len(triples):
             return triples
-        return kernels.subsample(triples, self._chances, size, loaded.window.subsample_key)
+        return kernels.subsample(triples, self._chances, size, loaded.visit.subsample_key)
 
     @cached_property
     def _chances(self) -> Tensor:

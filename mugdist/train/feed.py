@@ -23,8 +23,8 @@ from mugdist.train.step_input import StepInput, pack_numbers, sendable
 if TYPE_CHECKING:
     from mugdist.train.device_stream import DeviceStream
 
-# A GPU can use up a window of examples faster than one thread shuffles the next.
-_WINDOWS_AHEAD_OF_A_GPU = 3
+# A GPU can use up a shard's examples faster than one thread shuffles the next.
+_SHARDS_AHEAD_OF_A_GPU = 3
 
 
 def share_of(own: GraphSettings, size: int, rank: int, ranks: int) -> range:
@@ -65,7 +65,7 @@ class Feed:
         self._bias_lr = settings.bias_lr
         graphs = vocabulary.graphs_of(settings.method)
         first_relation = vocabulary.first_relation(graph, graphs)
-        ahead = _WINDOWS_AHEAD_OF_A_GPU if world.device.type == "cuda" else 1
+        ahead = _SHARDS_AHEAD_OF_A_GPU if world.device.type == "cuda" else 1
         how = dataset, graph, settings.seed, first_relation, ahead, self.settings.subsample
         self._stream: ExampleStream | DeviceStream
         if draws_on_device and settings.order == "permuted":

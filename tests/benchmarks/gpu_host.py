@@ -30,7 +30,7 @@ from mugdist.train.trainer import timing_trainer
 TARGET = 150e6
 SECONDS_PER_CALL = 10e-6
 CALLS_PER_STEP = 1 + 1 / 16  # the replay, and pinning the numbers of 16 steps
-CALLS_PER_WINDOW = 20  # two kernels of ours, and PyTorch's for topk, sort and indexing
+CALLS_PER_SHARD = 20  # two kernels of ours, and PyTorch's for topk, sort and indexing
 STEPS, REPEATS = 2048, 7
 
 
@@ -38,8 +38,8 @@ def main():
     given = ["method=syg", "dim=300", "subsample=0.00001", "backend=triton", *sys.argv[2:]]
     settings = for_device(load_settings(None, given, PARTS), "cuda")
     dataset, loss = Dataset(Path(sys.argv[1])), torch.ones(())
-    window = torch.zeros(2 * dataset.manifest.graphs["syntax"].shards[0].triples + 10**5, 3).int()
-    permute = mock.Mock(side_effect=lambda _, places, *__: window[: len(places)])
+    permuted = torch.zeros(2 * dataset.manifest.graphs["syntax"].shards[0].triples + 10**5, 3).int()
+    permute = mock.Mock(side_effect=lambda _, places, *__: permuted[: len(places)])
     with (
         timing_trainer(join_world(RankPlacement()), dataset, settings, 1) as trainer,
         mock.patch.object(gpu_steps, "Replay", return_value=lambda: loss),
@@ -53,7 +53,7 @@ def main():
             permute.reset_mock()
             began = time.perf_counter()
             done = sum(each.examples for each in trainer.train(trainer.step + STEPS))
-            calls = CALLS_PER_STEP * STEPS + CALLS_PER_WINDOW * permute.call_count
+            calls = CALLS_PER_STEP * STEPS + CALLS_PER_SHARD * permute.call_count
             turns.append((time.perf_counter() - began, calls * SECONDS_PER_CALL, done))
     measured, assumed, done = map(statistics.median, zip(*turns, strict=True))
     rate = done / (measured + assumed)

@@ -25,7 +25,7 @@ def subsample(triples: Tensor, chances: Tensor, size: int, key: np.uint64) -> Te
 def permuted_examples(
     triples: Tensor, places: range, key: np.uint64, first_relation: int
 ) -> Tensor:
-    """Return the examples at these places of a permuted window, int32[len(places), columns]."""
+    """Return the examples at these places of a permuted shard, int32[len(places), columns]."""
     examples = triples.new_empty(len(places), triples.shape[1])
     gather_examples[(triton.cdiv(len(places), _ROWS_PER_PROGRAM),)](
         examples,

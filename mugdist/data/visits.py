@@ -1,7 +1,8 @@
 """Where each example of an epoch lies, and reading its shard ahead.
 
-An epoch visits the shards in a hashed order. A window is what it keeps of one shard's triples, in
-both directions. Only the current window and the few that are read ahead are held in memory.
+An epoch visits each shard once, in a hashed order. A visit's examples are the triples that
+subsampling keeps, in both directions. Only the current visit and the few that are read ahead are
+held in memory.
 """
 
 import bisect
@@ -22,7 +23,7 @@ from mugdist.hashing import Purpose
 _Content = TypeVar("_Content")
 
 
-class Window(NamedTuple):
+class Visit(NamedTuple):
     shard: Shard
     start: int  # the index of its first example within the epoch
     stop: int
@@ -30,8 +31,8 @@ class Window(NamedTuple):
     order_key: np.uint64
 
 
-class Windows(Generic[_Content]):
-    """One graph's windows, each with the content that `load` has made of it on another thread."""
+class Visits(Generic[_Content]):
+    """The visits to a graph's shards, each with what `load` has made of it on another thread."""
 
     def __init__(
         self,
@@ -39,7 +40,7 @@ class Windows(Generic[_Content]):
         graph: Graph,
         seed: int,
         subsample: Subsample,
-        load: Callable[[Window], _Content],
+        load: Callable[[Visit], _Content],
         ahead: int,
         resident: Container[str] = (),
     ) -> None:
@@ -51,51 +52,51 @@ class Windows(Generic[_Content]):
         self._reader = ThreadPoolExecutor(ahead, f"read-{graph}")
         self._ahead: dict[tuple[int, int], Future[_Content]] = {}  # by epoch and position in it
         self._plans: dict[int, tuple[list[int], list[int]]] = {}  # by epoch
-        self._current: tuple[int, Window, _Content] | None = None
+        self._current: tuple[int, Visit, _Content] | None = None
 
     def parts(self, epoch: int, start: int, stop: int) -> Iterator[tuple[_Content, range]]:
-        """Yield each window that has some of the examples [start, stop), and their places in it."""
+        """Yield each visit that has some of the examples [start, stop), and their places in it."""
         while start < stop:
-            window, content = self._holding(epoch, start)
-            yield content, range(start - window.start, min(stop, window.stop) - window.start)
-            start = window.stop
+            visit, content = self._holding(epoch, start)
+            yield content, range(start - visit.start, min(stop, visit.stop) - visit.start)
+            start = visit.stop
 
     def close(self) -> None:
         self._reader.shutdown(cancel_futures=True)
 
-    def _holding(self, epoch: int, example: int) -> tuple[Window, _Content]:
+    def _holding(self, epoch: int, example: int) -> tuple[Visit, _Content]:
         if self._current:
-            own_epoch, window, content = self._current
-            if own_epoch == epoch and window.start <= example < window.stop:
-                return window, content
+            own_epoch, visit, content = self._current
+            if own_epoch == epoch and visit.start <= example < visit.stop:
+                return visit, content
         position = bisect.bisect_right(self._plan(epoch)[1], example) - 1
-        window, ready = self._window(epoch, position), self._ahead.pop((epoch, position), None)
-        content = ready.result() if ready else self._load(window)
-        self._current = epoch, window, content
+        visit, ready = self._visit(epoch, position), self._ahead.pop((epoch, position), None)
+        content = ready.result() if ready else self._load(visit)
+        self._current = epoch, visit, content
         number = epoch * len(self._shards) + position
         places = (divmod(number + 1 + offset, len(self._shards)) for offset in range(self._depth))
         self._ahead = {
-            place: self._ahead.get(place) or self._reader.submit(self._load, self._window(*place))
+            place: self._ahead.get(place) or self._reader.submit(self._load, self._visit(*place))
             for place in places
             if self._shard(*place).file not in self._resident
         }
         self._plans = {each: plan for each, plan in self._plans.items() if each >= epoch}
-        return window, content
+        return visit, content
 
     def _shard(self, epoch: int, position: int) -> Shard:
         return self._shards[self._plan(epoch)[0][position]]
 
-    def _window(self, epoch: int, position: int) -> Window:
+    def _visit(self, epoch: int, position: int) -> Visit:
         order, starts = self._plan(epoch)
         subsample_key, order_key = (
             hashing.stream_key(self._seed, purpose, self._graph_number, epoch, order[position])
             for purpose in (Purpose.SUBSAMPLE, Purpose.EXAMPLE_ORDER)
         )
         start, stop = starts[position : position + 2]
-        return Window(self._shard(epoch, position), start, stop, subsample_key, order_key)
+        return Visit(self._shard(epoch, position), start, stop, subsample_key, order_key)
 
     def _plan(self, epoch: int) -> tuple[list[int], list[int]]:
-        """Return the order of the shards, and where each window starts and the last one stops."""
+        """Return the order of the shards, and where each visit starts and the last one stops."""
         if epoch not in self._plans:
             key = hashing.stream_key(self._seed, Purpose.SHARD_ORDER, self._graph_number, epoch)
             order = np.argsort(hashing.draws(key, np.arange(len(self._shards)))).tolist()
