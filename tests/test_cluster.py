@@ -249,7 +249,7 @@ def assert_token_is_private(cluster, job, token_file):
     assert stat.S_IMODE(token_file.stat().st_mode) == 0o600
     assert token not in job.log
     for node in NODES:
-        assert not [p for p in cluster.processes(node) if token in str((p.cmdline(), p.environ()))]
+        assert token not in str([process.info for process in cluster.processes(node)])
         search = "grep -rlFf runs/sweep/dashboard.token /run/local/mug* | xargs stat -c '%a %n'"
         assert re.fullmatch(
             r"600 /run/local/mug\w+/token\n", cluster.run("sh", "-c", search, on=node)
@@ -338,7 +338,7 @@ def test_a_lost_node_and_then_a_killed_driver_lose_no_finished_work(cluster, dat
     [finished] = (name for name, t in status_of(out)["trials"].items() if t["state"] == "finished")
     before = folder_bytes(out / "trials" / finished / "checkpoints")
 
-    _, driver = (p for p in cluster.processes("node1") if "mugdist.cli.job" in p.cmdline())
+    _, driver = (p for p in cluster.processes("node1") if "mugdist.cli.job" in p.info["cmdline"])
     driver.kill()
     log = job.wait(status=137)
     assert "main process was killed by SIGKILL" in log

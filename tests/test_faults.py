@@ -1,5 +1,6 @@
 """Kills, full disks and damage lose no finished work. Lost nodes are in test_cluster."""
 
+import contextlib
 import itertools
 import os
 import random
@@ -121,12 +122,17 @@ def test_a_dead_rank_a_dead_driver_and_a_corrupt_checkpoint(command, dataset, tm
     assert_as_if_unbroken(tmp_path / "best", dataset, tmp_path / "unbroken", ranks=2)
 
 
+def is_raylet(process):
+    with contextlib.suppress(psutil.Error):
+        return process.name() == "raylet"
+
+
 def test_a_sweep_whose_ray_dies_ends_and_says_so(command, tmp_path):
     driver = start(*command(tmp_path, *ONE_SEARCH, "trials=1", "kg.epochs=1000000"))
     try:
         wait_until(lambda: any(tmp_path.glob("tune/*")), driver)
         children = psutil.Process(driver.pid).children(recursive=True)
-        next(child for child in filter(is_alive, children) if child.name() == "raylet").kill()
+        next(filter(is_raylet, children)).kill()
         _, log = driver.communicate(timeout=PATIENCE)
     finally:
         driver.kill()

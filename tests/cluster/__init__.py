@@ -112,7 +112,10 @@ class Cluster:
         wait_until(lambda: self.run(*states, status=None).split() == ["idle"] * 2, every=0.3)
 
     def processes(self, node):
-        """The user's, as seen from outside the cluster."""
+        """The user's, as seen from outside the cluster.
+
+        Any may end soon after, so each has its command line and environment in `info`.
+        """
         first = Path(f"/proc/{self._login}/root/run/hosts/{node}").read_text().strip()
         namespace = Path(f"/proc/{self._login}/root/proc/{first}/ns/uts").readlink()
         found = []
@@ -120,6 +123,7 @@ class Cluster:
             with contextlib.suppress(psutil.Error, OSError):
                 is_there = Path(f"/proc/{process.pid}/ns/uts").readlink() == namespace
                 if is_there and process.uids().real == USER_ID and is_alive(process):
+                    process.info = {"cmdline": process.cmdline(), "environ": process.environ()}
                     found.append(process)
         return found
 
