@@ -185,6 +185,9 @@ def test_a_window_links_the_words_of_a_sentence(tmp_path, caplog):
     added = [(pair.split()[0], "near", pair.split()[1]) for pair in pairs]
     assert sorted(named_triples(linked, "syntax")) == sorted(named_triples(plain, "syntax") + added)
     assert "added nothing" not in caplog.text
+    corpus.write_text(conllu(first, first, noun_phrase("rare", "car")))
+    arguments = "--corpus", corpus, "--min-count", 2, "--window", 2, "--out", tmp_path / "common"
+    assert "2 triples of the 1 words seen under 2 times" in run("prepare", *arguments).stdout
     (arcs := tmp_path / "arcs.txt").write_text("car\tamod\tred\n")
     make_dataset(tmp_path / "arcs", corpus=[arcs], min_count=1, window=2, corpus_format="triples")
     assert "--window added nothing" in caplog.text
