@@ -109,7 +109,9 @@ class Feed:
         device, rates = self._world.device, list(map(self.rates, spans))
         numbers = pack_numbers(self.sampler.step_keys(steps), rates, device)
         first, last = spans[0], spans[-1]
-        if self._world.size == 1 and first.epoch == last.epoch:
+        # One read saves pinning each step's examples. On the GPU it would only copy them again.
+        is_on_host = isinstance(self._stream, ExampleStream)
+        if is_on_host and self._world.size == 1 and first.epoch == last.epoch:
             examples = sendable(self._stream.read(first.epoch, first.start, last.stop), device)
             parts = examples.split_with_sizes([span.stop - span.start for span in spans])
         else:
