@@ -7,6 +7,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 from mugdist.config.settings import Graph
+from mugdist.kernels.distinct import distinct
 from mugdist.kernels.interface import Adagrad, Backend, Batch, Relations, Rows
 from mugdist.parallel.routes import Route, keep_at_home, plan_routes
 from mugdist.parallel.table import ShardedTable
@@ -14,7 +15,9 @@ from mugdist.stopwatch import Lap, untimed
 from mugdist.train.feed import Feed
 from mugdist.train.schedule import Span, Work
 
-STEPS_PER_PLAN = 8  # the ids of this many steps are exchanged together
+# This many batches are made in a row, since each step would push the sampler out of the cache.
+# Several ranks also exchange their ids together.
+STEPS_PER_PLAN = 8
 
 
 @dataclass
@@ -32,13 +35,19 @@ class Steps:
 
         Every rank must call this together. The caller may update the relations after each yield.
         """
-        rows = Rows(self.table.values)
-        for step, span in work:
-            batch = self.feeds[span.graph].take(span, step, lap)
-            yield self.backend.step(batch, rows, self.relations, self._adagrad(span), lap)
+        for ahead in _in_groups(work):
+            batches = self._batches(ahead, lap)
+            numbered = [distinct(batch.slots) for batch in batches]
+            lap("sample")
+            for (_, span), batch, (positions, slots) in zip(ahead, batches, numbered, strict=True):
+                batch, rows = batch._replace(slots=slots), Rows(self.table.values, positions)
+                yield self.backend.step(batch, rows, self.relations, self._adagrad(span), lap)
 
     def close(self) -> None:
         pass
+
+    def _batches(self, work: Work, lap: Lap) -> list[Batch]:
+        return [self.feeds[span.graph].take(span, step, lap) for step, span in work]
 
     def _adagrad(self, span: Span) -> Adagrad:
         """Return Adagrad's state with the learning rates for this step.
@@ -64,8 +73,7 @@ class ShardedSteps(Steps):
     """
 
     def take(self, work: Work, lap: Lap = untimed) -> Iterator[float | Tensor]:
-        starts = range(0, len(work), STEPS_PER_PLAN)
-        plans = (self._plan(work[start : start + STEPS_PER_PLAN], lap) for start in starts)
+        plans = (self._plan(ahead, lap) for ahead in _in_groups(work))
         following = next(plans, None)
         while plan := following:
             routes = [keep_at_home(route, self.table.world.rank) for route in plan.await_routes()]
@@ -75,7 +83,7 @@ class ShardedSteps(Steps):
                 yield self._step(*step, lap)
 
     def _plan(self, work: Work, lap: Lap) -> _ExchangePlan:
-        taken = [self.feeds[span.graph].take(span, step, lap) for step, span in work]
+        taken = self._batches(work, lap)
         await_routes = plan_routes(self.table.world, [batch.slots for batch in taken])
         lap("exchange")
         return _ExchangePlan([span for _, span in work], taken, await_routes)
@@ -93,3 +101,7 @@ class ShardedSteps(Steps):
             self.backend.update(table.values, positions, gradient, adagrad)
         lap("update")
         return loss
+
+
+def _in_groups(work: Work) -> Iterator[Work]:
+    return (work[start : start + STEPS_PER_PLAN] for start in range(0, len(work), STEPS_PER_PLAN))

@@ -168,7 +168,9 @@ def _array(values: Tensor) -> Floats:
 
 
 def _flat(relations: Tensor) -> Floats:
-    return relations.view(len(relations), -1).numpy()
+    """Return a view, [n_relations, n_parts * dim]. NumPy makes it faster than torch does."""
+    assert relations.is_contiguous()
+    return relations.numpy().reshape(relations.shape[0], -1)
 
 
 def _halves(padded: Floats, dim: int) -> Tensor:
