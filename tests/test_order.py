@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import small_settings
+from support import make_dataset, small_settings
 
 from mugdist import hashing
 from mugdist.data.dataset import directed
@@ -111,6 +111,20 @@ def test_a_linear_rate_falls_over_its_own_graphs_examples(dataset):
                 feed.rates(Span(graph, n, 0, 1))[0] / feed.settings.lr for n in range(4)
             ]
     assert shares == {"syntax": pytest.approx([1, 0.75, 0.5, 0.25]), "kg": [1, 1, 1, 1]}
+
+
+@pytest.mark.parametrize("order", ["shuffled", "permuted"])
+@pytest.mark.parametrize("batch_size", [1, 7, 25, 500])
+def test_steps_read_together_get_their_own_examples(tmp_path, order, batch_size):
+    (file := tmp_path / "train.txt").write_text("".join(f"w{n} r w{n // 2}\n" for n in range(50)))
+    dataset = make_dataset(tmp_path / "data", file, shard_triples=10)
+    given = "method=kge", "kg.epochs=3", f"batch_size={batch_size}", f"order={order}"
+    settings = small_settings(*given)
+    work = list(enumerate(Schedule(settings, dataset.examples).spans()))
+    with closing(Feed(dataset, "kg", settings, join_world(RankPlacement()))) as feed:
+        for (step, span), sent in zip(work, feed.step_inputs(work), strict=True):
+            ends = feed.take(span, step).slots[: 2 * (span.stop - span.start)]
+            assert sent.examples[:, ::2].T.flatten().tolist() == ends.tolist()
 
 
 def test_directed_leaves_its_input_alone():

@@ -28,18 +28,18 @@ class ExampleStream:
         self._subsample = Subsample(dataset, graph, subsample)
         self.examples = self._subsample.examples  # per epoch
         self._none: Triples = np.empty((0, dataset.manifest.graphs[graph].columns), np.int32)
-        self._visits = Visits(dataset, graph, seed, self._subsample, self._load, ahead)
+        self.visits = Visits(dataset, graph, seed, self._subsample, self._load, ahead)
 
     def read(self, epoch: int, start: int, stop: int) -> Triples:
         """Return the epoch's examples from `start` to `stop`, as int32[stop - start, 3].
 
         A weighted graph has a fourth column. Reading in ascending order is fastest.
         """
-        parts = [take(places) for take, places in self._visits.parts(epoch, start, stop)]
+        parts = [take(places) for take, places in self.visits.parts(epoch, start, stop)]
         return parts[0] if len(parts) == 1 else np.concatenate([self._none, *parts])
 
     def close(self) -> None:
-        self._visits.close()
+        self.visits.close()
 
     def _load(self, visit: Visit) -> Callable[[range], Triples]:
         """Return a function that takes the examples at some places of the visit."""

@@ -61,6 +61,11 @@ class Visits(Generic[_Content]):
             yield content, range(start - visit.start, min(stop, visit.stop) - visit.start)
             start = visit.stop
 
+    def end_of_visit(self, epoch: int, example: int) -> int:
+        """Return the first example after this one that is not from the same shard."""
+        starts = self._plan(epoch)[1]
+        return starts[bisect.bisect_right(starts, example)]
+
     def close(self) -> None:
         self._reader.shutdown(cancel_futures=True)
 

@@ -49,17 +49,17 @@ class DeviceStream:
         self._none = torch.empty(0, columns, dtype=torch.int32, device=world.device)
         self._resident: dict[str, Tensor] = {}  # by the shard's file
         self._resident_bytes = 0
-        self._visits = Visits(
+        self.visits = Visits(
             dataset, graph, seed, self._subsample, self._load, ahead, self._resident
         )
 
     def read(self, epoch: int, start: int, stop: int) -> Tensor:
         """Return what `ExampleStream.read` does, on the GPU. The host does not wait for it."""
-        parts = [self._take(*part) for part in self._visits.parts(epoch, start, stop)]
+        parts = [self._take(*part) for part in self.visits.parts(epoch, start, stop)]
         return parts[0] if len(parts) == 1 else torch.cat([self._none, *parts])
 
     def close(self) -> None:
-        self._visits.close()
+        self.visits.close()
         self._resident.clear()
 
     def _load(self, visit: Visit) -> _Loaded:

@@ -1,6 +1,6 @@
 """One rank's share of each batch of one graph, with its negatives."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -108,15 +108,11 @@ class Feed:
         steps, spans = zip(*work, strict=True)
         device, rates = self._world.device, list(map(self.rates, spans))
         numbers = pack_numbers(self.sampler.step_keys(steps), rates, device)
-        first, last = spans[0], spans[-1]
-        # One read saves pinning each step's examples. On the GPU it would only copy them again.
-        is_on_host = isinstance(self._stream, ExampleStream)
-        if is_on_host and self._world.size == 1 and first.epoch == last.epoch:
-            examples = sendable(self._stream.read(first.epoch, first.start, last.stop), device)
-            parts = examples.split_with_sizes([span.stop - span.start for span in spans])
+        if self._world.size == 1:
+            parts = self._read_by_shard(spans)
         else:
-            parts = tuple(sendable(self._read(span)[1], device) for span in spans)
-        return map(StepInput, numbers.unbind(), parts)
+            parts = (sendable(self._read(span)[1], device) for span in spans)
+        return map(StepInput, numbers.unbind(), list(parts))
 
     def share(self, span: Span) -> range:
         """Return which of the step's examples this rank takes."""
@@ -135,3 +131,18 @@ class Feed:
         share = self.share(span)
         start, stop = span.start + share.start, span.start + share.stop
         return share, self._stream.read(span.epoch, start, stop)
+
+    def _read_by_shard(self, spans: Sequence[Span]) -> Iterator[Tensor]:
+        """Yield each whole batch's examples, ready to be sent.
+
+        Batches within one shard are read together. A read across shards has to copy, so a batch
+        that crosses into the next shard is read alone.
+        """
+        while spans:
+            _, epoch, start, _ = spans[0]
+            end = self._stream.visits.end_of_visit(epoch, start)
+            count = max(1, sum(span.epoch == epoch and span.stop <= end for span in spans))
+            examples = self._stream.read(epoch, start, spans[count - 1].stop)
+            sizes = [span.stop - span.start for span in spans[:count]]
+            yield from sendable(examples, self._world.device).split_with_sizes(sizes)
+            spans = spans[count:]

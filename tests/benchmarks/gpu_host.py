@@ -3,8 +3,9 @@
     python tests/benchmarks/gpu_host.py DATASET [KEY=VALUE...]
 
 The real training loop runs at the GPU's defaults, and its kernels and replays return at once.
-Copies and the relations' Adam are done by the CPU, which takes longer than queueing them. Each
-further call to CUDA is charged an assumed time. The exit status is 1 below the target.
+Copies, the sum of the losses and the relations' Adam are done by the CPU. That takes longer than
+queueing them for the large ones, and less for the small ones. Each further call to CUDA is charged
+an assumed time. The exit status is 1 below the target.
 """
 
 import os
@@ -39,7 +40,12 @@ def main():
     settings = for_device(load_settings(None, given, PARTS), "cuda")
     dataset, loss = Dataset(Path(sys.argv[1])), torch.ones(())
     permuted = torch.zeros(2 * dataset.manifest.graphs["syntax"].shards[0].triples + 10**5, 3).int()
-    permute = mock.Mock(side_effect=lambda _, places, *__: permuted[: len(places)])
+    visits = []
+
+    def permute(_, places, *__):
+        visits.append(places)
+        return permuted[: len(places)]
+
     with (
         timing_trainer(join_world(RankPlacement()), dataset, settings, 1) as trainer,
         mock.patch.object(gpu_steps, "Replay", return_value=lambda: loss),
@@ -50,10 +56,10 @@ def main():
         list(trainer.train(STEPS))  # after which all shards are on the device
         turns = []
         for _ in range(REPEATS):
-            permute.reset_mock()
+            visits.clear()
             began = time.perf_counter()
             done = sum(each.examples for each in trainer.train(trainer.step + STEPS))
-            calls = CALLS_PER_STEP * STEPS + CALLS_PER_SHARD * permute.call_count
+            calls = CALLS_PER_STEP * STEPS + CALLS_PER_SHARD * len(visits)
             turns.append((time.perf_counter() - began, calls * SECONDS_PER_CALL, done))
     measured, assumed, done = map(statistics.median, zip(*turns, strict=True))
     rate = done / (measured + assumed)
