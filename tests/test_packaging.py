@@ -68,13 +68,9 @@ def test_init_writes_scripts_that_run_and_keeps_changes(installs, tmp_path):
 
 
 def lend_compiled_kernels(site):
-    """Numba accepts its cache beside a source of the same size and time."""
-    for cached in (ROOT / "mugdist").rglob("*.nb[ic]"):
-        copy = site / cached.relative_to(ROOT)
-        copy.parent.mkdir(exist_ok=True)
-        shutil.copy(cached, copy)
-    for source in (site / "mugdist").rglob("*.py"):
-        shutil.copystat(ROOT / source.relative_to(site), source)
+    """The cache goes by the sources' content, so it holds for a copy of them."""
+    cache = "mugdist/__pycache__/numba"
+    shutil.copytree(ROOT / cache, site / cache, dirs_exist_ok=True)
 
 
 def test_the_demo_runs_and_runs_again(installs, finished_run, tmp_path):
