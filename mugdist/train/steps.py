@@ -7,7 +7,6 @@ from typing import NamedTuple
 from torch import Tensor
 
 from mugdist.config.settings import Graph
-from mugdist.kernels.distinct import distinct
 from mugdist.kernels.interface import Adagrad, Backend, Batch, Relations, Rows
 from mugdist.parallel.routes import Route, keep_at_home, plan_routes
 from mugdist.parallel.table import ShardedTable
@@ -35,12 +34,9 @@ class Steps:
 
         Every rank must call this together. The caller may update the relations after each yield.
         """
+        rows = Rows(self.table.values)
         for ahead in _in_groups(work):
-            batches = self._batches(ahead, lap)
-            numbered = [distinct(batch.slots) for batch in batches]
-            lap("sample")
-            for (_, span), batch, (positions, slots) in zip(ahead, batches, numbered, strict=True):
-                batch, rows = batch._replace(slots=slots), Rows(self.table.values, positions)
+            for (_, span), batch in zip(ahead, self._batches(ahead, lap), strict=True):
                 yield self.backend.step(batch, rows, self.relations, self._adagrad(span), lap)
 
     def close(self) -> None:
