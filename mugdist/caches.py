@@ -9,6 +9,9 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
+# A sweep points TMPDIR at scratch that it deletes, and keeps the user's own value here.
+USERS_TMPDIR = "MUGDIST_USERS_TMPDIR"
+
 
 def user_cache() -> Path:
     """Return the user's cache folder, which is usually on a file system that all nodes share."""
@@ -17,13 +20,17 @@ def user_cache() -> Path:
     return Path(root, "mugdist")
 
 
+def users_tmpdir() -> str:
+    return os.environ.get(USERS_TMPDIR) or os.environ.get("TMPDIR") or "/tmp"
+
+
 def temporary_caches() -> Iterator[Path]:
     """Yield cache folders that are private to this user and node, on its disk or in its memory.
 
     Cached code gets executed, so a folder that someone else could write to is skipped.
     """
     name = f"kernels-mugdist-{os.getuid()}-{socket.gethostname()}"
-    for parent in dict.fromkeys((os.environ.get("TMPDIR") or "/tmp", "/tmp", "/dev/shm")):
+    for parent in dict.fromkeys((users_tmpdir(), "/tmp", "/dev/shm")):
         folder = Path(parent, name)
         try:
             folder.mkdir(mode=0o700, exist_ok=True)

@@ -40,6 +40,10 @@ class Team:
                 raise outcome
         return outcomes
 
+    def first(self, work: Callable[[], _Result | None]) -> _Result | None:
+        """Do `each`, and return the lowest rank's result that is not None."""
+        return next((result for result in self.each(work) if result is not None), None)
+
     def leader(self, work: Callable[[], _Result]) -> _Result:
         """Run `work` on rank 0, and return its result on all ranks.
 

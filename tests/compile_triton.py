@@ -9,7 +9,6 @@ interpreter, which the other tests use, hides compiler faults.
 """
 
 import argparse
-import functools
 import itertools
 import os
 import re
@@ -32,8 +31,8 @@ from mugdist.kernels.gpu.backend import TritonBackend
 from mugdist.kernels.gpu.cache import use_checked_cache
 from mugdist.kernels.gpu.examples import permuted_examples, subsample
 from mugdist.kernels.gpu.sampling import draw_batch, draw_mask
-from mugdist.kernels.gpu.tuning import TILINGS
 from mugdist.model.geometry import PARTS
+from mugdist.train.tile_choice import TILINGS
 
 SHARED_BYTES = 99 * 1024  # what every GPU from sm_80 on gives a program
 
@@ -79,6 +78,7 @@ def report(compiled):
     loads = re.findall(r"ld\.global\.(?:v(\d)\.)?b32", compiled.asm["ptx"])
     widest = 4 * max((int(count or 1) for count in loads), default=0)
     needs = f"registers={registers} spilled={spilled} shared={shared} widest_load={widest}"
+    needs += " wgmma" * ("wgmma" in compiled.asm["ptx"])
     print(compiled.name, needs, flush=True)
     if shared > SHARED_BYTES:
         sys.exit(f"{compiled.name} needs more than {SHARED_BYTES} bytes of shared memory")
@@ -91,14 +91,15 @@ def take_steps(settings, graph, tilings):
     sizes |= own.model_dump(include={"corrupt", *EVERYTHING_ADDED})
     inputs = problem(settings.architecture, own.sampler == "shared", n=4, loss=own.loss, **sizes)
     examples = torch.zeros(4, 3, dtype=torch.int32)
-    draw_batch(examples, own.negatives_in(4), examples, inputs.batch.slots[:1], 0)
+    slots = inputs.batch.slots
+    draw_batch(examples, examples, slots[:3], slots[:1], 0, own.negatives_in(4), own.pool, 1)
     draw_mask(torch.empty(4, settings.dim), inputs.batch.slots[:1], 2**48, 2**29, 1.5)
     for triples in (examples, torch.zeros(4, 4, dtype=torch.int32)):
         subsample(triples, torch.ones(1, dtype=torch.float64), 2, np.uint64(0))
         permuted_examples(triples, range(3), np.uint64(0), 0)
     for tiling in tilings:
         backend = inputs.backend(TritonBackend)
-        backend.step = functools.partial(backend._step, tiling)
+        backend.tilings[inputs.batch.settings] = tiling
         changes(backend, inputs)
     changes(inputs.backend(TritonBackend), inputs, n_borrowed=2)
     if own.sampler == "independent":  # which compiles faster

@@ -8,13 +8,13 @@ import torch
 from mugdist.config.settings import GraphSettings
 from mugdist.data.dataset import with_weights
 from mugdist.kernels.distinct import distinct
-from mugdist.kernels.interface import Adagrad, Batch, Relations, Rows
+from mugdist.kernels.interface import Adagrad, Batch, Loans, Relations, differentiate
 from mugdist.kernels.known import fused_query
 from mugdist.kernels.pytorch import TorchBackend
 from mugdist.model.geometry import ARCHITECTURES, Initial
 from mugdist.model.layout import RowLayout
 from mugdist.parallel.table import aligned_rows
-from mugdist.train.batches import BatchMaker
+from mugdist.train.batches import BatchMaker, Share
 from mugdist.train.negatives import NegativeSampler
 
 NAMES = ["RotE", "RefE", "AttE", "DistMult", "TransE", "MuRE", "ComplEx", "RotH", "RefH", "AttH"]
@@ -67,7 +67,7 @@ def problem(
         examples = with_weights(examples, (0.1 + 2 * torch.rand(n)).numpy())
     sampler = NegativeSampler(1 + torch.rand(words, dtype=torch.float64).numpy(), seed)
     maker = BatchMaker(own, sampler, dim, layout.width - 2, slice(1, 5), torch.device(device))
-    batch = maker.on_host(examples, step=0, first=0)
+    batch = maker.on_host(examples, 0, Share.of(own, n))
     table = torch.randn(words, layout.width) / dim**0.5
     parts = ARCHITECTURES[name].parts.values()
     relations = torch.randn(5, len(parts), dim)
@@ -80,29 +80,34 @@ def problem(
 def gradients(backend, inputs):
     """Return the loss, and the gradients of the distinct rows and of the relations."""
     positions, slots = distinct(inputs.batch.slots)
-    borrowed = inputs.table[positions]
     relations = Relations(inputs.relations, torch.ones_like(inputs.relations))  # is added to
-    rows = Rows(inputs.table, positions[:0], borrowed)
-    loss = backend.step(inputs.batch._replace(slots=slots), rows, relations, inputs.adagrad())
-    return float(loss), borrowed, relations.gradient
+    batch = inputs.batch._replace(slots=slots)
+    loss, of_rows = differentiate(backend, batch, inputs.table[positions], relations)
+    return float(loss), of_rows, relations.gradient
 
 
 def changes(backend, inputs, n_borrowed=None):
     """Return what a step adds to the table, its sums, and the gradients that it leaves.
 
-    By default it is a step on the whole table. Otherwise so many of its rows are borrowed.
+    By default it is a step on the whole table. Otherwise its last rows are borrowed, and some of
+    the others are lent to one rank or two.
     """
-    table = aligned_rows(*inputs.table.shape, backend.row_alignment, inputs.table.device)
-    table = table.to(inputs.table.dtype).copy_(inputs.table)
-    adagrad, batch = inputs.adagrad(), inputs.batch
-    relations, rows = Relations(inputs.relations, torch.ones_like(inputs.relations)), Rows(table)
-    if n_borrowed is not None:
-        positions, slots = distinct(batch.slots)
-        batch = batch._replace(slots=slots)
-        rows = Rows(table, positions[n_borrowed:], table[positions[:n_borrowed]])
-    backend.step(batch, rows, relations, adagrad)
-    of_rows = torch.cat([table - inputs.table, table[:0] if n_borrowed is None else rows.borrowed])
-    return of_rows, adagrad.accumulators, relations.gradient
+    start, n_own = inputs.table, max(len(inputs.table) - (n_borrowed or 0), 0)
+    rows = aligned_rows(*start.shape, backend.row_alignment, start.device).to(start.dtype)
+    table, borrowed = rows.copy_(start).tensor_split([n_own])
+    adagrad, sent = inputs.adagrad(), [start[:0]]
+    relations = Relations(inputs.relations, torch.ones_like(inputs.relations))
+    lent = torch.cat([torch.arange(0, n_own, gap, device=start.device) for gap in (2, 3)])
+
+    def settle(gradient):
+        sent.append(gradient[:, : start.shape[1]].clone())
+        returned = start[lent].cos() / 10
+        returned[:, inputs.layout.dim : inputs.batch.head_bias] = 0  # other graphs' biases
+        return returned
+
+    loans = None if n_borrowed is None else Loans(borrowed, lent, settle)
+    backend.step(inputs.batch, table, relations, adagrad, loans)
+    return torch.cat([table - start[:n_own], *sent]), adagrad.accumulators, relations.gradient
 
 
 def assert_matches_autograd(backend, inputs):

@@ -30,7 +30,7 @@ def exchange_at_random(world):
         lent = world.lend_rows(outgoing.flip(0), send, receive, torch.arange(sum(send)).flip(0))
         assert torch.equal(lent, expected)
         doubled = lent.mul_(2) if turn % 2 else 2 * lent
-        assert torch.equal(torch.cat(list(world.return_rows(doubled, receive, send))), 2 * outgoing)
+        assert torch.equal(world.return_rows(doubled, receive, send), 2 * outgoing)
         assert torch.equal(pending(), expected)
         summed = world.sum(torch.arange(turn + 1) * (me + 1))
         assert torch.equal(summed, torch.arange(turn + 1) * sum(rank + 1 for rank in ranks))

@@ -21,7 +21,7 @@ from mugdist.kernels.distinct import distinct
 from mugdist.kernels.fused.backend import FusedBackend
 from mugdist.kernels.fused.losses import softplus_to_slopes
 from mugdist.kernels.interface import Adagrad
-from mugdist.kernels.rows import gather_rows, sum_rows
+from mugdist.kernels.rows import gather_rows
 
 PARTS = {"loss": st.sampled_from(LOSSES), "graphs": st.integers(0, 3)}
 PARTS |= {key: st.sampled_from([0, value]) for key, value in EVERYTHING_ADDED.items()}
@@ -160,15 +160,9 @@ def test_distinct_ids(values):
     assert unique[slots].tolist() == values
 
 
-@given(
-    st.lists(st.lists(st.integers(0, 30), unique=True), min_size=3, max_size=3), st.integers(1, 40)
-)
-def test_rows_are_gathered_and_summed(by_rank, width):
-    ids = torch.tensor([value for values in by_rank for value in values], dtype=torch.int64)
-    table, terms = torch.arange(31.0 * width).view(31, width), torch.empty(len(ids), width)
-    gather_rows(terms.numpy(), table.numpy(), ids.numpy())
-    assert torch.equal(terms, table[ids])
-    parts = sum_rows(terms.split(list(map(len, by_rank))), ids)
-    unique, summed = map(torch.cat, zip(*parts, strict=True))
-    assert sorted(unique.tolist()) == ids.unique().tolist()
-    assert torch.equal(summed, table[unique] * ids.bincount()[unique, None])
+@given(st.lists(st.integers(0, 30)), st.integers(1, 40))
+def test_rows_are_gathered(positions, width):
+    ids = torch.tensor(positions, dtype=torch.int64)
+    table, rows = torch.arange(31.0 * width).view(31, width), torch.empty(len(ids), width)
+    gather_rows(rows.numpy(), table.numpy(), ids.numpy())
+    assert torch.equal(rows, table[ids])

@@ -16,10 +16,10 @@ from mugdist.config.settings import COMPOSITIONS, GraphSettings
 from mugdist.data.dataset import WEIGHT, Dataset
 from mugdist.errors import MugdistError
 from mugdist.evaluate.suite import evaluate
-from mugdist.kernels.interface import Adagrad, Relations, Rows
+from mugdist.kernels.interface import Adagrad, Relations
 from mugdist.kernels.pytorch import TorchBackend
 from mugdist.parallel.world import RankPlacement, join_world
-from mugdist.train.batches import BatchMaker
+from mugdist.train.batches import BatchMaker, Share
 from mugdist.train.checkpoint import CheckpointStore
 from mugdist.train.negatives import NegativeSampler
 from mugdist.train.run import train
@@ -54,7 +54,7 @@ def test_all_words_are_a_pool_that_holds_each_once(dataset, tmp_path, name, numb
             log_counts=torch.zeros(len(words)),
         )
         adagrad = Adagrad(sums, torch.tensor(trainer._feeds["kg"].rates(span)))
-        expected = TorchBackend(trainer.architecture).step(batch, Rows(table), relations, adagrad)
+        expected = TorchBackend(trainer.architecture).step(batch, table, relations, adagrad)
 
         loss = trainer._learner.take([(0, span)], trainer.lap)
         assert float(loss) == pytest.approx(float(expected), rel=1e-5)
@@ -96,7 +96,7 @@ def test_a_pool_begins_with_heads_of_its_chunk(n):
             slice(0, 99),
             torch.device("cpu"),
         )
-        .on_host(examples, 0, 0)
+        .on_host(examples, 0, Share(0, n, n))
         .slots[2 * n :]
         .view(-1, 5)
         for heads in (0, 3)

@@ -16,7 +16,7 @@ from mugdist.data.stream import ExampleStream
 from mugdist.data.subsample import keeping_chances
 from mugdist.parallel.world import RankPlacement, join_world
 from mugdist.train.feed import Feed
-from mugdist.train.negatives import NegativeSampler
+from mugdist.train.negatives import Draws, NegativeSampler
 from mugdist.train.schedule import Schedule, Span
 
 
@@ -134,9 +134,7 @@ def test_directed_leaves_its_input_alone():
 
 
 def drawn(sampler, count, step=0, first=0):
-    out = np.empty(count, np.int64)
-    sampler.fill(out, step, first)
-    return out
+    return sampler.draw(step, Draws(first, count))
 
 
 @given(st.lists(st.sampled_from([0.0, 0.1, 1.0, 3.0, 50.0]), min_size=1, max_size=12).filter(any))

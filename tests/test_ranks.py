@@ -18,7 +18,6 @@ from mugdist.evaluate.benchmarks import read_benchmarks
 from mugdist.evaluate.catalogue import find_goal
 from mugdist.model.layout import RowLayout
 from mugdist.parallel.launch import run_ranks
-from mugdist.parallel.routes import plan_routes
 from mugdist.parallel.table import ShardedTable
 from mugdist.sweep.scoring import Scorer
 from mugdist.train.checkpoint import Checkpoint, CheckpointStore
@@ -84,9 +83,9 @@ def observe(trainer, scorer):
     )
     seen["relations"] = trainer.relations.values.clone()
     if table.world.size > 1:  # every rank sends each row back as its own gradient
-        [route] = plan_routes(table.world, [torch.arange(0, 40, 3).repeat(2)])()
-        for positions, summed in table.take_back(route, table.lend(route)):
-            assert torch.allclose(summed, table.world.size * table.values[positions])
+        [route] = table.plan([torch.arange(0, 40, 3).repeat(2)])()
+        borrowed, lent, settle = table.borrow(route)
+        assert torch.equal(settle(borrowed), table.values[lent])
     return {
         "tensors": {name: tensor.numpy() for name, tensor in seen.items()},
         "step": trainer.step,

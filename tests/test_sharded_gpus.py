@@ -2,88 +2,144 @@
 
 import functools
 import itertools
+import os
 from contextlib import closing
 from unittest import mock
 
 import numpy as np
-import pytest
 import torch
 from support import ON_GPU, Waits, relative_error, small_settings
 
 from mugdist.data.dataset import Dataset
-from mugdist.parallel.fixed_routes import FixedRoute, Wanted, capacities_needed, plan_fixed_routes
+from mugdist.kernels.replay import Replay
+from mugdist.parallel import launch
+from mugdist.parallel.fixed_routes import plan_fixed_routes
 from mugdist.parallel.launch import run_ranks
-from mugdist.train import gpu_steps
+from mugdist.train import gpu_steps, learners, negatives
 from mugdist.train.checkpoint import CheckpointStore
 from mugdist.train.schedule import Span
 from mugdist.train.trainer import Trainer
 
-RANKS = min(3, torch.cuda.device_count()) if ON_GPU else 3
+RANKS = 2 if ON_GPU else 3
 TINY = ["batch_size=12", "chunk=4", "pool=3", "relation_every=2", "every=1", "dropout=0.1"]
 # A batch of 5 leaves a rank idle. The later rounds need more rows than the first has room for.
 ROUNDS = [[("kg", 5)], [("kg", 12), ("syntax", 12), ("kg", 12)], [("syntax", 12), ("kg", 5)]]
 
-pytestmark = pytest.mark.skipif(RANKS < 2, reason="needs 2 GPUs")
+
+def as_a_node_of_its_own(work, placement, *rest):
+    """NCCL refuses two ranks on one GPU, unless it takes them for two nodes."""
+    os.environ["NCCL_HOSTID"] = f"rank-{placement.rank}"
+    RANK_MAIN(work, placement._replace(device="cuda:0"), *rest)
+
+
+RANK_MAIN = launch._rank_main
+
+
+def on_ranks(work):
+    reports, lacks_gpus = [], ON_GPU and torch.cuda.device_count() < RANKS
+    with mock.patch.object(launch, "_rank_main", as_a_node_of_its_own if lacks_gpus else RANK_MAIN):
+        run_ranks(work, RANKS, "cuda" if ON_GPU else "cpu", reports.append)
+    [by_rank] = reports
+    assert len(by_rank) == RANKS
+    return by_rank
 
 
 def routes_deliver(world, seed):
-    """A row holds its id, and each rank returns a gradient of 1 for each row that it uses."""
+    """A row holds its id. Each step lends just the rows that other ranks use, once to each."""
     words, uses = 3 + 7**seed, 9 * seed * (world.rank != seed)
     generator = torch.Generator().manual_seed(seed * 10 + world.rank)
     ids = torch.randint(words, (4, uses), generator=generator).to(world.device)
     table = torch.arange(world.rank, words, world.size, device=world.device)
-    wanted = Wanted.of(ids, world.size)
-    [capacity] = capacities_needed(world, [wanted])
-    for own, packed in zip(ids, plan_fixed_routes(world, wanted, capacity), strict=True):
-        route = FixedRoute.unpack(packed, world.size * capacity)
-        borrowed = world.exchange_evenly(table[route.lent])
-        assert torch.equal(borrowed[route.slots], own)
-        returned = world.exchange_evenly(torch.zeros_like(borrowed).index_fill_(0, route.slots, 1))
-        summed = torch.zeros_like(returned).index_add_(0, route.targets, returned)
-        users = torch.cat(world.each(own.unique().cpu)).bincount(minlength=words)
-        users, is_row = users[world.rank :: world.size], route.updated >= 0
-        assert sorted(route.updated[is_row].tolist()) == users.nonzero().flatten().tolist()
-        assert torch.equal(summed[is_row].cpu(), users[route.updated[is_row].cpu()])
+    capacity = int(plan_fixed_routes(world, len(table), ids, 1).needed)
+    sizes = [capacity * (rank != world.rank) for rank in range(world.size)]
+    routes = plan_fixed_routes(world, len(table), ids, capacity).steps
+    for own, route in zip(ids, routes, strict=True):
+        slots, lent = route.tensor_split([uses])
+        borrowed = world.exchange_into(torch.empty_like(lent), table[lent], sizes)
+        assert torch.equal(torch.cat([table, borrowed])[slots], own)
+        used = world.each(own.unique().tolist)
+        others = [word for rank, each in enumerate(used) if rank != world.rank for word in each]
+        expected = [word for word in others if word % world.size == world.rank]
+        assert sorted(table[lent[lent >= 0]].tolist()) == sorted(expected)
 
 
-def take_rounds(trainer):
-    steps, done, losses = itertools.count(), {"kg": 0, "syntax": 0}, []
+def rounds_of_work():
+    steps, done = itertools.count(), {"kg": 0, "syntax": 0}
     for batches in ROUNDS * (1 + 2 * ON_GPU):
         work = []
         for graph, size in batches:
             work.append((next(steps), Span(graph, 0, done[graph], done[graph] + size)))
             done[graph] += size
+        yield work
+
+
+def take_rounds(trainer):
+    losses = []
+    for work, following in itertools.pairwise([*rounds_of_work(), []]):
         losses.append(float(trainer._learner.take(work, trainer.lap)))
+        trainer._learner.look_ahead(following)
     table = trainer.table
     rows = table.lookup(np.arange(table.sharding.n_rows))
-    return torch.tensor(losses), rows, table.accumulators, trainer.relations.values
+    outcome = torch.tensor(losses), rows, table.accumulators, trainer.relations.values
+    return [each.clone() for each in outcome]
 
 
+def start(dataset, folder, world, backend):
+    settings = small_settings(*TINY, f"backend={backend}", "order=permuted")
+    return closing(Trainer(world, Dataset(dataset), settings, 1, CheckpointStore(folder)))
+
+
+def waits_within_a_round(steps):
+    work = [(100 + n, Span("kg", 0, 12 * n, 12 * n + 12)) for n in range(4)]
+    losses = steps.take(work[:3])
+    next(losses), next(losses)  # the check of the capacity waits, and so may a capture
+    with Waits() as waits:
+        next(losses)
+        steps.look_ahead(work[3:])
+    return waits.seen
+
+
+@mock.patch.object(negatives, "_WORDS_PER_NEGATIVE", 4)
+@mock.patch.object(gpu_steps, "_SPARE_CAPACITY", 1)
+@mock.patch.object(
+    learners, "spare_rows", mock.Mock(return_value=2)
+)  # so that the table has to move
 def compare_backends(dataset, folder, world, report, _wants_stop):
     for seed in (1, 2, 3):
         routes_deliver(world, seed)
-    outcomes = []
-    for backend in ("torch", "triton"):
-        settings = small_settings(*TINY, f"backend={backend}", "order=permuted")
-        trainer = Trainer(world, Dataset(dataset), settings, 1, CheckpointStore(folder))
-        with closing(trainer), mock.patch.object(gpu_steps, "_SPARE_CAPACITY", 1):
-            outcomes.append(take_rounds(trainer))
-            if backend == "triton":
-                steps = trainer._learner._steps
-                assert isinstance(steps, gpu_steps.ShardedGpuSteps)
-                losses = steps.take([(n, Span("kg", 0, 12 * n, 12 * n + 12)) for n in range(3)])
-                outcomes[-1] = [each.clone() for each in outcomes[-1]]
-                next(losses), next(losses)  # the plan waits, and so may a capture
-                with Waits() as waits:
-                    next(losses)
-    report(world.each(lambda: (max(map(relative_error, *outcomes)), waits.seen)))
+    with start(dataset, folder, world, "torch") as trainer:
+        expected = take_rounds(trainer)
+    with start(dataset, folder, world, "triton") as trainer:
+        assert (trainer.fallback, trainer.backend.can_replay) == (None, True)
+        error = max(map(relative_error, take_rounds(trainer), expected))
+        waits = waits_within_a_round(steps := trainer._learner._steps)
+        assert steps._captured
+        steps._needs.append(("syntax", torch.tensor(100)))
+        assert steps._widen_routes()
+        assert not steps._captured  # also that of the other graph
+
+    right = Replay.capture
+
+    def capture(replay):
+        if (
+            world.rank == 1
+            and "exchange" in replay._work.__qualname__
+            and replay._result is not None
+        ):
+            raise RuntimeError("operation not permitted when stream is capturing")
+        right(replay)
+
+    with (
+        mock.patch.object(Replay, "capture", capture),
+        start(dataset, folder, world, "triton") as trainer,
+    ):
+        assert (trainer.backend.name, trainer.backend.can_replay) == ("triton", False)
+        assert "launched one by one" in trainer.fallback
+        assert next(trainer.train(2)).loss > 0
+    report(world.each(lambda: (error, waits)))
 
 
-def test_it_trains_as_pytorch_does_and_never_waits_within_a_step(dataset, tmp_path):
-    work, reports = functools.partial(compare_backends, dataset.folder, tmp_path), []
-    run_ranks(work, RANKS, "cuda" if ON_GPU else "cpu", reports.append)
-    [by_rank] = reports
-    assert len(by_rank) == RANKS
-    for error, waits in by_rank:
+def test_it_trains_as_pytorch_does_never_waits_and_can_do_without_replays(dataset, tmp_path):
+    for error, waits in on_ranks(functools.partial(compare_backends, dataset.folder, tmp_path)):
         assert error < 1e-4
         assert waits == []

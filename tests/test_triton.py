@@ -2,8 +2,10 @@
 
 import logging
 import math
+import os
 import subprocess
 import sys
+import traceback
 from contextlib import closing
 from unittest import mock
 
@@ -22,27 +24,31 @@ from problems import (
 from support import (
     ON_GPU,
     ROOT,
-    SMALL,
     Waits,
     make_dataset,
     relative_error,
-    run,
     small_settings,
-    weights,
 )
 from triton import knobs
 
 from mugdist.config.settings import GraphSettings
 from mugdist.data.dataset import with_weights
 from mugdist.data.stream import ExampleStream
-from mugdist.kernels.distinct import distinct_by_owner, sorted_by_owner
-from mugdist.kernels.gpu import launches, tuning
+from mugdist.kernels.gpu import examples as example_kernels
+from mugdist.kernels.gpu import launches
 from mugdist.kernels.gpu.backend import TritonBackend
+from mugdist.kernels.gpu.cache import NO_WGMMA
+from mugdist.kernels.known import fused_query
+from mugdist.kernels.replay import Replay
+from mugdist.model.geometry import ARCHITECTURES
+from mugdist.model.layout import RowLayout
 from mugdist.parallel.world import RankPlacement, join_world
-from mugdist.train.batches import BatchMaker
+from mugdist.train import tile_choice
+from mugdist.train.batches import BatchMaker, Share
 from mugdist.train.checkpoint import CheckpointStore
 from mugdist.train.device_stream import DeviceStream
-from mugdist.train.negatives import NegativeSampler
+from mugdist.train.negatives import Draws, NegativeSampler
+from mugdist.train.self_check import find_fault
 from mugdist.train.step_input import StepInput
 from mugdist.train.trainer import Trainer
 
@@ -102,7 +108,9 @@ def test_a_non_finite_row_shows_in_the_loss(shared, use):
         ("AttH", {"n": 35, "words": 300, "chunk": 32, "width": 5, "dropout": 0.2}, None, False),
         ("MuRE", {"n": 3, "words": 10**4, "dim": 520, "graphs": 2}, None, False),
         ("RotH", {"n": 37, "words": 300, "chunk": 35, "width": 66, "dim": 34}, None, False),
-        *[("AttE", sizes, None, False) for sizes in LARGE * ON_GPU],
+        ("AttE", {"n": 9, "words": 60}, 20, True),
+        ("RotE", {"n": 0, "words": 9}, 3, False),
+        *[("AttE", sizes, borrowed, False) for sizes in LARGE * ON_GPU for borrowed in (None, 2)],
     ],
 )
 def test_a_step_changes_what_pytorchs_does(shared, name, sizes, n_borrowed, autograd):
@@ -112,15 +120,19 @@ def test_a_step_changes_what_pytorchs_does(shared, name, sizes, n_borrowed, auto
     assert max(errors) < (1e-5 if sizes["n"] < 40 else 1e-3)
 
 
-@pytest.mark.parametrize("seed", [0, 1, 2**63 - 1])
-def test_the_device_draws_the_hosts_negatives(seed):
-    sampler = NegativeSampler(np.random.default_rng(0).integers(0, 50, 1000) ** 2.0, seed)
-    for step, first in [(0, 0), (1, 1), (10**9, 2**27)]:
-        sampler.fill(on_host := np.empty(1500, np.int64), step, first)
-        examples = np.array([[1, 2, 3], [4, 5, 6]], np.int32)
+@pytest.mark.parametrize(("seed", "classes"), [(0, 1), (1, 4), (2**63 - 1, 16)])
+def test_the_device_draws_the_hosts_negatives(seed, classes):
+    weights = np.random.default_rng(0).integers(0, 50, 1000) ** 2.0
+    sampler = NegativeSampler(weights, seed, classes, pool=5)
+    for step, first, chunks in [(0, 0, 300), (1, 35, 311), (10**9, 2**40, 0)]:
+        draws, examples = (
+            Draws(first, 1500, 5 if chunks else 1, chunks),
+            np.array([[1, 2, 3], [4, 5, 6]], np.int32),
+        )
         sent = StepInput.pack(examples, sampler.step_key(step), (0, 0), DEVICE).to(DEVICE)
-        words, relations = sampler.draw_on_device(sent, 1500, first)
-        assert (words.tolist(), relations.tolist()) == ([1, 4, 3, 6, *on_host], [2, 5])
+        words, relations = sampler.draw_on_device(sent, draws)
+        assert words.tolist() == [1, 4, 3, 6, *sampler.draw(step, draws)]
+        assert relations.tolist() == [2, 5]
 
 
 @pytest.mark.parametrize(
@@ -136,9 +148,8 @@ def test_the_device_makes_the_hosts_batch(settings):
     maker = BatchMaker(own, sampler, 6, 6, slice(0, 9), DEVICE)
     examples = with_weights(np.arange(9, dtype=np.int32).reshape(3, 3), np.float32([1, 0.5, 7]))
     sent = StepInput.pack(examples, sampler.step_key(5), (0, 0), DEVICE).to(DEVICE)
-    for found, expected in zip(
-        maker.on_device(sent, 4), maker.on_host(examples, 5, 4), strict=True
-    ):
+    batches = maker.on_device(sent, share := Share(4, 7, 7)), maker.on_host(examples, 5, share)
+    for found, expected in zip(*batches, strict=True):
         assert torch.equal(found, expected) if torch.is_tensor(found) else found == expected
 
 
@@ -163,45 +174,89 @@ def test_the_device_makes_the_hosts_examples(dataset, tmp_path, graph, subsample
         assert room / 10**9 <= device._resident_bytes <= room
 
 
-@pytest.mark.parametrize("group", [distinct_by_owner, sorted_by_owner])
-@pytest.mark.parametrize("n", [0, 1, 500])
-def test_ids_are_grouped_by_owner(group, n):
-    ids = torch.randint(90, (n,), generator=torch.Generator().manual_seed(n)).to(DEVICE)
-    positions, slots, counts = group(ids, 7)
-    unique = 7 * positions + torch.arange(7, device=DEVICE).repeat_interleave(counts)
-    assert torch.equal(unique[slots], ids)
-    assert len(unique) == len(ids.unique())
+@pytest.fixture
+def tune(monkeypatch, tmp_path):
+    """Returns the tiling that a run of so many steps gets, and those that were tried for it."""
+    settings, right = small_settings(*TINY, "dim=34"), launches.score_pools
+    tried, times = [], iter([3, 3, 2])
 
-
-@pytest.mark.parametrize("n_borrowed", [None, 10**6])
-def test_the_fastest_right_tiling_is_chosen_once(monkeypatch, tmp_path, n_borrowed):
-    inputs = problem("AttE", True, n=5, words=40, dim=34, device=DEVICE)
-    backend, right = inputs.backend(TritonBackend), launches.score_pools
-    expected, times, launched = changes(backend, inputs, n_borrowed), iter([3, 2]), []
-
-    def score_pools(*arguments, tiling):
-        """The second tiling is wrong, and the last cannot be compiled."""
-        launched.append(tiling)
-        if tiling == tuning.TILINGS[3]:
+    def score_pools(batch, table, relations, q, into, spec, tiling):
+        """The second tiling has a wrong loss and right gradients. The last cannot be compiled."""
+        tried.append(tiling)
+        if tiling == tile_choice.TILINGS[3]:
             raise RuntimeError
-        losses, d_q = right(*arguments, tiling=tiling)
-        return losses, d_q.add_(tiling == tuning.TILINGS[1])
+        losses, d_q = right(batch, table, relations, q, into, spec, tiling)
+        return losses.add_(tiling == tile_choice.TILINGS[1]), d_q
 
-    monkeypatch.setattr(knobs.cache, "dir", str(tmp_path))
+    def choose(steps):
+        tried.clear()
+        backend = TritonBackend(architecture := ARCHITECTURES["AttE"], fused_query(architecture))
+        monkeypatch.setattr(knobs.cache, "dir", str(tmp_path))
+        tile_choice.choose_tiling(backend, settings, RowLayout(34), "kg", 9, steps, DEVICE)
+        return backend.tilings.get(settings.kg), list(dict.fromkeys(tried))
+
+    monkeypatch.delenv(tile_choice.SWITCH, raising=False)
     monkeypatch.setattr(launches, "score_pools", score_pools)
-    monkeypatch.setattr(tuning, "_seconds", lambda _: next(times))
-    monkeypatch.setattr("mugdist.kernels.gpu.backend.is_worth_tuning", lambda _: True)
-    monkeypatch.setattr(backend, "step", lambda *a, step=backend.step: backend.tune(*a) or step(*a))
-    for tried in (tuning.TILINGS, ()):
-        launched.clear()
-        assert max(map(relative_error, changes(backend, inputs, n_borrowed), expected)) < 1e-5
-        assert launched == [*tried, tuning.TILINGS[2]]
+    monkeypatch.setattr(tile_choice, "_seconds_per_step", lambda _: next(times))
+    monkeypatch.setattr(tile_choice, "_FEWEST_EXAMPLES", 1)
+    return choose
+
+
+def test_the_fastest_right_tiling_is_chosen_once_and_only_for_a_long_run(tune):
+    assert tune(steps=20) == (None, [])
+    assert tune(steps=1000) == (tile_choice.TILINGS[2], list(tile_choice.TILINGS))
+    assert tune(steps=20) == (tile_choice.TILINGS[2], [])
+
+
+@pytest.mark.skipif(ON_GPU, reason="spoils the interpreter's product")
+def test_a_tiling_without_its_forward_product_is_refused(tune, monkeypatch, caplog):
+    from triton.runtime.interpreter import InterpreterBuilder
+
+    dot, launch, tilings = InterpreterBuilder.create_dot, launches.score_pools, []
+
+    def spoilt(builder, a, b, total, *rest):
+        is_forward = tilings[-1] == tile_choice.TILINGS[2] and in_scores()
+        return total if is_forward else dot(builder, a, b, total, *rest)
+
+    def in_scores():
+        return any(frame.name == "_pool_scores" for frame in traceback.extract_stack())
+
+    monkeypatch.setattr(InterpreterBuilder, "create_dot", spoilt)
+    monkeypatch.setattr(
+        launches, "score_pools", lambda *a, tiling: tilings.append(tiling) or launch(*a, tiling)
+    )
+    with caplog.at_level(logging.INFO):
+        assert tune(steps=1000)[0] == tile_choice.TILINGS[0]
+    assert f"leaving out {tile_choice.TILINGS[2]}, whose loss is wrong" in caplog.text
 
 
 def test_timing_a_tiling_repeats_its_step():
     replay = mock.Mock(return_value=torch.ones((), device=DEVICE))
-    assert tuning._seconds(replay) > 0
+    assert tile_choice._seconds_per_step(replay) > 0
     assert replay.call_count > 10
+
+
+def test_each_capture_has_a_stream_of_its_own_on_its_own_gpu():
+    with mock.patch("torch.cuda") as cuda:
+        for index in (0, 1):
+            result = mock.Mock(torch.Tensor, is_cuda=True, device=f"cuda:{index}")
+            replay = Replay(lambda result=result: result)
+            assert replay() is replay() is replay()
+            cuda.Stream.assert_called_with(f"cuda:{index}")
+            assert cuda.graph.call_args.kwargs["stream"] is cuda.Stream.return_value
+    assert cuda.Stream.call_count == cuda.graph.call_count == 2
+
+
+@pytest.mark.skipif(not ON_GPU, reason="needs a GPU, and tests/gpu.sh")
+def test_a_replay_outlives_another_that_used_cublas():
+    matrix = torch.rand(64, 2**16, device=DEVICE)
+    first, second = (Replay(lambda: matrix @ matrix.T) for _ in range(2))
+    expected = [first(), first(), second(), second()][0].clone()
+    del first
+    torch.cuda.empty_cache()
+    others = [torch.full((2**23,), 7.0, device=DEVICE) for _ in range(4)]
+    assert torch.allclose(second(), expected)
+    assert all((each == 7).all() for each in others)
 
 
 def start_trainer(dataset, folder, *overrides):
@@ -270,7 +325,24 @@ def wrong_update(monkeypatch):
 
 def wrong_draws(monkeypatch):
     right = NegativeSampler.draw_on_device
-    monkeypatch.setattr(NegativeSampler, "draw_on_device", lambda *a: right(*a[:-1], a[-1] + 1))
+    monkeypatch.setattr(
+        NegativeSampler,
+        "draw_on_device",
+        lambda *a: right(*a[:-1], a[-1]._replace(pool=1, chunks=0)),
+    )
+
+
+def wrong_order(monkeypatch):
+    right = example_kernels.permuted_examples
+    monkeypatch.setattr(example_kernels, "permuted_examples", lambda *a: right(*a).flip(0))
+
+
+def broken_lots(monkeypatch):
+    monkeypatch.setattr(example_kernels, "draw_lots", None)
+
+
+def wrong_returns(monkeypatch):
+    monkeypatch.setattr(launches, "apply_returned", lambda *_: None)
 
 
 def broken(monkeypatch):
@@ -283,21 +355,26 @@ def without_a_compiler(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("spoil", "reason"),
+    ("spoil", "settings", "reason"),
     [
-        (wrong_update, "its update of the rows differs from PyTorch's"),
-        (wrong_draws, "its negatives differ"),
-        (broken, "it fails with ZeroDivisionError"),
-        (without_a_compiler, "Triton needs a C compiler and Python's headers"),
+        (wrong_update, "", "its update of the rows differs from PyTorch's"),
+        (wrong_update, "sampler=all loss=softmax", "its update of the rows differs from PyTorch's"),
+        (wrong_returns, "", "differs from PyTorch's"),
+        (wrong_draws, "", "its negatives differ"),
+        (wrong_order, "order=permuted", "its examples differ"),
+        (broken_lots, "order=permuted subsample=0.001", "it fails with TypeError"),
+        (broken, "", "it fails with ZeroDivisionError"),
+        (without_a_compiler, "", "Triton needs a C compiler and Python's headers"),
     ],
 )
 def test_pytorch_takes_over_from_faulty_kernels(
-    dataset, tmp_path, monkeypatch, caplog, spoil, reason
+    dataset, tmp_path, monkeypatch, caplog, spoil, settings, reason
 ):
     spoil(monkeypatch)
     with (
+        mock.patch.object(TritonBackend, "avoid_wgmma", return_value=False),
         caplog.at_level(logging.WARNING),
-        start_trainer(dataset, tmp_path, "backend=triton") as trainer,
+        start_trainer(dataset, tmp_path, "backend=triton", *settings.split()) as trainer,
     ):
         assert trainer.backend.name == "torch"
         assert reason in caplog.text
@@ -305,17 +382,31 @@ def test_pytorch_takes_over_from_faulty_kernels(
         assert math.isfinite(next(trainer.train(1)).loss)
 
 
-@pytest.mark.parametrize("ranks", [1, 2])
-def test_the_command_trains_the_same_model_as_on_the_cpu(dataset, tmp_path, ranks):
-    if not ON_GPU or torch.cuda.device_count() < ranks:
-        pytest.skip(f"needs {ranks} GPUs, and tests/gpu.sh")
-    run("train", dataset.folder, "--out", tmp_path / "cpu", *SMALL, "backend=torch")
-    on_gpus = "--out", tmp_path / "gpu", "--ranks", ranks, *SMALL, "device=cuda"
-    assert "triton back end" in run("train", dataset.folder, *on_gpus).stderr
-    assert max(map(relative_error, weights(tmp_path / "gpu"), weights(tmp_path / "cpu"))) < 1e-3
+@pytest.mark.parametrize(("capability", "is_mended"), [((9, 0), True), ((8, 0), False)])
+def test_hopper_tries_again_without_wgmma(monkeypatch, caplog, capability, is_mended):
+    right, avoid = launches.score_pools, TritonBackend.avoid_wgmma
+
+    def score_pools(*arguments, tiling):
+        losses, d_q = right(*arguments, tiling=tiling)
+        return losses, d_q.add_(os.environ[NO_WGMMA] == "0")
+
+    monkeypatch.setenv(NO_WGMMA, "0")
+    monkeypatch.setattr(launches, "score_pools", score_pools)
+    monkeypatch.setattr("torch.cuda.get_device_capability", lambda *_: capability)
+    monkeypatch.setattr(TritonBackend, "avoid_wgmma", lambda b, _: avoid(b, torch.device("cuda")))
+    if not ON_GPU:  # the interpreter compiles nothing
+        for kernel in (launches.pools.score_pools, launches.pool_words.differentiate_pools):
+            monkeypatch.setattr(kernel, "device_caches", {}, raising=False)
+    elif not is_mended:
+        pytest.skip("Triton would compile for that other GPU")
+    backend = TritonBackend(architecture := ARCHITECTURES["AttE"], fused_query(architecture))
+    fault = find_fault(backend, small_settings(*TINY), ["kg"], DEVICE)
+    assert (fault is None) == ("run without wgmma" in caplog.text) == is_mended
 
 
 def test_the_gpus_script_needs_no_ray():
-    script = "import conftest, test_triton, test_sharded_gpus, mugdist.bench.run, sys"
+    script = (
+        "import conftest, test_triton, test_sharded_gpus, test_on_a_gpu, mugdist.bench.run, sys"
+    )
     script += "; sys.exit('ray' in sys.modules)"
     subprocess.run([sys.executable, "-c", script], cwd=ROOT / "tests", check=True)

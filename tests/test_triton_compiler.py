@@ -10,15 +10,16 @@ from problems import LOSSES, NAMES
 from support import PATIENCE, ROOT
 
 from mugdist.config.sources import load_settings
-from mugdist.kernels.gpu.tuning import TILINGS
+from mugdist.kernels.gpu.cache import NO_WGMMA
 from mugdist.model.geometry import PARTS
+from mugdist.train.tile_choice import TILINGS
 
 pytestmark = pytest.mark.cluster
 
 KERNELS = {
-    *("draw_uses", "draw_dropout", "claim_words", "mark_lent_rows", "clear_lent_rows", "adagrad"),
+    *("draw_uses", "draw_dropout", "claim_words", "find_holders", "clear_sums", "adagrad"),
     *("write_queries", "order_by_relation", "differentiate_queries", "add_heads"),
-    *("score_pools", "score_independent", "draw_lots", "gather_examples"),
+    *("score_pools", "score_independent", "draw_lots", "gather_examples", "add_returned"),
 }
 
 
@@ -89,7 +90,14 @@ def test_other_shapes_compile(compile_for, capability, settings):
 def test_every_tiling_compiles_and_loads_16_bytes_at_a_time(compile_for):
     lines = compile_for(90, "architecture=AttE sampler=shared --tilings").stdout.splitlines()
     tiled = [line for line in lines if line.startswith("score_pools") and "widest_load=16" in line]
-    assert len(tiled) == len(TILINGS) + 1  # and the default for borrowed rows
+    assert len(tiled) == len(TILINGS)
+
+
+def test_hopper_can_do_without_wgmma(compile_for):
+    settings = "architecture=AttE sampler=shared"
+    assert " wgmma" in compile_for(90, settings).stdout
+    without = compile_for(90, settings, **{NO_WGMMA: "1"}).stdout.splitlines()
+    assert [line for line in without if " wgmma" in line or " spilled=0 " not in line] == []
 
 
 def test_an_unknown_key_is_refused(compile_for):

@@ -26,7 +26,6 @@ _PREFERENCES = re.compile(r"(SLURM|SRUN)_(EXACT|EXCLUSIVE|LABELIO|INPUT|OUTPUT|E
 _OF_AN_OUTER_STEP = re.compile(r"SLURM_PTY_|PMI_(FD|JOBID|RANK|SIZE)$")
 _SLURM_SAYS_OUT_OF_MEMORY = re.compile(r"Out Of Memory|oom[-_]kill|Exceeded \w+ memory limit")
 _NO_GPUS = "--gres=none"
-_NO_PEER_ACCESS = ("NCCL_P2P_DISABLE=1", "NCCL_NVLS_ENABLE=0")
 _KILLED = 128 + signal.SIGKILL
 _SECONDS_TO_END = 5
 _SECONDS_TO_TRY = 120
@@ -96,10 +95,7 @@ def _gpu_options(tasks: Mapping[Node, int]) -> list[str]:
     if len(counts := {node.gpus for node in tasks}) == 1:
         return [f"--gres=gpu:{counts.pop()}"]
     assert all(node.gpus == count for node, count in tasks.items())
-    # This may hide a node's GPUs from each other, and NCCL's direct paths then fail.
-    unset = (entry for entry in _NO_PEER_ACCESS if entry.partition("=")[0] not in os.environ)
-    export = ",".join(["ALL", *unset])
-    return [f"--gpus={sum(tasks.values())}", "--gpus-per-task=1", f"--export={export}"]
+    return [f"--gpus={sum(tasks.values())}", "--gpus-per-task=1"]
 
 
 @functools.cache

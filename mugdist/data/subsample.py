@@ -44,7 +44,8 @@ class Subsample:
             key = dataset.manifest.fingerprint, graph, threshold
             # Triples are dealt to shards at random, so the first shard is typical of all.
             if key not in _KEPT_SHARES:
-                _KEPT_SHARES[key] = float(self._chances_of(dataset.read(self._shards[0])).mean())
+                first = dataset.read(self._shards[0])
+                _KEPT_SHARES[key] = float(_chances_of(first, self.chances).mean())
             self._share = _KEPT_SHARES[key]
 
     @property
@@ -56,15 +57,10 @@ class Subsample:
         return self._kept_of(shard.triples)
 
     def take(self, triples: Triples, key: np.uint64) -> Triples:
-        """Return the triples of one shard that are kept, int32[kept, 3].
-
-        This is sequential Poisson sampling: it keeps those whose random draw, divided by their
-        chance, is lowest.
-        """
+        """Return the triples of one shard that are kept, int32[kept, 3]."""
         if (size := self._kept_of(len(triples))) == len(triples):
             return triples
-        lots = hashing.draws(key, np.arange(len(triples))) / self._chances_of(triples)
-        return triples[np.sort(np.argpartition(lots, size)[:size])]
+        return keep_triples(triples, self.chances, size, key)
 
     @cached_property
     def chances(self) -> NDArray[np.float64]:
@@ -74,8 +70,21 @@ class Subsample:
     def _kept_of(self, triples: int) -> int:
         return max(1, round(self._share * triples))
 
-    def _chances_of(self, triples: Triples) -> NDArray[np.float64]:
-        return self.chances[triples[:, 0]] * self.chances[triples[:, 2]]
+
+def keep_triples(
+    triples: Triples, chances: NDArray[np.float64], size: int, key: np.uint64
+) -> Triples:
+    """Return `size` of the triples, in their order. `chances` is that of each word.
+
+    This is sequential Poisson sampling: it keeps those whose random draw, divided by their chance,
+    is lowest.
+    """
+    lots = hashing.draws(key, np.arange(len(triples))) / _chances_of(triples, chances)
+    return triples[np.sort(np.argpartition(lots, size - 1)[:size])]
+
+
+def _chances_of(triples: Triples, chances: NDArray[np.float64]) -> NDArray[np.float64]:
+    return chances[triples[:, 0]] * chances[triples[:, 2]]
 
 
 def examples_per_epoch(dataset: Dataset, settings: Settings) -> dict[Graph, int]:

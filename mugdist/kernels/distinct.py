@@ -5,56 +5,37 @@ import torch
 from torch import Tensor
 
 from mugdist.jit import Ints, compiled
+from mugdist.kernels.interface import Loans
 
 
 def distinct(ids: Tensor) -> tuple[Tensor, Tensor]:
     """Return (unique, slots) for ids int64[n], such that unique[slots] == ids."""
     if ids.is_cpu:
-        unique, slots = _distinct(ids.numpy())
+        unique, slots = first_seen(ids.numpy())
         return torch.from_numpy(unique), torch.from_numpy(slots)
     unique_ids, inverse = torch.unique(ids, return_inverse=True)
     return unique_ids, inverse
 
 
-def distinct_by_owner(ids: Tensor, ranks: int) -> tuple[Tensor, Tensor, Tensor]:
-    """De-duplicate ids as `distinct` does, and group them by their owner, id mod `ranks`.
+def rows_in_use(slots: Tensor, n_own: int, loans: Loans | None) -> tuple[Tensor, Tensor]:
+    """Number the rows of a step without gaps: first all borrowed ones, and then the table's.
 
-    Return each distinct id's position on its owner (id div `ranks`), the slots, and the number of
-    distinct ids for each owner.
+    Return the table's rows, int64[any], and the number of each use and then of each lent row.
     """
-    if ids.is_cpu:
-        positions, slots, counts = _distinct_by_owner(ids.numpy(), ranks)
-        return torch.from_numpy(positions), torch.from_numpy(slots), torch.from_numpy(counts)
-    return sorted_by_owner(ids, ranks)
-
-
-def sorted_by_owner(ids: Tensor, ranks: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Compute `distinct_by_owner` by sorting, which works on any device."""
-    keys, slots = torch.unique((ids % ranks) << 32 | ids // ranks, return_inverse=True)
-    bounds = torch.searchsorted(keys, torch.arange(ranks + 1, device=ids.device) << 32)
-    return keys & (2**32 - 1), slots, bounds.diff()
-
-
-@compiled
-def _distinct_by_owner(ids: Ints, ranks: int) -> tuple[Ints, Ints, Ints]:
-    unique, slots = _distinct(ids)
-    counts, following = np.zeros(ranks, np.int64), np.zeros(ranks, np.int64)
-    for slot in range(len(unique)):
-        counts[unique[slot] % ranks] += 1
-    for rank in range(1, ranks):
-        following[rank] = following[rank - 1] + counts[rank - 1]
-    positions, moved = np.empty_like(unique), np.empty_like(unique)
-    for slot in range(len(unique)):
-        position, owner = divmod(unique[slot], ranks)
-        moved[slot], positions[following[owner]] = following[owner], position
-        following[owner] += 1
-    for i in range(len(slots)):
-        slots[i] = moved[slots[i]]
-    return positions, slots, counts
+    if not loans:
+        return distinct(slots)
+    n_borrowed = len(loans.borrowed)
+    borrowed = torch.arange(n_own, n_own + n_borrowed, device=slots.device)
+    # `first_seen` keeps this order.
+    unique, numbers = first_seen(torch.cat([borrowed, slots, loans.lent]).cpu().numpy())
+    found = unique[n_borrowed:], numbers[n_borrowed:]
+    positions, numbered = (torch.from_numpy(each).to(slots.device) for each in found)
+    return positions, numbered
 
 
 @compiled
-def _distinct(ids: Ints) -> tuple[Ints, Ints]:
+def first_seen(ids: Ints) -> tuple[Ints, Ints]:
+    """Do what `distinct` does, with the ids in the order of their first occurrence."""
     # A hash table with open addressing, sized by the batch, avoids both a sort and an array as
     # large as the word table.
     bits = 4

@@ -1,12 +1,14 @@
 """The inputs of a back end, and its methods.
 
 A use is one occurrence of a word in a batch: the n heads come first, then the n tails, then the
-negatives. A slot is the number of one of the distinct rows that the batch uses. A slope is the
-derivative of the loss with respect to a score.
+negatives. A use's slot is the number of its row in this rank's table, where borrowed rows follow
+the rank's own. A slope is the derivative of the loss with respect to a score.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
+import torch
 from torch import Tensor
 
 from mugdist.config.settings import GraphSettings
@@ -23,7 +25,7 @@ class Batch(NamedTuple):
     itself train only on its true tail, and the copies only on their negatives.
     """
 
-    slots: Tensor  # int64[n_uses]: the slot in `Rows` of each use
+    slots: Tensor  # int64[n_uses]
     relations: Tensor  # int64[n]
     settings: GraphSettings
     head_bias: int  # the column of this graph's head bias; its tail bias is in the next
@@ -45,16 +47,18 @@ class Batch(NamedTuple):
         return 1 if own.sampler == "independent" and own.corrupt == "both" else own.width
 
 
-class Rows(NamedTuple):
-    """The rows that a batch uses, numbered by slot.
+class Loans(NamedTuple):
+    """The rows that a step shares with other ranks.
 
-    If only `table` is given, a slot is an index into it. Otherwise the first slots are the rows of
-    `borrowed`, and the rest are the rows of `table` at `positions`.
+    `settle` sends the gradient of the borrowed rows to their owners, and returns that of the lent
+    ones, [len(lent), width or more]. A step calls it once, before it changes any lent row.
     """
 
-    table: Tensor  # float32[any, width]: is updated in place
-    positions: Tensor | None = None  # int64[any], distinct
-    borrowed: Tensor | None = None  # float32[any, width]: is overwritten with its gradient
+    # float32[any, width]; a step may overwrite it. For `triton` it has to follow the table's rows
+    # in memory, unless the table has none.
+    borrowed: Tensor
+    lent: Tensor  # int64[any]: a row of the table for each rank that has it; `triton` skips -1
+    settle: Callable[[Tensor], Tensor]
 
 
 class Relations(NamedTuple):
@@ -69,26 +73,46 @@ class Adagrad(NamedTuple):
 
 class Backend(Protocol):
     name: str
-    # This is true if a step on a whole table only launches kernels, so a CUDA graph can replay it.
+    # This is true if a step only launches kernels, so a CUDA graph can replay it.
     can_replay: bool = False
     row_alignment: int = 1  # in floats; it is fastest if each row starts at a multiple of this
 
     def step(
-        self, batch: Batch, rows: Rows, relations: Relations, adagrad: Adagrad, lap: Lap = untimed
+        self,
+        batch: Batch,
+        table: Tensor,
+        relations: Relations,
+        adagrad: Adagrad,
+        loans: Loans | None = None,
+        lap: Lap = untimed,
     ) -> float | Tensor:
-        """Compute the batch's gradients, update the table's rows, and return the summed loss.
+        """Compute the batch's gradients, update `table` in place, and return the summed loss.
 
-        The relations' gradient is added to `relations.gradient`, and borrowed rows are overwritten
-        with their gradient.
+        `table` is float32[any, width]. The relations' gradient is added to `relations.gradient`.
         """
 
     def update(self, table: Tensor, positions: Tensor, gradient: Tensor, adagrad: Adagrad) -> None:
         """Apply row-wise Adagrad to the rows at `positions`, which must be distinct.
 
-        `gradient`, [len(positions), width], is the sum of what the ranks have sent back. The
-        `triton` back end also takes positions of -1, and skips them.
+        `gradient` is [len(positions), width].
         """
 
-    def tune(self, batch: Batch, rows: Rows, relations: Relations, adagrad: Adagrad) -> None:
-        """Adapt to the device for steps like this one, without taking it. Most have no need."""
-        return
+    def avoid_wgmma(self, device: torch.device) -> bool:
+        """Compile without Hopper's `wgmma` from now on, and tell whether that changes anything."""
+        return False
+
+
+def differentiate(
+    backend: Backend, batch: Batch, rows: Tensor, relations: Relations, lap: Lap = untimed
+) -> tuple[float | Tensor, Tensor]:
+    """Return the loss and the gradient of `rows`, which may be overwritten, and update nothing."""
+    found: list[Tensor] = []
+
+    def keep(gradient: Tensor) -> Tensor:
+        found.append(gradient[:, : rows.shape[1]])
+        return gradient[:0]
+
+    biases = rows.shape[1] - relations.values.shape[-1]
+    unused = Adagrad(rows.new_empty(0, 1 + biases), rows.new_zeros(2))
+    loans = Loans(rows, batch.slots[:0], keep)
+    return backend.step(batch, rows[:0], relations, unused, loans, lap), found[0]

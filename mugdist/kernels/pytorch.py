@@ -5,8 +5,8 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from mugdist.kernels.added import added_losses
-from mugdist.kernels.distinct import distinct
-from mugdist.kernels.interface import ADAGRAD_EPSILON, Adagrad, Backend, Batch, Relations, Rows
+from mugdist.kernels.distinct import rows_in_use
+from mugdist.kernels.interface import ADAGRAD_EPSILON, Adagrad, Backend, Batch, Loans, Relations
 from mugdist.model.geometry import LOSSES, Architecture, is_softmax
 from mugdist.model.layout import PAIR, VECTOR, with_pair
 from mugdist.model.parts import Queries
@@ -20,11 +20,17 @@ class TorchBackend(Backend):
         self._architecture = architecture
 
     def step(
-        self, batch: Batch, rows: Rows, relations: Relations, adagrad: Adagrad, lap: Lap = untimed
+        self,
+        batch: Batch,
+        table: Tensor,
+        relations: Relations,
+        adagrad: Adagrad,
+        loans: Loans | None = None,
+        lap: Lap = untimed,
     ) -> Tensor:
-        table, positions, borrowed = rows
-        positions, slots = distinct(batch.slots) if positions is None else (positions, batch.slots)
-        borrowed = table[:0] if borrowed is None else borrowed
+        borrowed = loans.borrowed if loans else table[:0]
+        positions, slots = rows_in_use(batch.slots, len(table), loans)
+        slots, lent = slots.tensor_split([len(batch.slots)])
         touched = torch.cat([borrowed, table.index_select(0, positions)]).requires_grad_()
         parameters = relations.values.detach().requires_grad_()
 
@@ -36,7 +42,9 @@ class TorchBackend(Backend):
         lap("kernel")
 
         relations.gradient.add_(of_relations)
-        borrowed.copy_(of_rows[: len(borrowed)])
+        if loans:
+            of_rows.index_add_(0, lent, loans.settle(of_rows[: len(borrowed)]))
+            lap("exchange")
         self.update(table, positions, of_rows[len(borrowed) :], adagrad)
         lap("update")
         return loss.detach()

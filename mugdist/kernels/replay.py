@@ -29,15 +29,25 @@ class Replay(Generic[_Result]):
         self._result: _Result | None = None
 
     def __call__(self) -> _Result:
-        if not (self._may_capture and isinstance(self._result, Tensor) and self._result.is_cuda):
+        self.capture()
+        if self._graph is None:
             # A plain first call compiles and loads the kernels, which is not allowed in a capture.
             self._result = self._work()
-            return self._result
-        if self._graph is None:
-            graph = torch.cuda.CUDAGraph()
-            # NCCL's watchdog calls CUDA from its own thread, which would spoil a global capture.
-            with torch.cuda.graph(graph, capture_error_mode="thread_local"):
-                self._result = self._work()
-            self._graph = graph
-        self._graph.replay()
+        else:
+            self._graph.replay()
+        assert self._result is not None
         return self._result
+
+    def capture(self) -> None:
+        """Record the work without doing it, if it has run once on a GPU."""
+        result = self._result
+        if self._graph or not (self._may_capture and isinstance(result, Tensor) and result.is_cuda):
+            return
+        graph = torch.cuda.CUDAGraph()
+        # By default all captures share one stream, which belongs to the first GPU. They would also
+        # share cuBLAS's workspace, which is freed with any one of them.
+        stream = torch.cuda.Stream(result.device)
+        # NCCL's watchdog calls CUDA from its own thread, which would spoil a global capture.
+        with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+            self._result = self._work()
+        self._graph = graph

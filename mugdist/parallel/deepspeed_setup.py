@@ -31,9 +31,20 @@ def start_communication(rank: int, size: int, device: torch.device) -> Any:
 
 
 def build_engine(
-    module: torch.nn.Module, optimiser: torch.optim.Optimizer, schedule: LRScheduler, clip: float
+    module: torch.nn.Module,
+    optimiser: torch.optim.Optimizer,
+    schedule: LRScheduler,
+    clip: float,
+    reduces: bool,
 ) -> Any:
-    return _initialise(module, optimiser, schedule, clip, {"stage": 0})
+    """Return an engine whose `step` clips and applies gradients that the caller has set.
+
+    If it `reduces`, it first sums them over the ranks.
+    """
+    own = {"gradient_allreduce_op": "sum", "managed_gradient_accumulation": False}
+    engine = _initialise(module, optimiser, schedule, own | {"gradient_clipping": clip})
+    engine.enable_backward_allreduce = reduces
+    return engine
 
 
 def build_zero_engine(module: torch.nn.Module, optimiser: torch.optim.Optimizer, stage: int) -> Any:
@@ -44,7 +55,7 @@ def build_zero_engine(module: torch.nn.Module, optimiser: torch.optim.Optimizer,
         # Stage 3 would reduce on a second stream, and a step has nothing left to overlap with.
         "overlap_comm": False,
     }
-    return _initialise(module, optimiser, None, 0.0, zero)
+    return _initialise(module, optimiser, None, {"zero_optimization": zero})
 
 
 def assemble(parameter: torch.nn.Parameter, moment: str | None) -> torch.Tensor:
@@ -74,8 +85,7 @@ def _initialise(
     module: torch.nn.Module,
     optimiser: torch.optim.Optimizer,
     schedule: LRScheduler | None,
-    clip: float,
-    zero: dict[str, Any],
+    options: dict[str, Any],
 ) -> Any:
     """Return a DeepSpeed engine around a torch optimiser.
 
@@ -86,15 +96,14 @@ def _initialise(
     config = {
         # The engine never sees examples, but it demands a batch size that the ranks divide.
         "train_micro_batch_size_per_gpu": 1,
-        "gradient_clipping": clip,  # its default is 1.0, not off
-        "zero_optimization": zero,
+        "gradient_clipping": 0.0,  # its default is 1.0, not off
         "timers": {"throughput": {"enabled": False}},
     }
     engine, *_ = deepspeed.initialize(
         model=module,
         optimizer=optimiser,
         lr_scheduler=schedule,
-        config=config,
+        config=config | options,
         dist_init_required=False,
     )
     return engine

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import json
+import logging
 import os
 import re
 import socket
@@ -16,12 +17,12 @@ from torch.distributed import DistError, PrefixStore, Store
 
 from mugdist.cluster.launchers import Launch
 from mugdist.cluster.network import LOOPBACK, internal_address
-from mugdist.cluster.slurm import expand_hosts
+from mugdist.cluster.slurm import expand_hosts, is_in_job
 from mugdist.config.settings import Settings
 from mugdist.data.mpi import leave_team, require_team
 from mugdist.errors import MugdistError, ReportedElsewhereError
 from mugdist.lock import folder_while_used
-from mugdist.parallel import rendezvous
+from mugdist.parallel import nccl, rendezvous
 from mugdist.parallel.devices import choose_device, choose_threads, usable_cores
 from mugdist.parallel.rendezvous import PATIENCE, Endpoint
 from mugdist.parallel.world import RankPlacement, World, join_world
@@ -30,6 +31,7 @@ from mugdist.storage import exists_now
 # gloo has no exception class of its own, so its errors are recognised by their text.
 _LOST_CONTACT = re.compile(r"Connection (closed|reset) by peer|Broken pipe|Timed out waiting")
 _SECONDS_FOR_THE_OTHERS = 1
+_log = logging.getLogger(__name__)
 
 
 class _Member(NamedTuple):
@@ -83,6 +85,14 @@ class Rendezvous:
             (self._address or internal_address(hosts)) if len(hosts) > 1 else None,
         )
         self._require_one_kind_of_device(on_gpus)
+        # Slurm hides a node's GPUs from each other if it gives each task its own, and NCCL's direct
+        # paths then fail. All ranks have to take the same paths.
+        are_hidden = len({(m.host, m.gpus) for m in self._members}) > len(hosts)
+        if on_gpus and are_hidden and is_in_job() and nccl.avoid_peer_access() and rank == 0:
+            _log.warning(
+                "each task sees only its own GPU, so rows travel through the host's memory; "
+                "--gpus-per-node in place of --gpus-per-task is faster"
+            )
         sharing_cores = sum(member.cores == own.cores for member in neighbours.values())
         return join_world(placement), choose_threads(settings, usable_cores() // sharing_cores)
 

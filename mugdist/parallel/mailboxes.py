@@ -105,22 +105,19 @@ class Mailboxes:
         self._trade(places)
         return self._inbox.rows(0, places[-1], array)
 
-    def return_rows(
-        self, array: np.ndarray, send: list[int], receive: list[int]
-    ) -> list[np.ndarray]:
-        """Do `World.return_rows`, and return views of the senders' inboxes.
+    def return_rows(self, array: np.ndarray, send: list[int], receive: list[int]) -> np.ndarray:
+        """Do `World.return_rows`. With one sender, the result is a view of its inbox.
 
         Every rank must call this together. `array` is copied into this rank's inbox for the peers
         to read, unless it is there already.
         """
-        self._inbox.reserve(array.nbytes)
         own = self._inbox.rows(0, len(array), array)
-        self._trade([0] * len(send))  # a peer may still be reading what was lent before
         if own.ctypes.data != array.ctypes.data:
             own[:] = array
         places = self._trade([0, *itertools.accumulate(send)])
-        parts = zip(self._inboxes, places, receive, strict=True)
-        return [inbox.rows(place, count, array) for inbox, place, count in parts]
+        senders = zip(self._inboxes, places, receive, strict=True)
+        parts = [inbox.rows(place, count, array) for inbox, place, count in senders if count]
+        return parts[0] if len(parts) == 1 else np.concatenate([own[:0], *parts])
 
     def sum(self, array: np.ndarray) -> None:
         """Replace `array` by its sum over all ranks.

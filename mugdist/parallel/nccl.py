@@ -1,4 +1,4 @@
-"""Which network interface NCCL's sockets use."""
+"""NCCL's settings: the network interface of its sockets, and its paths between a node's GPUs."""
 
 import contextlib
 import os
@@ -9,6 +9,7 @@ from pathlib import Path
 from mugdist.cluster.network import has_infiniband, interface_of
 
 _INTERFACE = "NCCL_SOCKET_IFNAME"
+_PEER_ACCESS = "NCCL_P2P_DISABLE"
 _SITE_FILE = Path("/etc/nccl.conf")
 
 
@@ -23,6 +24,14 @@ def choose_interface(address: str | None) -> None:
         os.environ.setdefault(_INTERFACE, "lo")
     elif not (os.environ.get(_INTERFACE) or _is_chosen_in_a_file() or has_infiniband()):
         os.environ[_INTERFACE] = f"={interface_of(address)}"  # a bare eth1 would match eth10 too
+
+
+def avoid_peer_access() -> bool:
+    """Keep NCCL off the direct paths between GPUs, and tell whether the site had left them on."""
+    is_unset = _PEER_ACCESS not in os.environ
+    os.environ.setdefault(_PEER_ACCESS, "1")
+    os.environ.setdefault("NCCL_NVLS_ENABLE", "0")
+    return is_unset
 
 
 def describe_interface() -> str:

@@ -54,19 +54,17 @@ class ReplicatedRelations:
             self._adam, lambda update: 1 - (done + update) / total if is_linear else 1
         )
         module = torch.nn.ParameterList(self._parameters.values())
-        self._engine = build_engine(module, self._adam, schedule, settings.relation_clip)
+        reduces = world.size > 1 and not world.shares_memory
+        self._engine = build_engine(module, self._adam, schedule, settings.relation_clip, reduces)
 
     def update(self) -> None:
         """Reduce, clip, apply and clear the gradient. Every rank must call this together."""
-        for graph, gradient in self._gradients.items():
-            self._parameters[graph].grad = gradient
         if self._world.shares_memory:
             self._world.sum(self.gradient)
-        elif self._world.size > 1:
-            self.gradient *= self._world.size  # the engine averages, but the loss is a sum
-            self._engine.allreduce_gradients()
-        for graph in self._parameters.keys() - self.trained:
-            self._parameters[graph].grad = None
+        for graph, parameter in self._parameters.items():
+            # The engine would give a parameter that requires a gradient one of zeros.
+            parameter.requires_grad_(is_trained := graph in self.trained)
+            parameter.grad = self._gradients[graph] if is_trained else None
         with flushing_denormals():
             self._engine.step()
         self.gradient.zero_()

@@ -1,6 +1,6 @@
 """The word table, sharded by row: row i lives on rank i mod N, at position i div N."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from mugdist.jit import Ints
-from mugdist.kernels.rows import sum_rows
+from mugdist.kernels.interface import Loans
 from mugdist.model.initial import initial_rows
 from mugdist.model.layout import RowLayout
 from mugdist.parallel.routes import Route, plan_routes
@@ -57,21 +57,31 @@ class ShardedTable:
         layout: RowLayout,
         tensors: dict[str, Tensor] | None = None,
         alignment: int = 1,
+        spare: int = 0,
     ) -> None:
         """Hold `tensors`, which are this rank's rows and optimiser state.
 
         By default, allocate rows and Adagrad accumulators of zeros. Each row then starts at a
-        multiple of `alignment` floats.
+        multiple of `alignment` floats, and room for `spare` borrowed rows follows the last.
         """
         self.world = world
         self.sharding = Sharding(n_rows, world.rank, world.size)
         self.layout = layout
-        owned = self.sharding.count_below(n_rows)
-        self.tensors = tensors or {
-            ROWS: aligned_rows(owned, layout.width, alignment, world.device),
-            "accumulators": _zeros(owned, layout.accumulators, world.device),
-        }
-        self.values = self.tensors[ROWS]
+        if not tensors:
+            owned, pitch = (
+                self.sharding.count_below(n_rows),
+                layout.width + -layout.width % alignment,
+            )
+            self._padded = _zeros(owned + spare, pitch, world.device)
+            tensors = {
+                ROWS: self._padded[:owned, : layout.width],
+                "accumulators": _zeros(owned, layout.accumulators, world.device),
+            }
+        self.tensors = tensors
+
+    @property
+    def values(self) -> Tensor:
+        return self.tensors[ROWS]
 
     @property
     def accumulators(self) -> Tensor:
@@ -96,21 +106,36 @@ class ShardedTable:
         # Zero times an infinity is NaN, and one sum is faster than `isfinite`.
         return all((self.values[start:stop] * 0).sum() == 0 for start, stop in parts)
 
-    def lend(self, route: Route) -> Tensor:
-        """Exchange rows, and return those that this rank asked for, [sum(route.asked), width].
+    def plan(self, steps: Sequence[Tensor]) -> Callable[[], list[Route]]:
+        """Start `plan_routes` for these steps' ids. Every rank must call this together."""
+        return plan_routes(self.world, len(self.values), steps)
 
-        Every rank must call this together. The result is valid until the next collective.
+    def borrow(self, route: Route) -> Loans:
+        """Exchange the route's rows. Every rank must call this together.
+
+        The borrowed rows are valid until the next collective, and so is what `settle` returns.
         """
-        return self.world.lend_rows(self.values, route.served, route.asked, route.positions)
+        world, (_, asked, served, lent) = self.world, route
+        borrowed = world.lend_rows(self.values, served, asked, lent)
+        return Loans(borrowed, lent, lambda gradient: world.return_rows(gradient, asked, served))
 
-    def take_back(self, route: Route, gradient: Tensor) -> list[tuple[Tensor, Tensor]]:
-        """Send the gradient of the borrowed rows to their owners, and sum what this rank gets.
+    def borrow_evenly(self, lent: Tensor) -> Loans:
+        """Do what `borrow` does for a fixed route, into the spare rows. The host never waits."""
+        world, n_own, capacity = self.world, len(self.values), len(lent) // (self.world.size - 1)
+        sizes = [capacity * (rank != world.rank) for rank in range(world.size)]
+        outgoing, spare = self._padded.index_select(0, lent.clamp_min(0)), self._padded[n_own:]
+        borrowed = world.exchange_into(spare[: len(lent)], outgoing, sizes)
 
-        Every rank must call this together. The result is a list of (positions, gradient) for this
-        rank's rows, with no position twice. It is valid until the next collective.
-        """
-        parts = self.world.return_rows(gradient, route.asked, route.served)
-        return sum_rows(parts, route.positions)
+        def settle(gradient: Tensor) -> Tensor:
+            return world.exchange_into(outgoing, gradient, sizes)
+
+        return Loans(borrowed[:, : self.layout.width], lent, settle)
+
+    def reserve(self, spare: int) -> None:
+        """Have room for `spare` borrowed rows. If that is more than before, the table moves."""
+        if (n_own := len(self.values)) + spare > len(self._padded):
+            self._padded = _zeros(n_own + spare, self._padded.shape[1], self.world.device)
+            self.tensors[ROWS] = self._padded[:n_own, : self.layout.width].copy_(self.values)
 
     def lookup(self, ids: Ints) -> Tensor:
         """Return the rows with these ids, float32[len(ids), width], from whichever rank owns them.
@@ -120,8 +145,12 @@ class ShardedTable:
         wanted = torch.from_numpy(ids).to(self.world.device)
         if self.world.size == 1:
             return self.values[wanted]
-        [route] = plan_routes(self.world, [wanted])()
-        return self.lend(route)[route.slots]
+        [route] = self.plan([wanted])()
+        borrowed, is_own = self.borrow(route).borrowed, route.slots < len(self.values)
+        rows = borrowed.new_empty(len(ids), borrowed.shape[1])
+        rows[is_own] = self.values[route.slots[is_own]]
+        rows[~is_own] = borrowed[route.slots[~is_own] - len(self.values)]
+        return rows
 
 
 def blocks(n_rows: int, dim: int, numbers: int = _NUMBERS_PER_BLOCK) -> Iterator[tuple[int, int]]:

@@ -19,7 +19,10 @@ from mugdist.parallel.deepspeed_setup import start_communication
 from mugdist.parallel.mailboxes import open_mailboxes
 from mugdist.team import Team
 
-_COLLECTIVE_TIMEOUT = timedelta(minutes=30)  # outlasts the slowest rank's checkpoint
+_COLLECTIVE_TIMEOUT = timedelta(minutes=30)
+# `each` and `leader` wait for work that grows with the table, like checksums and the export. A rank
+# that dies ends the wait at once.
+_TIMEOUT_OF_WORK = timedelta(days=7)
 
 
 class RankPlacement(NamedTuple):
@@ -41,6 +44,8 @@ class World(Team):
         self.spans_nodes = placement.address is not None
         self.sent_bytes = 0  # counts what exchanges have sent to other ranks
         self._communication = communication
+        # Objects travel through gloo on any device, so that no GPU spins while its host waits.
+        self._hosts = torch.distributed.new_group(backend="gloo", timeout=_TIMEOUT_OF_WORK)
         may_share = self.size > 1 and self.device.type == "cpu" and not self.spans_nodes
         patience = _COLLECTIVE_TIMEOUT.total_seconds()
         self._mailboxes = open_mailboxes(self, patience) if may_share else None
@@ -87,17 +92,13 @@ class World(Team):
 
         return wait
 
-    def exchange_evenly(self, tensor: Tensor) -> Tensor:
-        """Do an `exchange` in equal parts. A CUDA graph can capture it.
+    def exchange_into(self, out: Tensor, tensor: Tensor, sizes: list[int]) -> Tensor:
+        """Trade `sizes[r]` rows with each rank r, and return `out`. A CUDA graph can capture it.
 
-        A replay runs no Python, so the caller adds to `sent_bytes`, with `count_even_exchange`.
+        A replay runs no Python, so it is the caller who adds to `sent_bytes`.
         """
-        received = torch.empty_like(tensor)
-        self._communication.all_to_all_single(received, tensor)
-        return received
-
-    def count_even_exchange(self, total_bytes: int) -> None:
-        self.sent_bytes += total_bytes // self.size * (self.size - 1)
+        self._communication.all_to_all_single(out, tensor, sizes, sizes)
+        return out
 
     def lend_rows(
         self, tensor: Tensor, send: list[int], receive: list[int], positions: Tensor | None = None
@@ -115,17 +116,15 @@ class World(Team):
         index = None if positions is None else positions.numpy()
         return torch.from_numpy(self._mailboxes.lend_rows(tensor.numpy(), send, receive, index))
 
-    def return_rows(self, tensor: Tensor, send: list[int], receive: list[int]) -> list[Tensor]:
-        """Exchange rows as `lend_rows` does, but return one tensor for each sender.
+    def return_rows(self, tensor: Tensor, send: list[int], receive: list[int]) -> Tensor:
+        """Answer the `lend_rows` just before, with a row for each that was borrowed.
 
         If `tensor` is the result of `lend_rows`, overwritten in place, shared memory needs no copy.
         """
         if not self._mailboxes:
-            return list(self.exchange(tensor, send, receive).split(receive))
+            return self.exchange(tensor, send, receive)
         self._count(tensor, send)
-        return list(
-            map(torch.from_numpy, self._mailboxes.return_rows(tensor.numpy(), send, receive))
-        )
+        return torch.from_numpy(self._mailboxes.return_rows(tensor.numpy(), send, receive))
 
     def describe_placement(self) -> str:
         """Describe this rank's node, device and network interface."""
@@ -142,7 +141,7 @@ class World(Team):
 
     def _gather_objects(self, value: object) -> list[Any]:
         values = [None] * self.size
-        self._communication.all_gather_object(values, value)
+        self._communication.all_gather_object(values, value, self._hosts)
         return values
 
 
@@ -163,9 +162,12 @@ def join_world(placement: RankPlacement) -> World:
     distributed, store = torch.distributed, placement.rendezvous
     if isinstance(store, Path):
         store = distributed.FileStore(str(store), placement.size)
+    store = store or distributed.HashStore()
+    # The store keeps its own timeout, and each of NCCL's groups connects through it at first use.
+    store.set_timeout(_COLLECTIVE_TIMEOUT)
     distributed.init_process_group(
         "nccl" if device.type == "cuda" else "gloo",
-        store=store or distributed.HashStore(),
+        store=store,
         rank=placement.rank,
         world_size=placement.size,
         timeout=_COLLECTIVE_TIMEOUT,

@@ -15,12 +15,11 @@ from mugdist.errors import MugdistError
 from mugdist.model.layout import RowLayout
 from mugdist.parallel.devices import choose_device, choose_threads, gpu_bytes, usable_cores
 from mugdist.parallel.gpus import Gpus, probe_here, require_usable
-from mugdist.parallel.sizes import TABLE_SHARE_OF_MEMORY, TableSize
+from mugdist.parallel.sizes import TableSize
 from mugdist.sweep.definition import SweepDefinition
 from mugdist.sweep.job import Resources
 
 _GIB = 2**30
-_GPU_BYTES_PER_TRIAL = 2 * _GIB  # its CUDA context and a step, besides its table
 _log = logging.getLogger(__name__)
 
 
@@ -30,10 +29,10 @@ class _Needs(NamedTuple):
     ray: int  # bytes of the host's memory: Ray's processes, the driver and the dashboard
     cpu_rank: int
     gpu_rank: int
-    table_share: float
+    table_share: float  # on a CPU; a step, the samplers and the vocabulary need room too
 
 
-_COMFORTABLE = _Needs(3 * _GIB // 2, 3 * _GIB // 4, 2 * _GIB, TABLE_SHARE_OF_MEMORY)
+_COMFORTABLE = _Needs(3 * _GIB // 2, 3 * _GIB // 4, 2 * _GIB, 0.4)
 _BARE = _Needs(_GIB // 2, _GIB // 3, _GIB, 1.0)  # with less, a trial cannot run at all
 
 
@@ -147,11 +146,10 @@ def lay_out(
     least_threads = settings.threads or 1
 
     def capacity(ranks: int, needs: _Needs, threads: int = least_threads) -> list[int]:
-        share = table.on_each(ranks)
         # Ray gives every trial the same fraction of a GPU, and NCCL wants a GPU for each rank.
-        per_gpu = min((_sharers(m, share) for m in machines if m.gpus and ranks == 1), default=1)
+        per_gpu = min((_sharers(m, table) for m in machines if m.gpus and ranks == 1), default=1)
         return [
-            _capacity(m, threads, share, needs, per_gpu) if m.gpus or not on_gpus else 0
+            _capacity(m, threads, table, ranks, needs, per_gpu) if m.gpus or not on_gpus else 0
             for m in machines
         ]
 
@@ -191,19 +189,24 @@ def rank_capacity(machine: Machine, threads: int, per_gpu: int = 1) -> int:
     return min(machine.cores // threads, per_gpu * machine.gpus or machine.cores)
 
 
-def _sharers(machine: Machine, table: float) -> int:
-    fit = machine.memory / (_GPU_BYTES_PER_TRIAL + table / TABLE_SHARE_OF_MEMORY)
-    return max(1, min(machine.trials_per_gpu, int(fit)))
+def _sharers(machine: Machine, table: TableSize) -> int:
+    return max(1, min(machine.trials_per_gpu, int(machine.memory / table.on_each_gpu(1))))
 
 
-def _capacity(machine: Machine, threads: int, shard: float, needs: _Needs, per_gpu: int) -> int:
-    """Return how many ranks the machine can take if each holds `shard` bytes of a table."""
-    capacity, room = rank_capacity(machine, threads, per_gpu), shard / needs.table_share
+def _capacity(
+    machine: Machine, threads: int, table: TableSize, ranks: int, needs: _Needs, per_gpu: int
+) -> int:
+    """Return how many ranks the machine can take if `ranks` of them share each table."""
+    capacity, room = (
+        rank_capacity(machine, threads, per_gpu),
+        table.on_each(ranks) / needs.table_share,
+    )
     if not machine.gpus:
         return min(capacity, max(0, int((machine.memory - needs.ray) / (needs.cpu_rank + room))))
     if machine.host_memory:
         capacity = min(capacity, max(0, (machine.host_memory - needs.ray) // needs.gpu_rank))
-    return capacity if room <= machine.memory else 0
+    on_gpu = table.on_each_gpu(ranks) if needs is _COMFORTABLE else room
+    return capacity if on_gpu <= machine.memory else 0
 
 
 def _too_large(machines: Sequence[Machine], ranks: int, threads: int, table: float) -> MugdistError:

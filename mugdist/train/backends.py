@@ -11,7 +11,7 @@ from mugdist.kernels.select import fused_backends
 from mugdist.model.geometry import ARCHITECTURES
 from mugdist.model.part_check import check_plugin_parts
 from mugdist.parallel.world import World
-from mugdist.train.self_check import find_fault
+from mugdist.train.self_check import find_fault, find_fault_of_replayed_exchange
 
 _log = logging.getLogger(__name__)
 
@@ -26,8 +26,7 @@ def agree_on_backend(
     """
 
     def on_any_rank(reason: str | None) -> str | None:
-        own = reason and f"{reason} (on the host {socket.gethostname()})"
-        return next(filter(None, world.each(lambda: own)), None)
+        return world.first(lambda: reason and f"{reason} (on the host {socket.gethostname()})")
 
     check_plugin_parts(settings, graphs)
     backends, obstacle = fused_backends(settings, map(settings.of, graphs), world.device, threads)
@@ -35,7 +34,7 @@ def agree_on_backend(
     for backend in [] if faults else backends:
         if not (fault := on_any_rank(find_fault(backend, settings, graphs, world.device))):
             if not faults:
-                return backend, None
+                return backend, _limit_replays(world, backend)
             reason = f"autograd runs the query in place of its kernel: {faults[0]}"
             _log.warning("%s", reason)
             return backend, reason
@@ -43,3 +42,13 @@ def agree_on_backend(
     if faults:
         _log.warning("PyTorch's slower back end takes the fused one's place: %s", faults[0])
     return TorchBackend(ARCHITECTURES.find(settings.architecture)), next(iter(faults), None)
+
+
+def _limit_replays(world: World, backend: Backend) -> str | None:
+    """Stop the back end's replays if they cannot hold an exchange, and then return the reason."""
+    if world.size > 1 and backend.can_replay and (fault := find_fault_of_replayed_exchange(world)):
+        backend.can_replay = False
+        reason = f"the kernels are launched one by one, since in a CUDA graph with NCCL {fault}"
+        _log.warning("%s", reason)
+        return reason
+    return None

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,19 +14,36 @@ from mugdist.data.dataset import WEIGHT, Triples
 from mugdist.jit import Floats, compiled
 from mugdist.kernels.interface import Batch
 from mugdist.model.geometry import is_softmax
-from mugdist.train.negatives import NegativeSampler
+from mugdist.train.negatives import Draws, NegativeSampler, in_batch_order
 from mugdist.train.step_input import StepInput, upload
 
 # A step's draws are numbered. The negative tails start at 0, and these follow far behind them.
 _FIRST_RANDOM_HEAD, _FIRST_DROPOUT = 2**40, 2**48
 
 
+class Share(NamedTuple):
+    """The examples [start, stop) of a batch of `size`, which one rank takes."""
+
+    start: int
+    stop: int
+    size: int
+
+    @classmethod
+    def of(cls, own: GraphSettings, size: int, rank: int = 0, ranks: int = 1) -> "Share":
+        """Give a rank whole chunks, perhaps none, so that negatives do not depend on the ranks.
+
+        Under `sampler=all` the ranks share out the words, and each takes all examples.
+        """
+        if own.sampler == "all":
+            return cls(0, size, size)
+        chunks, place = -(-size // own.chunk), in_batch_order(ranks).index(rank)
+        start, stop = (min(chunks * n // ranks * own.chunk, size) for n in (place, place + 1))
+        return cls(start, stop, size)
+
+
 @dataclass
 class BatchMaker:
-    """The maker of one graph's batches, whose slots are word ids.
-
-    `first` is the position of the first example in the whole batch, over all ranks.
-    """
+    """The maker of one graph's batches, whose slots are word ids."""
 
     settings: GraphSettings
     sampler: NegativeSampler
@@ -34,39 +52,37 @@ class BatchMaker:
     own_relations: slice
     device: torch.device
 
-    def on_host(self, examples: Triples, step: int, first: int) -> Batch:
+    def on_host(self, examples: Triples, step: int, share: Share) -> Batch:
         """Draw on the host. `examples` is int32[n, 3], or [n, 4] with the weights' bits."""
         own, n = self.settings, len(examples)
-        words = np.empty(2 * n + own.negatives_in(n), np.int64)
-        words[:n], words[n : 2 * n] = examples[:, 0], examples[:, 2]
-        self.sampler.fill(words[2 * n :], step, own.negatives_in(first))
+        negatives = self.sampler.draw(step, self._negatives(share))
+        words = np.concatenate([examples[:, 0], examples[:, 2], negatives])
         batch = self._plain(self._upload(words), self._upload(examples[:, 1].astype(np.int64)))
         if examples.shape[1] > WEIGHT:
             batch = _weighted(batch, self._upload(examples[:, WEIGHT].copy()))
         if own.group > 1:
-            heads = np.empty(n * (own.group - 1), np.int64)
-            self.sampler.fill(heads, step, self._first_head(first))
+            heads = self.sampler.draw(step, self._random_heads(share))
             batch = _with_random_heads(batch, self._upload(heads))
         if own.dropout:
             mask = np.empty((n * own.group, self.dim), np.float32)
-            _draw_mask(mask.ravel(), self.sampler.step_key(step), *self._dropout(first))
+            _draw_mask(mask.ravel(), self.sampler.step_key(step), *self._dropout(share))
             batch = batch._replace(mask=self._upload(mask))
         return self._corrected(batch)
 
-    def on_device(self, sent: StepInput, first: int = 0) -> Batch:
+    def on_device(self, sent: StepInput, share: Share) -> Batch:
         """Make the same batch from examples that are on the device. The host never waits."""
         from mugdist.kernels.gpu.sampling import draw_mask  # CPU builds of torch lack Triton
 
         own, n, draw = self.settings, len(sent.examples), self.sampler.draw_on_device
-        batch = self._plain(*draw(sent, own.negatives_in(n), own.negatives_in(first)))
+        batch = self._plain(*draw(sent, self._negatives(share)))
         if sent.examples.shape[1] > WEIGHT:
             batch = _weighted(batch, sent.examples[:, WEIGHT])
         if own.group > 1:
-            words, _ = draw(sent, n * (own.group - 1), self._first_head(first))
+            words, _ = draw(sent, self._random_heads(share))
             batch = _with_random_heads(batch, words[2 * n :])
         if own.dropout:
             mask = torch.empty(n * own.group, self.dim, device=self.device)
-            draw_mask(mask, sent.key, *self._dropout(first))
+            draw_mask(mask, sent.key, *self._dropout(share))
             batch = batch._replace(mask=mask)
         return self._corrected(batch)
 
@@ -94,13 +110,21 @@ class BatchMaker:
         counts = torch.from_numpy(self.settings.width * self.sampler.chances())
         return counts.log().to(self.device, torch.float32)
 
-    def _first_head(self, first: int) -> int:
-        return _FIRST_RANDOM_HEAD + first * (self.settings.group - 1)
+    def _negatives(self, share: Share) -> Draws:
+        own = self.settings
+        draws = own.negatives_in(share.start), own.negatives_in(share.stop - share.start)
+        if own.sampler != "shared":
+            return Draws(*draws)
+        return Draws(*draws, own.pool, chunks=-(-share.size // own.chunk))
 
-    def _dropout(self, first: int) -> tuple[int, int, float]:
+    def _random_heads(self, share: Share) -> Draws:
+        each = self.settings.group - 1
+        return Draws(_FIRST_RANDOM_HEAD + share.start * each, (share.stop - share.start) * each)
+
+    def _dropout(self, share: Share) -> tuple[int, int, float]:
         """Return the first draw, the number below which a draw drops, and the others' factor."""
         own = self.settings
-        position = _FIRST_DROPOUT + first * own.group * self.dim
+        position = _FIRST_DROPOUT + share.start * own.group * self.dim
         return position, int(own.dropout * 2**31), 1 / (1 - own.dropout)
 
     def _upload(self, array: np.ndarray) -> Tensor:

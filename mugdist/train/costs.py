@@ -9,7 +9,9 @@ from mugdist.data.subsample import keeping_chances
 from mugdist.data.vocabulary import Vocabulary
 from mugdist.model.geometry import ARCHITECTURES
 from mugdist.model.layout import RowLayout
-from mugdist.train.feed import negative_weights, share_of
+from mugdist.train.batches import Share
+from mugdist.train.feed import negative_weights
+from mugdist.train.negatives import chances_within, count_classes
 
 _FLOAT_BYTES, _ID_BYTES = 4, 8
 _OPERATIONS_PER_PART = 10  # per coordinate, forward and backward; AttE has four parts
@@ -21,8 +23,8 @@ class Costs(NamedTuple):
     operations: float  # floating-point operations, summed over all ranks
     table_bytes: float  # each distinct row, read and written once
     sent_bytes: np.ndarray  # to other ranks: counts, ids, rows and gradients
-    asked_rows: np.ndarray  # distinct rows that each rank uses
-    served_rows: np.ndarray  # rows that each rank looks up as their owner, also for itself
+    own_rows: np.ndarray  # distinct rows of its own that each rank uses
+    borrowed_rows: np.ndarray  # [asker, owner]: distinct rows that one rank asks of another
     relation_bytes: float  # sent by each rank in a ring all-reduce, averaged per step
 
 
@@ -33,21 +35,25 @@ def step_costs(vocabulary: Vocabulary, settings: Settings, graph: Graph, ranks: 
     """
     own, dim, graphs = settings.of(graph), settings.dim, vocabulary.graphs_of(settings.method)
     kept = vocabulary.degree[graph] * keeping_chances(vocabulary, graph, own.subsample)
-    as_positive, as_negative = (
-        weights / weights.sum() for weights in (kept, negative_weights(vocabulary, settings, graph))
-    )
-    owners = np.arange(len(vocabulary)) % ranks
+    weights = negative_weights(vocabulary, settings, graph)
+    as_positive, as_negative = kept / kept.sum(), weights / weights.sum()
+    classes, owners = count_classes(weights, own), np.arange(len(vocabulary)) % ranks
 
-    def distinct_rows(examples: int) -> np.ndarray:
+    def distinct_rows(share: Share) -> np.ndarray:
         """Return float64[ranks]: how many distinct rows of each owner these examples need."""
-        draws = own.negatives_in(examples) + examples * (own.group - 1)  # with any random heads
-        unused = (1 - as_positive) ** (2 * examples) * (1 - as_negative) ** draws
+        if not (n := share.stop - share.start):
+            return np.zeros(ranks)
+        batch = share.start / share.size, share.stop / share.size
+        in_pools = chances_within(as_negative, classes, own.pool, *batch)
+        unused = (1 - as_positive) ** (2 * n) * (1 - in_pools) ** own.negatives_in(n)
+        unused *= (1 - as_negative) ** (n * (own.group - 1))  # as a random head
         return np.bincount(owners, 1 - unused, ranks)
 
-    shares = [len(share_of(own, own.batch_size, rank, ranks)) for rank in range(ranks)]
-    by_share = {examples: distinct_rows(examples) for examples in {*shares, own.batch_size}}
-    asked = np.array([by_share[examples] for examples in shares])  # [asker, owner]
-    fetched, served = (asked.sum(axis) - asked.diagonal() for axis in (1, 0))
+    shares = [Share.of(own, own.batch_size, rank, ranks) for rank in range(ranks)]
+    by_share = {each: distinct_rows(each) for each in {*shares, Share.of(own, own.batch_size)}}
+    used = np.array([by_share[share] for share in shares])  # [asker, owner]
+    borrowed = used - np.diag(used.diagonal())
+    fetched, served = borrowed.sum(axis=1), borrowed.sum(axis=0)
     row_bytes, parts = (
         _FLOAT_BYTES * RowLayout.of(settings, graphs).width,
         len(ARCHITECTURES.find(settings.architecture).parts),
@@ -59,9 +65,9 @@ def step_costs(vocabulary: Vocabulary, settings: Settings, graph: Graph, ranks: 
     per_example *= 2 if own.corrupt == "both" else 1  # random heads about double the work
     return Costs(
         operations=own.batch_size * per_example,
-        table_bytes=2 * row_bytes * by_share[own.batch_size].sum(),
+        table_bytes=2 * row_bytes * by_share[Share.of(own, own.batch_size)].sum(),
         sent_bytes=(fetched + served) * row_bytes + (fetched + ranks - 1) * _ID_BYTES,
-        asked_rows=asked.sum(axis=1),
-        served_rows=asked.sum(axis=0),
+        own_rows=used.diagonal(),
+        borrowed_rows=borrowed,
         relation_bytes=2 * (ranks - 1) / ranks * relation_bytes / settings.relation_every,
     )

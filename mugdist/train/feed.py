@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from torch import Tensor
 
-from mugdist.config.settings import Graph, GraphSettings, Settings
+from mugdist.config.settings import Graph, Settings
 from mugdist.data.dataset import Dataset, Triples
 from mugdist.data.stream import ExampleStream
 from mugdist.data.subsample import keeping_chances
@@ -15,8 +15,8 @@ from mugdist.kernels.interface import Batch
 from mugdist.model.layout import RowLayout
 from mugdist.parallel.world import World
 from mugdist.stopwatch import Lap, untimed
-from mugdist.train.batches import BatchMaker
-from mugdist.train.negatives import NegativeSampler
+from mugdist.train.batches import BatchMaker, Share
+from mugdist.train.negatives import NegativeSampler, count_classes
 from mugdist.train.schedule import Span, Work
 from mugdist.train.step_input import StepInput, pack_numbers, sendable
 
@@ -25,19 +25,6 @@ if TYPE_CHECKING:
 
 # A GPU can use up a shard's examples faster than one thread shuffles the next.
 _SHARDS_AHEAD_OF_A_GPU = 3
-
-
-def share_of(own: GraphSettings, size: int, rank: int, ranks: int) -> range:
-    """Return the range of examples that a rank takes from a batch of this size.
-
-    A rank takes whole chunks, perhaps none, so that each example gets the same negatives on any
-    number of ranks. Under `sampler=all` the ranks share out the words, and each takes all examples.
-    """
-    if own.sampler == "all":
-        return range(size)
-    chunks = -(-size // own.chunk)
-    first, stop = (chunks * r // ranks for r in (rank, rank + 1))
-    return range(first * own.chunk, min(stop * own.chunk, size))
 
 
 def negative_weights(vocabulary: Vocabulary, settings: Settings, graph: Graph) -> np.ndarray:
@@ -74,7 +61,9 @@ class Feed:
             self._stream = device_stream.DeviceStream(*how, world)
         else:
             self._stream = ExampleStream(*how, settings.order)
-        self.sampler = NegativeSampler(negative_weights(vocabulary, settings, graph), settings.seed)
+        weights = negative_weights(vocabulary, settings, graph)
+        classes = count_classes(weights, self.settings)
+        self.sampler = NegativeSampler(weights, settings.seed, classes, self.settings.pool)
         self.batches = BatchMaker(
             settings=self.settings,
             sampler=self.sampler,
@@ -94,9 +83,9 @@ class Feed:
         if self._draws_on_device:
             key, device = self.sampler.step_key(step), self._world.device
             sent = StepInput.pack(examples, key, self.rates(span), device).to(device)
-            batch = self.batches.on_device(sent, share.start)
+            batch = self.batches.on_device(sent, share)
         else:
-            batch = self.batches.on_host(np.asarray(examples), step, share.start)
+            batch = self.batches.on_host(np.asarray(examples), step, share)
         lap("sample")
         return batch
 
@@ -114,9 +103,9 @@ class Feed:
             parts = (sendable(self._read(span)[1], device) for span in spans)
         return map(StepInput, numbers.unbind(), list(parts))
 
-    def share(self, span: Span) -> range:
+    def share(self, span: Span) -> Share:
         """Return which of the step's examples this rank takes."""
-        return share_of(self.settings, span.stop - span.start, self._world.rank, self._world.size)
+        return Share.of(self.settings, span.stop - span.start, self._world.rank, self._world.size)
 
     def rates(self, span: Span) -> tuple[float, float]:
         """Return lr and bias_lr at this point of the graph's schedule."""
@@ -127,7 +116,7 @@ class Feed:
     def close(self) -> None:
         self._stream.close()
 
-    def _read(self, span: Span) -> tuple[range, Triples | Tensor]:
+    def _read(self, span: Span) -> tuple[Share, Triples | Tensor]:
         share = self.share(span)
         start, stop = span.start + share.start, span.start + share.stop
         return share, self._stream.read(span.epoch, start, stop)

@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 
 from mugdist.config.settings import Graph
-from mugdist.kernels.interface import Adagrad, Batch, Rows
+from mugdist.kernels.interface import Adagrad, Batch
 from mugdist.kernels.replay import Replay
-from mugdist.parallel.fixed_routes import FixedRoute, Wanted, capacities_needed, plan_fixed_routes
+from mugdist.parallel.fixed_routes import plan_fixed_routes
 from mugdist.stopwatch import Lap, untimed
 from mugdist.train.schedule import Span, Work
 from mugdist.train.step_input import StepInput
@@ -34,7 +34,6 @@ class GpuSteps(Steps):
     """The steps of one GPU that holds the whole table. The host never waits."""
 
     _captured: dict[Graph, _Captured] = field(default_factory=dict, init=False)
-    _tuned: set[Graph] = field(default_factory=set, init=False)
 
     def take(self, work: Work, lap: Lap = untimed) -> Iterator[float | Tensor]:
         for (_, span), packed in zip(work, self._inputs(work), strict=True):
@@ -56,7 +55,8 @@ class GpuSteps(Steps):
         graph, device = span.graph, self.table.world.device
         # A CUDA graph has one shape and cannot be timed by phase, so a short or timed batch runs
         # without one.
-        if not (self.backend.can_replay and self._is_full(span) and lap is untimed):
+        is_full = span.stop - span.start == self.feeds[graph].settings.batch_size
+        if not (self.backend.can_replay and is_full and lap is untimed):
             return step(*(each.to(device, non_blocking=True) for each in inputs))
         if graph not in self._captured:
             inbox = tuple(torch.empty_like(each, device=device) for each in inputs)
@@ -67,82 +67,81 @@ class GpuSteps(Steps):
 
     def _step(self, span: Span, lap: Lap, numbers: Tensor, examples: Tensor) -> float | Tensor:
         sent = StepInput(numbers, examples)
-        batch = self.feeds[span.graph].batches.on_device(sent)
-        return self._descend(span, batch, Rows(self.table.values), sent.rates, lap)
+        batch, adagrad = self._batch(span, sent), Adagrad(self.table.accumulators, sent.rates)
+        return self.backend.step(batch, self.table.values, self.relations, adagrad, lap=lap)
 
-    def _descend(
-        self, span: Span, batch: Batch, rows: Rows, rates: Tensor, lap: Lap
-    ) -> float | Tensor:
-        relations, adagrad = self.relations, Adagrad(self.table.accumulators, rates)
-        if span.graph not in self._tuned and self._is_full(span):
-            self._tuned.add(span.graph)
-            self.backend.tune(batch, rows, relations, adagrad)
-        return self.backend.step(batch, rows, relations, adagrad, lap)
+    def _batch(self, span: Span, sent: StepInput) -> Batch:
+        feed = self.feeds[span.graph]
+        return feed.batches.on_device(sent, feed.share(span))
 
-    def _is_full(self, span: Span) -> bool:
-        return span.stop - span.start == self.feeds[span.graph].settings.batch_size
+
+class _Planned(NamedTuple):
+    sent: StepInput  # on the device
+    route: Tensor  # one step of `FixedRoutes`
 
 
 @dataclass
 class ShardedGpuSteps(GpuSteps):
-    """The steps of several GPUs. The host waits once in each `take`, to plan the routes."""
+    """The steps of several GPUs. Their routes are planned while the round before is running."""
 
-    _capacities: dict[Graph, int] = field(default_factory=lambda: defaultdict(int), init=False)
+    _capacities: dict[Graph, int] = field(
+        default_factory=lambda: defaultdict(lambda: 1), init=False
+    )
+    _needs: list[tuple[Graph, Tensor]] = field(default_factory=list, init=False)  # not yet checked
+    _planned: dict[int, _Planned] = field(default_factory=dict, init=False)  # by step
 
     def take(self, work: Work, lap: Lap = untimed) -> Iterator[float | Tensor]:
+        self.look_ahead(work)
+        while self._widen_routes():
+            self.look_ahead(work)
+        lap("exchange")
         world = self.table.world
-        inputs = [packed.to(world.device) for packed in self._inputs(work)]
-        lap("read")
-        spans = [span for _, span in work]
-        routes = self._plan(spans, inputs, lap)
-        for span, sent, route in zip(spans, inputs, routes, strict=True):
-            rows = world.size * self._capacities[span.graph]
-            world.count_even_exchange(2 * rows * self.table.layout.width * 4)
-            step = functools.partial(self._sharded_step, span, rows, lap)
+        for number, span in work:
+            sent, route = self._planned.pop(number)
+            n_lent = (world.size - 1) * self._capacities[span.graph]
+            world.sent_bytes += 2 * n_lent * self.table.values.stride(0) * 4
+            step = functools.partial(self._sharded_step, span, n_lent, lap)
             yield self._run(step, (*sent, route), span, lap)
 
-    def _plan(self, spans: list[Span], inputs: list[StepInput], lap: Lap) -> list[Tensor]:
-        """Return each step's packed route. Steps of one graph and size are planned together."""
-        world, alike = self.table.world, defaultdict(list)
-        for number, span in enumerate(spans):
-            alike[span.graph, span.stop - span.start].append(number)
-        wanted = [
-            Wanted.of(
-                torch.stack([self._batch(spans[n], inputs[n]).slots for n in own]), world.size
+    def look_ahead(self, work: Work) -> None:
+        """Queue the planning of these steps. Those of one graph and size are planned together."""
+        table, work = self.table, [step for step in work if step[0] not in self._planned]
+        alike: dict[tuple[Graph, int], list[tuple[int, StepInput, Tensor]]] = defaultdict(list)
+        for (number, span), packed in zip(work, self._inputs(work), strict=True):
+            sent = packed.to(table.world.device)
+            step = number, sent, self._batch(span, sent).slots
+            alike[span.graph, span.stop - span.start].append(step)
+        for (graph, _), steps in alike.items():
+            numbers, inputs, ids = zip(*steps, strict=True)
+            routes, needed = plan_fixed_routes(
+                table.world, len(table.values), torch.stack(ids), self._capacities[graph]
             )
-            for own in alike.values()
-        ]
-        lap("sample")
-        for (graph, _), needed in zip(alike, capacities_needed(world, wanted), strict=True):
+            self._planned.update(zip(numbers, map(_Planned, inputs, routes), strict=True))
+            self._needs.append((graph, needed))
+
+    def _widen_routes(self) -> bool:
+        """Raise the capacities that were too small, and tell whether any was. The host waits."""
+        needs, self._needs = [(graph, int(needed)) for graph, needed in self._needs], []
+        if all(needed <= self._capacities[graph] for graph, needed in needs):
+            return False
+        for graph, needed in needs:
             if needed > self._capacities[graph]:
                 self._capacities[graph] = math.ceil(_SPARE_CAPACITY * needed)
-                self._captured.pop(graph, None)
-        routes: dict[int, Tensor] = {}
-        for ((graph, _), own), each in zip(alike.items(), wanted, strict=True):
-            planned = plan_fixed_routes(world, each, self._capacities[graph])
-            routes.update(zip(own, planned, strict=True))
-        lap("exchange")
-        return [routes[number] for number in range(len(spans))]
-
-    def _batch(self, span: Span, sent: StepInput) -> Batch:
-        feed = self.feeds[span.graph]
-        return feed.batches.on_device(sent, feed.share(span).start)
+        self._planned.clear()
+        # All are captured anew, since destroying one CUDA graph can free memory that another uses.
+        self._captured.clear()
+        self.table.reserve((self.table.world.size - 1) * max(self._capacities.values()))
+        return True
 
     def _sharded_step(
-        self, span: Span, n_rows: int, lap: Lap, numbers: Tensor, examples: Tensor, packed: Tensor
+        self, span: Span, n_lent: int, lap: Lap, numbers: Tensor, examples: Tensor, route: Tensor
     ) -> float | Tensor:
-        table, world = self.table.values, self.table.world
-        sent, route = StepInput(numbers, examples), FixedRoute.unpack(packed, n_rows)
         # Drawing the batch again is cheaper than copying its weights and dropout into the graph.
-        batch = self._batch(span, sent)._replace(slots=route.slots)
-        borrowed = world.exchange_evenly(table.index_select(0, route.lent))
+        sent, (slots, lent) = (
+            StepInput(numbers, examples),
+            route.tensor_split([len(route) - n_lent]),
+        )
+        batch, loans = self._batch(span, sent)._replace(slots=slots), self.table.borrow_evenly(lent)
         lap("exchange")
-        rows = Rows(table, positions=route.lent[:0], borrowed=borrowed)  # no row is used in place
-        loss = self._descend(span, batch, rows, sent.rates, lap)
-        returned = world.exchange_evenly(borrowed)  # which now holds its gradient
-        lap("exchange")
-        summed = torch.zeros_like(returned).index_add_(0, route.targets, returned)
         adagrad = Adagrad(self.table.accumulators, sent.rates)
-        self.backend.update(table, route.updated, summed, adagrad)
-        lap("update")
-        return loss
+        return self.backend.step(batch, self.table.values, self.relations, adagrad, loans, lap)

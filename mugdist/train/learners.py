@@ -12,12 +12,13 @@ from torch import Tensor
 from mugdist.config.settings import Graph, Settings
 from mugdist.data.vocabulary import Vocabulary
 from mugdist.kernels.distinct import distinct
-from mugdist.kernels.interface import Adagrad, Backend, Relations, Rows
+from mugdist.kernels.interface import Backend, Relations, differentiate
 from mugdist.model.geometry import ARCHITECTURES, is_softmax
 from mugdist.model.initial import initial_rows, starting_relations
 from mugdist.model.layout import RowLayout
 from mugdist.parallel.dense import MOMENTS, Gradient, Part, WholeModel, ZeroModel
 from mugdist.parallel.relations import VALUES, ReplicatedRelations
+from mugdist.parallel.sizes import spare_rows
 from mugdist.parallel.table import ROWS, ShardedTable, blocks
 from mugdist.parallel.world import World
 from mugdist.stopwatch import Lap
@@ -70,6 +71,9 @@ class Learner(Protocol):
     def take(self, work: Work, lap: Lap) -> float | Tensor:
         """Take the steps in `work`, and return the sum of this rank's losses."""
 
+    def look_ahead(self, work: Work) -> None:
+        """Start on what the next `take` needs, while a GPU is still busy with the last."""
+
     def snapshot(self, with_optimiser: bool) -> Snapshot: ...
 
     def close(self) -> None: ...
@@ -85,19 +89,19 @@ class RowLearner:
     def __init__(self, context: TrainingContext, step: int, total_steps: int) -> None:
         world, settings = context.world, context.settings
         self.period, self._total_steps = settings.relation_every, total_steps
-        self.table = ShardedTable(
-            world, len(context.vocabulary), context.layout, alignment=context.backend.row_alignment
+        steps, words, start = _kind_of_steps(context), len(context.vocabulary), context.start
+        spare = spare_rows(settings, words, world.size) if steps is ShardedGpuSteps else 0
+        self.table = table = ShardedTable(
+            world, words, context.layout, alignment=context.backend.row_alignment, spare=spare
         )
-        if context.start:
-            self.table.fill(context.start.read)
-        else:
-            self.table.initialise(settings.seed)
+        # A rank may take far longer than another, which `each` waits for.
+        world.each(lambda: table.fill(start.read) if start else table.initialise(settings.seed))
         self.relations = ReplicatedRelations(
             world, settings, context.relation_counts, context.relation_state(), step, total_steps
         )
         relations = Relations(self.relations.values, self.relations.gradient)
         shared = context.feeds, self.table, relations, context.backend
-        self._steps, owned = _kind_of_steps(context)(*shared), self.table.sharding.ids()
+        self._steps, owned = steps(*shared), self.table.sharding.ids()
         candidates = {
             graph: torch.from_numpy(np.flatnonzero(context.vocabulary.member[graph][owned])).to(
                 world.device
@@ -119,6 +123,9 @@ class RowLearner:
                 lap("deepspeed")
         return loss
 
+    def look_ahead(self, work: Work) -> None:
+        self._steps.look_ahead([s for s in work if s[1].graph not in self._all_words.candidates])
+
     def snapshot(self, with_optimiser: bool) -> Snapshot:
         return Snapshot(self.table, self.relations.state())
 
@@ -136,8 +143,7 @@ def _kind_of_steps(context: TrainingContext) -> type[Steps]:
     ranks, is_on_gpu = context.world.size, context.backend.name == "triton"
     if ranks == 1:
         return GpuSteps if is_on_gpu else Steps
-    # Padding sends a rank's first row, so each needs one.
-    return ShardedGpuSteps if is_on_gpu and ranks <= len(context.vocabulary) else ShardedSteps
+    return ShardedGpuSteps if is_on_gpu else ShardedSteps
 
 
 class DenseLearner:
@@ -165,10 +171,13 @@ class DenseLearner:
     def take(self, work: Work, lap: Lap) -> float | Tensor:
         self._loss = 0.0
         for step, span in work:
-            differentiate = functools.partial(self._differentiate, step, span, lap)
-            self._model.descend(differentiate, lr=self._context.feeds[span.graph].rates(span)[0])
+            gradient = functools.partial(self._differentiate, step, span, lap)
+            self._model.descend(gradient, lr=self._context.feeds[span.graph].rates(span)[0])
             lap("deepspeed")
         return self._loss
+
+    def look_ahead(self, work: Work) -> None:
+        pass
 
     def snapshot(self, with_optimiser: bool) -> Snapshot:
         """Return the weights sharded by row, like any other table.
@@ -192,16 +201,14 @@ class DenseLearner:
     def _differentiate(
         self, step: int, span: Span, lap: Lap, table: Tensor, relations: Tensor
     ) -> Gradient:
-        feed, layout = self._context.feeds[span.graph], self._context.layout
+        feed = self._context.feeds[span.graph]
         batch = feed.take(span, step, lap)
         positions, slots = distinct(batch.slots)
-        # All rows count as borrowed, so the back end returns their gradient and updates none.
-        rows = Rows(table[:0], positions[:0], borrowed=(of_rows := table[positions]))
-        unused = Adagrad(table.new_empty(0, layout.accumulators), table.new_zeros(2))
-        of_relations = torch.zeros_like(relations)
-        self._loss += self._context.backend.step(
-            batch._replace(slots=slots), rows, Relations(relations, of_relations), unused, lap
+        batch, of_relations = batch._replace(slots=slots), torch.zeros_like(relations)
+        loss, of_rows = differentiate(
+            self._context.backend, batch, table[positions], Relations(relations, of_relations), lap
         )
+        self._loss += loss
         per_example = 1 if is_softmax(feed.settings.loss) else 1 + feed.settings.negatives
         terms = (span.stop - span.start) * per_example  # over all ranks
         return Gradient(positions, of_rows.div_(terms), of_relations.div_(terms))

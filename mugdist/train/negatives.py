@@ -1,6 +1,16 @@
-"""Drawing random words. A draw depends on the seed, the step and its position in the batch."""
+"""Drawing random words. A draw depends on the seed, the step and its position in the batch.
 
+A pool comes from one class of words, `id % classes`. A batch's chunks go through the classes in
+order, and a rank takes the chunks whose class it owns, so their negatives do not travel.
+
+Classes differ in weight, and a frequent word would crowd its own class. So part of the weight is
+common to all classes, and fills each up to the same total. Over the classes, every word then has
+exactly its own chance, and no loss needs a correction.
+"""
+
+import functools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -8,31 +18,98 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from mugdist import hashing
+from mugdist.config.settings import GraphSettings
 from mugdist.hashing import Purpose
-from mugdist.jit import Ints, compiled
+from mugdist.jit import Index, Ints, compiled, inlined
 from mugdist.train.step_input import StepInput
 
+Chances = NDArray[np.float64]
+
 _CERTAIN = 2**32
+_COMMON = 2**32 - 1  # in a class's alias table, this word means a draw from the common table
+_MOST_CLASSES = 64
+_WORDS_PER_NEGATIVE = 64  # a class has at least this many words for each one in a pool
+_MOST_REPEATS = 1 / 16  # how often a pool is expected to hold one word of its class
+
+
+class Draws(NamedTuple):
+    """Some consecutive draws of a step."""
+
+    first: int
+    size: int
+    # Pools give their size, and the number of chunks in the whole batch. Other draws each take a
+    # class at random.
+    pool: int = 1
+    chunks: int = 0
+
+
+def count_classes(weights: Chances, own: GraphSettings) -> int:
+    """Return a power of two: the most classes that are still far larger than a pool."""
+    if own.sampler != "shared":
+        return 1
+    most = int(np.count_nonzero(weights)) // (_WORDS_PER_NEGATIVE * own.pool)
+    return min(1 << max(most.bit_length() - 1, 0), _MOST_CLASSES)
+
+
+@functools.cache
+def in_batch_order(count: int) -> list[int]:
+    """Return the numbers below `count`, of classes or of ranks, in the order of their chunks.
+
+    They are sorted by their lowest bit first, as in 0, 4, 2, 6, 1, 5, 3, 7. So if the number of
+    ranks is a power of two, each rank's classes lie together, and in that rank's share.
+    """
+    return sorted(range(count), key=lambda number: f"{number:032b}"[::-1])
+
+
+def common_part(chances: Chances, classes: int, pool: int) -> Chances:
+    """Return the part of each word's chance, [n_words], that all classes share."""
+    if classes == 1:
+        return np.zeros_like(chances)
+    kept = np.minimum(chances, _MOST_REPEATS / (classes * pool))
+    for number in range(classes):
+        # A heavy class gives up its first words, which are frequent and so travel in any case.
+        last_first = kept[number::classes][::-1]
+        last_first -= np.clip(last_first.cumsum() - 1 / classes, 0, last_first)
+    return chances - kept
+
+
+def chances_within(chances: Chances, classes: int, pool: int, start: float, stop: float) -> Chances:
+    """Return each word's chance in the pools from the fraction `start` of a batch to `stop`."""
+    common, parts = common_part(chances, classes, pool), np.empty(classes)
+    parts[in_batch_order(classes)] = np.diff(np.linspace(0, 1, classes + 1).clip(start, stop))
+    own = (chances - common) * np.resize(parts * classes / (stop - start), len(chances))
+    return own + common * ((1 - own.sum()) / common.sum()) if common.any() else own
 
 
 class NegativeSampler:
     """A sampler by Walker's alias method, which takes constant time per draw for any weights."""
 
-    def __init__(self, weights: NDArray[np.float64], seed: int) -> None:
+    def __init__(self, weights: Chances, seed: int, classes: int = 1, pool: int = 1) -> None:
         """Build the sampler from `weights`, [n_words], which need not sum to one.
 
         A word of weight 0 is never drawn.
         """
         self._key = hashing.stream_key(seed, Purpose.NEGATIVES)
-        words = np.flatnonzero(weights)
-        self._columns = _alias_table(words, weights[words] * (len(words) / weights.sum()))
-        self._device_columns: Tensor | None = None
+        common = common_part(chances := weights / weights.sum(), classes, pool)
+        tables, has_common = [], common.any()
+        for number in in_batch_order(classes):
+            words = np.arange(number, len(weights), classes)
+            own = chances[words] - common[words]
+            lacking = max(1 / classes - own.sum(), 0) if has_common else 0
+            tables.append(_table_of(np.append(words, _COMMON), np.append(own, lacking)))
+        tables.append(_table_of(np.arange(len(weights)), common))
+        self._columns = np.concatenate(tables)  # uint32[any, 3]: the classes', then the common one
+        self._starts = np.cumsum([0, *map(len, tables)])  # int64[classes + 2]
+        self._on_device: tuple[Tensor, Tensor] | None = None
 
-    def chances(self) -> NDArray[np.float64]:
+    def chances(self) -> Chances:
         """Return each word's chance in one draw, up to the last word that can be drawn."""
         thresholds, words = self._columns[:, 0] / _CERTAIN, self._columns[:, 1:]
-        shares = np.stack([thresholds, 1 - thresholds], axis=1) / len(words)
-        return np.bincount(words.ravel(), shares.ravel()).astype(np.float64)
+        sizes, first_common = np.diff(self._starts), self._starts[-2]
+        shares = np.stack([thresholds, 1 - thresholds], axis=1) / np.repeat(sizes, sizes)[:, None]
+        shares[:first_common] /= len(sizes) - 1
+        shares[first_common:] *= shares[words == _COMMON].sum()
+        return np.bincount(words[words != _COMMON], shares[words != _COMMON]).astype(np.float64)
 
     def step_key(self, step: int) -> np.uint64:
         key: np.uint64 = self.step_keys([step])[0]
@@ -41,24 +118,27 @@ class NegativeSampler:
     def step_keys(self, steps: Sequence[int]) -> NDArray[np.uint64]:
         return hashing.draws(self._key, np.array(steps))
 
-    def fill(self, out: Ints, step: int, first_position: int) -> None:
-        """Fill `out` with this step's negatives, from `first_position` in the whole batch on."""
-        _fill(out, self._columns, self._key, step, first_position)
+    def draw(self, step: int, draws: Draws) -> Ints:
+        """Return these draws of this step, int64[draws.size]."""
+        return _draw(self._columns, self._starts, self._key, step, *draws)
 
-    def draw_on_device(
-        self, sent: StepInput, negatives: int, first_position: int
-    ) -> tuple[Tensor, Tensor]:
-        """Return the word ids (heads, tails, then `negatives` draws) and the relation ids."""
+    def draw_on_device(self, sent: StepInput, draws: Draws) -> tuple[Tensor, Tensor]:
+        """Return the word ids (heads, tails, then the draws) and the relation ids."""
         from mugdist.kernels.gpu.sampling import draw_batch  # CPU builds of torch lack Triton
 
-        if self._device_columns is None:
-            columns = torch.from_numpy(self._columns.view(np.int32))
-            self._device_columns = columns.to(sent.examples.device)
-        return draw_batch(sent.examples, negatives, self._device_columns, sent.key, first_position)
+        if self._on_device is None:
+            columns, starts = map(torch.from_numpy, (self._columns.view(np.int32), self._starts))
+            self._on_device = columns.to(sent.examples.device), starts.to(sent.examples.device)
+        return draw_batch(sent.examples, *self._on_device, sent.key, *draws)
+
+
+def _table_of(words: Ints, weights: Chances) -> NDArray[np.uint32]:
+    words, weights = words[weights > 0], weights[weights > 0]
+    return _alias_table(words, weights / weights.mean() if len(words) else weights)
 
 
 @compiled
-def _alias_table(words: Ints, shares: NDArray[np.float64]) -> NDArray[np.uint32]:
+def _alias_table(words: Ints, shares: Chances) -> NDArray[np.uint32]:
     """Return the alias table, [n, 3], and overwrite `shares`, which must have a mean of 1.
 
     An entry holds a threshold, the word that is drawn below it, and the word that is drawn
@@ -86,12 +166,36 @@ def _alias_table(words: Ints, shares: NDArray[np.float64]) -> NDArray[np.uint32]
 
 
 @compiled
-def _fill(out: Ints, columns: NDArray[np.uint32], key: np.uint64, step: int, first: int) -> None:
-    step_key = hashing.draw(key, step)
-    for i in range(len(out)):
+def _draw(
+    columns: NDArray[np.uint32],
+    starts: Ints,
+    key: np.uint64,
+    step: int,
+    first: int,
+    count: int,
+    pool: int,
+    chunks: int,
+) -> Ints:
+    step_key, classes, out = hashing.draw(key, step), len(starts) - 2, np.empty(count, np.int64)
+    for i in range(count):
         out[i] = hashing.draw(step_key, first + i)
-    for i in range(len(out)):  # a separate loop lets the CPU overlap more cache misses
-        bits = np.uint64(out[i])
-        column = hashing.below(bits, len(columns))
-        is_own = bits & np.uint64(_CERTAIN - 1) < columns[column, 0]
-        out[i] = columns[column, 1 if is_own else 2]
+    # Where the classes do not divide the chunks, this gives each class its due on average.
+    shift = hashing.below(step_key, classes)
+    for start in range(0, count, pool):  # a separate loop lets the CPU overlap more cache misses
+        if chunks:
+            table = ((first + start) // pool * classes + shift) // chunks
+        else:
+            table = hashing.below(hashing.draw(np.uint64(out[start]), 1), classes)
+        for i in range(start, start + pool):
+            bits = np.uint64(out[i])
+            out[i] = _look_up(columns, starts, table, bits)
+            if out[i] == _COMMON:
+                out[i] = _look_up(columns, starts, classes, hashing.draw(bits, 0))
+    return out
+
+
+@inlined
+def _look_up(columns: NDArray[np.uint32], starts: Ints, table: Index, bits: np.uint64) -> np.int64:
+    column = starts[table] + hashing.below(bits, starts[table + 1] - starts[table])
+    is_own = bits & np.uint64(_CERTAIN - 1) < columns[column, 0]
+    return np.int64(columns[column, 1 if is_own else 2])

@@ -17,7 +17,7 @@ from mugdist.data.subsample import examples_per_epoch
 from mugdist.data.vocabulary import Vocabulary
 from mugdist.model.layout import RowLayout
 from mugdist.parallel.devices import choose_device, gpu_bytes
-from mugdist.parallel.sizes import TABLE_SHARE_OF_MEMORY, TableSize
+from mugdist.parallel.sizes import TableSize
 from mugdist.parallel.world import World
 from mugdist.train.costs import step_costs
 
@@ -26,14 +26,14 @@ _log = logging.getLogger(__name__)
 _OPERATIONS_PER_SECOND = 80e12  # float32, as three TF32 products
 _MEMORY_BYTES_PER_SECOND = 2.5e12
 _SECONDS_PER_LAUNCH = 3e-6  # within a CUDA graph
-_LAUNCHES_ALONE, _LAUNCHES_SHARDED = 12, 17
-_SECONDS_TO_PLAN = 80e-6  # the host's share of a sharded step, during which the GPUs wait
+_LAUNCHES_ALONE, _LAUNCHES_SHARDED = 12, 19
 _SECONDS_TO_START_RANKS = 10
 # How often a step moves a row through memory.
 _PASSES_PER_EXAMPLE = 2  # the query's gradient is written and read
 _PASSES_ALONE = 4  # a distinct row is read and written, and its sum, if any, about twice more
-_PASSES_ASKED = 7  # it is read, and its sum is cleared, added to twice and copied
-_PASSES_SERVED = 9  # it is gathered, its gradient is cleared and summed, and it is updated
+_PASSES_BORROWED = 6  # it is received and read, and its sum is cleared, added to twice and sent
+_PASSES_LENT = 7  # it is gathered and sent, its gradient is received and read, and it is updated
+_BYTES_TO_PLAN = 700  # for each use, a round ahead; most of it is a radix sort
 _LEAST_GAIN = 1.2  # for which further GPUs are taken, since the prediction is rough
 
 
@@ -56,19 +56,19 @@ def step_seconds(
     examples = own.group * own.batch_size
     # Each use also reads a row and adds to one. The cache does both for about the cost of one pass.
     uses = 2 * examples + own.negatives_in(own.batch_size)
-    rows = (_PASSES_PER_EXAMPLE * examples + uses) / ranks
-    if ranks == 1:
-        rows += _PASSES_ALONE * costs.asked_rows[0]
-        launches, waiting = _LAUNCHES_ALONE, 0.0
-    else:
-        rows += max(_PASSES_ASKED * costs.asked_rows + _PASSES_SERVED * costs.served_rows)
-        sent = max(costs.sent_bytes) + costs.relation_bytes
-        collectives = 2 + 1 / settings.relation_every
-        launches = _LAUNCHES_SHARDED
-        waiting = _SECONDS_TO_PLAN + sent / link.bytes_per_second + collectives * link.latency
+    rows = (_PASSES_PER_EXAMPLE * examples + uses) / ranks + _PASSES_ALONE * max(costs.own_rows)
     row_bytes = 4 * RowLayout.of(settings, vocabulary.graphs_of(settings.method)).width
-    in_memory = rows * row_bytes / _MEMORY_BYTES_PER_SECOND
+    if ranks == 1:
+        moved, launches, waiting = rows * row_bytes, _LAUNCHES_ALONE, 0.0
+    else:
+        padded = (ranks - 1) * costs.borrowed_rows.max()  # every request is as large as the largest
+        moved = (rows + (_PASSES_BORROWED + _PASSES_LENT) * padded) * row_bytes
+        moved, launches = moved + _BYTES_TO_PLAN * uses / ranks, _LAUNCHES_SHARDED
+        sent = 2 * padded * row_bytes + costs.relation_bytes
+        collectives = 2 + 1 / settings.relation_every
+        waiting = sent / link.bytes_per_second + collectives * link.latency
     computing = costs.operations / ranks / _OPERATIONS_PER_SECOND
+    in_memory = moved / _MEMORY_BYTES_PER_SECOND
     return float(max(in_memory, computing) + launches * _SECONDS_PER_LAUNCH + waiting)
 
 
@@ -78,8 +78,7 @@ def best_ranks(dataset: Dataset, settings: Settings, gpus: int, memory: int, lin
     That is the fewest that hold the table, unless more are predicted to be clearly faster.
     """
     size, examples = TableSize.of(dataset, settings), examples_per_epoch(dataset, settings)
-    room = TABLE_SHARE_OF_MEMORY * memory
-    fewest = next((n for n in range(1, gpus) if size.on_each(n) <= room), gpus)
+    fewest = next((n for n in range(1, gpus) if size.on_each_gpu(n) <= memory), gpus)
     choices = sorted({min(fewest << doublings, gpus) for doublings in range(gpus.bit_length() + 1)})
     uses_all_words = any(settings.of(graph).sampler == "all" for graph in examples)
     if settings.table == "zero" or uses_all_words:

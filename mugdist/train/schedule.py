@@ -37,7 +37,7 @@ class Schedule:
         self._own = {g: settings.of(g) for g in examples if role_of(g) in settings.roles}
         self._per_epoch = {g: -(-examples[g] // own.batch_size) for g, own in self._own.items()}
         self._graphs = {role: [g for g in self._own if role_of(g) == role] for role in ROLES}
-        self.steps = {role: sum(map(self._steps_of, self._graphs[role])) for role in ROLES}
+        self.steps = {role: sum(map(self.steps_of, self._graphs[role])) for role in ROLES}
         self.total = sum(self.steps.values())
         self._per_turn = {role: self._turn_length(role) for role in ROLES}
         turns = {role: -(-self.steps[role] // self._per_turn[role]) for role in ROLES}
@@ -59,7 +59,7 @@ class Schedule:
         turn = bisect.bisect_left(turns, kg_steps, key=lambda t: self._steps_before(t)["kg"])
         return self._steps_before(turn)["syntax"] + kg_steps
 
-    def _steps_of(self, graph: Graph) -> int:
+    def steps_of(self, graph: Graph) -> int:
         return self._per_epoch[graph] * self._own[graph].epochs
 
     def _turn_length(self, role: Role) -> int:
@@ -88,7 +88,7 @@ class Schedule:
         """
         (*earlier, last), total = self._graphs[role], self.steps[role]
         for graph in earlier:
-            own = self._steps_of(graph)
+            own = self.steps_of(graph)
             taken = step * own // total
             if (step + 1) * own // total > taken:
                 return graph, taken

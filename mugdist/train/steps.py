@@ -7,8 +7,8 @@ from typing import NamedTuple
 from torch import Tensor
 
 from mugdist.config.settings import Graph
-from mugdist.kernels.interface import Adagrad, Backend, Batch, Relations, Rows
-from mugdist.parallel.routes import Route, keep_at_home, plan_routes
+from mugdist.kernels.interface import Adagrad, Backend, Batch, Relations
+from mugdist.parallel.routes import Route
 from mugdist.parallel.table import ShardedTable
 from mugdist.stopwatch import Lap, untimed
 from mugdist.train.feed import Feed
@@ -34,10 +34,13 @@ class Steps:
 
         Every rank must call this together. The caller may update the relations after each yield.
         """
-        rows = Rows(self.table.values)
         for ahead in _in_groups(work):
             for (_, span), batch in zip(ahead, self._batches(ahead, lap), strict=True):
-                yield self.backend.step(batch, rows, self.relations, self._adagrad(span), lap)
+                adagrad = self._adagrad(span)
+                yield self.backend.step(batch, self.table.values, self.relations, adagrad, lap=lap)
+
+    def look_ahead(self, work: Work) -> None:
+        """Start on what the next `take` needs. Every rank must call this together."""
 
     def close(self) -> None:
         pass
@@ -72,7 +75,7 @@ class ShardedSteps(Steps):
         plans = (self._plan(ahead, lap) for ahead in _in_groups(work))
         following = next(plans, None)
         while plan := following:
-            routes = [keep_at_home(route, self.table.world.rank) for route in plan.await_routes()]
+            routes = plan.await_routes()
             lap("exchange")
             following = next(plans, None)
             for step in zip(plan.spans, plan.batches, routes, strict=True):
@@ -80,23 +83,15 @@ class ShardedSteps(Steps):
 
     def _plan(self, work: Work, lap: Lap) -> _ExchangePlan:
         taken = self._batches(work, lap)
-        await_routes = plan_routes(self.table.world, [batch.slots for batch in taken])
+        await_routes = self.table.plan([batch.slots for batch in taken])
         lap("exchange")
         return _ExchangePlan([span for _, span in work], taken, await_routes)
 
     def _step(self, span: Span, batch: Batch, route: Route, lap: Lap) -> float | Tensor:
-        table, adagrad = self.table, self._adagrad(span)
-        batch = batch._replace(slots=route.slots)
-        borrowed = table.lend(route)
+        batch, loans = batch._replace(slots=route.slots), self.table.borrow(route)
         lap("exchange")
-        rows = Rows(table.values, route.home, borrowed)
-        loss = self.backend.step(batch, rows, self.relations, adagrad, lap)
-        returned = table.take_back(route, gradient=borrowed)
-        lap("exchange")
-        for positions, gradient in returned:
-            self.backend.update(table.values, positions, gradient, adagrad)
-        lap("update")
-        return loss
+        adagrad = self._adagrad(span)
+        return self.backend.step(batch, self.table.values, self.relations, adagrad, loans, lap)
 
 
 def _in_groups(work: Work) -> Iterator[Work]:

@@ -1,12 +1,11 @@
 """The training loop, as one rank runs it."""
 
-import itertools
 import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import torch
 
@@ -15,6 +14,7 @@ from mugdist.data.dataset import Dataset
 from mugdist.data.subsample import examples_per_epoch
 from mugdist.errors import DivergedError
 from mugdist.model.geometry import ARCHITECTURES
+from mugdist.model.layout import RowLayout
 from mugdist.model.provenance import find_stored, plugins_used
 from mugdist.parallel.relations import VALUES
 from mugdist.parallel.world import World
@@ -26,8 +26,11 @@ from mugdist.train.checkpoint_manifest import CheckpointManifest
 from mugdist.train.feed import Feed
 from mugdist.train.learners import DenseLearner, Learner, RowLearner, Snapshot, TrainingContext
 from mugdist.train.origin import Start, saw_other_graph
-from mugdist.train.schedule import Schedule
+from mugdist.train.schedule import Schedule, Work
 from mugdist.train.vector_start import VectorStart
+
+if TYPE_CHECKING:
+    from mugdist.kernels.gpu.backend import TritonBackend
 
 _STEPS_PER_ROUND = 32
 
@@ -76,6 +79,8 @@ class Trainer:
         on_device = self.backend.name == "triton"
         self._feeds = {g: Feed(dataset, g, settings, world, on_device) for g in self.graphs}
         self.step = resume.manifest.step if resume else 0
+        if on_device:
+            world.each(self._choose_tilings)
         self._learner = self._choose_learner(resume or origin)
         self.lap: Lap = untimed
         self._checkpoints = checkpoints
@@ -90,14 +95,14 @@ class Trainer:
         Every rank must call this together.
         """
         until = self.pause_at(until)
-        while self.step < until:
+        work = self._next_round(until)
+        while work:
             began = time.monotonic()
-            steps = min(self.pause_at(self.step + _STEPS_PER_ROUND), until) - self.step
-            spans = list(itertools.islice(self.schedule.spans(self.step), steps))
             with self._threads_left_to_the_backend():
-                loss = self._learner.take(list(enumerate(spans, self.step)), self.lap)
+                loss = self._learner.take(work, self.lap)
+            steps, examples = len(work), sum(span.stop - span.start for _, span in work)
             self.step += steps
-            examples = sum(span.stop - span.start for span in spans)
+            self._learner.look_ahead(work := self._next_round(until))
             is_due = time.monotonic() - self._saved_at >= self.settings.checkpoint_seconds
             loss, checkpoint, stop = self._sum_over_ranks(float(loss), is_due, wants_stop())
             self.lap("deepspeed")
@@ -148,6 +153,10 @@ class Trainer:
         for feed in self._feeds.values():
             feed.close()
 
+    def _next_round(self, until: int) -> Work:
+        steps = range(self.step, min(self.pause_at(self.step + _STEPS_PER_ROUND), until))
+        return list(zip(steps, self.schedule.spans(self.step), strict=False))
+
     @contextmanager
     def _threads_left_to_the_backend(self) -> Iterator[None]:
         """Limit torch to one thread inside the block, unless torch does the step's work.
@@ -162,6 +171,19 @@ class Trainer:
             yield
         finally:
             torch.set_num_threads(threads)
+
+    def _choose_tilings(self) -> None:
+        from mugdist.train.tile_choice import choose_tiling  # CPU builds of torch lack Triton
+
+        backend, layout = (
+            cast("TritonBackend", self.backend),
+            RowLayout.of(self.settings, self.graphs),
+        )
+        left = 1 - self.step / self.schedule.total
+        for graph in self.graphs:
+            share = self.settings.of(graph).batch_size // self.world.size
+            steps = round(left * self.schedule.steps_of(graph))
+            choose_tiling(backend, self.settings, layout, graph, share, steps, self.world.device)
 
     def _choose_learner(self, start: Start | None) -> Learner:
         vocabulary = self.dataset.vocabulary

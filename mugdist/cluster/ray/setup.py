@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mugdist.caches import user_cache
+from mugdist.caches import USERS_TMPDIR, user_cache, users_tmpdir
 from mugdist.cluster.machine import Machine
 from mugdist.errors import MugdistError
 from mugdist.scratch import temporary_folder
@@ -222,6 +222,7 @@ def _home_variables(scratch: Path) -> dict[str, str]:
         "HOME": str(scratch),
         "RAY_AUTH_TOKEN_PATH": str(scratch / "token"),
         "XDG_CACHE_HOME": str(user_cache().parent),
+        USERS_TMPDIR: users_tmpdir(),
         "PYTHONUSERBASE": site.getuserbase(),
     }
 

@@ -10,13 +10,13 @@ from torch import Tensor
 from mugdist.jit import Floats
 from mugdist.kernels.added import added_losses
 from mugdist.kernels.autograd import AutogradQueries
-from mugdist.kernels.distinct import distinct
+from mugdist.kernels.distinct import rows_in_use
 from mugdist.kernels.fused import vectors
 from mugdist.kernels.fused.gradients import compute_gradients, scratch_size
 from mugdist.kernels.fused.merge import merge
 from mugdist.kernels.fused.state import BY_AUTOGRAD, Buffers, StepData, chain_uses, gather_vectors
 from mugdist.kernels.fused.update import GradientTarget, update_rows
-from mugdist.kernels.interface import Adagrad, Backend, Batch, Relations, Rows
+from mugdist.kernels.interface import Adagrad, Backend, Batch, Loans, Relations
 from mugdist.kernels.known import FusedQuery, fused_loss, fused_metric
 from mugdist.model.geometry import Architecture
 from mugdist.stopwatch import Lap, untimed
@@ -39,14 +39,20 @@ class FusedBackend(Backend):
         numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
 
     def step(
-        self, batch: Batch, rows: Rows, relations: Relations, adagrad: Adagrad, lap: Lap = untimed
+        self,
+        batch: Batch,
+        table: Tensor,
+        relations: Relations,
+        adagrad: Adagrad,
+        loans: Loans | None = None,
+        lap: Lap = untimed,
     ) -> float:
-        table, positions, borrowed = rows
-        positions, slots = distinct(batch.slots) if positions is None else (positions, batch.slots)
-        target = _target(table, positions, borrowed, adagrad)
-        step = self._step_data(batch, slots, relations.values, target)
-        work = self._buffers_for(step, relations.values.shape)
-        chain_uses(step.slots, work.first_use[: len(step.borrowed) + len(positions)], work.next_use)
+        positions, slots = rows_in_use(batch.slots, len(table), loans)
+        target = _target(table, positions, loans.borrowed if loans else None, adagrad)
+        step = self._step_data(batch, slots[: len(batch.slots)], relations.values, target)
+        n_borrowed, n_rows = len(step.borrowed), len(step.borrowed) + len(positions)
+        work = self._buffers_for(step, max(n_rows, len(slots)), relations.values.shape)
+        chain_uses(slots.numpy(), work.first_use[:n_rows], work.next_use)
         lap("sample")
 
         n, added = len(step.relation_ids), 0.0
@@ -65,7 +71,13 @@ class FusedBackend(Backend):
         else:
             losses = compute_gradients(step, work, target)
         lap("kernel")
-        merge(step, work, target, _flat(relations.gradient))
+        returned, d_relations = _NO_ROWS, _flat(relations.gradient)
+        if loans:
+            merge(step, work, target, d_relations, returned, (0, n_borrowed))
+            lap("update")
+            returned = loans.settle(loans.borrowed).numpy()  # which now holds its gradient
+            lap("exchange")
+        merge(step, work, target, d_relations, returned, (n_borrowed, n_rows))
         lap("update")
         return float(sum(losses.tolist())) + added
 
@@ -110,9 +122,9 @@ class FusedBackend(Backend):
         gather_vectors(step, out := self._buffer("vectors", uses, step.dim))
         return torch.from_numpy(out)
 
-    def _buffers_for(self, step: StepData, relations: torch.Size) -> Buffers:
+    def _buffers_for(self, step: StepData, room: int, relations: torch.Size) -> Buffers:
         n, uses, (count, parts, dim) = len(step.relation_ids), len(step.slots), relations
-        room = max(len(step.borrowed) + len(step.positions), uses)  # the same for all full batches
+        room += -room % 1024  # the lent rows vary, and few sizes mean few sets of views
         shape = n, room, step.shared, step.chunk, step.width, relations
         if shape not in self._buffers:
             lanes, size = self._lanes, 2 * vectors.padded(dim // 2)
@@ -133,7 +145,7 @@ class FusedBackend(Backend):
                 touched=self._buffer("touched", lanes, count, dtype=np.bool_),
                 scratch=self._buffer("scratch", lanes, scratch),
                 first_use=self._buffer("first_use", room, dtype=np.int64),
-                next_use=self._buffer("next_use", uses, dtype=np.int64),
+                next_use=self._buffer("next_use", room, dtype=np.int64),
             )
         return self._buffers[shape]
 

@@ -179,9 +179,9 @@ def _backward_to_heads(
             if len(step.mask):
                 vectors.multiply_by_row(x, row(step.mask, example), dim // 2)
             if len(step.added):
-                vectors.add_row(x, row(step.added, example), dim // 2)
+                vectors.add_row(x, row(step.added, example), dim // 2, x)
         if len(step.added):
-            vectors.add_row(tail, row(step.added, n + example), dim // 2)
+            vectors.add_row(tail, row(step.added, n + example), dim // 2, tail)
         if is_curved:
             by_parameter = hyperbolic.k2_of(_curvature(work, relation)[0])[1]
             _curvature(work, d_relation)[0] += by_parameter * (d_log_k2 + work.d_log_k2[example])

@@ -27,11 +27,22 @@ _SLOTS_PER_TURN = 16  # lanes take turns, because the first slots have the most 
 
 
 @threaded
-def merge(step: StepData, work: Buffers, target: GradientTarget, d_relations: Floats) -> None:
-    """Apply the gradients of the rows that have several uses, and add to `d_relations`."""
+def merge(
+    step: StepData,
+    work: Buffers,
+    target: GradientTarget,
+    d_relations: Floats,
+    returned: Floats,
+    slots: tuple[int, int],
+) -> None:
+    """Apply the gradients of the `slots` [start, stop) that still wait, and add to `d_relations`.
+
+    `returned`, [any, row width], is the gradient of the lent rows.
+    """
+    start, stop = slots
     for lane in numba.prange(len(work.touched)):
         _merge_relations(step, work, d_relations, np.int64(lane))
-        _merge_rows(step, work, target, np.int64(lane))
+        _merge_rows(step, work, target, returned, start, stop, np.int64(lane))
 
 
 @compiled
@@ -48,13 +59,21 @@ def _merge_relations(step: StepData, work: Buffers, d_relations: Floats, lane: I
 
 
 @compiled
-def _merge_rows(step: StepData, work: Buffers, target: GradientTarget, lane: Index) -> None:
-    n, size = len(step.relation_ids), work.queries.shape[1]
-    waiting, count = np.empty(len(step.borrowed) + len(step.positions), np.int64), 0
-    for turn in range(lane * _SLOTS_PER_TURN, len(waiting), len(work.touched) * _SLOTS_PER_TURN):
-        for slot in range(turn, min(turn + _SLOTS_PER_TURN, len(waiting))):
+def _merge_rows(
+    step: StepData,
+    work: Buffers,
+    target: GradientTarget,
+    returned: Floats,
+    start: Index,
+    stop: Index,
+    lane: Index,
+) -> None:
+    n, n_uses, size = len(step.relation_ids), len(step.slots), work.queries.shape[1]
+    waiting, count = np.empty(stop - start + 1, np.int64), 0
+    for turn in range(start + lane * _SLOTS_PER_TURN, stop, len(work.touched) * _SLOTS_PER_TURN):
+        for slot in range(turn, min(turn + _SLOTS_PER_TURN, stop)):
             use, waiting[count] = work.first_use[slot], slot
-            count += use == NO_USE or not is_final(step, work, use)
+            count += use == NO_USE or use >= n_uses or not is_final(step, work, use)
     d_vector = row(work.scratch, lane)
     for i in range(count):
         slot, ahead = waiting[i], waiting[min(i + PREFETCH_DISTANCE, count - 1)]
@@ -66,13 +85,20 @@ def _merge_rows(step: StepData, work: Buffers, target: GradientTarget, lane: Ind
                 following = row(work.sums, max(work.sum_places[source, ahead], 0))
                 own = row(work.sums, work.sum_places[source, slot])
                 vectors.add_stored(d_vector, own, size, following)
-        while use != NO_USE:
+        while use != NO_USE and use < n_uses:
             if is_kept_apart(step, use):
                 _add_use(step, work, d_vector, use)
             if use < n:
                 d_head_bias += work.slopes[use]
             else:
                 d_tail_bias += work.slopes[use]
+            use = work.next_use[use]
+        while use != NO_USE:  # the row was lent
+            d_row = row(returned, use - n_uses)
+            following = row(returned, min(use - n_uses + PREFETCH_DISTANCE, len(returned) - 1))
+            vectors.add_row(d_vector, d_row, step.dim // 2, following)
+            d_head_bias += d_row[step.head_bias]
+            d_tail_bias += d_row[step.head_bias + 1]
             use = work.next_use[use]
         d_biases = d_head_bias, d_tail_bias
         apply_gradient(target, slot, d_vector, step.head_bias, d_biases, row_of_slot(step, ahead))

@@ -1,4 +1,7 @@
-"""The data that the kernels of one step share. In the shapes, `size` is the padded dimension."""
+"""The data that the kernels of one step share. In the shapes, `size` is the padded dimension.
+
+Here the slots are numbered without gaps, as `rows_in_use` does.
+"""
 
 from typing import NamedTuple
 
@@ -53,7 +56,9 @@ class Buffers(NamedTuple):
     touched: NDArray[np.bool_]  # [n_lanes, n_relations]; false between steps
     scratch: Floats  # [n_lanes, any]
     first_use: Ints  # [n_slots or more]
-    next_use: Ints  # [n_uses]: the next higher use of the same slot, or NO_USE
+    # [n_uses or more]: the next higher use of the same slot, or NO_USE. Each lent row counts as a
+    # further use, after the batch's.
+    next_use: Ints
 
 
 @compiled

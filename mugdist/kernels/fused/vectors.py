@@ -44,10 +44,11 @@ def mix(out: Address, a: Real, x: Address, b: Real, y: Address, size: Index) -> 
 
 
 @inlined
-def add_row(out: Address, row: Address, half: Index) -> None:
+def add_row(out: Address, row: Address, half: Index, ahead: Address) -> None:
     """Compute out += row."""
     second = padded(half)
     for i in range(0, half, PACKET):
+        _prefetch_pairs(ahead, i)
         x0, x1 = load_halves(row, i, half)
         store(out, i, load(out, i) + x0)
         store(out, second + i, load(out, second + i) + x1)

@@ -1,6 +1,7 @@
 """The Triton kernels behind the back-end interface."""
 
 import functools
+import os
 
 import torch
 from torch import Tensor
@@ -8,13 +9,13 @@ from torch import Tensor
 from mugdist.config.settings import GraphSettings
 from mugdist.kernels.added import added_losses
 from mugdist.kernels.autograd import AutogradQueries
-from mugdist.kernels.gpu import launches
-from mugdist.kernels.gpu.cache import use_checked_cache
+from mugdist.kernels.gpu import launches, pool_words, pools
+from mugdist.kernels.gpu.cache import NO_WGMMA, use_checked_cache
 from mugdist.kernels.gpu.launches import Sums, Tiling
 from mugdist.kernels.gpu.spec import Spec
-from mugdist.kernels.gpu.tuning import choose_tiling, is_worth_tuning
-from mugdist.kernels.interface import Adagrad, Backend, Batch, Relations, Rows
+from mugdist.kernels.interface import Adagrad, Backend, Batch, Loans, Relations
 from mugdist.kernels.known import FusedQuery, fused_loss, fused_metric
+from mugdist.kernels.replay import may_capture
 from mugdist.model.geometry import Architecture
 from mugdist.stopwatch import Lap, untimed
 
@@ -28,66 +29,57 @@ class TritonBackend(Backend):
         self._architecture = architecture
         self._query = query
         self._autograd = AutogradQueries(architecture)
-        self.can_replay = query is not None  # a plug-in's function may wait for the device
-        self._tilings: dict[tuple[Spec, GraphSettings], Tiling] = {}
+        # A plug-in's function may wait for the device.
+        self.can_replay = query is not None and may_capture()
+        self.tilings: dict[GraphSettings, Tiling] = {}  # where the default is not the fastest
         use_checked_cache()
 
     def step(
-        self, batch: Batch, rows: Rows, relations: Relations, adagrad: Adagrad, lap: Lap = untimed
+        self,
+        batch: Batch,
+        table: Tensor,
+        relations: Relations,
+        adagrad: Adagrad,
+        loans: Loans | None = None,
+        lap: Lap = untimed,
     ) -> Tensor:
-        return self._step(None, batch, rows, relations, adagrad, lap)
-
-    def tune(self, batch: Batch, rows: Rows, relations: Relations, adagrad: Adagrad) -> None:
-        if self.can_replay and is_worth_tuning(batch):
-            spec = self._spec(
-                batch, rows.table if rows.borrowed is None else rows.borrowed, relations
-            )
-            self._tilings[spec, batch.settings] = choose_tiling(
-                spec, self._step, batch, rows, relations, adagrad
-            )
+        # Autograd and the added losses come later, and need the heads and tails as they were.
+        is_last = self._query is not None and not batch.settings.has_added_losses
+        into = launches.assign_sums(batch, table, adagrad, loans, is_last)
+        lap("sample")
+        rows = _followed_by(table, loans.borrowed) if loans else table
+        loss = self._differentiate(batch, rows, relations, into)
+        lap("kernel")
+        if loans:
+            returned = loans.settle(into.rows[len(into.positions) :])
+            lap("exchange")
+            launches.apply_returned(table, loans.lent, returned, into)
+        self.update(table, into.positions, into.rows, adagrad)
+        lap("update")
+        return loss
 
     def update(self, table: Tensor, positions: Tensor, gradient: Tensor, adagrad: Adagrad) -> None:
         launches.update_rows(table, positions, gradient, adagrad)
 
-    def _step(
-        self,
-        tiling: Tiling | None,
-        batch: Batch,
-        rows: Rows,
-        relations: Relations,
-        adagrad: Adagrad,
-        lap: Lap = untimed,
-    ) -> Tensor:
-        table, positions, borrowed = rows
-        if positions is None:
-            # Autograd and the added losses come later, and need the heads and tails as they were.
-            is_last = self._query is not None and not batch.settings.has_added_losses
-            values, (into, positions) = table, launches.assign_sums(batch, table, adagrad, is_last)
-        else:
-            values = table[:0] if borrowed is None else borrowed
-            values = torch.cat([values, table[positions]]) if len(positions) else values
-            into = Sums(
-                values.new_zeros(len(values), launches.aligned(table.shape[1])), batch.slots
-            )
-        lap("sample")
-        loss = self._differentiate(batch, values, relations, into, tiling)
-        lap("kernel")
-        n_borrowed = len(into.rows) - len(positions)
-        if borrowed is not None:
-            borrowed.copy_(into.rows[:n_borrowed, : table.shape[1]])
-        self.update(table, positions, into.rows[n_borrowed:], adagrad)
-        lap("update")
-        return loss
+    def avoid_wgmma(self, device: torch.device) -> bool:
+        # Triton 3.6 and 3.7 assemble it with a ptxas that has a register race.
+        is_hopper = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] == 9
+        if not is_hopper or os.environ.get(NO_WGMMA) == "1":
+            return False
+        os.environ[NO_WGMMA] = "1"
+        for kernel in (pools.score_pools, pool_words.differentiate_pools):
+            kernel.device_caches.clear()  # unlike the cache on disk, it ignores that variable
+        return True
 
     def _differentiate(
-        self, batch: Batch, table: Tensor, relations: Relations, into: Sums, tiling: Tiling | None
+        self, batch: Batch, table: Tensor, relations: Relations, into: Sums
     ) -> Tensor:
         """The batch's slots are rows of `table`. Returns the summed loss."""
         if not (n := len(batch.relations)):
             return table.new_zeros(())
         spec = self._spec(batch, table, relations)
         q = table.new_empty(n, spec.stride)
-        tiling = tiling or self._tilings.get((spec, batch.settings), Tiling())
+        tiling = self.tilings.get(batch.settings, Tiling())
         score_pools = functools.partial(launches.score_pools, tiling=tiling)
         score = score_pools if batch.settings.sampler == "shared" else launches.score_independent
         if self._query is None:
@@ -132,3 +124,12 @@ class TritonBackend(Backend):
             metric=fused_metric(self._architecture).name,
             loss=loss.name,
         )
+
+
+def _followed_by(table: Tensor, borrowed: Tensor) -> Tensor:
+    """Return one view of both, since the kernels find every row from one address."""
+    if not len(table):
+        return borrowed
+    rows = table.as_strided((len(table) + len(borrowed), table.shape[1]), table.stride())
+    assert not len(borrowed) or rows[len(table)].data_ptr() == borrowed.data_ptr()
+    return rows

@@ -4,20 +4,25 @@ Left alone it is in the home folder, where ranks that compile at once get errors
 """
 
 import functools
+import hashlib
 import itertools
 import json
 import os
 import socket
 import tempfile
 from pathlib import Path
+from typing import Any
 
+import triton
 from triton import knobs
-from triton.runtime.cache import FileCacheManager
+from triton.runtime.cache import FileCacheManager, get_cache_manager
 
+from mugdist import __version__
 from mugdist.caches import temporary_caches, user_cache
 from mugdist.storage import checksum
 
-_CHECKSUM = ".sha256"
+NO_WGMMA = "DISABLE_MMA_V3"  # a variable that Triton's compiler reads
+_CHECKSUM, _VALUE = ".sha256", "value.json"
 _BYTES_OF_A_FEW_KERNELS = 2**23
 
 
@@ -42,6 +47,21 @@ class CheckedCache(FileCacheManager):  # type: ignore[misc]
             return None
         paths = json.loads(Path(self.cache_dir, f"__grp__{filename}").read_bytes())["child_paths"]
         return paths if all(_is_intact(Path(path)) for path in paths.values()) else None
+
+
+class StoredValue:
+    """A piece of JSON in the cache, for one `identity` and these versions of the kernels."""
+
+    def __init__(self, identity: object) -> None:
+        text = repr((identity, triton.__version__, __version__, os.environ.get(NO_WGMMA)))
+        self._cache = get_cache_manager(hashlib.sha256(text.encode()).hexdigest())
+
+    def read(self) -> Any:
+        path = self._cache.get_file(_VALUE)
+        return json.loads(Path(path).read_bytes()) if path else None
+
+    def write(self, value: object) -> None:
+        self._cache.put(json.dumps(value), _VALUE, binary=False)
 
 
 @functools.cache

@@ -14,7 +14,7 @@ _ROWS_PER_PROGRAM = 256
 
 
 def subsample(triples: Tensor, chances: Tensor, size: int, key: np.uint64) -> Tensor:
-    """Return the `size` triples that `Subsample.take` keeps. `chances` is float64[n_words]."""
+    """Return the `size` triples that `keep_triples` keeps. `chances` is float64[n_words]."""
     (n, columns), lots = triples.shape, chances.new_empty(len(triples))
     grid = (triton.cdiv(n, _ROWS_PER_PROGRAM),)
     draw_lots[grid](lots, triples, chances, *_halves(key), n, columns, _ROWS_PER_PROGRAM)

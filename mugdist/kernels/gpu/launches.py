@@ -8,11 +8,11 @@ from triton import cdiv, next_power_of_2
 
 from mugdist.kernels.gpu import independent, pool_words, pools, queries, sums, update
 from mugdist.kernels.gpu.spec import Spec
-from mugdist.kernels.interface import Adagrad, Batch, Relations
+from mugdist.kernels.interface import Adagrad, Batch, Loans, Relations
 
 FLOATS_PER_SECTOR = 8  # a GPU reads and writes memory 32 bytes at a time
 _USES_PER_PROGRAM = 256
-_CLEARED_USES, _CLEARED_COLUMNS = 32, 64
+_SUMMED_USES, _SUMMED_COLUMNS = 32, 64
 _SORTED_EXAMPLES, _SORTED_GROUP = 16, 1024  # a program places that many among a group's
 _EXAMPLES_IN_TURN = 8  # in a program of the queries' gradients
 _REGISTERS_FOR_QUERIES = 168  # for each thread; left alone, the compiler stops at 128 and spills
@@ -39,10 +39,11 @@ class Tiling(NamedTuple):
 class Sums(NamedTuple):
     """Where a step adds up its gradients. `sums.py` explains it."""
 
-    rows: Tensor  # float32[any, stride]
+    rows: Tensor  # float32[n_uses + n_borrowed, stride]
     targets: Tensor  # int64[n_uses]
-    adagrad: Adagrad | None = None  # if set, a pool's words with one use are updated at once
-    updates_ends: bool = False  # whether heads and tails with one use are too
+    positions: Tensor  # int64[n_uses]: the table's row that each sum is for, or -1 for none
+    adagrad: Adagrad  # for a pool's words that have one use, which are updated at once
+    updates_ends: bool  # whether heads and tails with one use are too
 
 
 def aligned(floats: int) -> int:
@@ -51,30 +52,52 @@ def aligned(floats: int) -> int:
 
 
 def assign_sums(
-    batch: Batch, table: Tensor, adagrad: Adagrad, may_update_ends: bool
-) -> tuple[Sums, Tensor]:
-    """Also returns int64[n_uses]: the table's row that each sum is for, or -1 for none."""
-    used, has_pools = batch.slots, batch.settings.sampler == "shared"
-    n, stride = len(used), aligned(table.shape[1])
-    rows, targets, positions = table.new_empty(n, stride), used.new_empty(n), used.new_empty(n)
-    lenders = used.new_empty(len(table), dtype=torch.int32)
-    is_lent = used.new_empty(n, dtype=torch.int8)
+    batch: Batch, table: Tensor, adagrad: Adagrad, loans: Loans | None, may_update_ends: bool
+) -> Sums:
+    used = torch.cat([batch.slots, loans.lent]) if loans else batch.slots
+    n, stride, has_pools = len(used), aligned(table.shape[1]), batch.settings.sampler == "shared"
+    rows = table.new_empty(n + (len(loans.borrowed) if loans else 0), stride)
+    rows[n:].zero_()
+    targets, positions = used.new_empty(n), used.new_empty(n)
+    holders = used.new_empty(len(table), dtype=torch.int32)
+    is_shared = used.new_empty(n, dtype=torch.int8)
     updates_ends, grid = has_pools and may_update_ends, (cdiv(n, _USES_PER_PROGRAM),)
-    sums.claim_words[grid](lenders, is_lent, used, n, _USES_PER_PROGRAM)
-    sums.mark_lent_rows[grid](targets, is_lent, lenders, used, n, _USES_PER_PROGRAM)
-    sums.clear_lent_rows[(cdiv(n, _CLEARED_USES),)](
+    sums.claim_words[grid](holders, is_shared, used, n, len(table), _USES_PER_PROGRAM)
+    sums.find_holders[grid](targets, is_shared, holders, used, n, len(table), _USES_PER_PROGRAM)
+    n_stored = 2 * len(batch.relations) if has_pools else len(batch.slots)
+    sums.clear_sums[(cdiv(n, _SUMMED_USES),)](
         sums=rows,
         positions=positions,
         targets=targets,
-        is_lent=is_lent,
+        is_shared=is_shared,
         used=used,
         n_uses=n,
-        n_stored=0 if updates_ends else 2 * len(batch.relations) if has_pools else n,
+        n_stored=0 if updates_ends else n_stored,
         STRIDE=stride,
-        USES=_CLEARED_USES,
-        COLUMNS=_CLEARED_COLUMNS,
+        USES=_SUMMED_USES,
+        COLUMNS=_SUMMED_COLUMNS,
     )
-    return Sums(rows, targets, adagrad, updates_ends), positions
+    return Sums(rows, targets, positions, adagrad, updates_ends)
+
+
+def apply_returned(table: Tensor, lent: Tensor, returned: Tensor, into: Sums) -> None:
+    """Add the lent rows' gradient to their sums, or apply it if they have no other use."""
+    alone = torch.empty_like(lent)
+    if n := len(lent):
+        sums.add_returned[(cdiv(n, _SUMMED_USES),)](
+            sums=into.rows,
+            alone=alone,
+            targets=into.targets[-n:],
+            lent=lent,
+            returned=returned,
+            n=n,
+            ROW=table.shape[1],
+            PITCH=returned.stride(0),
+            STRIDE=into.rows.stride(0),
+            USES=_SUMMED_USES,
+            COLUMNS=_SUMMED_COLUMNS,
+        )
+    update_rows(table, alone, returned, into.adagrad)
 
 
 def write_queries(batch: Batch, table: Tensor, relations: Relations, q: Tensor, spec: Spec) -> None:
@@ -114,7 +137,7 @@ def score_pools(
     examples, words, columns = _tile(spec, (*_POOL_TILE[:2], tiling.columns))
     takes_pool = spec.chunk <= examples and spec.width <= words
     d_q = q if takes_pool else torch.empty_like(q)
-    accumulators, rates = into.adagrad or (None, None)
+    accumulators, rates = into.adagrad
     pools.score_pools[(chunks * cdiv(spec.chunk, examples),)](
         example_losses=losses,
         slopes=slopes,
@@ -202,7 +225,7 @@ def differentiate_queries(
 ) -> None:
     n, pairs = len(d_q), next_power_of_2(spec.dim // 2)
     order, warps = table.new_empty(n, dtype=torch.int32), _warps(pairs, "their gradients")
-    accumulators, rates = into.adagrad if into.adagrad and into.updates_ends else (None, None)
+    accumulators, rates = into.adagrad if into.updates_ends else (None, None)
     queries.order_by_relation[(cdiv(n, _SORTED_EXAMPLES),)](
         order, batch.relations, n, _SORTED_EXAMPLES, _SORTED_GROUP
     )
@@ -241,7 +264,7 @@ def add_to_ends(d_ends: Tensor, into: Sums) -> None:
 
 def update_rows(table: Tensor, positions: Tensor, gradient: Tensor, adagrad: Adagrad) -> None:
     biases = adagrad.accumulators.shape[1] - 1
-    n, dim = len(gradient), table.shape[1] - biases
+    n, dim = len(positions), table.shape[1] - biases
     columns = next_power_of_2(dim)
     at_once = max(1, _FLOATS_OF_UPDATED_ROWS // columns)
     if n:

@@ -22,7 +22,7 @@ def differentiate_pools(
     queries: tl.tensor,
     table: tl.tensor,
     used: tl.tensor,
-    accumulators: tl.tensor,  # Adagrad's, or None if no row may be updated here
+    accumulators: tl.tensor,  # Adagrad's
     rates: tl.tensor,
     n: tl.tensor,
     SPEC: tl.constexpr,
@@ -35,12 +35,9 @@ def differentiate_pools(
     tensors = sums, targets, slopes, queries, table, used, accumulators, rates
     j = first_word + tl.arange(0, WORDS)
     word, of_itself, is_only, size = sum_words(*tensors, n, chunk, j, SPEC, EXAMPLES, COLUMNS)
-    if accumulators is not None:
-        for start in range(0, SPEC.dim, COLUMNS):
-            k = start + tl.arange(0, COLUMNS)
-            move_words(
-                slopes, queries, n, chunk, j, word, of_itself, is_only, size, k, SPEC, EXAMPLES
-            )
+    for start in range(0, SPEC.dim, COLUMNS):
+        k = start + tl.arange(0, COLUMNS)
+        move_words(slopes, queries, n, chunk, j, word, of_itself, is_only, size, k, SPEC, EXAMPLES)
 
 
 @triton.jit
@@ -68,7 +65,7 @@ def sum_words(
     position = tl.load(used + use, is_word, 0)
     word = table + position * SPEC.pitch
     d_word, is_shared = find_sum(sums, targets, use, is_word, SPEC)
-    is_summed = is_word if accumulators is None else is_word & is_shared
+    is_summed = is_word & is_shared
     d_bias, of_itself = _slope_totals(slopes, n, chunk, j, SPEC, EXAMPLES)
     add_bias_to_sum(d_word, d_bias, is_summed, is_shared, SPEC, 1)
     own = slopes, queries, n, chunk, j, word, of_itself
@@ -81,10 +78,8 @@ def sum_words(
         add_to_sum(d_word[:, None] + k[None, :], gradient, mask, is_shared[:, None])
         squares += gradient * gradient
 
-    is_only, size = is_word & ~is_summed, tl.zeros_like(d_bias)
-    if accumulators is not None:
-        state = table, accumulators, rates, position
-        size = begin_update(*state, is_only, tl.sum(squares, axis=1), d_bias, SPEC, 1)
+    is_only, state = is_word & ~is_summed, (table, accumulators, rates, position)
+    size = begin_update(*state, is_only, tl.sum(squares, axis=1), d_bias, SPEC, 1)
     return word, of_itself, is_only, size
 
 

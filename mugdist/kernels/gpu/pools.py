@@ -134,7 +134,7 @@ def score_pools(
         q, t = load_tile(query, is_example, k, SPEC.dim), load_tile(tail, is_example, k, SPEC.dim)
         of_query = by_product * pulled + true_pull * t + 2 * of_itself[:, None] * q
         gradient, is_column = true_pull * q + tail_itself * t, (k < SPEC.dim)[None, :]
-        if TAKES_POOL and accumulators is not None:
+        if TAKES_POOL:
             move_words(slopes, queries, n, chunk, tl.arange(0, WORDS), *words, k, SPEC, EXAMPLES)
         else:
             tl.debug_barrier()  # as in `move_words`, all threads have read these columns

@@ -9,18 +9,26 @@ from mugdist import hashing
 _INCREMENT = tl.constexpr(hashing.INCREMENT)
 _FIRST_MIXER = tl.constexpr(hashing.MIXERS[0])
 _SECOND_MIXER = tl.constexpr(hashing.MIXERS[1])
+_COMMON = tl.constexpr(-1)  # the bits of that word in `train/negatives.py`
 _USES_PER_PROGRAM, _NUMBERS_PER_PROGRAM = 256, 1024
 
 
 def draw_batch(
-    examples: Tensor, negatives: int, columns: Tensor, step_key: Tensor, first_position: int
+    examples: Tensor,
+    columns: Tensor,
+    starts: Tensor,
+    step_key: Tensor,
+    first: int,
+    count: int,
+    pool: int,
+    chunks: int,
 ) -> tuple[Tensor, Tensor]:
-    """Return the words of `examples` with that many negatives, and their relations.
+    """Return the words of `examples` with `count` random ones, and their relations.
 
-    `examples` is int32[n, 3 or 4], `columns` is the alias table's bits as int32[n_words, 3], and
-    `step_key` is int64[1].
+    `examples` is int32[n, 3 or 4], and `step_key` is int64[1]. `train/negatives.py` explains the
+    rest, except that `columns` holds the alias tables' bits as int32.
     """
-    n, uses = len(examples), 2 * len(examples) + negatives
+    n, uses = len(examples), 2 * len(examples) + count
     used, relation_ids = step_key.new_empty(uses), step_key.new_empty(n)
     if n:
         draw_uses[(triton.cdiv(uses, _USES_PER_PROGRAM),)](
@@ -28,11 +36,14 @@ def draw_batch(
             relation_ids=relation_ids,
             examples=examples,
             columns=columns,
+            starts=starts,
             step_key=step_key,
-            first=first_position,
+            first=first,
             n=n,
             n_uses=uses,
-            n_columns=len(columns),
+            classes=len(starts) - 2,
+            pool=pool,
+            chunks=chunks,
             STRIDE=examples.shape[1],
             USES=_USES_PER_PROGRAM,
         )
@@ -61,31 +72,56 @@ def draw_dropout(
     tl.store(out + at, tl.where((bits >> 33).to(tl.int64) >= threshold, factor, 0.0), at < n)
 
 
-@triton.jit(do_not_specialize=["first", "n", "n_uses", "n_columns"])
+@triton.jit(do_not_specialize=["first", "n", "n_uses", "classes", "pool", "chunks"])
 def draw_uses(
     used: tl.tensor,
     relation_ids: tl.tensor,
     examples: tl.tensor,
     columns: tl.tensor,
+    starts: tl.tensor,
     step_key: tl.tensor,
     first: tl.tensor,
     n: tl.tensor,
     n_uses: tl.tensor,
-    n_columns: tl.tensor,
+    classes: tl.tensor,
+    pool: tl.tensor,
+    chunks: tl.tensor,
     STRIDE: tl.constexpr,
     USES: tl.constexpr,
 ) -> None:
     use = tl.program_id(0) * USES + tl.arange(0, USES)
-    position = tl.maximum(first + use - 2 * n, 0).to(tl.uint64)
-    bits = hash_of(tl.load(step_key).to(tl.uint64, bitcast=True), position)
-    column = columns + 3 * (((bits >> 32) * n_columns.to(tl.uint64)) >> 32).to(tl.int64)
-    is_own = bits.to(tl.uint32) < tl.load(column).to(tl.uint32, bitcast=True)
-    negative = tl.load(column + tl.where(is_own, 1, 2))
+    is_drawn, position = (use >= 2 * n) & (use < n_uses), first.to(tl.int64) + use - 2 * n
+    key, zero = tl.load(step_key).to(tl.uint64, bitcast=True), tl.zeros((USES,), tl.uint64)
+    bits = hash_of(key, position.to(tl.uint64))
+    if chunks > 0:
+        table = (position // pool * classes + _below(key, classes)) // chunks
+    else:
+        table = _below(hash_of(bits, zero + 1), classes)
+    negative = _look_up(columns, starts + table, bits, is_drawn)
+    is_common = negative == _COMMON
+    common = _look_up(columns, starts + classes + 0 * table, hash_of(bits, zero), is_common)
+    negative = tl.where(is_common, common, negative)
     end = tl.load(
         examples + tl.where(use < n, STRIDE * use, STRIDE * (use - n) + 2), use < 2 * n, 0
     )
     tl.store(used + use, tl.where(use < 2 * n, end, negative), use < n_uses)
     tl.store(relation_ids + use, tl.load(examples + STRIDE * use + 1, use < n, 0), use < n)
+
+
+@triton.jit
+def _look_up(
+    columns: tl.tensor, start: tl.tensor, bits: tl.tensor, is_wanted: tl.tensor
+) -> tl.tensor:
+    """Draw from the alias table whose bounds are at `start`."""
+    first, stop = tl.load(start, is_wanted, 0), tl.load(start + 1, is_wanted, 0)
+    column = columns + 3 * (first + _below(bits, stop - first))
+    is_own = bits.to(tl.uint32) < tl.load(column, is_wanted, 0).to(tl.uint32, bitcast=True)
+    return tl.load(column + tl.where(is_own, 1, 2), is_wanted, 0)
+
+
+@triton.jit
+def _below(bits: tl.tensor, bound: tl.tensor) -> tl.tensor:
+    return (((bits >> 32) * bound.to(tl.uint64)) >> 32).to(tl.int64)
 
 
 @triton.jit
