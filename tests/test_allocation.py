@@ -122,7 +122,7 @@ def define(threads=None, **options):
         ([gpu_node(3)] * 2, {"ranks": 2}, 10**5, 100, ("cuda", 2, 8, 2), True),
         ([gpu_node(4)] * 2, {}, 10**5, 1, ("cuda", 1, 8, 1), True),
         ([gpu_node(2)] * 4, {"ranks": 4}, 10**5, 100, ("cuda", 4, 8, 2), False),
-        ([gpu_node(2)] * 2, {}, 12 * 10**7, 100, ("cuda", 4, 8, 1), False),
+        ([gpu_node(2)] * 2, {}, 16 * 10**7, 100, ("cuda", 4, 8, 1), False),
         ([cpu_node(8, 64), gpu_node(2)], {}, 10**5, 100, ("cuda", 1, 8, 2), True),
         ([cpu_node(32, 4)], {}, 10**5, 100, ("cpu", 1, 8, 2), True),
         ([cpu_node(8, 16)] * 2, {}, 2 * 10**7, 100, ("cpu", 2, 8, 1), False),
@@ -139,7 +139,7 @@ def test_laying_out_nodes(machines, options, words, trials, expected, on_one_nod
         ({}, 10**5, 100, ("cuda", 1, 4, 8), 4),
         ({}, 10**5, 3, ("cuda", 1, 8, 3), 2),
         ({"concurrency": 2}, 10**5, 100, ("cuda", 1, 8, 2), 1),
-        ({}, 10**7, 100, ("cuda", 1, 8, 4), 2),  # only two such tables fit
+        ({}, 2 * 10**7, 100, ("cuda", 1, 8, 4), 2),  # only two such tables fit
         ({"ranks": 2}, 10**5, 100, ("cuda", 2, 8, 1), 1),
     ],
 )
@@ -153,8 +153,8 @@ def test_small_trials_share_a_gpu(options, words, trials, expected, on_each):
     [
         ({}, 10**5, 100, []),
         ({}, 10**5, 1, ["3 GPUs stay idle with only 1 trial left, since sharding would slow"]),
-        ({}, 5 * 10**7, 100, ["sharded over 2 ranks, since its 24.8 GiB and a step do not fit"]),
-        ({"ranks": 4}, 5 * 10**7, 100, ["sharded over 4 ranks, as asked"]),
+        ({}, 10**8, 100, ["sharded over 2 ranks, since its 49.5 GiB and a step do not fit"]),
+        ({"ranks": 4}, 10**8, 100, ["sharded over 4 ranks, as asked"]),
         ({"ranks": 4}, 10**5, 100, ["fits one GPU, but is sharded over 4 as asked"]),
     ],
 )

@@ -4,11 +4,13 @@ import os
 import shutil
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
 from support import PATIENCE, ROOT, SMALL, assert_same_bits, run
 
 from mugdist.caches import temporary_caches
+from mugdist.cluster.ray.setup import _private_home, scratch_folder
 
 DRAW = (
     "import numpy as np, sys; from mugdist.hashing import draws; "
@@ -65,6 +67,14 @@ def test_a_temporary_folder_that_others_can_write_to_is_passed_over(tmp_path, mo
     own.rmdir()
     own.symlink_to(tmp_path)
     assert own not in temporary_caches()
+
+
+def test_a_sweeps_workers_cache_where_the_next_job_looks(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    with scratch_folder() as scratch, mock.patch.dict(os.environ, _private_home(scratch, "token")):
+        assert os.environ["TMPDIR"] == str(scratch)
+        (next(temporary_caches()) / "kernel").touch()
+    assert (next(temporary_caches()) / "kernel").exists()
 
 
 @pytest.mark.slow

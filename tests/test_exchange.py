@@ -1,13 +1,21 @@
-"""The collectives give the same through shared memory as through gloo, on real ranks."""
+"""The collectives, on real ranks: through shared memory, through gloo and in DeepSpeed's engine."""
 
+import os
 import random
+import time
+from datetime import timedelta
+from unittest import mock
 
 import psutil
 import pytest
 import torch
+from support import PATIENCE, WARM
 
+from mugdist.config.settings import Settings
 from mugdist.parallel import mailboxes
 from mugdist.parallel.launch import run_ranks
+from mugdist.parallel.relations import VALUES, ReplicatedRelations
+from mugdist.parallel.world import RankPlacement, join_world
 
 
 def rows_from(sender, receiver, count, width):
@@ -59,3 +67,47 @@ def test_shared_memory_and_gloo_agree():
     reports = []
     run_ranks(exchange_both_ways, 3, "cpu", reports.append)
     assert reports == [["done"] * 3]
+
+
+def outlast_the_timeouts(path, rank):
+    """Scaled down, a store waits for 1 second and a collective for 8."""
+    store = torch.distributed.FileStore(str(path), 2)
+    store.set_timeout(timedelta(seconds=1))
+    os.environ[mailboxes.SWITCH] = "0"
+    with mock.patch("mugdist.parallel.world._COLLECTIVE_TIMEOUT", timeout := timedelta(seconds=8)):
+        import deepspeed  # noqa: F401 (before the clock starts)
+
+        store.set(f"imported {rank}", "")
+        store.wait(["imported 0", "imported 1"], timedelta(seconds=PATIENCE))
+        world = join_world(RankPlacement(rank, 2, rendezvous=store))
+    assert store.timeout == timeout  # NCCL would connect through it only now
+    assert world.leader(lambda: time.sleep(9) or "exported") == "exported"
+
+
+def test_ranks_wait_for_the_leaders_checksums_and_export(tmp_path):
+    ranks = [
+        WARM.Process(target=outlast_the_timeouts, args=(tmp_path / "store", r)) for r in (0, 1)
+    ]
+    for rank in ranks:
+        rank.start()
+    for rank in ranks:
+        rank.join(PATIENCE)
+        rank.kill()
+    assert [rank.exitcode for rank in ranks] == [0, 0]
+
+
+def reduce_relations(world, report, _wants_stop):
+    world._mailboxes, state = None, {VALUES: torch.zeros(4, 1, 2)}
+    relations = ReplicatedRelations(world, Settings(), {"kg": 2, "syntax": 2}, state, 0, 8)
+    relations.gradient[:2] = 1 + world.rank
+    relations.trained.add("kg")
+    with mock.patch.object(world, "sum", side_effect=AssertionError):
+        relations.update()
+    report({name: each.tolist() for name, each in relations.state().items()})
+
+
+def test_the_engine_sums_the_relations_and_lets_an_untrained_graph_rest():
+    run_ranks(reduce_relations, 2, "cpu", (reports := []).append)
+    [state] = reports
+    assert state["kg.exp_avg"] == [[pytest.approx([0.3, 0.3])]] * 2  # a tenth of 1 + 2
+    assert "syntax.step" not in state

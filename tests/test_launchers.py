@@ -120,7 +120,9 @@ def test_the_innermost_launcher_counts(monkeypatch, variables, expected):
         (["0", "0"], None),
     ],
 )
-def test_ranks_divide_the_gpus_that_they_see(monkeypatch, visible, devices):
+def test_ranks_divide_the_gpus_that_they_see_and_avoid_those_they_do_not(
+    monkeypatch, visible, devices
+):
     store, seen = torch.distributed.HashStore(), threading.local()
 
     class Environment(dict):
@@ -132,12 +134,14 @@ def test_ranks_divide_the_gpus_that_they_see(monkeypatch, visible, devices):
         met = launched.Rendezvous(Launch("srun", rank, 2), store, None, Path())
         return met.join(Settings())[0].device
 
-    monkeypatch.setattr(os, "environ", Environment())
+    monkeypatch.setattr(os, "environ", variables := Environment(SLURM_JOB_ID="7"))
     monkeypatch.setattr(torch.cuda, "device_count", lambda: len(seen.gpus.split(",")))
     monkeypatch.setattr(launched, "join_world", lambda seat: seat)
     with ThreadPoolExecutor(2) as ranks:
         if devices:
             assert list(ranks.map(place_rank, (0, 1))) == devices
+            hidden = {"NCCL_P2P_DISABLE": "1", "NCCL_NVLS_ENABLE": "0"} if visible[0] == "0" else {}
+            assert variables == {"SLURM_JOB_ID": "7"} | hidden
         else:
             with pytest.raises(MugdistError, match="each rank needs its own GPU"):
                 list(ranks.map(place_rank, (0, 1)))

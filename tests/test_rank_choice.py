@@ -4,10 +4,15 @@ import logging
 from unittest import mock
 
 import pytest
-from support import SMALL, run, small_settings
+from support import ROOT, SMALL, run, small_settings
 
 from mugdist.bench.synthetic import write_synthetic
+from mugdist.cluster.machine import Machine
+from mugdist.model.geometry import PARTS
+from mugdist.model.layout import RowLayout
 from mugdist.parallel.sizes import TableSize
+from mugdist.sweep.definition import load_sweep
+from mugdist.sweep.resources import lay_out
 from mugdist.train import rank_choice
 from mugdist.train.rank_choice import NVLINK, PCIE, Link, best_ranks, step_seconds
 
@@ -40,7 +45,7 @@ def test_latency_is_paid_twice_a_step_and_once_for_each_update_of_the_relations(
     ("settings", "link", "expected"),
     [
         (syntax(16_384), NVLINK, 1),
-        (syntax(2**20), NVLINK, 4),  # 8 would gain too little more
+        (syntax(2**20), NVLINK, 8),
         (syntax(2**20), PCIE, 1),
         (syntax(2**20).replace({"syntax.epochs": 1}), NVLINK, 1),
         (syntax(2**20, "sampler=all", "loss=softmax"), NVLINK, 1),
@@ -50,10 +55,18 @@ def test_further_gpus_are_taken_only_where_they_pay(corpus, settings, link, expe
     assert best_ranks(corpus, settings, 8, 80 * GIB, link) == expected
 
 
-@pytest.mark.parametrize(("tables_per_gpu", "expected"), [(1, 3), (0.01, 8)])
+@pytest.mark.parametrize(("tables_per_gpu", "expected"), [(1.3, 1), (0.5, 3), (0.01, 8)])
 def test_the_table_has_to_fit(corpus, tables_per_gpu, expected):
-    memory = tables_per_gpu * TableSize.of(corpus, syntax(256)).bytes
+    memory = 2 * GIB + tables_per_gpu * TableSize.of(corpus, syntax(256)).bytes
     assert best_ranks(corpus, syntax(256), 8, memory, NVLINK) == expected
+
+
+@pytest.mark.parametrize(("gigabytes", "ranks"), [(48, 1), (64, 1), (75, 2)])
+def test_an_h100_takes_a_table_that_it_can_hold(gigabytes, ranks):
+    words, h100 = gigabytes * 10**9 // (4 * 305), 81_559 * 2**20
+    assert (TableSize(words, RowLayout(300)).on_each_gpu(1) <= h100) == (ranks == 1)
+    definition = load_sweep(ROOT / "tune/workstation.yaml", ["dim=300"], PARTS)
+    assert lay_out([Machine(32, 4, h100)], definition, words, 8).resources.ranks == ranks
 
 
 @pytest.fixture
@@ -75,7 +88,7 @@ def test_the_link_is_what_the_driver_reports(nvidia_smi):
     assert rank_choice.local_link().bytes_per_second == pytest.approx(200e9)
 
 
-@pytest.mark.parametrize(("batch_size", "expected"), [(16_384, 1), (2**20, 4)])
+@pytest.mark.parametrize(("batch_size", "expected"), [(16_384, 1), (2**20, 8)])
 def test_the_choice_and_the_warning_agree(corpus, monkeypatch, caplog, batch_size, expected):
     monkeypatch.setattr("torch.cuda.device_count", lambda: 8)
     monkeypatch.setattr(rank_choice, "gpu_bytes", lambda _: 80 * GIB)

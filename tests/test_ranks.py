@@ -20,12 +20,14 @@ from mugdist.model.layout import RowLayout
 from mugdist.parallel.launch import run_ranks
 from mugdist.parallel.table import ShardedTable
 from mugdist.sweep.scoring import Scorer
+from mugdist.train import negatives
 from mugdist.train.checkpoint import Checkpoint, CheckpointStore
 from mugdist.train.trainer import Trainer
 
 STEPS = 200
 # The knowledge graph's epoch is 6 batches of 272 examples and one of 64, which idles other ranks.
 BASE = ["chunk=64", "kg.batch_size=272", "kg.epochs=20", "syntax.epochs=2"]
+POOLS = "pools from many classes"
 CASES = {
     "AttE": [],
     "RotE, independent, by degree": [
@@ -55,6 +57,7 @@ CASES = {
             "syntax.pool_heads=4",
         ),
     ],
+    POOLS: ["pool=3", "chunk=8", "negatives=3", "syntax.distribution=degree", "corrupt=both"],
     "two chunks for three ranks": ["batch_size=100", "relation_schedule=linear"],
     "subsampled, with falling rates": ["subsample=3e-3", "syntax.epochs=9", "lr_schedule=linear"],
 }
@@ -89,6 +92,7 @@ def observe(trainer, scorer):
     return {
         "tensors": {name: tensor.numpy() for name, tensor in seen.items()},
         "step": trainer.step,
+        "classes": len(trainer._feeds["syntax"].sampler._starts) - 2,
         "held": table.world.each(lambda: len(table.values)),
         "replicas": table.world.each(lambda: trainer.relations.values.numpy().tobytes()),
         "scores": final_scores(trainer, scorer),
@@ -101,11 +105,12 @@ def final_scores(trainer, scorer):
     return scores["completion"]["validation"]["mrr"], scores["plane"]["test"]["Rt"]["accuracy"]
 
 
+@mock.patch.object(negatives, "_WORDS_PER_NEGATIVE", 4)  # or this vocabulary would be one class
 def train_all_cases(language, folder, world, report, _wants_stop):
     dataset = Dataset(language.dataset)
     scorer = Scorer(dataset, read_benchmarks(language.benchmarks))
-    for case, overrides in CASES.items():
-        store = CheckpointStore(folder / case)
+    for case in CASES if world.size <= 3 else [POOLS]:
+        store, overrides = CheckpointStore(folder / case), CASES[case]
         with closing(
             Trainer(world, dataset, small_settings(*BASE, *overrides), 1, store)
         ) as trainer:
@@ -116,7 +121,7 @@ def train_all_cases(language, folder, world, report, _wants_stop):
 @pytest.fixture(scope="module")
 def outcomes(language, dataset, tmp_path_factory):
     found = {}
-    for ranks in (1, 2, 3):
+    for ranks in (1, 2, 3, 4, 5):
         folder, reports = tmp_path_factory.mktemp("ranks"), []
         run_ranks(
             functools.partial(train_all_cases, language, folder), ranks, "cpu", reports.append
@@ -129,7 +134,13 @@ def test_the_cases_include_a_short_batch_with_idle_ranks(dataset):
     assert 2 * dataset.manifest.graphs["kg"].triples % 272 == 64 == small_settings(*BASE).kg.chunk
 
 
-@pytest.mark.parametrize(("case", "ranks"), list(itertools.product(CASES, (2, 3))))
+def test_one_case_draws_from_many_classes(outcomes):
+    assert outcomes[1][POOLS]["classes"] >= 8
+
+
+@pytest.mark.parametrize(
+    ("case", "ranks"), [*itertools.product(CASES, (2, 3)), (POOLS, 4), (POOLS, 5)]
+)
 def test_gradients_and_weights_agree_with_one_rank(outcomes, case, ranks):
     alone, shared = outcomes[1][case], outcomes[ranks][case]
     assert shared["step"] == STEPS

@@ -191,7 +191,7 @@ GIB = 2**30
         (Machine(16, 4, 40 * GIB), {}, 10**5, 2, ("cuda", 1, 8, 2)),
         (Machine(16, 4, 40 * GIB), {"concurrency": 1}, 10**5, 100, ("cuda", 1, 8, 1)),
         (Machine(16, 8, 40 * GIB), {"settings": Settings(threads=4)}, 10, 1, ("cuda", 1, 4, 1)),
-        (Machine(16, 4, 40 * GIB), {}, 5 * 10**7, 100, ("cuda", 2, 4, 2)),
+        (Machine(16, 4, 40 * GIB), {}, 10**8, 100, ("cuda", 2, 4, 2)),
     ],
 )
 def test_dividing_a_machine(machine, options, words, trials, expected):

@@ -30,7 +30,7 @@ _LAUNCHES_ALONE, _LAUNCHES_SHARDED = 12, 19
 _SECONDS_TO_START_RANKS = 10
 # How often a step moves a row through memory.
 _PASSES_PER_EXAMPLE = 2  # the query's gradient is written and read
-_PASSES_ALONE = 4  # a distinct row is read and written, and its sum, if any, about twice more
+_PASSES_OWN = 4  # a distinct row is read and written, and its sum, if any, about twice more
 _PASSES_BORROWED = 6  # it is received and read, and its sum is cleared, added to twice and sent
 _PASSES_LENT = 7  # it is gathered and sent, its gradient is received and read, and it is updated
 _BYTES_TO_PLAN = 700  # for each use, a round ahead; most of it is a radix sort
@@ -48,28 +48,45 @@ PCIE = Link("PCIe", 20e9, 20e-6)
 INFINIBAND = Link("InfiniBand", 25e9, 30e-6)
 
 
+class StepCounts(NamedTuple):
+    """What one full batch takes of the busiest GPU."""
+
+    operations: float
+    memory_bytes: float
+    launches: int
+    sent_bytes: float
+    collectives: float
+
+
+def count_step(vocabulary: Vocabulary, settings: Settings, graph: Graph, ranks: int) -> StepCounts:
+    own, costs = settings.of(graph), step_costs(vocabulary, settings, graph, ranks)
+    row_bytes = 4 * RowLayout.of(settings, vocabulary.graphs_of(settings.method)).width
+    examples = own.group * own.batch_size / ranks
+    # Each use also reads a row and adds to one. The cache does both for about the cost of one pass.
+    uses = 2 * examples + own.negatives_in(own.batch_size) / ranks
+    rows = _PASSES_PER_EXAMPLE * examples + uses + _PASSES_OWN * max(costs.own_rows)
+    if ranks == 1:
+        return StepCounts(costs.operations, rows * row_bytes, _LAUNCHES_ALONE, 0, 0)
+    exchanged = (ranks - 1) * costs.borrowed_rows.max()  # all requests are padded to the largest
+    rows += (_PASSES_BORROWED + _PASSES_LENT) * exchanged
+    return StepCounts(
+        operations=costs.operations / ranks,
+        memory_bytes=rows * row_bytes + uses * _BYTES_TO_PLAN,
+        launches=_LAUNCHES_SHARDED,
+        sent_bytes=2 * exchanged * row_bytes + costs.relation_bytes,
+        collectives=2 + 1 / settings.relation_every,
+    )
+
+
 def step_seconds(
     vocabulary: Vocabulary, settings: Settings, graph: Graph, ranks: int, link: Link
 ) -> float:
     """Predict the time of one full batch on the busiest of `ranks` GPUs."""
-    own, costs = settings.of(graph), step_costs(vocabulary, settings, graph, ranks)
-    examples = own.group * own.batch_size
-    # Each use also reads a row and adds to one. The cache does both for about the cost of one pass.
-    uses = 2 * examples + own.negatives_in(own.batch_size)
-    rows = (_PASSES_PER_EXAMPLE * examples + uses) / ranks + _PASSES_ALONE * max(costs.own_rows)
-    row_bytes = 4 * RowLayout.of(settings, vocabulary.graphs_of(settings.method)).width
-    if ranks == 1:
-        moved, launches, waiting = rows * row_bytes, _LAUNCHES_ALONE, 0.0
-    else:
-        padded = (ranks - 1) * costs.borrowed_rows.max()  # every request is as large as the largest
-        moved = (rows + (_PASSES_BORROWED + _PASSES_LENT) * padded) * row_bytes
-        moved, launches = moved + _BYTES_TO_PLAN * uses / ranks, _LAUNCHES_SHARDED
-        sent = 2 * padded * row_bytes + costs.relation_bytes
-        collectives = 2 + 1 / settings.relation_every
-        waiting = sent / link.bytes_per_second + collectives * link.latency
-    computing = costs.operations / ranks / _OPERATIONS_PER_SECOND
-    in_memory = moved / _MEMORY_BYTES_PER_SECOND
-    return float(max(in_memory, computing) + launches * _SECONDS_PER_LAUNCH + waiting)
+    counts = count_step(vocabulary, settings, graph, ranks)
+    computing = counts.operations / _OPERATIONS_PER_SECOND
+    working = max(counts.memory_bytes / _MEMORY_BYTES_PER_SECOND, computing)
+    waiting = counts.sent_bytes / link.bytes_per_second + counts.collectives * link.latency
+    return float(working + counts.launches * _SECONDS_PER_LAUNCH + waiting)
 
 
 def best_ranks(dataset: Dataset, settings: Settings, gpus: int, memory: int, link: Link) -> int:

@@ -1,13 +1,16 @@
 """Counts the launches of one GPU step and the bytes that they move. It needs no GPU.
 
-    PYTHONPATH=CHECKOUT python tests/benchmarks/gpu_traffic.py [KEY=VALUE...]
+    python tests/benchmarks/gpu_traffic.py [--words N] [--ranks N] [KEY=VALUE...]
 
 The step runs under Triton's interpreter, at a sixteenth of the GPU's default batch, of the words
 and of the relations, and the counts are scaled up. Each launch counts a 32-byte sector once if it
 reads it before writing it, and once if it writes it. That assumes a perfect cache within a launch,
-and none between launches. An operation of PyTorch counts the tensors that it reads and writes.
+and none between launches. An operation of PyTorch counts the tensors that it reads and writes, and
+a sort does so for each byte of its keys. With `--ranks` the step is one rank's, and each exchange
+is a copy. The exit status is 1 if the cost model counts less.
 """
 
+import argparse
 import os
 import sys
 import tempfile
@@ -18,15 +21,16 @@ os.environ["TRITON_INTERPRET"] = "1"
 
 import numpy as np
 import torch
+from lone_rank import lone_rank
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_leaves
 from triton.runtime import interpreter
 
 from mugdist.bench import synthetic
-from mugdist.config.settings import Settings
-from mugdist.parallel import world
-from mugdist.train.checkpoint import CheckpointStore
-from mugdist.train.trainer import Trainer
+from mugdist.config.sources import load_settings
+from mugdist.model.geometry import PARTS
+from mugdist.parallel.world import RankPlacement, join_world
+from mugdist.train.rank_choice import count_step
 
 SCALE, BATCH, SECTOR = 16, 16_384, 32
 launches, moved = Counter(), Counter()
@@ -78,31 +82,51 @@ class Operations(TorchDispatchMode):
             inputs = []
         elif name in ("index", "index_select"):
             inputs[0] = outputs[0]
-        elif name == "index_add_":
+        elif name == "copy_":
+            inputs = inputs[1:]
+        elif name == "sort":
+            inputs = outputs = 8 * outputs
+        elif name in ("index_add_", "index_put_"):
             inputs[0] = outputs[0] = min(inputs[0], inputs[-1])
         launches[f"torch.{name}"] += 1
         moved[f"torch.{name}"] += sum(inputs) + sum(outputs)
         return result
 
 
+def count(work):
+    launches.clear()
+    moved.clear()
+    with Operations():
+        work()
+    return launches.total(), SCALE * moved.total()
+
+
 def main():
-    given = {"method": "syg", "dim": 300, "backend": "triton", "batch_size": BATCH // SCALE}
-    settings = Settings().replace(given | dict(each.split("=") for each in sys.argv[1:]))
-    placement = getattr(world, "RankPlacement", None) or world.Seat
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("settings", nargs="*")
+    parser.add_argument("--words", type=int, default=synthetic.WORDS)
+    parser.add_argument("--ranks", type=int, default=1)
+    options = parser.parse_args()
+    ranks, usual = options.ranks, {"method": "syg", "dim": 300, "backend": "triton"}
+    settings = load_settings(None, options.settings, PARTS).with_defaults(usual)
+    settings = settings.replace({"batch_size": ranks * BATCH // SCALE})
     synthetic._RELATIONS["syntax"] = round(synthetic._RELATIONS["syntax"] / SCALE)
     with tempfile.TemporaryDirectory() as folder:
-        dataset = synthetic.write_synthetic(Path(folder, "data"), synthetic.WORDS // SCALE)
-        store = CheckpointStore(Path(folder))
-        trainer = Trainer(world.join_world(placement()), dataset, settings, 1, store)
-        assert trainer.backend.name == "triton"
-        watch_kernels()
-        work = [(0, next(trainer.schedule.spans(0)))]
-        with Operations():
-            trainer._learner.take(work, trainer.lap)
-        trainer.close()
-    for name, count in launches.items():
-        print(f"{name}: {count} launches, {SCALE * moved[name] / 1e6:.1f} MB")
-    print(f"in all: {launches.total()} launches, {SCALE * moved.total() / 1e6:.0f} MB")
+        words = options.words // SCALE // ranks * ranks
+        dataset = synthetic.write_synthetic(Path(folder, "data"), words)
+        with lone_rank(join_world(RankPlacement()), ranks, dataset, settings) as trainer:
+            assert trainer.backend.name == "triton"
+            learner, work = trainer._learner, trainer._next_round(3)
+            learner.take(work[:2], trainer.lap)  # which finds the routes' capacity
+            watch_kernels()
+            planning = count(lambda: learner.look_ahead(work[2:]))[1]
+            step = count(lambda: learner.take(work[2:], trainer.lap))
+        model = count_step(dataset.vocabulary, settings, settings.roles[0], ranks)
+    for name, times in launches.items():
+        print(f"{name}: {times} launches, {SCALE * moved[name] / 1e6:.1f} MB")
+    print(f"in all: {step[0]} launches, {step[1] / 1e6:.0f} MB, and {planning / 1e6:.0f} to plan")
+    print(f"the cost model: {model.launches} launches, {SCALE * model.memory_bytes / 1e6:.0f} MB")
+    sys.exit(bool(SCALE * model.memory_bytes < step[1] + planning))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """The targets for memory and traffic. Each benchmark yields whether each of its targets is met."""
 
 import functools
-import itertools
 import os
 import shutil
 import sys
@@ -25,7 +24,6 @@ from mugdist.train.trainer import timing_trainer
 
 MPIEXEC = shutil.which("mpiexec", path=Path(sys.executable).parent) or "mpiexec"
 YARDSTICK = Settings(method="syg", dim=300)
-COUNTED_STEPS = 64
 
 
 def prepare(places):
@@ -71,26 +69,33 @@ def table(places):
         yield run.megabytes < 1.3 * share + 1000
 
 
-def count_bytes(dataset, world, report, _wants_stop):
+def count_bytes(dataset, settings, steps, world, report, _wants_stop):
     def on_loopback():
         return world.leader(lambda: psutil.net_io_counters(pernic=True)["lo"].bytes_sent)
 
-    with timing_trainer(world, Dataset(dataset), YARDSTICK, 1) as trainer:
+    with timing_trainer(world, Dataset(dataset), settings, 1) as trainer:
         list(trainer.train(1))
         world.sent_bytes, before = 0, on_loopback()
-        list(trainer.train(trainer.step + COUNTED_STEPS))
-        handed_over = world.each(lambda: world.sent_bytes / COUNTED_STEPS)
-        report((handed_over, (on_loopback() - before) / COUNTED_STEPS))
+        list(trainer.train(trainer.step + steps))
+        handed_over = world.each(lambda: world.sent_bytes / steps)
+        report((handed_over, (on_loopback() - before) / steps))
+
+
+def sent_per_step(dataset, settings, ranks, steps=64):
+    """Return the bytes that each rank hands over, and those that loopback carries."""
+    with mock.patch.dict(os.environ, {SWITCH: "0"}):
+        work = functools.partial(count_bytes, dataset, settings, steps)
+        run_ranks(work, ranks, "cpu", (found := []).append)
+    return found[0]
 
 
 def traffic(places):
     """The cost model is within 3% of what gloo sends. Nothing else may be using loopback."""
     vocabulary = Dataset(places.dataset()).vocabulary
-    for ranks in (2, 4, 8):
-        found, costs = [], step_costs(vocabulary, YARDSTICK, "syntax", ranks)
-        with mock.patch.dict(os.environ, {SWITCH: "0"}):
-            run_ranks(functools.partial(count_bytes, places.dataset()), ranks, "cpu", found.append)
-        [(sent, on_wire)], in_all = found, costs.sent_bytes.sum() + ranks * costs.relation_bytes
+    for ranks in (2, 3, 4, 8):
+        sent, on_wire = sent_per_step(places.dataset(), YARDSTICK, ranks)
+        costs = step_costs(vocabulary, YARDSTICK, "syntax", ranks)
+        in_all = costs.sent_bytes.sum() + ranks * costs.relation_bytes
         print(
             f"{ranks} ranks, kB a step: the busiest sends {max(sent) / 1e3:,.0f}, predicted "
             f"{max(costs.sent_bytes) / 1e3:,.0f}; loopback carries {on_wire / 1e3:,.0f}, "
@@ -98,20 +103,31 @@ def traffic(places):
         )
         yield max(abs(sent / costs.sent_bytes - 1)) < 0.03 and abs(on_wire / in_all - 1) < 0.03
 
-    predict_gpus(vocabulary)
+
+def large_graph(places):
+    """On a tenth of NCBI's taxonomy, four ranks send at most 600 bytes for an example."""
+    dataset = places.graph("graphs/ncbi-taxonomy-tenth.tsv.xz")
+    settings = Settings(method="kge", dim=64).replace({"batch_size": 16_384, "pool": 64})
+    per_example = sent_per_step(dataset, settings, 4)[1] / 16_384  # within the first epoch
+    print(f"{per_example:.0f} bytes for an example")
+    yield per_example <= 600
 
 
-def predict_gpus(vocabulary):
-    for batch_size, ranks in itertools.product((16_384, 262_144), (1, 2, 8, 32)):
-        settings = YARDSTICK.replace({"batch_size": batch_size})
-        sent = max(step_costs(vocabulary, settings, "syntax", ranks).sent_bytes)
-        rates = (
-            f"{batch_size / step_seconds(vocabulary, settings, 'syntax', ranks, link) / 1e6:,.0f} "
-            f"over {link.name}"
-            for link in (NVLINK, INFINIBAND)
-        )
-        print(
-            f"predicted for batch {batch_size:,} on {ranks} GPUs: {sent / 1e6:.1f} MB sent a step;",
-            end=" ",
-        )
-        print("million examples/s:", *rates)
+def prediction(places):
+    """By the cost model, eight H100s train 5 million rows 2.5 times as fast as one."""
+    vocabulary = write_synthetic(places.scratch / "dataset", 5_000_000).vocabulary
+    for skew in ("Zipf's law", "none"):
+        if skew == "none":
+            vocabulary.degree["syntax"][:] = 1
+
+        def rate(ranks, link):
+            settings = YARDSTICK.replace({"batch_size": (size := 16_384 * ranks)})
+            return size / step_seconds(vocabulary, settings, "syntax", ranks, link)
+
+        alone = rate(1, NVLINK)
+        for link in (NVLINK, INFINIBAND):
+            gains = {ranks: round(rate(ranks, link) / alone, 2) for ranks in (2, 4, 8, 32)}
+            print(
+                f"skew: {skew}, {link.name}, times one GPU's {alone / 1e6:.0f} million/s: {gains}"
+            )
+            yield link is INFINIBAND or gains[8] >= 2.5

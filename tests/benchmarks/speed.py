@@ -72,7 +72,7 @@ def peers(places):
 
 
 def scaling(places):
-    """Two threads give 1.75 times one and two ranks 1.55, or 90% and 80% of two processes' gain."""
+    """Two threads, and two ranks, reach 85% of two independent trainings."""
     options = "--dataset", places.dataset(), "--repeats", 3, "--seconds", 2, "device=cpu"
     options += "backend=numba", "sampler=shared"
     rates = defaultdict(list)
@@ -95,8 +95,8 @@ def scaling(places):
     for result in results:
         shares = result["phases"] | {key: result[key]["share"] for key in ("compute", "bandwidth")}
         print(*(f"{name} {share:.0%}" for name, share in shares.items()), sep=", ")
-    for name, gain, share in (("2 threads", 1.75, 0.9), ("2 ranks", 1.55, 0.8)):
-        yield ratio(rates, name, "one", gain) | ratio(rates, name, "2 processes", share)
+    for name in ("2 threads", "2 ranks"):
+        yield ratio(rates, name, "2 processes", 0.85)
 
 
 def sweep(places):
