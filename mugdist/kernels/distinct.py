@@ -24,13 +24,18 @@ def rows_in_use(slots: Tensor, n_own: int, loans: Loans | None) -> tuple[Tensor,
     """
     if not loans:
         return distinct(slots)
-    n_borrowed = len(loans.borrowed)
-    borrowed = torch.arange(n_own, n_own + n_borrowed, device=slots.device)
-    # `first_seen` keeps this order.
-    unique, numbers = first_seen(torch.cat([borrowed, slots, loans.lent]).cpu().numpy())
-    found = unique[n_borrowed:], numbers[n_borrowed:]
-    positions, numbered = (torch.from_numpy(each).to(slots.device) for each in found)
-    return positions, numbered
+    uses, lent = (each.numpy(force=True) for each in (slots, loans.lent))
+    found = _after_borrowed(uses, lent, n_own, len(loans.borrowed))
+    positions, numbers = (torch.from_numpy(each).to(slots.device) for each in found)
+    return positions, numbers
+
+
+@compiled
+def _after_borrowed(slots: Ints, lent: Ints, n_own: int, n_borrowed: int) -> tuple[Ints, Ints]:
+    unique, numbers = first_seen(
+        np.concatenate((np.arange(n_own, n_own + n_borrowed), slots, lent))
+    )
+    return unique[n_borrowed:], numbers[n_borrowed:]
 
 
 @compiled

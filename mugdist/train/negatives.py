@@ -177,25 +177,29 @@ def _draw(
     chunks: int,
 ) -> Ints:
     step_key, classes, out = hashing.draw(key, step), len(starts) - 2, np.empty(count, np.int64)
-    for i in range(count):
-        out[i] = hashing.draw(step_key, first + i)
+    bits = np.empty(count, np.uint64)
     # Where the classes do not divide the chunks, this gives each class its due on average.
     shift = hashing.below(step_key, classes)
-    for start in range(0, count, pool):  # a separate loop lets the CPU overlap more cache misses
+    for start in range(0, count, pool):
         if chunks:
             table = ((first + start) // pool * classes + shift) // chunks
         else:
-            table = hashing.below(hashing.draw(np.uint64(out[start]), 1), classes)
+            table = hashing.below(hashing.draw(hashing.draw(step_key, first + start), 1), classes)
+        first_column, size = starts[table], starts[table + 1] - starts[table]
         for i in range(start, start + pool):
-            bits = np.uint64(out[i])
-            out[i] = _look_up(columns, starts, table, bits)
-            if out[i] == _COMMON:
-                out[i] = _look_up(columns, starts, classes, hashing.draw(bits, 0))
+            bits[i] = hashing.draw(step_key, first + i)
+            out[i] = first_column + hashing.below(bits[i], size)
+    for i in range(count):  # a separate loop lets the CPU overlap more cache misses
+        out[i] = _word_of(columns, out[i], bits[i])
+    for i in range(count):
+        if out[i] == _COMMON:
+            again = hashing.draw(bits[i], 0)
+            column = starts[-2] + hashing.below(again, starts[-1] - starts[-2])
+            out[i] = _word_of(columns, column, again)
     return out
 
 
 @inlined
-def _look_up(columns: NDArray[np.uint32], starts: Ints, table: Index, bits: np.uint64) -> np.int64:
-    column = starts[table] + hashing.below(bits, starts[table + 1] - starts[table])
-    is_own = bits & np.uint64(_CERTAIN - 1) < columns[column, 0]
-    return np.int64(columns[column, 1 if is_own else 2])
+def _word_of(columns: NDArray[np.uint32], column: Index, bits: np.uint64) -> np.int64:
+    is_alias = bits & np.uint64(_CERTAIN - 1) >= columns[column, 0]
+    return np.int64(columns[column, 1 + is_alias])

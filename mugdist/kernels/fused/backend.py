@@ -12,7 +12,7 @@ from mugdist.kernels.added import added_losses
 from mugdist.kernels.autograd import AutogradQueries
 from mugdist.kernels.distinct import rows_in_use
 from mugdist.kernels.fused import vectors
-from mugdist.kernels.fused.gradients import compute_gradients, scratch_size
+from mugdist.kernels.fused.gradients import block_bounds, compute_gradients, scratch_size
 from mugdist.kernels.fused.merge import merge
 from mugdist.kernels.fused.state import BY_AUTOGRAD, Buffers, StepData, chain_uses, gather_vectors
 from mugdist.kernels.fused.update import GradientTarget, update_rows
@@ -130,19 +130,21 @@ class FusedBackend(Backend):
             lanes, size = self._lanes, 2 * vectors.padded(dim // 2)
             scratch = scratch_size(min(step.chunk, n), step.width, size)
             stores_negatives = not step.shared and self._architecture.metric.is_curved
-            chunks_per_lane = math.ceil(math.ceil(n / step.chunk) / lanes)
-            summed = chunks_per_lane * (2 * min(step.chunk, n) + step.width * step.shared)
+            bounds = block_bounds(chunks := math.ceil(n / step.chunk), lanes)
+            blocks, summed = len(bounds) - 1, 2 * min(step.chunk, n) + step.width * step.shared
             self._buffers[shape] = Buffers(
+                bounds=bounds,
                 normalised=self._buffer("normalised", lanes * count, parts * size),
-                queries=self._buffer("queries", n, size),
-                sums=self._buffer("sums", lanes * summed, size),
-                sum_places=self._buffer("sum_places", lanes, room, dtype=np.int32),
+                is_normalised=self._buffer("is_normalised", lanes, count, dtype=np.bool_),
+                queries=self._buffer("queries", 0 if step.shared else n, size),
+                sums=self._buffer("sums", chunks * summed, size),
+                sum_places=self._buffer("sum_places", blocks, room, dtype=np.int32),
                 d_uses=self._buffer("d_uses", uses if stores_negatives else n, size),
                 slopes=self._buffer("slopes", uses),
                 k2=self._buffer("k2", n),
                 d_log_k2=self._buffer("d_log_k2", n),
-                d_relations=self._buffer("d_relations", lanes * count, parts * size),
-                touched=self._buffer("touched", lanes, count, dtype=np.bool_),
+                d_relations=self._buffer("d_relations", blocks * count, parts * size),
+                touched=self._buffer("touched", blocks, count, dtype=np.bool_),
                 scratch=self._buffer("scratch", lanes, scratch),
                 first_use=self._buffer("first_use", room, dtype=np.int64),
                 next_use=self._buffer("next_use", room, dtype=np.int64),

@@ -1,20 +1,21 @@
 """The gradients of a batch, computed one chunk at a time so that its rows stay in cache.
 
-Each thread is a lane, and takes a consecutive range of chunks. Most rows are used only once in a
-step, so no other lane reads them and they are updated at once. The gradients of other rows, and
-those of relations, go into the lane's own sums, which `merge.py` adds up in a fixed order.
+Each lane takes the next block until none is left, so a slow core does less. Most rows are used only
+once in a step, so no other lane reads them and they are updated at once. The gradients of other
+rows, and those of relations, go into the block's own sums, which `merge.py` adds up in a fixed
+order. The result therefore does not depend on which lane took which block.
 """
 
 import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from mugdist.jit import Floats, Index, Real, compiled, inlined, threaded
+from mugdist.jit import Floats, Index, Ints, Real, compiled, inlined, threaded
 from mugdist.kernels.fused import hyperbolic, metrics, queries, vectors
 from mugdist.kernels.fused.curved_pool import make_partials
 from mugdist.kernels.fused.losses import SOFTMAX, true_to_slopes
 from mugdist.kernels.fused.negatives import Chunk, PoolScratch, score_independent, score_pool
-from mugdist.kernels.fused.packets import Address, row, shift
+from mugdist.kernels.fused.packets import Address, row, shift, take_next
 from mugdist.kernels.fused.products import COLUMNS
 from mugdist.kernels.fused.state import (
     BY_AUTOGRAD,
@@ -33,27 +34,41 @@ from mugdist.kernels.fused.update import (
     prefetch_state,
 )
 
+_SHARES_OF_A_LANE = [5, 2, 1]  # each further block costs sums of its own
+
 
 def scratch_size(chunk: int, width: int, size: int) -> int:
     """Return how many floats one lane needs for the buffers of a `Chunk`."""
-    return (5 * _whole_tiles(chunk) + width) * size
+    return (6 * _whole_tiles(chunk) + width) * size
+
+
+def block_bounds(chunks: int, lanes: int) -> Ints:
+    """Return the first chunk of each block, and the end. Later blocks are smaller, to fill gaps."""
+    shares = np.repeat(_SHARES_OF_A_LANE if lanes > 1 else [1], lanes)
+    return np.unique(np.cumsum([0, *shares]) * chunks // shares.sum())
 
 
 @threaded
 def compute_gradients(step: StepData, work: Buffers, target: GradientTarget) -> NDArray[np.float64]:
-    """Compute the gradient of every use in the batch, and return each lane's loss."""
-    losses = np.empty(len(work.touched))
-    for lane in numba.prange(len(losses)):
-        losses[lane] = _lane(step, work, target, np.int64(lane))
+    """Compute the gradient of every use in the batch, and return each block's loss."""
+    losses, taken = np.empty(len(work.touched)), np.zeros(1, np.int64)
+    for lane in numba.prange(len(work.scratch)):
+        _lane(step, work, target, np.int64(lane), taken, losses)
     return losses
 
 
 @compiled
-def _lane(step: StepData, work: Buffers, target: GradientTarget, lane: Index) -> Real:
-    n, size, lanes = len(step.relation_ids), work.queries.shape[1], len(work.touched)
-    chunks, columns = -(-n // step.chunk), _whole_tiles(min(step.chunk, n))
-    first, stop = (lane * chunks // lanes) * step.chunk, ((lane + 1) * chunks // lanes) * step.chunk
-    scratch, block = row(work.scratch, lane), columns * size
+def _lane(
+    step: StepData,
+    work: Buffers,
+    target: GradientTarget,
+    lane: Index,
+    taken: Ints,
+    losses: NDArray[np.float64],
+) -> None:
+    n, size = len(step.relation_ids), work.queries.shape[1]
+    columns = _whole_tiles(min(step.chunk, n))
+    scratch, part = row(work.scratch, lane), columns * size
     weights, is_curved = np.empty(columns, np.float32), step.metric == metrics.POINCARE
     of_pool = PoolScratch(
         terms=np.empty(columns, np.float32),
@@ -61,36 +76,44 @@ def _lane(step: StepData, work: Buffers, target: GradientTarget, lane: Index) ->
         word_terms=np.empty(step.width, np.float32),
         partials=make_partials(step.width, columns if step.shared and is_curved else 0),
     )
-    if step.query != BY_AUTOGRAD or is_curved:
-        _take_relations(step, work, lane, first, min(stop, n))
-    work.sum_places[lane] = NO_USE
-    free: Index = lane * (len(work.sums) // lanes)
-    loss: Real = 0.0
-    for start in range(first, stop, step.chunk):
-        chunk = Chunk(
-            start=start,
-            length=min(step.chunk, n - start),
-            queries=row(work.queries, first if step.shared else start),
-            d_queries=scratch,
-            transposed=shift(scratch, block),
-            heads=shift(scratch, 2 * block),
-            tails=shift(scratch, 3 * block),
-            negatives=shift(scratch, 5 * block),
-            moved=shift(scratch, 4 * block),
-        )
-        loss += _positives(step, work, lane, chunk, weights, of_pool.terms)
-        if step.shared:
-            loss += score_pool(step, work, chunk, of_pool)
-        else:
-            loss += score_independent(step, work, target, chunk)
-        _backward_to_heads(step, work, lane, chunk, weights)
-        free = _apply_or_store(step, work, target, chunk, lane, free)
-    return loss
+    work.is_normalised[lane] = False
+    while True:
+        block = take_next(taken)
+        if block >= len(losses):
+            return
+        first, stop = work.bounds[block] * step.chunk, work.bounds[block + 1] * step.chunk
+        if step.query != BY_AUTOGRAD or is_curved:
+            _take_relations(step, work, lane, block, first, min(stop, n))
+        work.sum_places[block] = NO_USE
+        free: Index = work.bounds[block] * (len(work.sums) // work.bounds[-1])
+        loss: Real = 0.0
+        for start in range(first, stop, step.chunk):
+            chunk = Chunk(
+                start=start,
+                length=min(step.chunk, n - start),
+                queries=shift(scratch, 5 * part) if step.shared else row(work.queries, start),
+                d_queries=scratch,
+                transposed=shift(scratch, part),
+                heads=shift(scratch, 2 * part),
+                tails=shift(scratch, 3 * part),
+                negatives=shift(scratch, 6 * part),
+                moved=shift(scratch, 4 * part),
+            )
+            loss += _positives(step, work, lane, chunk, weights, of_pool.terms)
+            if step.shared:
+                loss += score_pool(step, work, chunk, of_pool)
+            else:
+                loss += score_independent(step, work, target, chunk)
+            _backward_to_heads(step, work, lane, block, chunk, weights)
+            free = _apply_or_store(step, work, target, chunk, block, free)
+        losses[block] = loss
 
 
 @inlined
-def _take_relations(step: StepData, work: Buffers, lane: Index, start: Index, stop: Index) -> None:
-    """Normalise the relations of these examples for this lane, and clear their gradients.
+def _take_relations(
+    step: StepData, work: Buffers, lane: Index, block: Index, start: Index, stop: Index
+) -> None:
+    """Normalise the relations of these examples for this lane, and clear the block's gradients.
 
     Each lane makes its own copy, since that costs less than reading what another core has just
     written.
@@ -98,10 +121,12 @@ def _take_relations(step: StepData, work: Buffers, lane: Index, start: Index, st
     dim = step.dim
     for example in range(start, stop):
         relation = step.relation_ids[example]
-        if not work.touched[lane, relation]:
-            work.touched[lane, relation] = True
-            sums = own_relation(step, work.d_relations, lane, relation)
+        if not work.touched[block, relation]:
+            work.touched[block, relation] = True
+            sums = own_relation(step, work.d_relations, block, relation)
             vectors.clear(sums, work.d_relations.shape[1])
+        if not work.is_normalised[lane, relation]:
+            work.is_normalised[lane, relation] = True
             out = own_relation(step, work.normalised, lane, relation)
             raw, parts = row(step.relations, relation), step.relations.shape[1] // dim
             queries.normalise(step.query, raw, out, parts, dim)
@@ -147,7 +172,7 @@ def _positives(
 
 @inlined
 def _backward_to_heads(
-    step: StepData, work: Buffers, lane: Index, chunk: Chunk, weights: Floats
+    step: StepData, work: Buffers, lane: Index, block: Index, chunk: Chunk, weights: Floats
 ) -> None:
     """Add the true tails' part to the queries' gradient, and backpropagate it to the heads."""
     n, dim, size = len(step.relation_ids), step.dim, work.queries.shape[1]
@@ -156,7 +181,7 @@ def _backward_to_heads(
         example, d_query = chunk.start + i, shift(chunk.d_queries, i * size)
         x, tail = shift(chunk.heads, i * size), shift(chunk.tails, i * size)
         relation = own_relation(step, work.normalised, lane, step.relation_ids[example])
-        d_relation = own_relation(step, work.d_relations, lane, step.relation_ids[example])
+        d_relation = own_relation(step, work.d_relations, block, step.relation_ids[example])
         query, slope, k2 = (
             shift(chunk.queries, i * size),
             work.slopes[n + example],
@@ -195,11 +220,11 @@ def _curvature(work: Buffers, relation: Address) -> Address:
 
 @inlined
 def _apply_or_store(
-    step: StepData, work: Buffers, target: GradientTarget, chunk: Chunk, lane: Index, free: Index
+    step: StepData, work: Buffers, target: GradientTarget, chunk: Chunk, block: Index, free: Index
 ) -> Index:
     """Apply or store the chunk's gradients, and prefetch the next chunk's rows.
 
-    `free` is the lane's first unused row of `work.sums`. Return its new value.
+    `free` is the block's first unused row of `work.sums`. Return its new value.
     """
     n, size, zero = len(step.relation_ids), work.queries.shape[1], np.float32(0)
     first_negative = 2 * n + chunk.start // step.chunk * step.width
@@ -226,12 +251,12 @@ def _apply_or_store(
                 )
             elif is_kept_apart(step, use):
                 vectors.scale(row(work.d_uses, use), 1, d_vector, size)
-            elif work.sum_places[lane, step.slots[use]] == NO_USE:
+            elif work.sum_places[block, step.slots[use]] == NO_USE:
                 vectors.scale(row(work.sums, free), 1, d_vector, size)
-                work.sum_places[lane, step.slots[use]] = free
+                work.sum_places[block, step.slots[use]] = free
                 free += 1
             else:
-                total = row(work.sums, work.sum_places[lane, step.slots[use]])
+                total = row(work.sums, work.sum_places[block, step.slots[use]])
                 vectors.add(total, 1, d_vector, size)
     return free
 

@@ -1,4 +1,4 @@
-"""Adding up the gradients that the lanes stored, in an order independent of their timing."""
+"""Adding up the gradients that the blocks stored, in an order independent of their timing."""
 
 import numba
 import numpy as np
@@ -40,22 +40,28 @@ def merge(
     `returned`, [any, row width], is the gradient of the lent rows.
     """
     start, stop = slots
-    for lane in numba.prange(len(work.touched)):
+    for lane in numba.prange(len(work.scratch)):
         _merge_relations(step, work, d_relations, np.int64(lane))
         _merge_rows(step, work, target, returned, start, stop, np.int64(lane))
 
 
 @compiled
 def _merge_relations(step: StepData, work: Buffers, d_relations: Floats, lane: Index) -> None:
-    (lanes, count), dim = work.touched.shape, step.dim
-    parts = d_relations.shape[1] // dim
-    for relation in range(lane, count, lanes):
-        raw, out = row(step.relations, relation), row(d_relations, relation)
-        for source in range(lanes):
-            if work.touched[source, relation]:
-                d_normalised = own_relation(step, work.d_relations, source, relation)
-                queries.normalise_backward(step.query, raw, d_normalised, out, parts, dim)
-                work.touched[source, relation] = False
+    (blocks, count), size = work.touched.shape, work.d_relations.shape[1]
+    parts = d_relations.shape[1] // step.dim
+    for relation in range(lane, count, len(work.scratch)):
+        first = -1
+        for block in range(blocks):
+            if work.touched[block, relation] and first < 0:
+                first = block
+            elif work.touched[block, relation]:
+                total = own_relation(step, work.d_relations, first, relation)
+                vectors.add(total, 1, own_relation(step, work.d_relations, block, relation), size)
+            work.touched[block, relation] = False
+        if first >= 0:
+            raw, out = row(step.relations, relation), row(d_relations, relation)
+            total = own_relation(step, work.d_relations, first, relation)
+            queries.normalise_backward(step.query, raw, total, out, parts, step.dim)
 
 
 @compiled
@@ -70,7 +76,7 @@ def _merge_rows(
 ) -> None:
     n, n_uses, size = len(step.relation_ids), len(step.slots), work.queries.shape[1]
     waiting, count = np.empty(stop - start + 1, np.int64), 0
-    for turn in range(start + lane * _SLOTS_PER_TURN, stop, len(work.touched) * _SLOTS_PER_TURN):
+    for turn in range(start + lane * _SLOTS_PER_TURN, stop, len(work.scratch) * _SLOTS_PER_TURN):
         for slot in range(turn, min(turn + _SLOTS_PER_TURN, stop)):
             use, waiting[count] = work.first_use[slot], slot
             count += use == NO_USE or use >= n_uses or not is_final(step, work, use)

@@ -183,6 +183,18 @@ def _define_row(_typing: Any, matrix: Any, index: Any) -> tuple[Any, Any] | None
 row: Callable[[np.ndarray, Index], Address] = intrinsic(_define_row)
 
 
+def _define_take_next(_typing: Any, counter: Any) -> tuple[Any, Any]:
+    def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        first = context.make_array(counter)(context, builder, values[0]).data
+        return builder.atomic_rmw("add", first, first.type.pointee(1), "monotonic")
+
+    return counter.dtype(counter), emit
+
+
+# `take_next(counter)` returns counter[0] and adds one to it, atomically.
+take_next: Callable[[np.ndarray], int] = intrinsic(_define_take_next)
+
+
 def shuffle(builder: Any, first: Any, second: Any, elements: list[int]) -> Any:
     """Emit a shuffle that picks `elements` from two packets, for use inside an instruction.
 

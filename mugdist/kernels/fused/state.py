@@ -41,19 +41,21 @@ class StepData(NamedTuple):
 
 
 class Buffers(NamedTuple):
+    bounds: Ints  # [n_blocks + 1]: the first chunk of each block
     normalised: Floats  # [n_lanes * n_relations, n_parts * size]
-    queries: Floats  # [n, size]; with shared negatives, it holds only each lane's latest chunk
-    # [n_lanes * any, size]: each lane's sums of the gradients of rows that have several uses.
+    is_normalised: NDArray[np.bool_]  # [n_lanes, n_relations]
+    queries: Floats  # [n, size]; with shared negatives, they stay in `scratch` and it has no rows
+    # [n_chunks * any, size]: each block's sums of the gradients of rows that have several uses.
     sums: Floats
-    sum_places: NDArray[np.int32]  # [n_lanes, n_slots or more]: a row of `sums`, or NO_USE
+    sum_places: NDArray[np.int32]  # [n_blocks, n_slots or more]: a row of `sums`, or NO_USE
     # [n or n_uses, size]: the gradient of each use that `is_kept_apart`. Under a flat metric it has
     # no rows for independent negatives.
     d_uses: Floats
     slopes: Floats  # [n_uses]: the sum of a use's slopes, which is the gradient of its bias
     k2: Floats  # [n]: four times each example's curvature, in hyperbolic space
     d_log_k2: Floats  # [n]: the gradient of its logarithm
-    d_relations: Floats  # [n_lanes * n_relations, n_parts * size]; valid where touched
-    touched: NDArray[np.bool_]  # [n_lanes, n_relations]; false between steps
+    d_relations: Floats  # [n_blocks * n_relations, n_parts * size]; valid where touched
+    touched: NDArray[np.bool_]  # [n_blocks, n_relations]; false between steps
     scratch: Floats  # [n_lanes, any]
     first_use: Ints  # [n_slots or more]
     # [n_uses or more]: the next higher use of the same slot, or NO_USE. Each lent row counts as a
@@ -88,7 +90,7 @@ def is_final(step: StepData, work: Buffers, use: Index) -> bool:
 
 @inlined
 def is_kept_apart(step: StepData, use: Index) -> bool:
-    """Tell whether a use that is not final stays out of its lane's sums."""
+    """Tell whether a use that is not final stays out of its block's sums."""
     is_independent = not step.shared and use >= 2 * len(step.relation_ids)
     return bool(is_independent or _awaits_autograd(step, use))
 
@@ -113,6 +115,6 @@ def row_of_slot(step: StepData, slot: Index) -> Address:
 
 
 @inlined
-def own_relation(step: StepData, by_lane: Floats, lane: Index, relation: Index) -> Address:
-    """Return this lane's row for a relation in `by_lane`, [n_lanes * n_relations, any]."""
-    return row(by_lane, lane * len(step.relations) + relation)
+def own_relation(step: StepData, copies: Floats, copy: Index, relation: Index) -> Address:
+    """Return a lane's or a block's row for a relation in `copies`, [any * n_relations, any]."""
+    return row(copies, copy * len(step.relations) + relation)
