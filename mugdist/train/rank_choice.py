@@ -26,7 +26,7 @@ _log = logging.getLogger(__name__)
 _OPERATIONS_PER_SECOND = 80e12  # float32, as three TF32 products
 _MEMORY_BYTES_PER_SECOND = 2.5e12
 _SECONDS_PER_LAUNCH = 3e-6  # within a CUDA graph
-_LAUNCHES_ALONE, _LAUNCHES_SHARDED = 12, 19
+_LAUNCHES_ALONE, _LAUNCHES_SHARDED = 12, 21
 _SECONDS_TO_START_RANKS = 10
 # How often a step moves a row through memory.
 _PASSES_PER_EXAMPLE = 2  # the query's gradient is written and read
@@ -57,6 +57,12 @@ class StepCounts(NamedTuple):
     sent_bytes: float
     collectives: float
 
+    def seconds(self, link: Link) -> float:
+        computing = self.operations / _OPERATIONS_PER_SECOND
+        working = max(self.memory_bytes / _MEMORY_BYTES_PER_SECOND, computing)
+        waiting = self.sent_bytes / link.bytes_per_second + self.collectives * link.latency
+        return float(working + self.launches * _SECONDS_PER_LAUNCH + waiting)
+
 
 def count_step(vocabulary: Vocabulary, settings: Settings, graph: Graph, ranks: int) -> StepCounts:
     own, costs = settings.of(graph), step_costs(vocabulary, settings, graph, ranks)
@@ -82,11 +88,7 @@ def step_seconds(
     vocabulary: Vocabulary, settings: Settings, graph: Graph, ranks: int, link: Link
 ) -> float:
     """Predict the time of one full batch on the busiest of `ranks` GPUs."""
-    counts = count_step(vocabulary, settings, graph, ranks)
-    computing = counts.operations / _OPERATIONS_PER_SECOND
-    working = max(counts.memory_bytes / _MEMORY_BYTES_PER_SECOND, computing)
-    waiting = counts.sent_bytes / link.bytes_per_second + counts.collectives * link.latency
-    return float(working + counts.launches * _SECONDS_PER_LAUNCH + waiting)
+    return count_step(vocabulary, settings, graph, ranks).seconds(link)
 
 
 def best_ranks(dataset: Dataset, settings: Settings, gpus: int, memory: int, link: Link) -> int:

@@ -30,7 +30,7 @@ from mugdist.bench import synthetic
 from mugdist.config.sources import load_settings
 from mugdist.model.geometry import PARTS
 from mugdist.parallel.world import RankPlacement, join_world
-from mugdist.train.rank_choice import count_step
+from mugdist.train.rank_choice import NVLINK, count_step
 
 SCALE, BATCH, SECTOR = 16, 16_384, 32
 launches, moved = Counter(), Counter()
@@ -116,16 +116,21 @@ def main():
         dataset = synthetic.write_synthetic(Path(folder, "data"), words)
         with lone_rank(join_world(RankPlacement()), ranks, dataset, settings) as trainer:
             assert trainer.backend.name == "triton"
-            learner, work = trainer._learner, trainer._next_round(3)
-            learner.take(work[:2], trainer.lap)  # which finds the routes' capacity
+            learner, work = trainer._learner, trainer._next_round(1)
+            if ranks > 1:  # this finds the routes' capacity
+                learner.look_ahead(work)
+                learner._steps._widen_routes()
             watch_kernels()
-            planning = count(lambda: learner.look_ahead(work[2:]))[1]
-            step = count(lambda: learner.take(work[2:], trainer.lap))
+            planning = count(lambda: learner.look_ahead(work))[1]
+            step = count(lambda: learner.take(work, trainer.lap))
         model = count_step(dataset.vocabulary, settings, settings.roles[0], ranks)
     for name, times in launches.items():
         print(f"{name}: {times} launches, {SCALE * moved[name] / 1e6:.1f} MB")
     print(f"in all: {step[0]} launches, {step[1] / 1e6:.0f} MB, and {planning / 1e6:.0f} to plan")
     print(f"the cost model: {model.launches} launches, {SCALE * model.memory_bytes / 1e6:.0f} MB")
+    scaled = {key: SCALE * getattr(model, key) for key in ("operations", "sent_bytes")}
+    counted = model._replace(memory_bytes=step[1] + planning, launches=step[0], **scaled)
+    print(f"with these counts, it predicts {counted.seconds(NVLINK) * 1e6:.0f} us over NVLink")
     sys.exit(bool(SCALE * model.memory_bytes < step[1] + planning))
 
 

@@ -57,7 +57,8 @@ def assign_sums(
     used = torch.cat([batch.slots, loans.lent]) if loans else batch.slots
     n, stride, has_pools = len(used), aligned(table.shape[1]), batch.settings.sampler == "shared"
     rows = table.new_empty(n + (len(loans.borrowed) if loans else 0), stride)
-    rows[n:].zero_()
+    if loans:
+        rows[n:].zero_()
     targets, positions = used.new_empty(n), used.new_empty(n)
     holders = used.new_empty(len(table), dtype=torch.int32)
     is_shared = used.new_empty(n, dtype=torch.int8)
