@@ -29,6 +29,7 @@ Index = int | np.int64
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parent
+_SHARED_FOLDERS = ("kernels", "model")  # other folders use these, and the package's own modules
 _OPTIONS: dict[str, Any] = {
     # These flags let sums vectorise. Full fast-math would also assume that there are no NaNs, and
     # so hide divergence.
@@ -71,6 +72,7 @@ class _Cache(caching.NullCache):  # type: ignore[misc]
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._name = f"{function.__module__}.{function.__qualname__}"
+        self._folder = _PACKAGE / function.__module__.split(".")[1]
 
     def load_overload(self, signature: object, context: Any) -> Any:
         context.refresh()
@@ -92,7 +94,7 @@ class _Cache(caching.NullCache):  # type: ignore[misc]
 
     def _paths(self, signature: object, codegen: Any) -> Iterator[Path]:
         versions = sys.version, numba.__version__, llvmlite.__version__, np.__version__
-        identity = str(signature), codegen.magic_tuple(), versions, _compiled_sources_digest()
+        identity = str(signature), codegen.magic_tuple(), versions, _sources_digest(self._folder)
         name = f"{self._name}-{hashlib.sha256(repr(identity).encode()).hexdigest()[:24]}.gz"
         return (folder / name for folder in _folders())
 
@@ -110,10 +112,8 @@ def _folders() -> Iterator[Path]:
 
 
 @functools.cache
-def _compiled_sources_digest() -> str:
-    # The first mark finds the modules that use Numba. The others find the modules that define
-    # constants which are compiled into the kernels.
-    marks = b"mugdist.jit", b"PAIR_EPSILON", b"ADAGRAD_EPSILON", b"MAX_RADIUS", b"class FusedQuery"
-    sources = (path.read_bytes() for path in sorted(_PACKAGE.rglob("*.py")))
-    users = [source for source in sources if any(mark in source for mark in marks)]
-    return hashlib.sha256(b"".join(users)).hexdigest()
+def _sources_digest(folder: Path) -> str:
+    """Hash all that the compiled code of a package's folder may call or take constants from."""
+    folders = {folder, *(_PACKAGE / name for name in _SHARED_FOLDERS)}
+    paths = {*_PACKAGE.glob("*.py"), *(path for each in folders for path in each.rglob("*.py"))}
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(paths))).hexdigest()

@@ -3,6 +3,8 @@
 import json
 import re
 import shutil
+from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 from hypothesis import given, strategies
@@ -11,6 +13,7 @@ from wordnet import write_corpus, write_wordnet
 
 import mugdist
 from mugdist import MugdistError, UnknownWordError, api
+from mugdist.entailment.calibrate import calibrate
 from mugdist.entailment.calibration import Calibration
 from mugdist.entailment.labels import read_modifiers
 from mugdist.train.run import train
@@ -176,6 +179,21 @@ def test_it_needs_no_labels_and_a_label_wins_over_the_classifier(folder, copy, t
     unseen = mugdist.load(copy).entails("Bogus car", "vehicle")  # a label needs no vector
     assert unseen.reason == "bogus is labelled intensional"
     assert len(list(copy.glob("calibration-*"))) == 1
+
+
+def test_two_calibrations_at_once_leave_one_that_works(folder, copy):
+    right, refusals = Calibration.write, []
+
+    def write_then_let_another_in(calibration, place):
+        right(calibration, place)
+        with pytest.raises(MugdistError, match="another calibration is being stored") as refusal:
+            calibration.store(place, SimpleNamespace(arrays={}))
+        refusals.append(refusal)
+
+    with mock.patch.object(Calibration, "write", write_then_let_another_in):
+        calibrate(copy, folder / "dataset")
+    assert len(refusals) == 1
+    assert mugdist.load(copy).entails("red car", "car").entails
 
 
 def test_damaged_facts_are_noticed(copy):

@@ -9,6 +9,7 @@ from unittest import mock
 import pytest
 from support import PATIENCE, ROOT, SMALL, assert_same_bits, run
 
+from mugdist import jit
 from mugdist.caches import temporary_caches
 from mugdist.cluster.ray.setup import _private_home, scratch_folder
 
@@ -67,6 +68,19 @@ def test_a_temporary_folder_that_others_can_write_to_is_passed_over(tmp_path, mo
     own.rmdir()
     own.symlink_to(tmp_path)
     assert own not in temporary_caches()
+
+
+@pytest.mark.parametrize(
+    "edited", ["kernels/series.py", "model/hyperbolic.py", "hashing.py", "train/new.py"]
+)
+def test_any_source_that_a_kernel_may_use_is_part_of_its_identity(tmp_path, monkeypatch, edited):
+    monkeypatch.setattr(jit, "_PACKAGE", tmp_path)
+    (tmp_path / edited).parent.mkdir(exist_ok=True)
+    digests = set()
+    for value in (1, 2):
+        (tmp_path / edited).write_text(f"TERMS = {value}")
+        digests.add(jit._sources_digest.__wrapped__(tmp_path / "train"))
+    assert len(digests) == 2
 
 
 def test_a_sweeps_workers_cache_where_the_next_job_looks(tmp_path, monkeypatch):

@@ -113,6 +113,29 @@ def test_a_mistake_ends_with_one_line(tmp_path, arguments, message):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize(
+    ("arguments", "option"),
+    [
+        ("prepare --kg a --relation x --kg b --relation y --out data", "--relation"),
+        ("train data --out=one --out two", "--out"),
+        ("neighbours model car --count 1 --count 2", "--count"),
+    ],
+)
+def test_an_option_that_takes_one_value_is_not_given_twice(tmp_path, arguments, option):
+    failed = run(*arguments.split(), status=2, cwd=tmp_path)
+    assert f"{option} takes one value, but is given 2 times" in failed.stderr
+
+
+def test_no_download_follows_a_branch():
+    addresses = re.findall(
+        r"githubusercontent\S+", (ROOT / "mugdist/fetch/catalogue.yaml").read_text()
+    )
+    assert addresses
+    assert [
+        each for each in addresses if not re.fullmatch("[0-9a-f]{40}", each.split("/")[3])
+    ] == []
+
+
 def test_users_text_cannot_drive_the_terminal():
     assert printable("café\x1b[2J") == "café\\x1b[2J"
 

@@ -2,15 +2,19 @@
 
 import functools
 import itertools
+import json
 import os
+import resource
 import shutil
 import signal
 from contextlib import closing
 from unittest import mock
 
+import numpy as np
+import psutil
 import pytest
 import torch
-from support import relative_error, small_settings
+from support import WARM, relative_error, small_settings
 
 from mugdist.data.dataset import Dataset
 from mugdist.errors import MugdistError
@@ -191,6 +195,24 @@ def test_a_rank_restores_from_its_own_file_alone(outcomes, tmp_path):
     table = ShardedTable(world, checkpoint.manifest.words, RowLayout(16))
     table.fill(checkpoint.read)
     assert table.values.tolist() == outcomes[3]["AttE"]["tensors"]["rows"][1::3].tolist()
+
+
+def read_under_a_cap(folder):
+    """The file is sparse, and has 8 GiB of rows."""
+    entry = {"rows": {"dtype": "F32", "shape": [2**29, 4], "data_offsets": [0, 2**33]}}
+    with (folder / "rows-00000.safetensors").open("wb") as file:
+        file.write((256).to_bytes(8, "little") + json.dumps(entry).encode().ljust(256))
+        file.seek(2**33 - 16, os.SEEK_CUR)
+        file.write(np.float32([1, 2, 3, 4]).tobytes())
+    resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 2**30, -1))
+    rows = Checkpoint(folder, mock.Mock(ranks=1)).read("rows", np.array([2**29 - 1, 5]))
+    assert rows.tolist() == [[1, 2, 3, 4], [0, 0, 0, 0]]
+
+
+def test_a_checkpoint_is_read_in_less_memory_than_it_has(tmp_path):
+    (reader := WARM.Process(target=read_under_a_cap, args=(tmp_path,))).start()
+    reader.join()
+    assert reader.exitcode == 0
 
 
 def finish(language, start, folder, world, report, _wants_stop):

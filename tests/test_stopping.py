@@ -1,18 +1,24 @@
-"""Tune's schedulers, shown made-up trial records."""
+"""Tune's schedulers, shown made-up trial records, and a trial that stops and resumes."""
 
 from statistics import median
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from records import folder_of, record
-from support import ROOT, import_tune
+from support import ROOT, import_tune, newest_step, small_settings
 
 from mugdist.errors import MugdistError
+from mugdist.evaluate import ranking
+from mugdist.evaluate.benchmarks import read_benchmarks
 from mugdist.model.geometry import PARTS
+from mugdist.parallel.world import RankPlacement
 from mugdist.sweep.definition import load_sweep
+from mugdist.sweep.folder import TrialRecord
 from mugdist.sweep.ledger import Ledger
+from mugdist.sweep.worker import Worker
 
 
 @pytest.fixture(scope="module")
@@ -84,6 +90,57 @@ def test_only_a_searching_trial_at_a_milestone_is_judged(tmp_path):
     ledger = Ledger(folder_of(tmp_path, [], scheduler="asha"))
     others = [due.changed(step=2), due.changed(repeat=1), due.changed(state="finished")]
     assert [ledger.may_stop_early(each) for each in (due, *others)] == [True, False, False, False]
+    ledger.report(due)
+    assert not ledger.may_stop_early(due)  # as when a resumed trial comes by again
+    assert ledger.may_stop_early(trial(0, [0.5, 0.5]))
+
+
+@pytest.fixture
+def take_turn(dataset, language, tmp_path):
+    """Advances a real trial of three milestones, as a new worker that knows only its files."""
+    folder = folder_of(tmp_path, [], settings=small_settings(), milestones=3)
+    folder.manifest.model_copy(update={"dataset": dataset.manifest}).write(tmp_path)
+    job = SimpleNamespace(
+        sweep=tmp_path,
+        dataset=dataset.folder,
+        benchmarks=read_benchmarks(language.benchmarks),
+        resources=SimpleNamespace(threads=1),
+        stop_file=tmp_path / "stop",
+    )
+
+    def take(trial, until):
+        folder.write_trial(trial.changed(state="running"))
+        job.stop_file.unlink(missing_ok=True)
+        with mock.patch("logging.Logger.addHandler"):
+            worker, seen = Worker(job, RankPlacement()), []
+        while not seen or (seen[-1].state == "running" and not until(seen[-1])):
+            seen.append(worker._updated(trial.name))
+        worker._release_trainer()
+        return seen
+
+    return take
+
+
+def test_a_resumed_trial_keeps_the_milestones_that_it_has_passed(take_turn):
+    new = TrialRecord(search="AttE-altern", number=0, point={})
+    killed = take_turn(new, until=lambda trial: len(trial.evaluations) == 2)[-1]
+    seen = take_turn(killed, until=lambda _: False)  # from step 0, for want of a checkpoint
+    assert all(each.evaluations[:2] == killed.evaluations for each in seen)
+    assert (seen[-1].state, len(seen[-1].evaluations)) == ("finished", 3)
+
+
+def test_a_stop_ends_a_trials_ranking_and_its_resume_scores_first(take_turn, tmp_path):
+    def count_beaten(*arguments, right=ranking._count_beaten):
+        (tmp_path / "stop").touch()
+        return right(*arguments)
+
+    new = TrialRecord(search="AttE-altern", number=0, point={})
+    with mock.patch.multiple(ranking, _QUERIES_PER_BLOCK=2, _count_beaten=count_beaten):
+        paused = take_turn(new, until=lambda _: False)[-1]
+    assert (paused.state, newest_step(tmp_path)) == ("paused", paused.step)
+    resumed = take_turn(paused, until=lambda _: False)
+    assert len(resumed[0].evaluations) == len(paused.evaluations) + 1
+    assert (resumed[0].evaluations[-1].step, resumed[-1].state) == (paused.step, "finished")
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,8 @@
 """`validate_every` and `patience`, and evaluating a checkpoint."""
 
+import errno
 import signal
+from unittest import mock
 
 import pytest
 from hypothesis import given, strategies
@@ -9,11 +11,13 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from mugdist import MugdistError, StoppedError, api
 from mugdist.cli.status import read_status
+from mugdist.evaluate import ranking
 from mugdist.evaluate.completion import RankFigures
 from mugdist.model.geometry import PARTS
 from mugdist.model.saved import load_model
 from mugdist.sweep.definition import load_sweep
 from mugdist.train.history import History, Validation
+from mugdist.train.origin import Origin
 from mugdist.train.run import train
 
 # The graph is small, so the MRR soon stops rising.
@@ -58,6 +62,36 @@ def test_patience_stops_early_and_keeps_the_best(patient, dataset):
     assert validation_mrr(patient, dataset) == pytest.approx(history.best.mrr)
     assert len(list((patient / "best").iterdir())) == 1
     assert '"finished": true' in run("status", patient, "--json").stdout
+
+
+def test_a_new_run_starts_from_the_weights_that_patience_kept(patient):
+    assert Origin.find(patient).checkpoint.manifest.step == History.of(patient).best.step
+
+
+def test_slurms_warning_ends_a_validation_and_loses_no_step(patient, dataset, tmp_path):
+    first, blocks = History.of(patient).validations[0], []
+
+    def count_beaten(*arguments, right=ranking._count_beaten):
+        blocks.append(signal.raise_signal(signal.SIGUSR1))
+        return right(*arguments)
+
+    with (
+        mock.patch.multiple(ranking, _QUERIES_PER_BLOCK=2, _count_beaten=count_beaten),
+        pytest.raises(StoppedError, match=f"saved at step {first.step}"),
+    ):
+        trained(dataset, tmp_path, *PATIENT)
+    assert (len(blocks), History.of(tmp_path).validations) == (1, [])
+    assert trained(dataset, tmp_path, *PATIENT) == History.of(patient)
+
+
+def test_curves_need_no_shared_memory_and_never_end_a_run(dataset, tmp_path, caplog):
+    with mock.patch("multiprocessing.Queue", side_effect=OSError(errno.ENOSPC, "No space")):
+        trained(dataset, tmp_path / "full", "validate_every=10")
+    assert EventAccumulator(str(tmp_path / "full/curves")).Reload().Scalars("kg/validation_mrr")
+    (tmp_path / "blocked").mkdir()
+    (tmp_path / "blocked/curves").touch()
+    assert len(trained(dataset, tmp_path / "blocked", "validate_every=5").validations) == 2
+    assert "curves lacks this validation" in caplog.text
 
 
 def test_a_run_that_is_stopped_at_every_validation_ends_the_same(patient, dataset, tmp_path):

@@ -80,7 +80,9 @@ def test_the_command_says_what_it_carries(dataset, finished_run, other, tmp_path
     command = ["train", other.folder, "--from", finished_run, "--out", tmp_path / "run"]
     assert "change of dim (was 16, now 8)" in run(*command, "method=kge", "dim=8", status=1).stderr
     words = other.manifest.words
-    assert f"has {words - 51} of the {words} words" in run(*command, "method=kge").stderr
+    log, earlier = run(*command, "method=kge").stderr, len(load_model(finished_run)[0].words)
+    assert f"has {words - 51} of the {words} words" in log
+    assert f"will lack {earlier - words + 51} of the {earlier} words" in log
     run("train", dataset.folder, "--from", tmp_path / "run", "--out", tmp_path / "back")
     scored = run("evaluate", tmp_path / "back", "--dataset", dataset.folder)
     assert "graph completion scores too high" in scored.stderr

@@ -3,11 +3,13 @@
 import atexit
 import gc
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from mugdist import __version__, channel
 from mugdist.cli import commands
@@ -20,10 +22,20 @@ _OF_CALIBRATE = ("--items", "--modifiers")
 _TAKING_FILES = ("--corpus", "--withhold", "--withhold-words", *_OF_CALIBRATE)
 
 
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Refuse a repeated option that takes one value. Typer would silently keep the last."""
+        given = Counter(self.make_parser(ctx).parse_args(list(args))[2])
+        for option, times in given.items():
+            if times > 1 and not (option.multiple or getattr(option, "is_flag", False)):
+                ctx.fail(f"{option.opts[0]} takes one value, but is given {times} times")
+        return super().parse_args(ctx, args)
+
+
 def make_app(functions: Iterable[Callable[..., None]]) -> typer.Typer:
     made = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
     for function in functions:
-        made.command()(function)
+        made.command(cls=_Command)(function)
     return made
 
 

@@ -12,7 +12,8 @@ from pydantic import model_validator
 
 from mugdist.entailment.facts import Facts
 from mugdist.entailment.usage import Usage
-from mugdist.errors import MugdistError
+from mugdist.errors import LockedError, MugdistError
+from mugdist.lock import Lock
 from mugdist.model.cosines import cosines, lengths
 from mugdist.model.layout import BIASES, VECTOR
 from mugdist.model.manifest import ModelManifest
@@ -90,10 +91,16 @@ class Calibration(Manifest):
         """Write the facts and then the manifest, so that a reader never sees half of either."""
         content = safetensors.numpy.save(facts.arrays)
         name = _FACTS_FILE.format(hashlib.sha256(content).hexdigest()[:16])
-        stored = self.model_copy(update={"files": replace_file(folder / name, content)})
-        stored.write(folder)
-        for earlier in {*folder.glob(_FACTS_FILE.format("*"))} - {folder / name}:
-            earlier.unlink()
+        try:
+            with Lock(folder).held():  # or two writers would delete each other's facts
+                stored = self.model_copy(update={"files": replace_file(folder / name, content)})
+                stored.write(folder)
+                for earlier in {*folder.glob(_FACTS_FILE.format("*"))} - {folder / name}:
+                    earlier.unlink()
+        except LockedError:
+            raise LockedError(
+                f"{folder}: another calibration is being stored; to replace it, run this again"
+            ) from None
         return stored
 
     def read_facts(self, folder: Path, model: Model) -> Facts | None:

@@ -68,13 +68,16 @@ def rank_tails(
     relations: Tensor,
     lookup: Callable[[Ints], Tensor],
     candidates: CandidateTails,
+    before_block: Callable[[], None] = lambda: None,
 ) -> NDArray[np.float64]:
     """Return each true tail's rank. Ties get their mean rank, and a NaN counts against the model.
 
     `relations` are those of the task's graph, and `lookup` gives the rows of word ids.
+    `before_block` may raise, to end a long ranking.
     """
     ranks, seen = [], functools.partial(layout.seen_by, task.graph)
     for start in range(0, len(task.examples), _QUERIES_PER_BLOCK):
+        before_block()
         block = slice(start, start + _QUERIES_PER_BLOCK)
         (head_ids, relation_ids, tail_ids), true_tails = (
             task.examples[block].T,

@@ -69,7 +69,7 @@ en_core_web_sm-3.8.0-py3-none-any.whl:
 # The paper does not use the rest, so a mirror may lack it.
 wordnet.zip:
   sha256: cbda5ea6eef7f36a97a43d4a75f85e07fccbb4f23657d27b4ccbc93e2646ab59
-  url: https://raw.githubusercontent.com/nltk/nltk_data/gh-pages/packages/corpora/wordnet.zip
+  url: https://raw.githubusercontent.com/nltk/nltk_data/96f9b3252457a2b97e52aec64c3dfceeb5c312d5/packages/corpora/wordnet.zip
   extra: true
 benchmarks/hyperlex-data.zip:
   sha256: 27ef061e2f711d8e8a53b9fe204eaf06c596ef53d95bbed81ae52c6eebe5713b

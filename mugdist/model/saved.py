@@ -21,6 +21,7 @@ from mugdist.storage import kind_of, staged_folder, sync_and_checksum
 
 MODEL_IN_RUN = "model"
 CHECKPOINTS_IN_RUN = "checkpoints"
+BEST_IN_RUN = "best"  # the checkpoint that `patience` keeps
 CHECKPOINT_IN_MODEL = "checkpoint"
 
 _WORDS_FILE = "words.txt"

@@ -84,8 +84,13 @@ class Ledger:
             self._prune()
 
     def may_stop_early(self, trial: TrialRecord) -> bool:
-        """Tell whether a scheduler is to judge the trial now. What was chosen is never judged."""
+        """Tell whether a scheduler is to judge the trial now.
+
+        It judges each milestone once, and never a trial that was chosen.
+        """
+        known = self._trials[trial.name].evaluations if trial.name in self._trials else []
         is_due = trial.state == "running" and trial.is_at_milestone
+        is_due = is_due and trial.step not in (each.step for each in known)
         was_chosen = trial.repeat or trial.place in self._reopened
         return self.folder.definition.stops_early and is_due and not was_chosen
 

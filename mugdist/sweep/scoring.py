@@ -38,6 +38,7 @@ class Scorer:
         compositions: Sequence[Composition],
         goal: Goal,
         keep_test_scores: Callable[[dict[Composition, Scores]], None] | None = None,
+        wants_stop: Callable[[], bool] = lambda: False,
     ) -> Results:
         """Score a trial with the code that `evaluate` runs on a saved model, so the two agree.
 
@@ -49,7 +50,7 @@ class Scorer:
             model=model,
             dataset=self._dataset,
             compositions=[name for name in compositions if name in model.compositions],
-            rank_tails=partial(rank_in_training, trainer, weights),
+            rank_tails=partial(rank_in_training, trainer, weights, wants_stop),
             interim_goal=None if trainer.step == trainer.schedule.total else goal,
             keep_test_scores=keep_test_scores,
         )

@@ -4,12 +4,13 @@ import logging
 import math
 import platform
 import time
+from contextlib import suppress
 from importlib import metadata
 
 from mugdist import __version__
 from mugdist.config.settings import Composition
 from mugdist.data.dataset import Dataset
-from mugdist.errors import DiskFullError, DivergedError, explain_os_error
+from mugdist.errors import DiskFullError, DivergedError, StoppedError, explain_os_error
 from mugdist.evaluate.judge import Scores
 from mugdist.parallel.launch import explaining_lack_of_memory
 from mugdist.parallel.world import RankPlacement, join_world
@@ -97,7 +98,9 @@ class Worker:
 
     def _advance(self, trial: TrialRecord, trainer: Trainer, deadline: float) -> TrialRecord:
         milestones = self._milestones(trainer)
-        target = min((step for step in milestones if step > trainer.step), default=trainer.step)
+        # The record may be ahead of the checkpoint, and a milestone is scored and judged only once.
+        first = max([trainer.step, *(each.step + 1 for each in trial.evaluations)])
+        target = min((step for step in milestones if step >= first), default=trainer.schedule.total)
         is_stopping = self._job.stop_file.exists
         for done in trainer.train(target, lambda: time.monotonic() > deadline or is_stopping()):
             seconds = trial.training_seconds + done.seconds
@@ -109,9 +112,10 @@ class Worker:
         trial = trial.changed(step=trainer.step)
 
         if trainer.step == target:
-            trial = self._scored(trial, trainer, milestones[target])
-        if trainer.step == trainer.schedule.total:  # the trainer has saved these very weights
-            return trial.changed(state="finished")
+            with suppress(StoppedError):  # the resumed trial scores first
+                trial = self._scored(trial, trainer, milestones[target])
+                if trainer.step == trainer.schedule.total:  # the trainer has saved these weights
+                    return trial.changed(state="finished")
         if self._is_asked_to_stop():
             trainer.save()
             return trial.changed(state="paused")
@@ -128,7 +132,9 @@ class Worker:
                 raise explain_os_error(error, folder, "cannot be written") from None
 
         goal = self._folder.goal_of(trial)
-        results = self._scorer.score(trainer, search.compositions, goal, keep)
+        results = self._scorer.score(
+            trainer, search.compositions, goal, keep, self._job.stop_file.exists
+        )
         evaluation = Evaluation(milestone=milestone, step=trainer.step, scores=results.json)
         earlier = [old for old in trial.evaluations if old.step < trainer.step]
         return trial.changed(evaluations=[*earlier, evaluation], files=files)

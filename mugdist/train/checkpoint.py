@@ -1,5 +1,6 @@
 """The checkpoint format: each rank's rows in its own file, readable on any number of ranks."""
 
+import json
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
@@ -7,14 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import safetensors
 import safetensors.torch
 import torch
 from torch import Tensor
 
 from mugdist.data.vocabulary import Vocabulary
 from mugdist.errors import DamagedError, MugdistError, NewerFormatError, explain_os_error
-from mugdist.jit import Ints
+from mugdist.jit import Floats, Ints
 from mugdist.model.manifest import ModelManifest, Selection
 from mugdist.model.provenance import find_stored
 from mugdist.model.saved import CHECKPOINT_IN_MODEL, CHECKPOINTS_IN_RUN, save_model, save_tensors
@@ -26,6 +26,7 @@ from mugdist.train.checkpoint_manifest import CheckpointManifest, checkpoint_fol
 KEPT = 2  # checkpoints per training; the older one is used if the newer is damaged
 _RELATIONS_FILE = "relations.safetensors"
 _NUMBERS_PER_MODEL_FILE = 2**24
+_NUMBERS_PER_READ = 2**22
 _log = logging.getLogger(__name__)
 
 
@@ -119,14 +120,14 @@ class Checkpoint:
         On the same number of ranks as saved the checkpoint, each rank reads only one file.
         """
         positions, owners = np.divmod(ids, self.manifest.ranks)
-        rows: Tensor | None = None
-        for rank in np.unique(owners):
-            with safetensors.safe_open(self.folder / _rows_file(rank), "pt") as file:
-                mapped = file.get_slice(tensor)[:]  # only the pages that are indexed get read
-                rows = torch.empty(len(ids), mapped.shape[1]) if rows is None else rows
-                rows[owners == rank] = mapped[positions[owners == rank]]
-        assert rows is not None, "ask for one row or more"
-        return rows
+        files = np.unique(owners)
+        parts = [
+            _read_rows(self.folder / _rows_file(n), tensor, positions[owners == n]) for n in files
+        ]
+        rows = np.empty((len(ids), parts[0].shape[1]), np.float32)
+        for rank, part in zip(files, parts, strict=True):
+            rows[owners == rank] = part
+        return torch.from_numpy(rows)
 
 
 class CheckpointStore:
@@ -202,3 +203,23 @@ class CheckpointStore:
 
 def _rows_file(rank: int) -> str:
     return f"rows-{rank:05d}.safetensors"
+
+
+def _read_rows(path: Path, tensor: str, positions: Ints) -> Floats:
+    """Read some rows of a safetensors file, a block at a time.
+
+    The library would map the whole file, which a limit on the process's memory does not allow.
+    """
+    with path.open("rb") as file:
+        entry = json.loads(file.read(int.from_bytes(file.read(8), "little")))[tensor]
+        origin, width = file.tell() + entry["data_offsets"][0], entry["shape"][1]
+        rows, numbers = (
+            np.empty((len(positions), width), np.float32),
+            positions * width // _NUMBERS_PER_READ,
+        )
+        for number in np.unique(numbers):
+            wanted = positions[is_here := numbers == number]
+            file.seek(origin + 4 * width * (first := wanted.min()))
+            block = np.frombuffer(file.read(4 * width * (wanted.max() + 1 - first)), "<f4")
+            rows[is_here] = block.reshape(-1, width)[wanted - first]
+    return rows

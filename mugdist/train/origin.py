@@ -19,7 +19,7 @@ from mugdist.model import saved
 from mugdist.model.initial import initial_rows, starting_relations
 from mugdist.model.layout import RowLayout
 from mugdist.model.manifest import ModelManifest
-from mugdist.model.saved import CHECKPOINT_IN_MODEL, CHECKPOINTS_IN_RUN, MODEL_IN_RUN
+from mugdist.model.saved import BEST_IN_RUN, CHECKPOINT_IN_MODEL, CHECKPOINTS_IN_RUN, MODEL_IN_RUN
 from mugdist.model.stored_rows import read_rows
 from mugdist.parallel.relations import VALUES
 from mugdist.parallel.table import ROWS
@@ -45,7 +45,7 @@ class WarmStart:
     def match(cls, folder: Path, dataset: Dataset, settings: Settings) -> "WarmStart":
         manifest, vocabulary = ModelManifest.read(folder), dataset.vocabulary
         manifest.verify(folder)
-        rows = rows_of(vocabulary.words, saved.read_words(folder, manifest))
+        rows = rows_of(vocabulary.words, words := saved.read_words(folder, manifest))
         graphs = vocabulary.graphs_of(settings.method)
         relations = vocabulary.relations_of(graphs)
         trained = vocabulary.words_of(graphs)
@@ -59,6 +59,15 @@ class WarmStart:
             len({*relations} & {*manifest.relations}),
             len(relations),
         )
+        if lost := len(words) - np.count_nonzero(np.unique(rows[trained]) >= 0):
+            _log.warning(
+                "the new model will lack %s of the %s words of %s, since it has only those of the "
+                "graphs that it trains; to keep them, add the earlier graphs or corpus to %s",
+                f"{lost:,}",
+                f"{len(words):,}",
+                folder,
+                dataset.folder,
+            )
         return cls(folder, manifest, settings, RowLayout.of(settings, graphs), rows, vocabulary)
 
     @property
@@ -111,7 +120,9 @@ class Origin:
             raise MugdistError(f"{path}: is a sweep; take a model from it with `mugdist best`")
         model = next((p for p in (path / MODEL_IN_RUN, path) if kind_of(p) == "model"), None)
         if kind == "run":
-            checkpoint = CheckpointStore(path / CHECKPOINTS_IN_RUN).newest()
+            is_best = model and ModelManifest.read(model).settings.patience
+            store = CheckpointStore(path / (BEST_IN_RUN if is_best else CHECKPOINTS_IN_RUN))
+            checkpoint = store.newest()
         else:
             is_bare_model = model and not (path / CHECKPOINT_IN_MODEL).exists()
             checkpoint = None if is_bare_model else Checkpoint.find(path)

@@ -2,15 +2,17 @@
 
 import logging
 import math
+import time
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from pathlib import Path
 
 from mugdist.config.settings import Graph, Settings
 from mugdist.data.dataset import Dataset
-from mugdist.errors import MugdistError
+from mugdist.errors import MugdistError, StoppedError
 from mugdist.evaluate.completion import summarise
 from mugdist.evaluate.held_out import load_task
-from mugdist.model.saved import CHECKPOINTS_IN_RUN
+from mugdist.model.saved import BEST_IN_RUN, CHECKPOINTS_IN_RUN
 from mugdist.storage import remove_folder, remove_leftovers, staged_folder
 from mugdist.train.checkpoint import Checkpoint, CheckpointStore
 from mugdist.train.checkpoint_manifest import saved_steps
@@ -18,7 +20,7 @@ from mugdist.train.history import History, Validation
 from mugdist.train.scoring import rank_in_training
 from mugdist.train.trainer import Round, Trainer
 
-_BEST_IN_RUN, _CURVES_IN_RUN = "best", "curves"
+_CURVES_IN_RUN = "curves"
 _log = logging.getLogger(__name__)
 
 
@@ -36,7 +38,7 @@ def validated_graphs(dataset: Dataset, settings: Settings) -> list[Graph]:
 def best_checkpoint(run: Path) -> Checkpoint:
     best = History.of(run).best
     _log.info("keeping step %s, whose validation MRR is %.4f", f"{best.step:,}", best.mrr)
-    return Checkpoint.open(CheckpointStore(run / _BEST_IN_RUN).path(best.step))
+    return Checkpoint.open(CheckpointStore(run / BEST_IN_RUN).path(best.step))
 
 
 class Validator:
@@ -65,7 +67,10 @@ class Validator:
             if trainer.was_stopped:
                 return
             if trainer.step > self._history.last_step:
-                self._validate(loss / examples if examples else None)
+                try:
+                    self._validate(loss / examples if examples else None, wants_stop)
+                except StoppedError:  # the caller saves, and a resumed run validates first
+                    return
                 loss, examples = 0.0, 0
 
     def _next_pause(self) -> int:
@@ -76,10 +81,10 @@ class Validator:
         earliest = max(trainer.step, self._history.last_step + 1)
         return next((step for step in due if step >= earliest), total)
 
-    def _validate(self, loss: float | None) -> None:
+    def _validate(self, loss: float | None, wants_stop: Callable[[], bool]) -> None:
         trainer, weights = self._trainer, self._trainer.snapshot()
         graphs = {
-            graph: summarise(task, rank_in_training(trainer, weights, task))
+            graph: summarise(task, rank_in_training(trainer, weights, wants_stop, task))
             for graph, task in self._tasks.items()
         }
         latest = Validation(step=trainer.step, graphs=graphs)
@@ -97,7 +102,7 @@ class Validator:
 
     def _record(self, latest: Validation, loss: float | None, keeps_weights: bool) -> None:
         """Store the weights before the history names them, and only then drop the earlier best."""
-        store = CheckpointStore(self._run / _BEST_IN_RUN)
+        store = CheckpointStore(self._run / BEST_IN_RUN)
         if keeps_weights:
             if store.path(latest.step).exists():  # from an attempt that no history names
                 remove_folder(store.path(latest.step))
@@ -108,15 +113,25 @@ class Validator:
         self._history.write(self._run)
         for step in set(saved_steps(store.folder)) - {self._history.best.step}:
             remove_folder(store.path(step))
-        _write_curves(self._run / _CURVES_IN_RUN, latest, loss)
+        try:
+            _write_curves(self._run / _CURVES_IN_RUN, latest, loss)
+        except OSError as error:
+            _log.warning("%s lacks this validation: %s", self._run / _CURVES_IN_RUN, error)
 
 
 def _write_curves(folder: Path, latest: Validation, loss: float | None) -> None:
-    from tensorboardX import SummaryWriter
+    # Unlike `SummaryWriter`, these need no thread, and no queue in /dev/shm.
+    from tensorboardX.event_file_writer import EventsWriter
+    from tensorboardX.proto.event_pb2 import Event
+    from tensorboardX.summary import scalar
 
-    with SummaryWriter(str(folder), filename_suffix=f".{latest.step:09d}") as writer:
-        if loss is not None:
-            writer.add_scalar("loss", loss, latest.step)
-        for graph, figures in latest.graphs.items():
-            for name in ("mrr", "hits_at_1", "hits_at_3", "hits_at_10"):
-                writer.add_scalar(f"{graph}/validation_{name}", getattr(figures, name), latest.step)
+    points = {} if loss is None else {"loss": loss}
+    for graph, figures in latest.graphs.items():
+        for name in ("mrr", "hits_at_1", "hits_at_3", "hits_at_10"):
+            points[f"{graph}/validation_{name}"] = getattr(figures, name)
+    folder.mkdir(exist_ok=True)
+    with closing(EventsWriter(str(folder.absolute() / "events"), f".{latest.step:09d}")) as writer:
+        for tag, value in points.items():
+            writer.write_event(
+                Event(wall_time=time.time(), step=latest.step, summary=scalar(tag, value))
+            )

@@ -46,7 +46,11 @@ class VectorStart:
         if not (carried := int((rows[trained] >= 0).sum())):
             raise MugdistError(f"{path}: has none of the words of {dataset.folder}")
         counts = f"{carried:,} of the {trained.sum():,}"
-        _log.info("%s has %s words; the rest begin at random", path, counts)
+        _log.info(
+            "%s has %s words; the rest begin at random, and its other words are left out",
+            path,
+            counts,
+        )
         return cls(path, found, settings, RowLayout.of(settings, graphs), rows)
 
     @property

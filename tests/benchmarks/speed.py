@@ -73,7 +73,7 @@ def peers(places):
 
 def scaling(places):
     """Two threads, and two ranks, reach 85% of two independent trainings."""
-    options = "--dataset", places.dataset(), "--repeats", 3, "--seconds", 2, "device=cpu"
+    options = "--dataset", places.dataset(), "device=cpu"
     options += "backend=numba", "sampler=shared"
     rates = defaultdict(list)
 
@@ -84,7 +84,7 @@ def scaling(places):
         return result["examples_per_second"]
 
     for _ in range(TURNS):
-        results = bench(*options, launcher=on_cores(2))
+        results = bench(*options, "--repeats", 3, "--seconds", 2, launcher=on_cores(2))
         for name, result in zip(("one", "2 threads", "2 ranks"), results, strict=True):
             rates[name] += result["repeats"]
         with ThreadPoolExecutor(2) as pool:
