@@ -47,6 +47,10 @@ def threaded(function: _Function) -> _Function:
     return _cached(function, parallel=True)
 
 
+def set_threads(threads: int) -> None:
+    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+
+
 def inlined(function: _Function) -> _Function:
     """Mark a helper to be inlined into the compiled functions that call it.
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import numba
 import numpy as np
 
 from mugdist import hashing
@@ -9,7 +10,9 @@ from mugdist.config.settings import ExampleOrder, Graph
 from mugdist.data.dataset import WEIGHT, Dataset, Triples, directed
 from mugdist.data.subsample import Subsample
 from mugdist.data.visits import Visit, Visits
-from mugdist.jit import Ints, compiled
+from mugdist.jit import Index, compiled, threaded
+
+_EXAMPLES_PER_PART = 512  # threads share out the parts
 
 
 class ExampleStream:
@@ -50,18 +53,35 @@ class ExampleStream:
             hashing.shuffle_rows(examples, visit.order_key)
             return lambda places: examples[places.start : places.stop]
 
-        def take(places: range) -> Triples:
-            sources = np.arange(places.start, places.stop)
-            hashing.permute(sources, 2 * len(kept), visit.order_key)
-            return _gather(kept, sources, self._first_relation)
+        how = visit.order_key, self._first_relation
+        return lambda places: _permuted(kept, places.start, places.stop, *how)
 
-        return take
+
+@threaded
+def _permuted(
+    triples: Triples, start: int, stop: int, key: np.uint64, first_relation: int
+) -> Triples:
+    """Return the examples at the places [start, stop), without making the others."""
+    examples = np.empty((stop - start, triples.shape[1]), np.int32)
+    for part in numba.prange(-(-len(examples) // _EXAMPLES_PER_PART)):
+        first = np.int64(part) * _EXAMPLES_PER_PART
+        _gather(
+            examples[first : first + _EXAMPLES_PER_PART],
+            triples,
+            start + first,
+            key,
+            first_relation,
+        )
+    return examples
 
 
 @compiled
-def _gather(triples: Triples, sources: Ints, first_relation: int) -> Triples:
-    """Return `directed(triples, first_relation)[sources]`, without making the other examples."""
-    examples = np.empty((len(sources), triples.shape[1]), np.int32)
+def _gather(
+    examples: Triples, triples: Triples, start: Index, key: np.uint64, first_relation: int
+) -> None:
+    """Fill `examples` from `directed(triples, first_relation)`, in the permuted order."""
+    sources = np.arange(start, start + len(examples))
+    hashing.permute(sources, 2 * len(triples), key)
     for i in range(len(sources)):
         is_reversed = int(sources[i] >= len(triples))
         source = sources[i] - is_reversed * len(triples)
@@ -70,4 +90,3 @@ def _gather(triples: Triples, sources: Ints, first_relation: int) -> Triples:
         examples[i, 2] = triples[source, 2 - 2 * is_reversed]
         for column in range(WEIGHT, triples.shape[1]):
             examples[i, column] = triples[source, column]
-    return examples

@@ -12,6 +12,7 @@ import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numba
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -20,13 +21,14 @@ from torch import Tensor
 from mugdist import hashing
 from mugdist.config.settings import GraphSettings
 from mugdist.hashing import Purpose
-from mugdist.jit import Index, Ints, compiled, inlined
+from mugdist.jit import Index, Ints, compiled, inlined, threaded
 from mugdist.train.step_input import StepInput
 
 Chances = NDArray[np.float64]
 
 _CERTAIN = 2**32
 _COMMON = 2**32 - 1  # in a class's alias table, this word means a draw from the common table
+_DRAWS_PER_PART = 512  # threads share out the parts
 _MOST_CLASSES = 64
 _WORDS_PER_NEGATIVE = 64  # a class has at least this many words for each one in a pool
 _MOST_REPEATS = 1 / 16  # how often a pool is expected to hold one word of its class
@@ -165,7 +167,7 @@ def _alias_table(words: Ints, shares: Chances) -> NDArray[np.uint32]:
     return columns
 
 
-@compiled
+@threaded
 def _draw(
     columns: NDArray[np.uint32],
     starts: Ints,
@@ -176,8 +178,25 @@ def _draw(
     pool: int,
     chunks: int,
 ) -> Ints:
-    step_key, classes, out = hashing.draw(key, step), len(starts) - 2, np.empty(count, np.int64)
-    bits = np.empty(count, np.uint64)
+    step_key, out = hashing.draw(key, step), np.empty(count, np.int64)
+    size = -(-_DRAWS_PER_PART // pool) * pool
+    for part in numba.prange(-(-count // size)):
+        start = int(np.int64(part)) * size
+        _fill(out[start : start + size], columns, starts, step_key, first + start, pool, chunks)
+    return out
+
+
+@compiled
+def _fill(
+    out: Ints,
+    columns: NDArray[np.uint32],
+    starts: Ints,
+    step_key: np.uint64,
+    first: int,
+    pool: int,
+    chunks: int,
+) -> None:
+    count, classes, bits = len(out), len(starts) - 2, np.empty(len(out), np.uint64)
     # Where the classes do not divide the chunks, this gives each class its due on average.
     shift = hashing.below(step_key, classes)
     for start in range(0, count, pool):
@@ -196,7 +215,6 @@ def _draw(
             again = hashing.draw(bits[i], 0)
             column = starts[-2] + hashing.below(again, starts[-1] - starts[-2])
             out[i] = _word_of(columns, column, again)
-    return out
 
 
 @inlined

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 
 import torch
 
+from mugdist import jit
 from mugdist.config.settings import Settings
 from mugdist.data.dataset import Dataset
 from mugdist.data.subsample import examples_per_epoch
@@ -70,6 +71,7 @@ class Trainer:
         self.relation_names = dataset.vocabulary.relations_of(self.graphs)
         self.schedule = Schedule(settings, examples_per_epoch(dataset, settings))
         torch.set_num_threads(threads)
+        jit.set_threads(threads)
         if (start := resume or origin) and not isinstance(start, VectorStart):
             refresh(start.folder)  # another node found it, so this one's view may be stale
             find_stored(settings.architecture, start.manifest.plugins, start.folder)

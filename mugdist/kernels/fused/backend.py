@@ -1,8 +1,8 @@
 """The fused kernels behind the back-end interface, with the buffers they reuse."""
 
+import functools
 import math
 
-import numba
 import numpy as np
 import torch
 from torch import Tensor
@@ -36,7 +36,7 @@ class FusedBackend(Backend):
         self._lanes = threads
         self._arrays: dict[str, np.ndarray] = {}
         self._buffers: dict[tuple[object, ...], Buffers] = {}  # views of `_arrays`, by shape
-        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+        self._loss_of = functools.cache(fused_loss)  # looking for plug-ins would slow each step
 
     def step(
         self,
@@ -88,7 +88,7 @@ class FusedBackend(Backend):
         self, batch: Batch, slots: Tensor, relations: Tensor, target: GradientTarget
     ) -> StepData:
         own = batch.settings
-        loss = fused_loss(own.loss)
+        loss = self._loss_of(own.loss)
         assert loss is not None
         if self._ones.shape[1] < len(batch.relations):
             self._ones = np.ones((2, len(batch.relations)), np.float32)
