@@ -23,12 +23,13 @@ from measuring import Places
 from negatives import negatives
 from quality import pools, quality
 from races import races
+from scaling import scaling
 from schedulers import asha
 
 BENCHMARKS = {
     benchmark.__name__: benchmark
     for benchmark in (
-        *(speed.peers, plugin_speed.plugins, speed.scaling, speed.sweep),
+        *(speed.peers, plugin_speed.plugins, scaling, speed.sweep),
         *(completion.completion, completion.parts),
         *(quality, pools, races, causes, negatives, asha),
         *(scale.prepare, scale.memory, scale.table),

@@ -5,7 +5,6 @@ import os
 import statistics
 import subprocess
 from collections import defaultdict
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -69,34 +68,6 @@ def peers(places):
         yield ratio(rates, "defaults", peer, 3.5)
     yield ratio(rates, "independent", "PyKEEN", 50)
     yield ratio(rates, "defaults", "torch", 3)
-
-
-def scaling(places):
-    """Two threads, and two ranks, reach 85% of two independent trainings."""
-    options = "--dataset", places.dataset(), "device=cpu"
-    options += "backend=numba", "sampler=shared"
-    rates = defaultdict(list)
-
-    def alone_on(core):
-        [result] = bench(
-            *options, "--repeats", 1, "--seconds", 8, launcher=["taskset", "-c", str(core)]
-        )
-        return result["examples_per_second"]
-
-    for _ in range(TURNS):
-        results = bench(*options, "--repeats", 3, "--seconds", 2, launcher=on_cores(2))
-        for name, result in zip(("one", "2 threads", "2 ranks"), results, strict=True):
-            rates[name] += result["repeats"]
-        with ThreadPoolExecutor(2) as pool:
-            rates["2 processes"].append(
-                sum(pool.map(alone_on, sorted(os.sched_getaffinity(0))[:2]))
-            )
-    rates = medians(rates)
-    for result in results:
-        shares = result["phases"] | {key: result[key]["share"] for key in ("compute", "bandwidth")}
-        print(*(f"{name} {share:.0%}" for name, share in shares.items()), sep=", ")
-    for name in ("2 threads", "2 ranks"):
-        yield ratio(rates, name, "2 processes", 0.85)
 
 
 def sweep(places):
