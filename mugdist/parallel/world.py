@@ -45,7 +45,8 @@ class World(Team):
         self.sent_bytes = 0  # counts what exchanges have sent to other ranks
         self._communication = communication
         # Objects travel through gloo on any device, so that no GPU spins while its host waits.
-        self._hosts = torch.distributed.new_group(backend="gloo", timeout=_TIMEOUT_OF_WORK)
+        if self.size > 1:
+            self._hosts = torch.distributed.new_group(backend="gloo", timeout=_TIMEOUT_OF_WORK)
         may_share = self.size > 1 and self.device.type == "cpu" and not self.spans_nodes
         patience = _COLLECTIVE_TIMEOUT.total_seconds()
         self._mailboxes = open_mailboxes(self, patience) if may_share else None
