@@ -75,13 +75,15 @@ def outlast_the_timeouts(path, rank):
     store.set_timeout(timedelta(seconds=1))
     os.environ[mailboxes.SWITCH] = "0"
     with mock.patch("mugdist.parallel.world._COLLECTIVE_TIMEOUT", timeout := timedelta(seconds=8)):
-        import deepspeed  # noqa: F401 (before the clock starts)
+        import deepspeed  # before the clock starts
 
         store.set(f"imported {rank}", "")
         store.wait(["imported 0", "imported 1"], timedelta(seconds=PATIENCE))
         world = join_world(RankPlacement(rank, 2, rendezvous=store))
     assert store.timeout == timeout  # NCCL would connect through it only now
-    assert world.leader(lambda: time.sleep(9) or "exported") == "exported"
+    assert deepspeed.utils.groups._clone_world_group() is torch.distributed.group.WORLD
+    with world.waiting_for_files():
+        assert world.leader(lambda: time.sleep(9) or "exported") == "exported"
 
 
 def test_ranks_wait_for_the_leaders_checksums_and_export(tmp_path):

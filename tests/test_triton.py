@@ -34,6 +34,7 @@ from triton import knobs
 from mugdist.config.settings import GraphSettings
 from mugdist.data.dataset import with_weights
 from mugdist.data.stream import ExampleStream
+from mugdist.errors import MugdistError
 from mugdist.kernels.gpu import examples as example_kernels
 from mugdist.kernels.gpu import launches
 from mugdist.kernels.gpu.backend import TritonBackend
@@ -43,7 +44,7 @@ from mugdist.kernels.replay import Replay
 from mugdist.model.geometry import ARCHITECTURES
 from mugdist.model.layout import RowLayout
 from mugdist.parallel.world import RankPlacement, join_world
-from mugdist.train import tile_choice
+from mugdist.train import self_check, tile_choice
 from mugdist.train.batches import BatchMaker, Share
 from mugdist.train.checkpoint import CheckpointStore
 from mugdist.train.device_stream import DeviceStream
@@ -205,7 +206,7 @@ def tune(monkeypatch, tmp_path):
 def test_the_fastest_right_tiling_is_chosen_once_and_only_for_a_long_run(tune):
     assert tune(steps=20) == (None, [])
     assert tune(steps=1000) == (tile_choice.TILINGS[2], list(tile_choice.TILINGS))
-    assert tune(steps=20) == (tile_choice.TILINGS[2], [])
+    assert tune(steps=20) == (tile_choice.TILINGS[2], [*tile_choice.TILINGS[:3:2]])  # only checked
 
 
 @pytest.mark.skipif(ON_GPU, reason="spoils the interpreter's product")
@@ -245,6 +246,24 @@ def test_each_capture_has_a_stream_of_its_own_on_its_own_gpu():
             cuda.Stream.assert_called_with(f"cuda:{index}")
             assert cuda.graph.call_args.kwargs["stream"] is cuda.Stream.return_value
     assert cuda.Stream.call_count == cuda.graph.call_count == 2
+
+
+def test_a_replayed_exchange_that_hangs_names_its_switch(monkeypatch):
+    monkeypatch.setattr(self_check, "_SECONDS_FOR_A_REPLAY", 0)
+    monkeypatch.setattr("torch.cuda.current_stream", lambda _: mock.Mock(query=lambda: False))
+    with pytest.raises(MugdistError, match="MUGDIST_CUDA_GRAPHS=0"):
+        self_check._await_replay(torch.device("cuda"))
+
+
+@pytest.mark.skipif(not ON_GPU, reason="needs a GPU, and tests/gpu.sh")
+def test_a_failed_capture_leaves_the_gpu_usable():
+    ones, stream = torch.ones(9, device=DEVICE), torch.cuda.current_stream()
+    (waiting := Replay(lambda: ones * float(ones.sum())))()
+    with pytest.raises(RuntimeError):
+        waiting()
+    working = Replay(lambda: ones.sum())
+    assert [float(working()) for _ in range(3)] == [9, 9, 9]
+    assert torch.cuda.current_stream() == stream
 
 
 @pytest.mark.skipif(not ON_GPU, reason="needs a GPU, and tests/gpu.sh")

@@ -63,6 +63,9 @@ def _permuted(
 ) -> Triples:
     """Return the examples at the places [start, stop), without making the others."""
     examples = np.empty((stop - start, triples.shape[1]), np.int32)
+    if len(examples) <= 4 * _EXAMPLES_PER_PART:  # too few to wake the threads for
+        _gather(examples, triples, start, key, first_relation)
+        return examples
     for part in numba.prange(-(-len(examples) // _EXAMPLES_PER_PART)):
         first = np.int64(part) * _EXAMPLES_PER_PART
         _gather(

@@ -1,4 +1,4 @@
-"""De-duplicating a step's ids."""
+"""Finding and numbering the distinct rows of a step."""
 
 import numpy as np
 import torch

@@ -57,7 +57,7 @@ class Loans(NamedTuple):
     # float32[any, width]; a step may overwrite it. For `triton` it has to follow the table's rows
     # in memory, unless the table has none.
     borrowed: Tensor
-    lent: Tensor  # int64[any]: a row of the table for each rank that has it; `triton` skips -1
+    lent: Tensor  # int64[any]: rows of the table, once for each borrower; `triton` skips -1
     settle: Callable[[Tensor], Tensor]
 
 

@@ -44,10 +44,13 @@ class Replay(Generic[_Result]):
         if self._graph or not (self._may_capture and isinstance(result, Tensor) and result.is_cuda):
             return
         graph = torch.cuda.CUDAGraph()
-        # By default all captures share one stream, which belongs to the first GPU. They would also
-        # share cuBLAS's workspace, which is freed with any one of them.
+        # By default all captures share one stream, which belongs to the first GPU.
         stream = torch.cuda.Stream(result.device)
-        # NCCL's watchdog calls CUDA from its own thread, which would spoil a global capture.
-        with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+        with (
+            # A failed capture would leave its stream as the current one.
+            torch.cuda.stream(torch.cuda.current_stream(result.device)),
+            # NCCL's watchdog calls CUDA from its own thread, which would spoil a global capture.
+            torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"),
+        ):
             self._result = self._work()
         self._graph = graph

@@ -27,6 +27,8 @@ def start_communication(rank: int, size: int, device: torch.device) -> Any:
     deepspeed.ops.__compatible_ops__ = defaultdict(bool)
     # DeepSpeed's MPI discovery is off, because it runs `hostname -I` and uses one fixed port.
     deepspeed.init_distributed(torch.distributed.get_backend(), auto_mpi_discovery=False)
+    # The engine would clone the group, with a second set of NCCL's buffers and a shorter timeout.
+    deepspeed.utils.groups._WORLD_GROUP = torch.distributed.group.WORLD
     return deepspeed.comm
 
 

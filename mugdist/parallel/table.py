@@ -132,7 +132,7 @@ class ShardedTable:
         return Loans(borrowed[:, : self.layout.width], lent, settle)
 
     def reserve(self, spare: int) -> None:
-        """Have room for `spare` borrowed rows. If that is more than before, the table moves."""
+        """Have room for `spare` borrowed rows. If that is more than before, copy the table."""
         if (n_own := len(self.values)) + spare > len(self._padded):
             self._padded = _zeros(n_own + spare, self._padded.shape[1], self.world.device)
             self.tensors[ROWS] = self._padded[:n_own, : self.layout.width].copy_(self.values)

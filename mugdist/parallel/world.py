@@ -4,7 +4,8 @@ import functools
 import math
 import os
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,9 +21,7 @@ from mugdist.parallel.mailboxes import open_mailboxes
 from mugdist.team import Team
 
 _COLLECTIVE_TIMEOUT = timedelta(minutes=30)
-# `each` and `leader` wait for work that grows with the table, like checksums and the export. A rank
-# that dies ends the wait at once.
-_TIMEOUT_OF_WORK = timedelta(days=7)
+_TIMEOUT_FOR_FILES = timedelta(days=7)
 
 
 class RankPlacement(NamedTuple):
@@ -44,9 +43,9 @@ class World(Team):
         self.spans_nodes = placement.address is not None
         self.sent_bytes = 0  # counts what exchanges have sent to other ranks
         self._communication = communication
-        # Objects travel through gloo on any device, so that no GPU spins while its host waits.
-        if self.size > 1:
-            self._hosts = torch.distributed.new_group(backend="gloo", timeout=_TIMEOUT_OF_WORK)
+        self._group_of_objects: Any = None  # the default one
+        if self.size > 1:  # on any device this is gloo, so no GPU spins while its host waits
+            self._patient = torch.distributed.new_group(backend="gloo", timeout=_TIMEOUT_FOR_FILES)
         may_share = self.size > 1 and self.device.type == "cpu" and not self.spans_nodes
         patience = _COLLECTIVE_TIMEOUT.total_seconds()
         self._mailboxes = open_mailboxes(self, patience) if may_share else None
@@ -58,6 +57,18 @@ class World(Team):
     @property
     def device_name(self) -> str:
         return torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else "cpu"
+
+    @contextmanager
+    def waiting_for_files(self) -> Iterator[None]:
+        """Lift the usual timeout of `each` and `leader`, for work that grows with the table.
+
+        Every rank must enter this together.
+        """
+        self._group_of_objects = self._patient if self.size > 1 else None
+        try:
+            yield
+        finally:
+            self._group_of_objects = None
 
     def sum(self, tensor: Tensor) -> Tensor:
         """Sum `tensor` over all ranks, in place. Every rank must call this together."""
@@ -142,7 +153,7 @@ class World(Team):
 
     def _gather_objects(self, value: object) -> list[Any]:
         values = [None] * self.size
-        self._communication.all_gather_object(values, value, self._hosts)
+        self._communication.all_gather_object(values, value, self._group_of_objects)
         return values
 
 

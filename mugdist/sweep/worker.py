@@ -164,7 +164,9 @@ class Worker:
     def _start(self, trial: TrialRecord) -> Trainer:
         settings = self._folder.settings_of(trial)
         checkpoints = CheckpointStore(self._folder.checkpoints_folder(trial.name))
-        if resume := self._world.leader(checkpoints.newest):
+        with self._world.waiting_for_files():
+            resume = self._world.leader(checkpoints.newest)
+        if resume:
             _log.info("resuming from step %s", f"{resume.manifest.step:,}")
         threads = self._job.resources.threads
         return Trainer(self._world, self._dataset, settings, threads, checkpoints, resume)

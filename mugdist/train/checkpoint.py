@@ -189,7 +189,7 @@ class CheckpointStore:
             self.prune(KEPT)
 
         try:
-            with ExitStack() as leader_only:
+            with world.waiting_for_files(), ExitStack() as leader_only:
                 staging = world.leader(stage)
                 row_files = world.each(write_rows)
                 world.leader(publish)

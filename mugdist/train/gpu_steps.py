@@ -54,10 +54,10 @@ class GpuSteps(Steps):
         """Return `step(*inputs)`, with the inputs on the device, by a replay if possible."""
         graph, device = span.graph, self.table.world.device
         # A CUDA graph has one shape and cannot be timed by phase, so a short or timed batch runs
-        # without one.
+        # without one. It gets copies too, since the kernels are compiled for their alignment.
         is_full = span.stop - span.start == self.feeds[graph].settings.batch_size
         if not (self.backend.can_replay and is_full and lap is untimed):
-            return step(*(each.to(device, non_blocking=True) for each in inputs))
+            return step(*(each.to(device, non_blocking=True, copy=True) for each in inputs))
         if graph not in self._captured:
             inbox = tuple(torch.empty_like(each, device=device) for each in inputs)
             self._captured[graph] = _Captured(inbox, Replay(functools.partial(step, *inbox)))
@@ -128,7 +128,8 @@ class ShardedGpuSteps(GpuSteps):
             if needed > self._capacities[graph]:
                 self._capacities[graph] = math.ceil(_SPARE_CAPACITY * needed)
         self._planned.clear()
-        # All are captured anew, since destroying one CUDA graph can free memory that another uses.
+        # All are captured anew. The table may move, and two CUDA graphs may share cuBLAS's
+        # workspace, which is freed with either.
         self._captured.clear()
         self.table.reserve((self.table.world.size - 1) * max(self._capacities.values()))
         return True

@@ -94,8 +94,8 @@ class RowLearner:
         self.table = table = ShardedTable(
             world, words, context.layout, alignment=context.backend.row_alignment, spare=spare
         )
-        # A rank may take far longer than another, which `each` waits for.
-        world.each(lambda: table.fill(start.read) if start else table.initialise(settings.seed))
+        with world.waiting_for_files():
+            world.each(lambda: table.fill(start.read) if start else table.initialise(settings.seed))
         self.relations = ReplicatedRelations(
             world, settings, context.relation_counts, context.relation_state(), step, total_steps
         )

@@ -28,10 +28,10 @@ Chances = NDArray[np.float64]
 
 _CERTAIN = 2**32
 _COMMON = 2**32 - 1  # in a class's alias table, this word means a draw from the common table
-_DRAWS_PER_PART = 512  # threads share out the parts
+_DRAWS_PER_PART = 1024  # threads share out the parts
 _MOST_CLASSES = 64
 _WORDS_PER_NEGATIVE = 64  # a class has at least this many words for each one in a pool
-_MOST_REPEATS = 1 / 16  # how often a pool is expected to hold one word of its class
+_MOST_REPEATS = 1 / 16  # a cap on a word's expected count in a pool of its class
 
 
 class Draws(NamedTuple):
@@ -69,7 +69,8 @@ def common_part(chances: Chances, classes: int, pool: int) -> Chances:
         return np.zeros_like(chances)
     kept = np.minimum(chances, _MOST_REPEATS / (classes * pool))
     for number in range(classes):
-        # A heavy class gives up its first words, which are frequent and so travel in any case.
+        # A class may keep 1 / classes in all, so keep its words from the last one up to that.
+        # The first ones are frequent, and travel in any case.
         last_first = kept[number::classes][::-1]
         last_first -= np.clip(last_first.cumsum() - 1 / classes, 0, last_first)
     return chances - kept
@@ -180,6 +181,9 @@ def _draw(
 ) -> Ints:
     step_key, out = hashing.draw(key, step), np.empty(count, np.int64)
     size = -(-_DRAWS_PER_PART // pool) * pool
+    if count <= 2 * size:  # too few to wake the threads for
+        _fill(out, columns, starts, step_key, first, pool, chunks)
+        return out
     for part in numba.prange(-(-count // size)):
         start = int(np.int64(part)) * size
         _fill(out[start : start + size], columns, starts, step_key, first + start, pool, chunks)

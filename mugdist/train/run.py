@@ -87,12 +87,15 @@ def train_as_launched(
             dataset, device = Dataset(dataset_folder), world.device.type
             return leader_only.enter_context(_open_run(dataset, out, settings, device, origin))
 
-        if plan := world.leader(open_run):
+        with world.waiting_for_files():
+            plan = world.leader(open_run)
+        if plan:
             if world.rank == 0:
                 report = leader_only.enter_context(_recording(plan, report))
             with explaining_lack_of_memory(world):
                 _train_rank(plan, threads, world, report, stop.is_set)
-        world.leader(leader_only.close)
+        with world.waiting_for_files():
+            world.leader(leader_only.close)
     return out / MODEL_IN_RUN
 
 

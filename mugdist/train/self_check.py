@@ -2,6 +2,7 @@
 
 import logging
 import re
+import time
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -12,9 +13,10 @@ from mugdist import hashing
 from mugdist.config.settings import Graph, Settings
 from mugdist.data.dataset import directed
 from mugdist.data.subsample import keep_triples
+from mugdist.errors import MugdistError
 from mugdist.kernels.interface import Backend, Batch
 from mugdist.kernels.pytorch import TorchBackend
-from mugdist.kernels.replay import Replay
+from mugdist.kernels.replay import SWITCH, Replay
 from mugdist.model.geometry import ARCHITECTURES
 from mugdist.model.layout import RowLayout
 from mugdist.parallel.world import World
@@ -27,6 +29,8 @@ _log = logging.getLogger(__name__)
 # On a GPU, the batch must be large enough for many programs to add to the same rows at once.
 _MOST_EXAMPLES = {"cpu": 16, "cuda": 4096}
 _MOST_FLOATS = 2**24  # in the negatives' rows
+_FLOATS_EXCHANGED = 2**19  # with each rank; NCCL sends small messages in other ways
+_SECONDS_FOR_A_REPLAY = 120
 _LEAST_CAPABILITY = (8, 0)
 _REMEDIES = {
     r"C compiler|'\S*(gcc|clang|cc)'": (
@@ -61,13 +65,16 @@ def find_fault(
 
 def find_fault_of_replayed_exchange(world: World) -> str | None:
     """Return why a CUDA graph cannot hold an exchange. Every rank must call this together."""
-    sent = torch.zeros(world.size, device=world.device)
-    received, ones = torch.empty_like(sent), [1] * world.size
-    exchange = Replay(lambda: world.exchange_into(received, sent, ones))
+    others = torch.tensor([r for r in range(world.size) if r != world.rank], device=world.device)
+    sent = torch.zeros(len(others), _FLOATS_EXCHANGED, device=world.device)
+    received, sizes = torch.empty_like(sent), [int(r != world.rank) for r in range(world.size)]
+    exchange = Replay(lambda: world.exchange_into(received, sent, sizes))
 
     def is_right() -> bool:
         sent.fill_(1 + world.rank)
-        return exchange().tolist() == [*range(1, 1 + world.size)]
+        exchange()
+        _await_replay(world.device)
+        return bool((received == 1 + others[:, None]).all())
 
     def attempt(work: Callable[[], bool | None]) -> str | None:
         try:
@@ -77,7 +84,19 @@ def find_fault_of_replayed_exchange(world: World) -> str | None:
 
     exchange()
     # No rank may replay before all have captured, or it would wait for ever.
-    return world.first(lambda: attempt(exchange.capture)) or world.first(lambda: attempt(is_right))
+    if fault := world.first(lambda: attempt(exchange.capture)):
+        return fault
+    fault = attempt(is_right)  # outside a collective, which a GPU that hangs could not take
+    return world.first(lambda: fault)
+
+
+def _await_replay(device: torch.device) -> None:
+    """NCCL's watchdog does not see a replay, so one that hangs would hang for ever."""
+    deadline = time.monotonic() + _SECONDS_FOR_A_REPLAY
+    while device.type == "cuda" and not torch.cuda.current_stream(device).query():
+        if time.monotonic() > deadline:
+            raise MugdistError(f"an exchange hangs in a CUDA graph with this NCCL; set {SWITCH}=0")
+        time.sleep(0.001)
 
 
 def _first_fault(

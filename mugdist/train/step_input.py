@@ -10,7 +10,8 @@ from torch import Tensor
 
 from mugdist.data.dataset import Triples
 
-_KEY, _RATES = slice(0, 2), slice(2, 4)
+# Triton compiles a kernel anew for each alignment, so the rates lie as in a tensor of their own.
+_RATES, _KEY = slice(0, 2), slice(2, 4)
 
 
 class StepInput(NamedTuple):
@@ -19,7 +20,7 @@ class StepInput(NamedTuple):
     A replayed step reads them from memory, so they can change without a new graph capture.
     """
 
-    numbers: Tensor  # int32[4]: the bits of the key and of the rates
+    numbers: Tensor  # int32[4]: the bits of the rates and of the key
     examples: Tensor  # int32[n, 3 or 4]: head, relation, tail and any weight
 
     @classmethod
@@ -51,7 +52,7 @@ def pack_numbers(
     keys: NDArray[np.uint64], rates: Sequence[tuple[float, float]], device: torch.device
 ) -> Tensor:
     """Return the `numbers` of several steps, int32[n_steps, 4], ready to be sent."""
-    numbers = np.empty((len(keys), _RATES.stop), np.int32)
+    numbers = np.empty((len(keys), _KEY.stop), np.int32)
     numbers[:, _KEY].view(np.uint64)[:, 0] = keys
     numbers[:, _RATES].view(np.float32)[:] = rates
     return _pinned(numbers, device)

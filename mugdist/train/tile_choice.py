@@ -1,5 +1,6 @@
 """Choosing the tiling of the GPU's scoring kernel by timing a few, once for each shape."""
 
+import functools
 import logging
 import os
 import time
@@ -49,27 +50,31 @@ def choose_tiling(
     stored = StoredValue(
         (settings.architecture, layout, shape, own.has_added_losses, n, gpu, TILINGS)
     )
-    if known := stored.read():
-        backend.tilings[own] = Tiling(*known)
-        return
-
     probe = Probe.of(settings, layout, graph, n, device)
+    expected = functools.cache(lambda: probe.outcome(backend, is_sharded=True))
+
+    def take_if_right(tiling: Tiling) -> bool:
+        backend.tilings[own] = TILINGS[0]
+        of_the_default, backend.tilings[own] = expected(), tiling
+        try:
+            wrong = difference(probe.outcome(backend, is_sharded=True), of_the_default)
+            fault = wrong and f"whose {wrong[0]} is wrong"
+        except Exception as error:  # a compiler can raise anything, and the default works
+            fault = f"which fails with {type(error).__name__}"
+        if fault:
+            _log.info("leaving out %s, %s", tiling, fault)
+            backend.tilings[own] = TILINGS[0]
+        return not fault
+
+    if known := stored.read():
+        take_if_right(Tiling(*known))
+        return
     seconds = {TILINGS[0]: _seconds_per_step(probe.stepper(backend)[0])}
     if seconds[TILINGS[0]] * steps * share / n < _SHORTEST_RUN:
         return
     _log.info("choosing tile sizes for the %s, which this node will remember", gpu)
-    expected = probe.outcome(backend, is_sharded=True)
-    for tiling in TILINGS[1:]:
-        backend.tilings[own] = tiling
-        try:
-            wrong = difference(probe.outcome(backend, is_sharded=True), expected)
-        except Exception as error:  # a compiler can raise anything, and the default works
-            _log.info("leaving out %s, which fails with %s", tiling, type(error).__name__)
-            continue
-        if wrong:
-            _log.info("leaving out %s, whose %s is wrong", tiling, wrong[0])
-        else:
-            seconds[tiling] = _seconds_per_step(probe.stepper(backend)[0])
+    for tiling in filter(take_if_right, TILINGS[1:]):
+        seconds[tiling] = _seconds_per_step(probe.stepper(backend)[0])
     backend.tilings[own] = min(seconds, key=seconds.__getitem__)
     stored.write(backend.tilings[own])
 

@@ -98,7 +98,8 @@ class Validator:
         )
         if keeps_weights := is_best and self._settings.patience > 0:
             trainer.save()
-        trainer.world.leader(lambda: self._record(latest, loss, keeps_weights))
+        with trainer.world.waiting_for_files():
+            trainer.world.leader(lambda: self._record(latest, loss, keeps_weights))
 
     def _record(self, latest: Validation, loss: float | None, keeps_weights: bool) -> None:
         """Store the weights before the history names them, and only then drop the earlier best."""

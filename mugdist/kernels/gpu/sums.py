@@ -57,7 +57,7 @@ def clear_sums(
     is_shared: tl.tensor,
     used: tl.tensor,
     n_uses: tl.tensor,
-    n_stored: tl.tensor,  # a later use that is its word's only one needs no sum
+    n_stored: tl.tensor,  # from this use on, a word's only use needs no sum
     STRIDE: tl.constexpr,
     USES: tl.constexpr,
     COLUMNS: tl.constexpr,
