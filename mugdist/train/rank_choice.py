@@ -117,7 +117,7 @@ def best_ranks(dataset: Dataset, settings: Settings, gpus: int, memory: int, lin
 def choose_ranks(dataset: Dataset, settings: Settings) -> int:
     """Return the number of ranks for a training on this machine, and log it."""
     if choose_device(settings, 1) == "cpu":
-        _log.info("taking one rank, since on a CPU threads are faster than ranks")
+        _log.info("taking one rank, since on a CPU its threads use the cores")
         return 1
     settings = for_device(settings, "cuda", examples_per_epoch(dataset, settings))
     gpus, link = torch.cuda.device_count(), local_link()
