@@ -68,10 +68,8 @@ class ShardedTable:
         self.sharding = Sharding(n_rows, world.rank, world.size)
         self.layout = layout
         if not tensors:
-            owned, pitch = (
-                self.sharding.count_below(n_rows),
-                layout.width + -layout.width % alignment,
-            )
+            owned = self.sharding.count_below(n_rows)
+            pitch = layout.width + -layout.width % alignment
             self._padded = _zeros(owned + spare, pitch, world.device)
             tensors = {
                 ROWS: self._padded[:owned, : layout.width],

@@ -137,11 +137,9 @@ class ShardedGpuSteps(GpuSteps):
     def _sharded_step(
         self, span: Span, n_lent: int, lap: Lap, numbers: Tensor, examples: Tensor, route: Tensor
     ) -> float | Tensor:
+        sent = StepInput(numbers, examples)
+        slots, lent = route.tensor_split([len(route) - n_lent])
         # Drawing the batch again is cheaper than copying its weights and dropout into the graph.
-        sent, (slots, lent) = (
-            StepInput(numbers, examples),
-            route.tensor_split([len(route) - n_lent]),
-        )
         batch, loans = self._batch(span, sent)._replace(slots=slots), self.table.borrow_evenly(lent)
         lap("exchange")
         adagrad = Adagrad(self.table.accumulators, sent.rates)

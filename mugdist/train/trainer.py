@@ -81,7 +81,7 @@ class Trainer:
         on_device = self.backend.name == "triton"
         self._feeds = {g: Feed(dataset, g, settings, world, on_device) for g in self.graphs}
         self.step = resume.manifest.step if resume else 0
-        if on_device:
+        if on_device and world.device.type == "cuda":  # and not under Triton's interpreter
             world.each(self._choose_tilings)
         self._learner = self._choose_learner(resume or origin)
         self.lap: Lap = untimed
