@@ -76,7 +76,8 @@ def command(language, dataset):
     """The arguments of a small sweep."""
 
     def arguments(out, *overrides, file="workstation"):
-        data = ["--dataset", dataset.folder, "--benchmarks", language.benchmarks]
+        usual = {"--dataset": dataset.folder, "--benchmarks": language.benchmarks}
+        data = [word for pair in usual.items() if pair[0] not in overrides for word in pair]
         return ["sweep", ROOT / f"tune/{file}.yaml", *data, "--out", out, *SMALL, *overrides]
 
     return arguments

@@ -74,7 +74,8 @@ def test_costs_by_hand(tmp_path):
     vocabulary = write_synthetic(tmp_path / "set", words=6, syntax_shards=0).vocabulary
     costs = step_costs(vocabulary, small_settings("method=kge", "batch_size=960"), "kg", 3)
     row = 4 * (16 + 2)
-    assert costs.served_rows == pytest.approx([6, 6, 6])
+    assert costs.own_rows == pytest.approx([2, 2, 2])
+    assert costs.borrowed_rows == pytest.approx(2 - 2 * np.eye(3))
     assert costs.sent_bytes == pytest.approx(np.full(3, 4 * row + 4 * (row + 8) + 2 * 8))
     assert costs.table_bytes == pytest.approx(2 * 6 * row)
 

@@ -85,18 +85,19 @@ def test_a_mistake_stops_a_sweep_before_it_trains(command, home, tmp_path, right
 
 
 def test_a_test_set_never_steers_a_sweep(command, home):
-    arguments = command("never", *ONE_SEARCH, "objective=odd_one_out.odd_test")
-    refused = run(*arguments, "--benchmarks", "sets", status=1, **home)
+    arguments = "never", *ONE_SEARCH, "objective=odd_one_out.odd_test", "--benchmarks"
+    refused = run(*command(*arguments, "sets"), status=1, **home)
     assert "needs the validation set odd_test" in refused.stderr
     both = shutil.copy(home["cwd"] / "sets/odd_test.csv", home["cwd"] / "odd_dev_test.csv")
-    refused = run(*arguments, "--benchmarks", both, status=1, **home)
+    refused = run(*command(*arguments, both), status=1, **home)
     assert "says both validation and test" in refused.stderr
 
 
 @pytest.mark.slow
 def test_it_is_an_objective_and_a_section_of_the_report(command, home):
-    arguments = command("sweep", *ONE_SEARCH, "objective=odd_one_out", "space.lr=[0.001,0.2]")
-    run(*arguments, "negatives=5", "ranks=2", "milestones=2", "--benchmarks", "sets", **home)
+    arguments = "sweep", *ONE_SEARCH, "objective=odd_one_out", "space.lr=[0.001,0.2]"
+    arguments += "negatives=5", "milestones=2"
+    run(*command(*arguments, "ranks=2", "--benchmarks", "sets"), **home)
     status = json.loads(run("status", "sweep", "--json", **home).stdout)
     assert status["winner"]["point"] == {"lr": 0.2}
     *interim, final = status["trials"][status["winner"]["trial"]]["evaluations"]
@@ -109,7 +110,7 @@ def test_it_is_an_objective_and_a_section_of_the_report(command, home):
 
     more = shutil.copytree(home["cwd"] / "sets", home["cwd"] / "more")
     shutil.copy(more / "odd_test.csv", more / "odd2_dev.csv")
-    refused = run(*arguments, "negatives=5", "milestones=2", "--benchmarks", more, status=1, **home)
+    refused = run(*command(*arguments, "--benchmarks", more), status=1, **home)
     assert "cannot resume with the new validation set odd2_dev.csv" in refused.stderr
 
     run("report", "sweep", "--out", "report", **home)

@@ -216,7 +216,7 @@ def test_a_bad_set_is_named(tmp_path, name, content, message):
 def test_each_kind_steers_a_sweep_by_its_validation_part(command, own_sets, dataset, tmp_path):
     objectives = "objective=[graded,hypernymy.kinds_dev,similarity.near,phrases,plane_ood]"
     out, data = tmp_path / "sweep", ["--benchmarks", own_sets]
-    run(*command(out, *ONE_SEARCH, "trials=1", "milestones=2", objectives), *data)
+    run(*command(out, *ONE_SEARCH, "trials=1", "milestones=2", objectives, *data))
     figures = api.evaluate(api.best(out, tmp_path / "model"), benchmarks=own_sets)
     sets, phrases = figures["sets"], figures["phrases_validation"].values()
     values = [
