@@ -232,7 +232,7 @@ def test_each_kind_steers_a_sweep_by_its_validation_part(command, own_sets, data
     interim = json.dumps(json.loads(trial.read_text())["evaluations"][0])
     assert ("kinds_dev" in interim, '"test"' in interim, "kinds_test" in interim) == (1, 0, 0)
     assert "kinds_test, test average precision" in api.report(out, tmp_path / "report").read_text()
-    refused = run(*command(tmp_path / "new", "objective=hypernymy.kinds_test"), *data, status=1)
+    refused = run(*command(tmp_path / "new", "objective=hypernymy.kinds_test", *data), status=1)
     assert (
         "needs a set with a validation part in --benchmarks; there are kinds_dev" in refused.stderr
     )
