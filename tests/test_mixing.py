@@ -73,7 +73,7 @@ def test_a_dataset_that_is_removed_during_a_training(dataset, finished_run, tmp_
 
 def test_a_dataset_that_is_replaced_during_a_sweep(command, dataset, other, tmp_path):
     folder, out = shutil.copytree(dataset.folder, tmp_path / "dataset"), tmp_path / "sweep"
-    arguments = [*command(out, *THREE_TRIALS), "--dataset", folder]
+    arguments = command(out, *THREE_TRIALS, "--dataset", folder)
     driver = start(*arguments)
     try:
         # The driver has checked the dataset, and no worker has opened it yet.
