@@ -1,86 +1,102 @@
-"""Defaults that depend on the device or the release never strand a begun run."""
+"""A default depends only on the dataset, and a resume keeps what its run began with."""
 
-import shutil
+import logging
+from types import SimpleNamespace
 
 import pytest
-from support import ROOT, run
+from support import ROOT
 
-from mugdist.config.defaults import for_device, with_original_defaults
+from mugdist.config.defaults import LARGE_TRIPLES, log_defaults, resolve_settings
 from mugdist.config.settings import Settings
 from mugdist.config.sources import load_settings
+from mugdist.errors import MugdistError
 from mugdist.model.geometry import PARTS
-from mugdist.model.saved import load_model
-from mugdist.sweep.definition import load_sweep
-from mugdist.sweep.run import with_device_defaults
-
-LONG = {"kg": 150_000, "syntax": 30_000_000}
 
 
-def given(values):
-    return Settings().replace(values)
+def graphs(**triples):
+    return {name: SimpleNamespace(triples=count) for name, count in triples.items()}
+
+
+SMALL, LARGE = graphs(kg=1000, syntax=1000), graphs(**LARGE_TRIPLES)
+
+
+def typed(*arguments, inherited=None):
+    return load_settings(None, arguments, PARTS, inherited)
 
 
 @pytest.mark.parametrize(
-    ("values", "device", "examples", "batch_size"),
+    ("data", "method", "batch_size"),
     [
-        ({}, "cuda", LONG, 16_384),
-        ({}, "cpu", LONG, 4096),
-        ({}, "cpu", LONG | {"syntax": 7_000_000}, 1024),
-        ({"kg.lr": 0.1}, "cpu", LONG, 1024),
-        ({"method": "kge"}, "cpu", {"kg": 150_000}, 1024),
-        ({}, "cuda", LONG | {"syntax": 7_000_000}, 4096),
-        ({}, "cuda", LONG | {"syntax": 1000}, 1024),
-        ({}, "cuda", LONG | {"kg": 1000}, 1024),
-        ({"method": "kge"}, "cuda", {"kg": 150_000}, 4096),
-        ({"kg.batch_size": 1024}, "cuda", LONG, 1024),
-        ({"sampler": "independent"}, "cuda", LONG, 1024),
-        ({"pool": 2**16}, "cuda", LONG, 4096),  # a larger batch would be refused
+        (SMALL, "altern", 1024),
+        (LARGE, "altern", 4096),
+        (LARGE | graphs(tiny=9), "altern", 4096),
+        (LARGE | graphs(kg=1000), "altern", 1024),
+        (LARGE | graphs(syntax=3_000_000), "altern", 1024),
+        (graphs(syntax=10**8), "syg", 4096),
+        (graphs(genes=10**8, places=5), "kge", 1024),
     ],
 )
-def test_batches_are_large_where_the_corpus_is_long(values, device, examples, batch_size):
-    settings = for_device(given(values), device, examples)
-    assert settings.syntax.batch_size == batch_size
-    assert (settings == given(values)) == (batch_size == 1024)
+def test_the_dataset_chooses_the_method_and_the_batches(data, method, batch_size):
+    settings = resolve_settings(typed(), data)
+    assert (settings.method, settings.syntax.batch_size) == (method, batch_size)
 
 
-@pytest.mark.parametrize("values", [{}, {"bias_lr": 0.1, "kg.pool": 8}])
-def test_a_begun_run_keeps_its_defaults(values):
-    settings = given(values)
-    first_release = settings.with_defaults({"pool": 32, "chunk": 64})
-    on_cpu, on_gpu = (for_device(settings, device, LONG) for device in ("cpu", "cuda"))
-    for stored in (settings, first_release, on_cpu, on_gpu, on_gpu.replace({"order": "shuffled"})):
-        assert with_original_defaults(settings, stored) == stored
-    former = {"batch_size": 4096, "syntax.pool": 42, "kg.lr": 0.5, "syntax.lr": 0.3, "bias_lr": 0.6}
-    stored = settings.with_defaults(former | {"order": "permuted"})
-    assert with_original_defaults(settings, stored) == stored
-    # Only defaults are taken over. Anything else is left for the resume to refuse.
-    assert with_original_defaults(settings, settings.replace({"pool": 7})) == settings
-    explicit = settings.replace({"chunk": 32})
-    assert with_original_defaults(explicit, first_release) == first_release.replace({"chunk": 32})
-
-
-def test_the_first_releases_command_resumes_its_run(tmp_path):
-    stored = shutil.copytree(ROOT / "tests/stored/version-1", tmp_path / "stored")
-    settings = "dim=4 batch_size=4 epochs=24 pool=3 device=cpu lr=0.05"
-    run("train", stored / "dataset", "--out", stored / "paused-run", *settings.split())
-    assert load_model(stored / "paused-run")[1].settings.kg.chunk == 64 != Settings().kg.chunk
+@pytest.mark.parametrize("data", [SMALL, LARGE, graphs(kg=9)], ids=["small", "large", "kg"])
+@pytest.mark.parametrize("given", [[], ["table=zero"]], ids=["sharded", "zero"])
+def test_typing_a_default_changes_nothing(data, given):
+    expected = resolve_settings(typed(*given), data).flat()
+    for key, value in expected.items():
+        argument = f"{key}={'null' if value is None else value}"
+        assert resolve_settings(typed(*given, argument), data).flat() == expected
 
 
 @pytest.mark.parametrize(
-    ("overrides", "on_gpus", "is_large"),
-    [([], True, True), ([], False, False), (["space.syntax.pool=[1,2]"], True, False)],
+    "argument",
+    [
+        "device=cuda",
+        "kg.loss=softmax",
+        "syntax.batch_size=8",
+        "syntax.sampler=independent",
+        "syntax.subsample=1e-05",
+        "kg.epochs=1",
+        "kg.lr=0.1",
+        "method=kge",
+    ],
 )
-def test_a_new_sweep_takes_its_devices_defaults(dataset, tmp_path, overrides, on_gpus, is_large):
-    file = ROOT / "tune/workstation.yaml"
-    definition = load_sweep(file, ["epochs=10000", *overrides], PARTS)
-    settings = with_device_defaults(definition, dataset, tmp_path / "new", on_gpus).settings
-    assert (settings.syntax.batch_size > 1024) == is_large
+def test_a_setting_changes_no_other(argument):
+    usual, found = (resolve_settings(each, LARGE).flat() for each in (typed(), typed(argument)))
+    assert [f"{key}={value}" for key, value in found.items() - usual.items()] == [argument]
 
 
 @pytest.mark.parametrize(
     "preset", sorted(ROOT.glob("mugdist/config/presets/*.yaml")), ids=lambda path: path.stem
 )
-@pytest.mark.parametrize("device", ["cpu", "cuda"])
-def test_a_preset_keeps_its_own_results(preset, device):
-    settings = load_settings(None, [f"preset={preset.stem}"], PARTS)
-    assert for_device(settings, device, LONG) == settings
+def test_a_preset_means_the_same_for_any_size(preset):
+    asked = typed(f"preset={preset.stem}")
+    assert resolve_settings(asked, LARGE).flat() == asked.flat()
+
+
+def test_vectors_pass_on_only_their_dimension():
+    settings = resolve_settings(typed(inherited=Settings(dim=50)), graphs(syntax=10**8))
+    assert (settings.dim, settings.method, settings.syntax.batch_size) == (50, "syg", 4096)
+
+
+def test_a_conflict_with_a_default_is_explained():
+    with pytest.raises(MugdistError, match=r"for a large dataset: .*must not exceed pool"):
+        resolve_settings(typed("pool_heads=50", "chunk=64"), LARGE)
+
+
+@pytest.mark.parametrize("given", [[], ["table=zero"], ["dim=8", "kg.lr=0.05"]])
+def test_a_resume_takes_what_is_unset_from_the_stored_settings(given):
+    stored = typed("table=zero", "dim=8", "lr=0.05", "graphs.kg.pool=3", "device=cuda")
+    settings = resolve_settings(typed(*given), LARGE, stored)
+    assert (settings.affecting_results(), settings.device) == (stored.affecting_results(), "auto")
+    assert resolve_settings(typed("dim=4"), LARGE, stored).dim == 4  # for the resume to refuse
+
+
+@pytest.mark.parametrize(("data", "words"), [(SMALL, "kg.pool=64"), (LARGE, "kg.pool=42")])
+def test_the_defaults_are_always_logged(caplog, data, words):
+    with caplog.at_level(logging.INFO, "mugdist"):
+        log_defaults(asked := typed("lr=0.1"), resolve_settings(asked, data))
+    assert {words, "method=altern"} <= {*caplog.text.split()}
+    assert ".lr=" not in caplog.text

@@ -187,7 +187,7 @@ def test_a_model_in_many_files_is_the_same_model(dataset, finished_run, tmp_path
 def test_refusals_write_nothing(dataset, language, tmp_path):
     corrupt = make_dataset(tmp_path / "corrupt", language.kg)
     with pytest.raises(MugdistError, match=r"needs a syntactic graph.*method=kge"):
-        trained(corrupt, tmp_path / "run")
+        trained(corrupt, tmp_path / "run", "method=altern")
     flip_a_byte(corrupt.folder / "kg-00000.h5")
     with pytest.raises(MugdistError, match=r"kg-00000\.h5: corrupt"):
         trained(corrupt, tmp_path / "run", "method=kge")

@@ -17,10 +17,9 @@ from mugdist import __version__
 from mugdist.bench.limits import Limits, measure_limits
 from mugdist.bench.synthetic import write_synthetic
 from mugdist.bench.timing import Timing, time_cases
-from mugdist.config.defaults import for_device
-from mugdist.config.settings import Settings
+from mugdist.config.defaults import log_defaults, resolve_settings, with_large_defaults
+from mugdist.config.settings import SYNTAX, Settings
 from mugdist.data.dataset import Dataset
-from mugdist.data.subsample import examples_per_epoch
 from mugdist.errors import MugdistError, StoppedError
 from mugdist.parallel.devices import DeviceType, choose_device, usable_cores
 from mugdist.parallel.launch import run_ranks
@@ -29,7 +28,7 @@ from mugdist.train.costs import step_costs
 
 FORMAT_VERSION = 1
 
-_BENCH_DEFAULTS = {"method": "syg", "dim": 300}
+_DIM = 300  # by default
 _MOST_CPU_RANKS = 8  # the default limit; each rank takes half a gigabyte and seconds to start
 _log = logging.getLogger(__name__)
 
@@ -49,8 +48,7 @@ def bench(
     The back end, sampler, threads and ranks are each varied, unless `settings` or `ranks` fix them.
     """
     device = choose_device(settings, ranks or 1)
-    settings = settings.with_defaults(_BENCH_DEFAULTS)
-    if len(settings.roles) > 1:
+    if "method" in settings.given() and len(settings.roles) > 1:
         raise MugdistError("bench times one graph's steps; set method=syg or method=kge")
     if settings.table == "zero":
         raise MugdistError(
@@ -60,15 +58,20 @@ def bench(
         dataset = (
             Dataset(dataset_folder) if dataset_folder else write_synthetic(Path(scratch, "set"))
         )
+        graphs = dataset.manifest.graphs
+        asked = settings.with_defaults(
+            {"method": "syg" if SYNTAX in graphs else "kge", "dim": _DIM}
+        )
+        # Synthetic data stands for a large dataset.
+        settings = resolve_settings(asked, graphs) if dataset_folder else with_large_defaults(asked)
         dataset.require_graphs(settings)
         if len(dataset.vocabulary.graphs_of(settings.method)) > 1:
             raise MugdistError(f"{dataset.folder}: bench times one graph's steps; set method=syg")
         cases = list(list_cases(settings, device, ranks))
         if (needed := cases[0].threads * cases[0].ranks) > usable_cores():
             _log.warning("%d threads on %d cores will wait for each other", needed, usable_cores())
-        # Synthetic data stands for a corpus that is long enough for the largest batches.
-        examples = examples_per_epoch(dataset, settings) if dataset_folder else None
-        trials = {case: for_device(_apply(case, settings), device, examples) for case in cases}
+        log_defaults(asked, settings)
+        trials = {case: _apply(case, settings) for case in cases}
         timings: dict[Case, list[Timing]] = defaultdict(list)
         # The cases take turns, so that a slow spell of the machine affects all of them.
         for repeat in range(repeats):

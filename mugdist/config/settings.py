@@ -1,4 +1,8 @@
-"""The settings of one training. docs/settings.md explains each."""
+"""The settings of one training. docs/settings.md explains each.
+
+The defaults here are those for a small dataset, and `defaults.py` has the others. Settings that
+were stored before a key existed take its default from here, so changing one changes their meaning.
+"""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -161,8 +165,8 @@ class Settings(Section):
     every_unit: Literal["steps", "epochs"] = "steps"
     order: ExampleOrder = "shuffled"
     table: Table = "sharded"
-    kg: KnowledgeSettings = KnowledgeSettings()
-    syntax: GraphSettings = GraphSettings()
+    kg: KnowledgeSettings = Field(default=KnowledgeSettings(), validate_default=True)
+    syntax: GraphSettings = Field(default=GraphSettings(), validate_default=True)
     # Overrides for single graphs. A key that is not set here comes from `kg` or `syntax`.
     graphs: dict[Graph, GraphSettings] = {}
     biases: Literal["shared", "per_graph"] = "shared"
@@ -182,13 +186,13 @@ class Settings(Section):
     checkpoint_seconds: float = Field(default=600.0, ge=0)
     zero_stage: int = Field(default=2, ge=1, le=3)
 
-    @model_validator(mode="before")
+    @field_validator(*ROLES)
     @classmethod
-    def _adam_has_its_own_rate(cls, values: Any) -> Any:
-        if not isinstance(values, dict) or values.get("table") != "zero":
-            return values
-        sections = ((role, values.get(role, {})) for role in ROLES)
-        return values | {g: {"lr": ADAM_LR} | own for g, own in sections if isinstance(own, dict)}
+    def _adam_has_its_own_rate(cls, own: GraphSettings, info: ValidationInfo) -> GraphSettings:
+        if info.data.get("table") != "zero" or "lr" in own.model_fields_set:
+            return own
+        # The rate stays unset, so that a resume takes the stored one.
+        return own.model_construct(own.model_fields_set, **dict(own) | {"lr": ADAM_LR})
 
     @field_validator(*SHARDED_KEYS)
     @classmethod

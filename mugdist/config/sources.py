@@ -12,7 +12,15 @@ from typing import Any, NamedTuple, TypeVar
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from mugdist.config.settings import SHARDED_KEYS, Settings, nest, role_of, setting_keys, spread
+from mugdist.config.settings import (
+    EXECUTION_KEYS,
+    SHARDED_KEYS,
+    Settings,
+    nest,
+    role_of,
+    setting_keys,
+    spread,
+)
 from mugdist.errors import MugdistError, bad_line, explain_os_error, quoted, suggestion
 from mugdist.plugins import hint_for
 
@@ -54,9 +62,10 @@ def load_settings(
 
     Each source overrides those before it.
     """
-    layers, base = read_layers(file, arguments), inherited.affecting_results() if inherited else {}
+    layers, inherited = read_layers(file, arguments), inherited or Settings()
+    base = {key: value for key, value in inherited.given().items() if key not in EXECUTION_KEYS}
     tables = [layer["table"].value for layer in layers if "table" in layer]
-    if tables and tables[-1] != base.get("table"):
+    if tables and tables[-1] != inherited.table:
         # The table decides the optimiser, and one optimiser's rates do not suit the other.
         base = {key: base[key] for key in base if key.split(".")[-1] not in ("lr", *SHARDED_KEYS)}
     entries = {key: Entry(key, value, "the checkpoint") for key, value in base.items()}

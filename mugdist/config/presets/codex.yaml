@@ -3,6 +3,7 @@
 architecture: ComplEx
 method: kge
 dim: 1024
+order: shuffled
 loss: softmax
 distribution: degree
 pool: 256

@@ -4,7 +4,9 @@ architecture: RotE
 method: altern
 dim: 256
 every: 1
+order: shuffled
 batch_size: 2048
+pool: 64
 distribution: degree
 lr_schedule: linear
 biases: per_graph

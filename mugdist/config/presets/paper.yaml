@@ -6,7 +6,9 @@ sampler: independent
 distribution: uniform
 negatives: 35
 dim: 300
+order: shuffled
 batch_size: 1024
+pool: 64
 every: 5
 every_unit: steps
 kg:

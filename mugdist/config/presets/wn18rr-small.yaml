@@ -3,6 +3,7 @@
 architecture: RotH
 method: kge
 dim: 32
+order: shuffled
 distribution: degree
 batch_size: 1024
 pool: 128

@@ -3,8 +3,10 @@
 architecture: RotE
 method: kge
 dim: 256
+order: shuffled
 distribution: degree
 batch_size: 1024
+pool: 64
 pool_heads: 8
 negatives: 10
 epochs: 200
