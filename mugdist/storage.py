@@ -7,10 +7,10 @@ import json
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, ClassVar, Self
+from typing import Any, BinaryIO, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -22,6 +22,8 @@ from mugdist.errors import (
     explain_os_error,
     naming_full_disk,
 )
+
+Json = dict[str, Any]
 
 _STAGING_MARK = ".partial-"
 _SIGNS = {
@@ -44,16 +46,14 @@ class Manifest(Record):
     """The file `KIND.json`, which says what its folder holds."""
 
     KIND: ClassVar[str]
-    FORMAT_VERSION: ClassVar[int]  # the latest version; all earlier ones are read too
+    FORMAT_VERSION: ClassVar[int]  # the version that is written; all earlier ones are read too
+    # These turn the JSON of a version into that of the next. A version that only gained optional
+    # content needs none.
+    UPGRADES: ClassVar[Mapping[int, Callable[[Json], Json]]] = {}
     REMEDY: ClassVar[str] = "make its folder again"
 
     mugdist_version: str = __version__
     files: dict[str, str] = {}  # name -> SHA-256
-
-    @property
-    def format_version(self) -> int:
-        """Return the earliest format version that can hold this content."""
-        return self.FORMAT_VERSION
 
     @property
     def digest(self) -> str:
@@ -85,7 +85,11 @@ class Manifest(Record):
                 f"{__version__} reads version {cls.FORMAT_VERSION}; upgrade mugdist"
             )
         try:
+            for version in range(content["format_version"], cls.FORMAT_VERSION):
+                content = cls.UPGRADES.get(version, dict)(content)
             return cls.model_validate(content)
+        except (LookupError, TypeError, AttributeError) as error:  # from an upgrade
+            raise cls._damaged(f"{path}: damaged manifest ({error!r})") from None
         except ValidationError as error:
             first = error.errors()[0]
             field = ".".join(map(str, first["loc"]))
@@ -97,7 +101,7 @@ class Manifest(Record):
 
     def write(self, folder: Path) -> None:
         """Replace the manifest in one step, so that a reader sees the old one or the new."""
-        header = {"format": f"mugdist-{self.KIND}", "format_version": self.format_version}
+        header = {"format": f"mugdist-{self.KIND}", "format_version": self.FORMAT_VERSION}
         text = json.dumps(header | self.model_dump(mode="json"), indent=1) + "\n"
         replace_file(self.path(folder), text.encode())
 

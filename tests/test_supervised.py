@@ -45,7 +45,7 @@ def oracle(finished_run, plane, tmp_path_factory):
     for item in items:
         rows[model.ids[item.adjective], ADJECTIVE_CLASSES.index(item.adjective_class)] = 1
     out = tmp_path_factory.mktemp("oracle") / "model"
-    save_model(out, manifest, model.words, [rows], model.relations)
+    save_model(out, manifest, model.words, [rows], model.relations, model.members)
     return out
 
 

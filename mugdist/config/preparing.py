@@ -21,7 +21,7 @@ REPEATED = ("valid", "test", "closure", "withhold", "withhold_words")
 _OF_ANY_GRAPH = ("hypernym", "split", "withhold", "withhold_words")
 _OF_TRIPLES = (
     *("keep_senses", "closure", "columns", "separator", "skip_lines", "encoding"),
-    *("valid", "test", "relation", "keep_iris"),
+    *("valid", "test", "relation", "keep_iris", "keep_held_out"),
 )
 
 
@@ -33,6 +33,7 @@ class PrepareSettings(Record):
 
     hypernym: str | None = None
     keep_senses: bool = False
+    keep_held_out: bool = False
     split: str | None = None
     columns: str | None = None
     separator: str | None = None

@@ -9,8 +9,8 @@ import numpy as np
 
 from mugdist.config.preparing import PrepareSettings
 from mugdist.config.settings import ROLES, SYNTAX, Graph, Settings, title_of
+from mugdist.data.clean import is_clean
 from mugdist.data.dataset import Dataset
-from mugdist.data.overlap import is_linked_elsewhere
 from mugdist.data.scan import Tally
 from mugdist.data.subsample import examples_per_epoch
 from mugdist.data.vocabulary import WORDNET_HYPERNYM
@@ -139,17 +139,18 @@ def warn_of_few_shared_words(dataset: Dataset) -> None:
         )
 
 
-def warn_of_overlapping_graphs(dataset: Dataset) -> None:
-    """Warn if one knowledge graph trains on pairs of words that another holds out."""
+def warn_of_stated_triples(dataset: Dataset) -> None:
+    """Say how many held-out triples are not clean."""
     for graph, entry in dataset.manifest.graphs.items():
-        held_out = map(dataset.read, entry.held_out.values())
-        if count := sum(int(is_linked_elsewhere(dataset, graph, each).sum()) for each in held_out):
-            _log.warning(
-                "another knowledge graph trains on the two words of %s of %s, so its MRR will be "
-                "too high; the clean MRR leaves them out",
-                counted(count, "held-out triple"),
-                graph,
-            )
+        for split, shard in entry.held_out.items():
+            if count := int((~is_clean(dataset, dataset.read(shard))).sum()):
+                _log.warning(
+                    "%s of the %s of the %s are not clean: each is a self-loop, or training joins "
+                    "its two words. They raise the MRR, and the clean MRR leaves them out",
+                    f"{count:,}",
+                    counted(shard.triples, f"{split} triple"),
+                    title_of(graph),
+                )
 
 
 def check_corpus(path: Path, relations: Collection[str]) -> None:

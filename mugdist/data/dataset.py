@@ -15,7 +15,6 @@ from mugdist.config.preparing import PrepareSettings as PrepareSettings
 from mugdist.config.settings import (
     METHOD_ROLES,
     ROLE_TITLES,
-    ROLES,
     SYNTAX,
     Graph,
     Method,
@@ -65,7 +64,7 @@ class GraphEntry(Record):
 
 class DatasetManifest(Manifest):
     KIND = "dataset"
-    FORMAT_VERSION = 3
+    FORMAT_VERSION = 3  # version 2 added graphs with names of their own, and version 3 weights
 
     fingerprint: str
     # A hash of the knowledge graphs' training triples by name. It does not depend on the corpus.
@@ -74,16 +73,6 @@ class DatasetManifest(Manifest):
     words: int
     shared_words: int  # how many words are in both the corpus and some knowledge graph
     graphs: dict[Graph, GraphEntry]  # knowledge graphs first
-
-    @property
-    def format_version(self) -> int:
-        """Return the lowest version that holds this dataset, so that earlier releases can read it.
-
-        Version 2 added graphs with names other than `kg` and `syntax`, and version 3 weights.
-        """
-        if any(WEIGHTED in entry.read for entry in self.graphs.values()):
-            return 3
-        return 1 if self.graphs.keys() <= {*ROLES} else 2
 
 
 class Dataset:
@@ -109,6 +98,20 @@ class Dataset:
     def examples(self) -> dict[Graph, int]:
         """Return each graph's examples per epoch: every training triple in both directions."""
         return {graph: 2 * entry.triples for graph, entry in self.manifest.graphs.items()}
+
+    def transitive(self, graph: Graph) -> list[str]:
+        """Return the graph's relations whose closure `prepare` has taken."""
+        settings, vocabulary = self.manifest.settings, self.vocabulary
+        closed = {*settings.closure, *([vocabulary.hypernym] if settings.wordnet else [])}
+        return [name for name in vocabulary.relations[graph] if name in closed and graph != SYNTAX]
+
+    def require_knowledge(self, kg_fingerprint: str | None) -> None:
+        """Raise unless its knowledge graphs have the training triples that a model records."""
+        if kg_fingerprint != self.manifest.kg_fingerprint:
+            raise MugdistError(
+                f"{self.folder}: its knowledge graph has other training triples than the model "
+                "saw, so its held-out triples may not be held out; give the model's own dataset"
+            )
 
     def verify(self) -> None:
         with self._explaining_replacement():

@@ -72,4 +72,5 @@ class GraphReading:
         counts = self._left_out + Counter(false_triples=sum(map(len, self.false.values())))
         findings = {kind: Occurrences(count=count) for kind, count in counts.items()}
         findings |= {kind: Occurrences.of(names) for kind, names in named.items() if names}
-        return Account(inputs=self._inputs, findings=findings)
+        inputs = sorted(self._inputs, key=lambda each: each.role != "train")
+        return Account(inputs=inputs, findings=findings)

@@ -27,6 +27,7 @@ class KnowledgeReader:
     def __init__(self, settings: PrepareSettings) -> None:
         self.implied: Counter[Graph] = Counter()  # the triples that --closure has added
         self.withheld: Counter[Graph] = Counter()
+        self.held_out: Counter[Graph] = Counter()  # training triples that a held-out file has too
         self.readings: dict[Graph, GraphReading] = {}
         self._settings = settings
         self._withheld = Withheld(
@@ -43,10 +44,8 @@ class KnowledgeReader:
 
             hypernym, shares = own.hypernym or WORDNET_HYPERNYM, shares or _WORDNET_SHARES
             parts = {"train": wordnet_triples(files["train"], hypernym, own.senses, own.keep_case)}
-        elif own.closure:
-            parts = self._closed(graph, files)
         else:
-            parts = {split: reading.triples(path, split) for split, path in files.items()}
+            parts = self._from_files(graph, files)
         if self._withheld:
             parts = {split: self._kept(graph, triples) for split, triples in parts.items()}
         if shares and len(parts) == 1:  # a graph with held-out files is not split
@@ -62,35 +61,47 @@ class KnowledgeReader:
                 raise MugdistError(f"--closure: no graph has {quoted(relation)}; {hint}")
         self._withheld.warn_of_idle_files()
 
-    def _closed(self, graph: Graph, files: dict[Split, Path]) -> Parts:
-        """Close the training triples while they have their senses, so that no chain mixes two."""
-        own, path, reading = self._settings, files["train"], self.readings[graph]
-        stated = list(reading.triples(path, "train", with_senses=True))
+    def _from_files(self, graph: Graph, files: dict[Split, Path]) -> Parts:
+        """Read the splits, and take every held-out triple out of training."""
+        own, reading = self._settings, self.readings[graph]
+        # A closure is taken while the names have their senses, so that no chain mixes two.
+        stated = reading.triples(files["train"], "train", with_senses=bool(own.closure))
+        first = next(stated)  # the held-out files are checked against this one's columns
+        held_out = {s: list(reading.triples(path, s)) for s, path in files.items() if s != "train"}
+        unseen = {triple for triples in held_out.values() for triple in triples}
+
+        def for_training() -> Iterator[NamedTriple]:
+            for triple in itertools.chain([first], stated):
+                if own.keep_held_out or self._word_level(triple) not in unseen:
+                    yield triple
+                else:
+                    self.held_out[graph] += 1
+
+        if not own.closure:
+            return {"train": for_training(), **held_out}
+        return {"train": self._closed(graph, files["train"], [*for_training()], unseen), **held_out}
+
+    def _closed(
+        self, graph: Graph, path: Path, stated: list[NamedTriple], unseen: set[NamedTriple]
+    ) -> Iterator[NamedTriple]:
+        """Yield the stated triples, and then those that they imply and that are not `unseen`."""
         if any(isinstance(triple, WeightedTriple) for triple in stated):
             _log.warning("%s: its weights are left out, since --closure has none to give", path)
             stated = [(head, relation, tail) for head, relation, tail in stated]
         self._closable.update(relation for _, relation, _ in stated)
-        held_out: Parts = {
-            split: list(reading.triples(file, split))
-            for split, file in files.items()
-            if split != "train"
-        }
-        unseen = {triple for triples in held_out.values() for triple in triples}
+        yield from map(self._word_level, stated)
+        for relation in dict.fromkeys(self._settings.closure):
+            for triple in map(self._word_level, implied_triples(stated, relation, path)):
+                if triple not in unseen and triple[0] != triple[2]:
+                    self.implied[graph] += 1
+                    yield triple
 
-        def stripped(triple: NamedTriple) -> NamedTriple:
-            head, relation, tail = triple
-            return (
-                triple if own.keep_senses else (SENSE.sub("", head), relation, SENSE.sub("", tail))
-            )
-
-        def implied() -> Iterator[NamedTriple]:
-            for relation in dict.fromkeys(own.closure):
-                for triple in map(stripped, implied_triples(stated, relation, path)):
-                    if triple not in unseen and triple[0] != triple[2]:
-                        self.implied[graph] += 1
-                        yield triple
-
-        return {"train": itertools.chain(map(stripped, stated), implied()), **held_out}
+    def _word_level(self, triple: NamedTriple) -> NamedTriple:
+        """Strip the senses that were kept only for the closure."""
+        if self._settings.keep_senses or not self._settings.closure:
+            return triple
+        head, relation, tail = triple
+        return SENSE.sub("", head), relation, SENSE.sub("", tail)
 
     def _kept(self, graph: Graph, triples: Iterable[NamedTriple]) -> Iterator[NamedTriple]:
         for triple in triples:

@@ -131,7 +131,8 @@ class _Preparation:
         for graph, files in self._splits.items():
             self._scanner.scan_graph(graph, reader.read(graph, files))
             if not any(self._scanner.tally.kg_count[graph].values()):
-                raise MugdistError(f"{files['train']}: all of its training triples are withheld")
+                fate = "in the held-out files too" if reader.held_out[graph] else "withheld"
+                raise MugdistError(f"{files['train']}: all of its training triples are {fate}")
             if not np.float32(self._scanner.tally.weights.get(graph, 1)):
                 raise MugdistError(f"{files['train']}: all of its weights are 0")
         reader.check_options()
@@ -222,7 +223,7 @@ class _Preparation:
             advice.warn_if_absurd(self._corpus[0], words, vocabulary.relations[SYNTAX], "--corpus-")
         advice.check_added_triples(vocabulary.relations[SYNTAX], self._settings)
         advice.warn_of_few_shared_words(dataset := Dataset(self._folder))
-        advice.warn_of_overlapping_graphs(dataset)
+        advice.warn_of_stated_triples(dataset)
         return manifest
 
     def _write_false(self, graph: Graph, vocabulary: Vocabulary, written: _Written) -> None:
@@ -341,6 +342,8 @@ class _Preparation:
                 {"implied_triples": self._reader.implied[graph]} if self._settings.closure else {}
             )
             read |= {WEIGHTED: read["triples"]} if graph in self._total.weights else {}
+            if count := self._reader.held_out[graph]:
+                dropped["held_out_triples"] = count
             if self._settings.withhold or self._settings.withhold_words:
                 dropped["withheld_triples"] = self._reader.withheld[graph]
         else:

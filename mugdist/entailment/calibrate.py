@@ -17,7 +17,6 @@ from mugdist.entailment.supervised import fit_to_labels, lack_of_examples
 from mugdist.entailment.taxonomy import Taxonomy, is_closed, refuse_cycles, require_taxonomy
 from mugdist.entailment.usage import Usage
 from mugdist.errors import MugdistError
-from mugdist.model.graph_check import require_same_graphs
 from mugdist.model.model import Model
 from mugdist.model.saved import load_model, model_folder
 
@@ -48,7 +47,7 @@ def calibrate(
     if not model.compositions:
         raise MugdistError(f"{path}: has not learnt {model.hypernym[1]}, so it cannot entail")
     require_taxonomy(data := Dataset(dataset))
-    require_same_graphs(manifest, data)
+    data.require_knowledge(manifest.kg_fingerprint)
     read = {file: as_known(model, read_items(file, dialect)) for file in items}
     listed = {file: read_modifiers(file, UNSTATED if items else dialect) for file in modifiers}
     in_items = {file: labels_in(each) for file, each in read.items()}

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from mugdist.data.dataset import Dataset, GraphEntry, Shard, directed
-from mugdist.data.overlap import triples_of_other_graphs
 from mugdist.data.relations import INSTANCE_OF
 from mugdist.errors import MugdistError, counted, first_few, quoted
 from mugdist.files.text import normalise_word
@@ -39,7 +38,8 @@ class Taxonomy:
         graph = require_taxonomy(dataset)
         elsewhere = (
             (normalise_word(vocabulary.words[head]), normalise_word(vocabulary.words[tail]))
-            for triples in triples_of_other_graphs(dataset, name)
+            for other in {*vocabulary.knowledge_graphs} - {name}
+            for triples in map(dataset.read, dataset.manifest.graphs[other].shards)
             for head, _, tail in directed(triples).tolist()
         )
         held_out = read_edges(dataset, graph.held_out.values())

@@ -66,8 +66,6 @@ class TripleClassification(BenchmarkKind[ClassificationFigures]):
         )
 
     def run(self, files: dict[Split, Path], subject: Subject) -> ClassificationFigures | None:
-        from mugdist.model.graph_check import require_same_graphs  # it imports torch
-
         dataset = subject.dataset
         graphs = dataset.vocabulary.knowledge_graphs if dataset else ()
         is_stored = dataset and graphs and "test" in dataset.manifest.graphs[graphs[0]].false
@@ -76,7 +74,7 @@ class TripleClassification(BenchmarkKind[ClassificationFigures]):
         if not dataset or "kg" not in subject.manifest.settings.roles:
             _log.info("triple classification is left out: it needs --dataset, and a graph's model")
             return None
-        require_same_graphs(subject.manifest, dataset)
+        dataset.require_knowledge(subject.manifest.kg_fingerprint)
         validation, test = (_scored(subject.model, dataset, s, files.get(s)) for s in _FILES)
         return _figures(validation, test) if test else None
 

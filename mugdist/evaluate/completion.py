@@ -251,8 +251,6 @@ def _of_graph(title: str, graph: Graph) -> str:
 
 def _can_complete(tasks: _Tasks, subject: Subject) -> bool:
     """Tell whether there is anything to rank. A saved model must also fit the dataset."""
-    from mugdist.model.graph_check import require_same_graphs  # it imports torch
-
     model, manifest, dataset = subject.model, subject.manifest, subject.dataset
     graphs = [graph for graph, parts in tasks.items() if parts]
     if not (manifest and dataset):
@@ -263,7 +261,7 @@ def _can_complete(tasks: _Tasks, subject: Subject) -> bool:
     if "kg" not in manifest.settings.roles:
         _log.info("graph completion is left out: the model has not seen a knowledge graph")
         return False
-    require_same_graphs(manifest, dataset)
+    dataset.require_knowledge(manifest.kg_fingerprint)
     if manifest.saw_other_graph:
         _log.warning(
             "the model began from one that was trained on another knowledge graph; if that held "

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mugdist.config.settings import Graph
+from mugdist.data.clean import is_clean
 from mugdist.data.dataset import Dataset, Shard, directed
-from mugdist.data.overlap import is_linked_elsewhere
 from mugdist.files.triples import Split
 
 Ints = NDArray[np.int64]
@@ -35,12 +35,10 @@ def load_task(dataset: Dataset, graph: Graph, split: Split) -> Task:
     held_out = answers_in(dataset, entry.held_out.values(), queries)
     true = np.unique(np.concatenate([trained, held_out]), axis=0)
     starts, stops = (np.searchsorted(query_keys(true), queries, side) for side in ("left", "right"))
-    seen = set(map(tuple, trained.tolist()))
-    is_new = np.array([h != t and (h, r, t) not in seen for h, r, t in examples.tolist()])
     return Task(
         graph=graph,
         examples=examples,
-        is_clean=is_new & ~is_linked_elsewhere(dataset, graph, both_ways),
+        is_clean=np.tile(is_clean(dataset, both_ways[: len(both_ways) // 2]), 2),
         true_tails=[true[start:stop, 2] for start, stop in zip(starts, stops, strict=True)],
         n_candidates=entry.words,
     )

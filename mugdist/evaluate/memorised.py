@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from mugdist.data.clean import is_stated
 from mugdist.data.dataset import Dataset
-from mugdist.data.overlap import is_linked
 from mugdist.data.plurals import singulars
 from mugdist.evaluate.pair_sets import Flags
 
@@ -27,6 +27,6 @@ def parts_by_graph(dataset: Dataset, pairs: Sequence[tuple[str, str]]) -> dict[s
 
     ids = np.array([[id_in_graph(word) for word in pair] for pair in pairs], np.int32)
     is_inside = ids.min(axis=1) >= 0
-    shards = (shard for graph in graphs for shard in dataset.manifest.graphs[graph].shards)
-    is_edge = is_inside & is_linked(ids, map(dataset.read, shards))
+    is_edge = is_inside.copy()
+    is_edge[is_inside] = is_stated(dataset, ids[is_inside], graphs)
     return dict(zip(TITLES, (is_edge, is_inside & ~is_edge, ~is_inside), strict=True))

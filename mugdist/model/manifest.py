@@ -8,7 +8,7 @@ from mugdist.errors import MugdistError
 from mugdist.model.geometry import Architecture
 from mugdist.model.layout import RowLayout
 from mugdist.model.provenance import Plugins, find_stored
-from mugdist.storage import Manifest, Record
+from mugdist.storage import Json, Manifest, Record
 
 
 class Selection(Record):
@@ -22,9 +22,15 @@ class Selection(Record):
     rivals: int | None = None  # how many trials and compositions it was chosen from
 
 
+def distrust_origin(version_1: Json) -> Json:
+    """Upgrade a model or a checkpoint, which did not record whether it began from vectors."""
+    return version_1 | {"saw_other_graph": version_1.get("origin") is not None}
+
+
 class ModelManifest(Manifest):
     KIND = "model"
-    FORMAT_VERSION = 1
+    FORMAT_VERSION = 2
+    UPGRADES = {1: distrust_origin}
 
     settings: Settings
     dataset_fingerprint: str

@@ -1,7 +1,7 @@
 """A trained model in memory, addressed by word and relation name."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
@@ -40,6 +40,8 @@ class Model:
     # float32[2 * n_names, n_parts, dim]. Each relation is followed by its reciprocal.
     relations: Array
     hypernym: Relation = HYPERNYM
+    # Which words each graph has, bool[n_words]. A graph is missing if that was not recorded.
+    members: Mapping[Graph, NDArray[np.bool_]] = field(default_factory=dict)
 
     @classmethod
     def of_vectors(cls, words: list[str], vectors: NDArray[np.float32]) -> Self:

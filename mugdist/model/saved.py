@@ -11,6 +11,7 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
+from mugdist.config.settings import Graph
 from mugdist.data.vocabulary import find_hypernym
 from mugdist.errors import MugdistError
 from mugdist.model.arrays import Array
@@ -25,6 +26,7 @@ BEST_IN_RUN = "best"  # the checkpoint that `patience` keeps
 CHECKPOINT_IN_MODEL = "checkpoint"
 
 _WORDS_FILE = "words.txt"
+_GRAPHS_FILE = "graphs.safetensors"
 _RELATIONS_FILE = "relations.safetensors"
 _NUMBERS_PER_WRITE = 2**20
 
@@ -35,11 +37,12 @@ def save_model(
     words: Iterable[str],
     rows: Iterable[Array],
     relations: Array,
+    members: Mapping[Graph, NDArray[np.bool_]],
 ) -> None:
     """Write a model to the folder `out`.
 
     `rows` yields consecutive blocks [n, width]. Each block becomes one file, so little memory is
-    needed.
+    needed. `members` says which words each graph has, bool[n_words].
     """
     with staged_folder(out) as folder:
         row_files, checksums = [], [np.empty(0, np.uint32)]
@@ -52,6 +55,7 @@ def save_model(
         (folder / CHECKSUMS_FILE).write_bytes(content)
         parts = manifest.find_architecture(out).parts
         save_tensors(folder / _RELATIONS_FILE, dict(zip(parts, relations.unbind(1), strict=True)))
+        (folder / _GRAPHS_FILE).write_bytes(safetensors.numpy.save(dict(members)))
         with (folder / _WORDS_FILE).open("wb") as file:
             file.writelines(f"{word}\n".encode() for word in words)
         files = sync_and_checksum(*sorted(folder.iterdir()))
@@ -81,12 +85,23 @@ def open_model(path: Path, lazy: bool = False) -> tuple[Model, ModelManifest]:
         relation_names=manifest.relations,
         relations=cast(Array, read_relations(folder, manifest)),
         hypernym=find_hypernym(manifest.relations, manifest.hypernym),
+        members=_read_members(folder, manifest, len(words)),
     )
     return model, manifest
 
 
 def read_words(folder: Path, manifest: ModelManifest) -> list[str]:
     return manifest.read_bytes(folder, _WORDS_FILE).decode().split("\n")[:-1]
+
+
+def _read_members(
+    folder: Path, manifest: ModelManifest, words: int
+) -> dict[Graph, NDArray[np.bool_]]:
+    if _GRAPHS_FILE in manifest.files:
+        return safetensors.numpy.load(manifest.read_bytes(folder, _GRAPHS_FILE))
+    # Version 1 lacks the file, so only the words of a lone graph are known.
+    graphs = {graph for graph, _ in manifest.relations}
+    return {graphs.pop(): np.ones(words, bool)} if len(graphs) == 1 else {}
 
 
 def read_relations(folder: Path, manifest: ModelManifest) -> NDArray[np.float32]:

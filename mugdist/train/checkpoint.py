@@ -112,7 +112,8 @@ class Checkpoint:
             self.read(ROWS, ids[start:stop])
             for start, stop in blocks(len(ids), settings.dim, _NUMBERS_PER_MODEL_FILE)
         )
-        save_model(out, manifest, words, rows, self.relation_state()[VALUES])
+        members = {graph: vocabulary.member[graph][ids] for graph in graphs}
+        save_model(out, manifest, words, rows, self.relation_state()[VALUES], members)
 
     def read(self, tensor: str, ids: Ints) -> Tensor:
         """Return the rows with these ids of the named tensor, [len(ids), its width].

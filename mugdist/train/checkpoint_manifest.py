@@ -5,12 +5,14 @@ from pathlib import Path
 
 from mugdist.config.settings import Settings
 from mugdist.errors import MugdistError, NewerFormatError
+from mugdist.model.manifest import distrust_origin
 from mugdist.storage import Manifest, exists_now, refresh
 
 
 class CheckpointManifest(Manifest):
     KIND = "checkpoint"
-    FORMAT_VERSION = 1
+    FORMAT_VERSION = 2
+    UPGRADES = {1: distrust_origin}
     REMEDY = "delete the checkpoint and train again"
 
     settings: Settings
@@ -20,7 +22,7 @@ class CheckpointManifest(Manifest):
     words: int
     ranks: int
     origin: str | None = None  # the `digest` of what the training began from
-    # This is true if its origin saw another knowledge graph, and so may know held-out triples.
+    # This is true if its origin saw other data, and so may know held-out triples.
     saw_other_graph: bool = False
     total_steps: int | None = None
     fallback: str | None = None  # why the latest steps fell back to slower code, if they did

@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mugdist.config.settings import KNOWLEDGE, Settings, describe_changes
+from mugdist.config.settings import Settings, describe_changes
+from mugdist.data.clean import saw_only
 from mugdist.data.dataset import Dataset
 from mugdist.data.vocabulary import Vocabulary
 from mugdist.errors import MugdistError
@@ -167,16 +168,12 @@ class Origin:
 
 
 def saw_other_graph(start: Start | None, dataset: Dataset) -> bool:
-    """Tell whether the starting weights were trained on another knowledge graph.
-
-    If so, they may know triples that `dataset` holds out.
-    """
-    if start is None or isinstance(start, VectorStart):
+    """Tell whether the starting weights may know triples that `dataset` holds out."""
+    if start is None:
         return False
-    differs = start.manifest.kg_fingerprint != dataset.manifest.kg_fingerprint
-    return start.manifest.saw_other_graph or (
-        differs and KNOWLEDGE in start.manifest.settings.roles
-    )
+    if isinstance(start, VectorStart):  # nothing is known of what they were trained on
+        return True
+    return not saw_only(start.manifest, dataset)
 
 
 def _shape(settings: Settings) -> Mapping[str, object]:

@@ -1,5 +1,6 @@
 """The public interface to a trained model. docs/python.md has examples."""
 
+import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -36,6 +37,7 @@ Texts = str | Iterable[str]
 Relations = RelationName | list[str] | list[Relation]
 
 _Answer = TypeVar("_Answer")
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -214,7 +216,7 @@ class Embeddings:
             found: NDArray[np.floating] = units @ table.T / self._lengths
             return found
 
-        return _as_asked(best_words(self._model, phrases, with_all_words, count), text)
+        return _as_asked(best_words(self._model.words, phrases, with_all_words, count), text)
 
     @overload
     def tails(  # type: ignore[overload-overlap]
@@ -250,25 +252,34 @@ class Embeddings:
     ) -> list[Match] | list[list[Match]]:
         """Return the likeliest words t in (text, relation, t), with their scores.
 
-        The text's own words are left out, and so are the triples of the dataset `exclude`. With
-        `reverse`, return the likeliest h in (h, relation, text). If several graphs use the
-        relation's name, write it as in `relations`, or like "kg:name". A list gives a relation for
-        each text.
+        The candidates are the words of the relation's graph, as in `evaluate`. The text's own
+        words are left out, and so are the triples of the dataset `exclude`. With `reverse`, return
+        the likeliest h in (h, relation, text). If several graphs use the relation's name, write it
+        as in `relations`, or like "kg:name". A list gives a relation for each text.
         """
         model, relation = self._model, _one_or_several(self._model, relation)
         texts, names = _aligned(text, relation)
         phrases, ids = self._phrases(texts), relation_ids(model, names, reverse)
-        known = None
+        known, members = None, dict(model.members)
         if exclude:
-            from mugdist.use.known import known_tails  # only this needs HDF5
+            from mugdist.data.dataset import Dataset  # only this needs HDF5
+            from mugdist.use.known import known_tails, members_in
 
-            known = known_tails(Path(exclude), model, phrases, ids)
+            known = known_tails(dataset := Dataset(Path(exclude)), model, phrases, ids)
+            members = members or members_in(dataset, model)
+        if not members:
+            _log.warning(
+                "this model does not record which words each graph has, so all its words are "
+                "ranked; give its dataset as --exclude to rank the relation's own graph"
+            )
+            members = dict.fromkeys(model.graphs, np.ones(len(self), bool))
         found = best_tails(
             model,
             phrases,
             ids,
             lambda some, graph: self._rows(some, composition, graph),
             count,
+            members,
             known,
         )
         return _as_asked(found, text, relation)

@@ -1,10 +1,10 @@
-"""The answers that a dataset already has, which a prediction may leave out."""
+"""What a dataset adds to a prediction: the answers that it has, and its graphs' words."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mugdist.config.settings import Graph
 from mugdist.data.dataset import Dataset
@@ -14,11 +14,17 @@ from mugdist.files.text import Phrase, index_words
 from mugdist.model.model import Model
 
 
+def members_in(dataset: Dataset, model: Model) -> dict[Graph, NDArray[np.bool_]]:
+    """Return which of the model's words each of the dataset's graphs has, bool[n_words]."""
+    vocabulary = dataset.vocabulary
+    ids = np.array([vocabulary.ids.get(word, -1) for word in model.words])
+    return {graph: vocabulary.member[graph][ids] & (ids >= 0) for graph in dataset.manifest.graphs}
+
+
 def known_tails(
-    folder: Path, model: Model, heads: Sequence[Phrase], ids: Sequence[int]
+    dataset: Dataset, model: Model, heads: Sequence[Phrase], ids: Sequence[int]
 ) -> list[set[str]]:
     """Return the tails that any split of the dataset has for each head and relation id."""
-    dataset = Dataset(folder)
     vocabulary = dataset.vocabulary
     word_ids = index_words(vocabulary.words)
     asked: dict[Graph, set[tuple[int, int]]] = defaultdict(set)

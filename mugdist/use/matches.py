@@ -1,12 +1,13 @@
-"""Ranking all of a model's words for each query, a block of queries at a time."""
+"""Ranking a model's words for each query, a block of queries at a time."""
 
 import itertools
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple, cast
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
+from mugdist.config.settings import Graph
 from mugdist.errors import MugdistError
 from mugdist.files.text import Phrase
 from mugdist.grouping import places_by_id
@@ -22,19 +23,19 @@ class Match(NamedTuple):
 
 
 def best_words(
-    model: Model,
+    words: Sequence[str],
     phrases: Sequence[Phrase],
     score: Callable[[list[Phrase]], ArrayLike],
     count: int,
     known: Sequence[Collection[str]] | None = None,
 ) -> list[list[Match]]:
-    """Return the `count` words that score highest for each phrase.
+    """Return the `count` of `words` that score highest for each phrase.
 
-    Its own words are left out, and so are its `known` ones. `score` maps n phrases to [n, n_words].
+    Its own words are left out, and so are its `known` ones. `score` maps n phrases to [n, words].
     """
     if count < 1:
         raise MugdistError(f"count must be 1 or more, found {count}")
-    words, answers = model.words, []
+    answers = []
     for block in blocks([*range(len(phrases))], NUMBERS_PER_BLOCK // len(words)):
         left_out = [{*phrases[at], *(known[at] if known else ())} for at in block]
         scores = np.asarray(score([phrases[at] for at in block]))
@@ -54,20 +55,27 @@ def best_tails(
     ids: Sequence[int],
     rows_of: Callable[[list[Phrase], str], Array],
     count: int,
+    members: Mapping[Graph, NDArray[np.bool_]],
     known: Sequence[Collection[str]] | None,
 ) -> list[list[Match]]:
-    """Return the best tails of each head and relation id. `rows_of` composes for a graph."""
+    """Return the best tails of each head and relation id, among the `members` of its graph.
+
+    `rows_of` composes for a graph.
+    """
 
     def of_relation(number: int, places: list[int]) -> list[list[Match]]:
         graph = model.relation_names[number // 2][0]
         relation, tails = model.relations[number], model.layout.seen_by(graph, model.rows[:])
+        words = model.words
+        if not (is_member := members[graph]).all():
+            words, tails = [*itertools.compress(words, is_member)], tails[is_member]
 
         def score(some: list[Phrase]) -> Array:
             rows = cast(Array, np.asarray(rows_of(some, graph), np.float32))
             return model.architecture.score_all(rows, relation, tails)
 
         own_known = [known[at] for at in places] if known else None
-        return best_words(model, [heads[at] for at in places], score, count, own_known)
+        return best_words(words, [heads[at] for at in places], score, count, own_known)
 
     answers: dict[int, list[Match]] = {}
     for number, places in places_by_id(ids).items():
