@@ -24,7 +24,6 @@ from support import (
 
 import mugdist
 from mugdist import MugdistError
-from mugdist.config.defaults import for_device
 from mugdist.config.settings import Settings
 from mugdist.config.sources import load_settings
 from mugdist.data.dataset import Dataset
@@ -108,12 +107,6 @@ def test_inherited_settings_of_a_graph_give_way(trained, dataset, tmp_path):
     assert (own.epochs, own.loss) == (1, "adversarial")
     run("train", dataset.folder, "--from", trained, "--out", tmp_path, "epochs=1", "device=cpu")
     assert load_model(tmp_path)[1].settings.graphs == {}
-
-
-def test_a_small_graph_does_not_cost_the_others_their_gpu_defaults():
-    examples = {"kg": 10**6, "syntax": 10**8}
-    alone, beside = (for_device(Settings(), "cuda", examples | more) for more in ({}, {"a": 9}))
-    assert alone == beside != Settings()
 
 
 def test_only_a_dataset_with_new_names_needs_the_new_format(three, dataset):

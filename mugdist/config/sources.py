@@ -4,6 +4,7 @@ Values stay text until a setting's own type parses them, so YAML's guesses (`1e-
 `no` as false) play no part.
 """
 
+import json
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -47,6 +48,8 @@ class Entry(NamedTuple):
 
 
 Layer = dict[str, Entry]
+# Settings that win over a file's: KEY=VALUE arguments, or Python values by key.
+Overrides = Sequence[str] | Mapping[str, Any]
 # The names that `architecture` and `loss` may take. They are passed in, because this package may
 # not import `mugdist.model`, which defines them.
 Parts = Mapping[str, Mapping[str, object]]
@@ -54,7 +57,7 @@ Parts = Mapping[str, Mapping[str, object]]
 
 def load_settings(
     file: Path | None,
-    arguments: Sequence[str],
+    arguments: Overrides,
     parts: Parts,
     inherited: Settings | None = None,
 ) -> Settings:
@@ -90,7 +93,7 @@ def _key_of_role(key: str) -> str:
     return f"{role_of(rest[0])}.{rest[1]}" if section == "graphs" else key
 
 
-def read_layers(file: Path | None, arguments: Sequence[str]) -> list[Layer]:
+def read_layers(file: Path | None, arguments: Overrides) -> list[Layer]:
     """Return the entries of the preset, if one is named, of the file and of the arguments.
 
     Each layer overrides those before it.
@@ -175,7 +178,9 @@ def _file_layer(path: Path) -> Layer:
     return layer
 
 
-def _argument_layer(arguments: Sequence[str]) -> Layer:
+def _argument_layer(arguments: Overrides) -> Layer:
+    if isinstance(arguments, Mapping):  # JSON is YAML, so values get the same parsing and checks
+        arguments = [f"{key}={json.dumps(each, default=_plain)}" for key, each in arguments.items()]
     layer: Layer = {}
     for argument in arguments:
         origin = f"argument {quoted(argument)}"
@@ -190,6 +195,11 @@ def _argument_layer(arguments: Sequence[str]) -> Layer:
             raise MugdistError(f"{origin}: the value is not valid YAML")
         layer |= {entry.key: entry for entry in _flatten(node, key, origin, None)}
     return layer
+
+
+def _plain(value: Any) -> object:
+    """Turn NumPy's numbers and arrays, and ranges, into what JSON can hold."""
+    return value.tolist() if hasattr(value, "tolist") else list(value)
 
 
 def _flatten(root: yaml.Node, key: str, origin: str, file: Path | None) -> Iterator[Entry]:

@@ -87,7 +87,7 @@ class Trainer:
         self.lap: Lap = untimed
         self._checkpoints = checkpoints
         self._origin = resume.manifest.origin if resume else origin.digest if origin else None
-        self._saw_other_graph = saw_other_graph(resume or origin, dataset)
+        self.saw_other_graph = saw_other_graph(resume or origin, dataset)
         self.saved_step, self._saved_at = self.step, time.monotonic()
         self.was_stopped = False  # whether the ranks agreed to stop in the latest round
 
@@ -142,7 +142,7 @@ class Trainer:
             words=table.sharding.n_rows,
             ranks=self.world.size,
             origin=self._origin,
-            saw_other_graph=self._saw_other_graph,
+            saw_other_graph=self.saw_other_graph,
             total_steps=self.schedule.total,
             fallback=self.fallback,
             plugins=plugins_used(self.settings, self.graphs),
