@@ -1,27 +1,22 @@
 """The commands as Python functions. docs/python.md has examples.
 
-Each reports through the logger "mugdist", and raises `MugdistError` with the command's message.
+Each takes paths and lists in any usual form, and calls the function that the command line calls. It
+reports through the logger "mugdist", and raises `MugdistError` with the command's message.
 """
 
-import json
 import logging
 import os
-import signal
-import subprocess
-import sys
-from collections import deque
 from collections.abc import Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Literal
 
-from mugdist import channel
-from mugdist.errors import EXIT_STOPPED, MugdistError, StoppedError
+from mugdist.commands import local
+from mugdist.commands.child import call_in_child
+from mugdist.config.dialect import Dialect
 from mugdist.paths import PathLike
 
 __all__ = ["best", "calibrate", "evaluate", "prepare", "report", "sweep", "train", "trials"]
 
-_LINES_AFTER_A_CRASH = 20
 _log = logging.getLogger(__name__)
 
 
@@ -38,15 +33,10 @@ def prepare(
     `kg` is one knowledge graph, a list of them, or a mapping from name to path. `options` are those
     of `mugdist prepare`, like `min_count=2`.
     """
-    from mugdist.config.preparing import REPEATED, PrepareSettings
-    from mugdist.data.graph_names import name_graphs
-    from mugdist.data.mpi import join_team
-    from mugdist.data.prepare import prepare
+    from mugdist.config.preparing import REPEATED
 
     given = {key: value if key in REPEATED else _joined(value) for key, value in options.items()}
-    settings = PrepareSettings.from_options(given)
-    if team := join_team():
-        prepare(name_graphs(kg), _paths(corpus), Path(out), settings, team, _path(parses))
+    local.prepare(Path(out), kg, _paths(corpus), given, _path(parses))
     return Path(out)
 
 
@@ -63,8 +53,15 @@ def train(
 
     A graph's own settings are given as a dict, like `kg={"epochs": 9}`.
     """
-    options = {"out": out, "ranks": ranks, "config": config, "from": start_from}
-    _run_command("train", dataset, options, settings)
+    call_in_child(
+        local.train,
+        Path(dataset),
+        Path(out),
+        settings,
+        ranks=ranks,
+        config=_path(config),
+        start_from=_path(start_from),
+    )
     return Path(out, "model")
 
 
@@ -87,24 +84,17 @@ def evaluate(
     `columns`, `separator`, `skip_lines` and `encoding` say how to read a single file that is given
     as `benchmarks`.
     """
-    from mugdist.config.dialect import Dialect
-    from mugdist.evaluate.suite import evaluate
-    from mugdist.train.unfinished import as_model
-
     names = columns if columns is None or isinstance(columns, str) else ",".join(columns)
-    dialect = Dialect(names, separator, skip_lines, encoding)
-    sets = _paths(benchmarks or ())
-    with as_model(Path(model), _path(dataset)) as folder:
-        return evaluate(
-            folder,
-            _path(dataset),
-            sets,
-            dialect,
-            strict=strict,
-            supervised=supervised,
-            label_free=label_free,
-            answers=answers,
-        )
+    return local.evaluate(
+        Path(model),
+        _path(dataset),
+        _paths(benchmarks),
+        Dialect(names, separator, skip_lines, encoding),
+        strict=strict,
+        supervised=supervised,
+        label_free=label_free,
+        answers=answers,
+    )
 
 
 def calibrate(
@@ -113,7 +103,6 @@ def calibrate(
     dataset: PathLike,
     items: PathLike | Iterable[PathLike] | None = None,
     modifiers: PathLike | Iterable[PathLike] | None = None,
-    label_free: bool = False,
 ) -> Path:
     """Fit entailment, store the calibration with `model`, and return the model's path.
 
@@ -121,8 +110,7 @@ def calibrate(
     """
     from mugdist.entailment.calibrate import calibrate
 
-    labelled = _paths(items or ()), _paths(modifiers or ())
-    calibrate(Path(model), Path(dataset), *labelled, label_free=label_free)
+    calibrate(Path(model), Path(dataset), _paths(items), _paths(modifiers))
     return Path(model)
 
 
@@ -139,8 +127,9 @@ def sweep(
 
     Return what `mugdist status --json` prints, without the key `job`.
     """
-    options = {"dataset": dataset, "benchmarks": benchmarks, "out": out, "address": address}
-    status: dict[str, Any] = _run_command("sweep", file, options, settings)
+    paths = Path(file), Path(dataset), _path(benchmarks), Path(out)
+    status = call_in_child(local.sweep, *paths, settings, address=address)
+    local.require_winner(status)
     return status
 
 
@@ -162,14 +151,9 @@ def best(
 
     That is the named `trial`, the best trial of `configuration`, or by default the sweep's winner.
     """
-    from mugdist.sweep.best import export_best, export_trial
+    from mugdist.sweep.best import save_best
 
-    if trial is None:
-        export_best(Path(sweep), configuration, Path(out))
-    elif configuration is None:
-        export_trial(Path(sweep), str(trial), Path(out))
-    else:
-        raise MugdistError("give trial or configuration, not both")
+    save_best(Path(sweep), Path(out), configuration, None if trial is None else str(trial))
     return Path(out)
 
 
@@ -186,87 +170,10 @@ def _path(place: PathLike | None) -> Path | None:
     return None if place is None else Path(place)
 
 
-def _paths(places: PathLike | Iterable[PathLike]) -> list[Path]:
-    return [Path(places)] if isinstance(places, str | os.PathLike) else [*map(Path, places)]
+def _paths(places: PathLike | Iterable[PathLike] | None) -> list[Path]:
+    return [Path(places)] if isinstance(places, str | os.PathLike) else [*map(Path, places or ())]
 
 
 def _joined(value: object) -> object:
     """Join a sequence with commas, so that `split=(90, 5, 5)` reads like "90,5,5"."""
     return ",".join(map(str, value)) if isinstance(value, list | tuple) else value
-
-
-def _run_command(
-    name: str, subject: PathLike, options: Mapping[str, object], settings: Mapping[str, Any]
-) -> Any:
-    """Run a command in a child process, and return its result.
-
-    It needs a process of its own, since ranks and Ray take over a process's signals, threads and
-    environment. So notebooks, threads and scripts without a main guard can all call this.
-    """
-    command = [sys.executable, "-m", "mugdist", name]
-    for key, value in options.items():
-        text = os.fspath(value) if isinstance(value, os.PathLike) else value
-        command += [] if value is None else [f"--{key}={text}"]
-    command += ["--", os.fspath(subject)]
-    command += [f"{key}={json.dumps(value, default=_plain)}" for key, value in settings.items()]
-    reading, writing = os.pipe()
-    with os.fdopen(reading, "rb") as messages:
-        try:
-            process = subprocess.Popen(
-                command,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.PIPE,
-                pass_fds=[writing],
-                env=os.environ | {channel.VARIABLE: str(writing)},
-                text=True,
-                errors="replace",
-            )
-        finally:
-            os.close(writing)
-        with process, ThreadPoolExecutor(1) as pool:
-            stray_output = pool.submit(_log_lines, process.stderr or ())
-            try:
-                outcome = _receive(messages)
-            except BaseException:
-                # The signal makes the command save and stop. That applies after a Ctrl-C too.
-                process.send_signal(signal.SIGUSR1)
-                _receive(messages)
-                raise
-    if process.returncode == EXIT_STOPPED:
-        raise StoppedError(f"{name} was stopped; the same call resumes it")
-    if outcome.get("type") == "error":
-        raise channel.received_error(outcome)
-    if process.returncode:
-        ending = f"{name} ended with status {process.returncode}"
-        raise MugdistError("\n".join([ending, *stray_output.result()]))
-    return outcome.get("value")
-
-
-def _receive(lines: Iterable[bytes]) -> dict[str, Any]:
-    """Log a command's notices, and return its last other message: a result or an error."""
-    outcome: dict[str, Any] = {}
-    for line in lines:
-        if not line.endswith(b"\n"):  # the command was killed while it wrote
-            break
-        if (message := json.loads(line))["type"] == "notice":
-            _log.log(message["level"], "%s", message["text"])
-        else:
-            outcome = message
-    return outcome
-
-
-def _log_lines(lines: Iterable[str]) -> deque[str]:
-    """Log what libraries write to standard error.
-
-    Return the last lines, which may explain a crash.
-    """
-    latest: deque[str] = deque(maxlen=_LINES_AFTER_A_CRASH)
-    for line in lines:
-        _log.info("%s", line.rstrip())
-        latest.append(line.rstrip())
-    return latest
-
-
-def _plain(value: Any) -> object:
-    """Turn NumPy's numbers and arrays, and ranges, into what JSON can hold."""
-    return value.tolist() if hasattr(value, "tolist") else list(value)

@@ -7,11 +7,10 @@ from support import ROOT, make_dataset
 
 from mugdist.cluster.partitions import list_requests, read_node_types
 from mugdist.cluster.slurm import Allocation
-from mugdist.config.preparing import PrepareSettings
-from mugdist.data.sizes import guess_sizes
 from mugdist.model.geometry import PARTS
 from mugdist.sweep.definition import load_sweep
-from mugdist.sweep.forecast import core_seconds, seconds_for_all
+from mugdist.sweep.estimate import GuessedSize, guess_size, seconds_on_cpus
+from mugdist.sweep.folder import SweepFolder
 from mugdist.sweep.job import Resources
 
 SINFO = """\
@@ -51,19 +50,31 @@ def test_preparing_takes_no_gpu_node_where_there_are_others():
     )
 
 
-def test_the_papers_sweep_takes_days_on_one_core():
-    definition = load_sweep(ROOT / "tune/paper.yaml", [], PARTS)
-    each = core_seconds(definition, {"kg": 154_462, "syntax": 29_650_874}, words=92_000)
-    assert len(each) == 252
-    assert 1.5 < seconds_for_all(each, Resources("cpu", 1, 1, 1)) / 86_400 < 2.5
-    assert seconds_for_all(each, Resources("cpu", 1, 1, 1000)) == max(each)
-    assert len(core_seconds(definition, {}, 1, settled={"RotE-kge-000"})) == 251
+def days(file, out, concurrency=1):
+    text8 = GuessedSize({"kg": 154_462, "syntax": 29_650_874})
+    layout = Resources("cpu", 1, 1, concurrency)
+    return seconds_on_cpus(load_sweep(file, [], PARTS), text8, out, layout) / 86_400
+
+
+def test_the_papers_sweep_takes_days_on_one_core(tmp_path):
+    alone, with_252, with_1000 = (
+        days(ROOT / "tune/paper.yaml", tmp_path, n) for n in (1, 252, 1000)
+    )
+    assert 1.5 < alone < 2.5
+    assert alone / 252 < with_252 == with_1000 < alone / 50  # the longest trial
 
 
 @pytest.mark.parametrize("file", sorted(ROOT.glob("tune/*.yaml")), ids=lambda file: file.name)
-def test_every_shipped_sweep_loads_and_has_trials_to_estimate(file):
-    seconds = core_seconds(load_sweep(file, [], PARTS), {"kg": 10**5, "syntax": 10**7}, words=10**5)
-    assert min(seconds) > 0
+def test_every_shipped_sweep_loads_and_has_trials_to_estimate(file, tmp_path):
+    assert days(file, tmp_path) > 0
+
+
+def test_finished_trials_take_no_more_time(tmp_path):
+    stored = ROOT / "tests/stored/version-1/sweep"
+    definition, size = SweepFolder(stored).definition, GuessedSize({"kg": 1000, "syntax": 1000})
+    layout = Resources("cpu", 1, 1, 1)
+    assert seconds_on_cpus(definition, size, tmp_path, layout) > 0
+    assert seconds_on_cpus(definition, size, stored, layout) == 0
 
 
 @pytest.mark.slow
@@ -72,9 +83,9 @@ def test_sizes_are_guessed_to_within_a_third(real_data, tmp_path):
     plain.write_bytes(lzma.decompress(packed.read_bytes()))
     actual = make_dataset(tmp_path / "dataset", real_data / "wn18rr", [plain]).examples
     for corpus in (packed, plain):
-        guess = guess_sizes(real_data / "wn18rr", [corpus], PrepareSettings())
+        guess = guess_size(real_data / "wn18rr", [corpus])
         assert guess.examples == pytest.approx(actual, rel=1 / 3)
         assert guess.parsing_seconds == 0
-    text = guess_sizes(None, [real_data / "wikipedia/text8-style.txt.xz"], PrepareSettings())
+    text = guess_size(None, [real_data / "wikipedia/text8-style.txt.xz"])
     assert text.examples["syntax"] == pytest.approx(1.6e6, rel=1 / 3)
     assert text.parsing_seconds > 60

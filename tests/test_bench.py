@@ -6,7 +6,7 @@ from support import run, small_settings
 
 from mugdist.bench.run import list_cases
 from mugdist.bench.synthetic import write_synthetic
-from mugdist.cli.bench_views import show_bench
+from mugdist.cli.training import show_bench
 from mugdist.config.settings import Settings
 from mugdist.stopwatch import PHASES
 from mugdist.train.costs import step_costs

@@ -614,12 +614,12 @@ def test_gpus_do_not_wait_for_parsing_without_a_notice(bare, pipeline):
     bare.write(
         "waiting.py",
         "import time; from pathlib import Path\n"
-        "from mugdist.batch import advice, preparation\n"
+        "from mugdist.commands.jobs import Advice, Sources\n"
         "from mugdist.cluster.slurm import Allocation\n"
-        "sources = preparation.Sources(Path('data'), [], [Path('own/text.txt')])\n"
+        "sources = Sources(Path('data'), [], [Path('own/text.txt')])\n"
         "script = ['slurm/train.sh', 'runs/a set', 'method=syg', 'device=cpu', 'dim=4']\n"
         "job = Allocation.current()\n"
-        "advice.Advice(job, script, sources, Path('runs/a set')).warn_of_waiting_gpus()\n"
+        "Advice(job, script, sources, Path('runs/a set')).warn_of_waiting_gpus()\n"
         "time.sleep(3600)\n",
     )
     job = bare.submit("--gpus=1", "--wrap", ".venv/bin/python waiting.py")

@@ -7,7 +7,7 @@ from mirror import build_mirror, serving
 from support import folder_bytes, run
 
 from mugdist import MugdistError
-from mugdist.batch.preparation import Sources
+from mugdist.commands.jobs import Sources
 from mugdist.data.parser import find_parser
 from mugdist.evaluate.benchmarks import read_benchmarks, read_several
 from mugdist.fetch import run as fetching
@@ -98,12 +98,6 @@ def test_a_folder_serves_as_a_mirror(made_up, tmp_path):
     assert made_up(tmp_path / "mirror").new == []
     with pytest.raises(MugdistError, match="a mirror is a folder, or an address"):
         made_up(tmp_path / "nowhere")
-
-
-def test_a_mirror_from_an_earlier_release_still_serves(made_up, tmp_path, caplog):
-    (tmp_path / "mirror/wordnet.zip").unlink()
-    assert len(made_up(tmp_path / "mirror").new) == 37
-    assert "does not give wordnet.zip" in caplog.text
 
 
 @pytest.mark.parametrize(

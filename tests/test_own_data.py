@@ -12,7 +12,7 @@ from support import MPIEXEC, SMALL, conllu, folder_bytes, make_dataset, named_tr
 
 import mugdist
 from mugdist import MugdistError, api
-from mugdist.cli import commands
+from mugdist.cli.data import prepare as prepare_command
 from mugdist.data.dataset import Dataset, PrepareSettings
 from mugdist.data.holdout import split_graph
 
@@ -23,7 +23,7 @@ def write_rows(path, rows, separator="\t"):
 
 
 def test_every_setting_is_an_option_with_the_same_default():
-    options = inspect.signature(commands.prepare).parameters
+    options = inspect.signature(prepare_command).parameters
     for name, default in PrepareSettings():
         assert options[name].default == (None if default == () else default), name
     settings = PrepareSettings(keep_case=True, corpus_skip_lines=0, separator=" ")

@@ -9,17 +9,17 @@ import sys
 import pytest
 from support import PAGES, ROOT, run
 
-from mugdist.cli.terminal import printable
 from mugdist.config.settings import GraphSettings, Settings
+from mugdist.errors import printable
 from mugdist.sweep.definition import SweepOptions
 
 FOUNDATION = (
-    "__version__ errors tabular paths channel plugins storage caches jit stopwatch hashing "
+    "__version__ errors tabular paths plugins storage caches jit stopwatch hashing "
     "grouping liveness lock scratch team"
 )
 LAYERS = (
     f"{FOUNDATION} cluster config files data model entailment kernels parallel evaluate train "
-    "sweep report use api fetch shipped bench demo doctor batch cli __main__"
+    "sweep report use fetch shipped bench demo doctor commands api batch cli __main__"
 )
 
 

@@ -4,20 +4,18 @@ import dataclasses
 import json
 import math
 import pickle
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import torch
 from gensim.models import KeyedVectors
-from support import assert_same_bits, named_triples, run
+from support import named_triples, run
 
 import mugdist
 from mugdist import MugdistError, UnknownWordError, api
 from mugdist.evaluate.splits import read_plane
 from mugdist.model.saved import load_model
 
-TINY = {"dim": 16, "batch_size": 256, "device": "cpu", "threads": 1}
 ODD_WORDS = ["new york", "new_york", "US", "us", "Café", "nan", "007", "=1+1", "a_b_c", "dog.n.01"]
 
 
@@ -171,14 +169,3 @@ def test_the_commands_take_arguments_or_a_file(finished_run, model, tmp_path):
     ]
     shown = run(*command, c, "--relation", "_hypernym", "--reverse").stdout.split()
     assert model.tails(c, "_hypernym", reverse=True)[0].word == shown[7]
-
-
-def test_training_from_python_is_the_commands(dataset, finished_run, tmp_path, caplog):
-    caplog.set_level("INFO", "mugdist")
-    settings = TINY | {"kg": {"epochs": np.int64(10)}, "syntax.epochs": 1}
-    with ThreadPoolExecutor() as pool:  # where no signal handler may be set
-        model = pool.submit(api.train, dataset.folder, tmp_path / "run", **settings).result()
-    assert_same_bits(model, finished_run)
-    assert "training AttE-altern" in caplog.text
-    with pytest.raises(MugdistError, match=r"^argument 'dims=8': unknown key 'dims'; did you"):
-        api.train(dataset.folder, tmp_path / "other", dims=8)

@@ -18,3 +18,8 @@ kg:
   epochs: 27
 syntax:
   epochs: 1
+
+# The search's rates suit these, which a large dataset's defaults would change.
+batch_size: 1024
+pool: 64
+order: shuffled

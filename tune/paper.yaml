@@ -5,7 +5,6 @@ method: [kge, syg, static, altern]
 composition: [add, Rh, Rt, BiD]
 
 strategy: grid
-early_stopping: false
 space:
   negatives: [10, 15, 20, 25, 30, 35, 40]
   lr: [0.05, 0.1, 0.2]
@@ -19,3 +18,7 @@ kg:
   epochs: 50
 syntax:
   epochs: 2
+
+# The search's rates suit these, which a large dataset's defaults would change.
+order: shuffled
+bias_lr: 0.3

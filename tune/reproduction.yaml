@@ -17,3 +17,9 @@ kg:
   epochs: 50
 syntax:
   epochs: 2
+
+# The search's rates suit these, which a large dataset's defaults would change.
+batch_size: 1024
+pool: 64
+order: shuffled
+bias_lr: 0.3

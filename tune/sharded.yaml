@@ -13,3 +13,8 @@ space:
 
 dim: 128
 batch_size: 2048
+
+# The search's rates suit these, which a large dataset's defaults would change.
+pool: 64
+order: shuffled
+bias_lr: 0.3

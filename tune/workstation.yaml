@@ -5,7 +5,6 @@ method: [kge, syg, static, altern]
 composition: [add, Rh, Rt, BiD]
 
 strategy: grid
-early_stopping: false
 milestones: 1
 space:
   negatives: [10, 20, 30, 40]
@@ -17,3 +16,9 @@ kg:
   epochs: 50
 syntax:
   epochs: 2
+
+# The search's rates suit these, which a large dataset's defaults would change.
+batch_size: 1024
+pool: 64
+order: shuffled
+bias_lr: 0.3

@@ -1,1 +1,1 @@
-"""What the job scripts in slurm/ run."""
+"""Moved to commands/jobs.py."""

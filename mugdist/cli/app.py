@@ -1,22 +1,20 @@
-"""The `mugdist` program."""
+"""The `mugdist` program, and its demo."""
 
-import atexit
-import gc
+import shlex
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer import Argument, Option
 from typer.core import TyperCommand
 
-from mugdist import __version__, channel
-from mugdist.cli import commands
-from mugdist.cli.demo import demo
-from mugdist.cli.ending import ending_clearly
-from mugdist.cli.terminal import start_output
-from mugdist.parallel.signals import defer_warning
+from mugdist import __version__
+from mugdist.cli import data, queries, sweeps, training
+from mugdist.cli.terminal import ending_clearly, say, start_command
 
 _OF_CALIBRATE = ("--items", "--modifiers")
 _TAKING_FILES = ("--corpus", "--withhold", "--withhold-words", *_OF_CALIBRATE)
@@ -39,7 +37,61 @@ def make_app(functions: Iterable[Callable[..., None]]) -> typer.Typer:
     return made
 
 
-app = make_app([demo, *commands.ALL])
+def demo(
+    folder: Annotated[Path, Argument(metavar="[DIR]", help="Where to work.")] = Path("runs/demo"),
+) -> None:
+    """Prepare, sweep, report and calibrate on a made-up language, and ask a few questions."""
+    from mugdist.demo.language import QUESTIONS
+    from mugdist.demo.workspace import SWEEP_FILE, open_workspace
+    from mugdist.storage import remove_folder
+    from mugdist.use.embeddings import load
+
+    paths = open_workspace(folder, has_english=True)
+    say("The data of this demo is synthetic, so its scores say nothing about English.")
+    _heading("prepare", "--kg", paths.kg, "--corpus", paths.corpus, "--out", paths.dataset)
+    if paths.dataset.exists():
+        say("Already prepared.")
+    else:
+        data.prepare(kg=[str(paths.kg)], corpus=[paths.corpus], out=paths.dataset)
+    inputs = ("--dataset", paths.dataset, "--benchmarks", paths.benchmarks)
+    _heading("sweep", folder / SWEEP_FILE, *inputs, "--out", paths.sweep)
+    sweeps.sweep(folder / SWEEP_FILE, paths.dataset, paths.benchmarks, paths.sweep)
+    _heading("report", paths.sweep, "--out", paths.report)
+    sweeps.report(paths.sweep, paths.report)
+    _heading("best", paths.sweep, "--out", paths.model)
+    if paths.model.exists():
+        remove_folder(paths.model)
+    sweeps.best(paths.sweep, paths.model)
+    items = sorted((paths.benchmarks / "plane/validation").iterdir())
+    _heading("calibrate", paths.model, "--dataset", paths.dataset, "--items", *items)
+    queries.calibrate(paths.model, paths.dataset, items)
+
+    say("\nFor real data, start with `mugdist fetch data`. On this synthetic data, try:")
+    for words in (
+        ("evaluate", paths.model, *inputs),
+        ("export", paths.model, "--out", folder / "vectors.txt"),
+        ("train", paths.dataset, "--out", folder / "run", "--ranks", 2, "dim=32", "batch_size=256"),
+    ):
+        say(f"  mugdist {shlex.join(map(str, words))}")
+    model = load(paths.model)
+    _heading("entails", paths.model, *QUESTIONS[0])
+    queries.show_entailments(
+        [{"premise": p, "conclusion": c} | asdict(model.entails(p, c)) for p, c in QUESTIONS]
+    )
+
+
+def _heading(*words: object) -> None:
+    say(f"\n$ mugdist {shlex.join(map(str, words))}")
+
+
+app = make_app(
+    [
+        *(demo, data.init, data.fetch, data.prepare, training.train, training.evaluate),
+        *(sweeps.sweep, sweeps.status, sweeps.best, sweeps.report),
+        *(queries.calibrate, queries.entails, queries.neighbours, queries.score, queries.export),
+        *(training.bench, training.doctor),
+    ]
+)
 
 
 def _show_version(wanted: bool) -> None:
@@ -51,26 +103,18 @@ def _show_version(wanted: bool) -> None:
 @app.callback(no_args_is_help=True)
 def _options(
     version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+        bool, Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
     # The deepspeed launcher passes this option. It is ignored, since the environment says the same.
-    local_rank: Annotated[int, typer.Option("--local_rank", hidden=True)] = 0,
+    local_rank: Annotated[int, Option("--local_rank", hidden=True)] = 0,
 ) -> None:
     """Distributed training of Multi-Graph embedding models. Start with `mugdist demo`."""
 
 
 def main() -> None:
-    defer_warning()
-    # Garbage collection over torch's million objects takes a quarter of the time of importing and
-    # of exiting, so do less of it.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
-    channel.connect()
-    start_output()
+    start_command()
     with ending_clearly():
-        # On its own, Typer prints a bad option's error and exits. The API needs it raised.
-        arguments, is_alone = repeat_file_options(sys.argv[1:]), not channel.is_connected()
-        sys.exit(app(arguments, prog_name="mugdist", standalone_mode=is_alone))
+        app(repeat_file_options(sys.argv[1:]), prog_name="mugdist")
 
 
 def repeat_file_options(arguments: list[str]) -> list[str]:

@@ -3,26 +3,22 @@
 import os
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
 from typer import Argument, Option
 
-from mugdist.batch.preparation import Sources, check_sources, is_prepared, prepare_once
-from mugdist.batch.supervisor import supervise
-from mugdist.cli import commands, options
+from mugdist.cli import options, sweeps, training
 from mugdist.cli.app import make_app, repeat_file_options
-from mugdist.cli.ending import ending_clearly
-from mugdist.cli.preparing import ParsesOption, taking_settings
-from mugdist.cli.terminal import notice, say, start_output
+from mugdist.cli.terminal import ending_clearly, notice, say, start_command
 from mugdist.cluster.slurm import Allocation, is_in_job
-from mugdist.data.parses import PARSE_FILES, default_parses
+from mugdist.cluster.supervisor import supervise
+from mugdist.commands import jobs, local
+from mugdist.commands.jobs import Sources
+from mugdist.config.preparing import PrepareSettings
 from mugdist.errors import MugdistError
 from mugdist.parallel.gpus import require_usable
 from mugdist.sweep.activity import DEFAULT_OUT
-from mugdist.sweep.definition import SweepDefinition, load_sweep
-from mugdist.sweep.folder import SETTLED, SweepFolder
 
 _CHECKOUT = Path(os.environ.get("MUGDIST_CHECKOUT", "."))
 _EXIT_USAGE = 2
@@ -52,33 +48,23 @@ def sweep(
 ) -> None:
     """Run a sweep on all nodes of the job. Submitting it again resumes it."""
     file, overrides = _split_off_path(words, _CHECKOUT / "tune/paper.yaml")
-    sources, benchmarks_folder = (
-        Sources(data, kg or [], corpus or []),
-        benchmarks or data / "benchmarks",
-    )
-
-    def load() -> SweepDefinition:
-        from mugdist.model.geometry import PARTS
-
-        return load_sweep(file, overrides, PARTS)
-
+    benchmarks = benchmarks or data / "benchmarks"
     if dry_run:
-        if not is_prepared(dataset):
+        if not jobs.is_prepared(dataset):
             raise MugdistError(f"{dataset}: a dry run needs it; first `sbatch slurm/prepare.sh`")
         if is_in_job():
-            # Without this check, a GPU that torch cannot use would be replaced by a CPU in the
-            # timing.
-            require_usable(Allocation.current().nodes, load().settings.device)
-        commands.sweep(file, dataset, benchmarks_folder, out, overrides, dry_run=True)
+            # Otherwise the timing would silently take a CPU in place of a GPU that does not work.
+            device = local.load_definition(file, overrides).settings.device
+            require_usable(Allocation.current().nodes, device)
+        sweeps.sweep(file, dataset, benchmarks, out, overrides, dry_run=True)
         return
 
     def work(job: Allocation) -> None:
-        from mugdist.batch.sweep import sweep_in_job
-
-        folder = sweep_in_job(
-            load(), sources, dataset, benchmarks_folder, out, dashboard, job, _script()
+        sources = Sources(data, kg or [], corpus or [])
+        definition = local.load_definition(file, overrides)
+        sweeps.conclude(
+            jobs.sweep(job, _script(), sources, dataset, definition, benchmarks, out, dashboard)
         )
-        commands.conclude(folder)
 
     _supervised(work, dataset, out)
 
@@ -101,39 +87,28 @@ def train(
     arguments = [*(f"{flag}={path}" for flag, path in files.items() if path), *overrides]
 
     def work(job: Allocation) -> None:
-        from mugdist.batch.training import train_in_job
-
-        settings, _ = commands.load_training(config, overrides, origin)
-        train_in_job(
-            settings, Sources(data, kg or [], corpus or []), dataset, arguments, job, _script()
-        )
+        sources = Sources(data, kg or [], corpus or [])
+        settings, _ = local.load_training(config, overrides, origin)
+        jobs.train(job, _script(), sources, dataset, settings, arguments)
 
     _supervised(work, dataset, out)
 
 
-@taking_settings
+@options.with_prepare_options
 def prepare(
     out: options.DatasetOut = _DATASET,
     data: _Data = _DATA,
     kg: options.Kg = None,
     corpus: options.Corpus = None,
-    parses: ParsesOption = None,
+    parses: options.Parses = None,
     **given: Any,
 ) -> None:
     """Prepare a dataset with MPI on all cores of the job, unless it is there."""
 
     def work(job: Allocation) -> None:
-        from mugdist.data.dataset import DatasetManifest, PrepareSettings
-
-        wanted = PrepareSettings.from_options(given)
-        sources = Sources(data, kg or [], corpus or [], has_wordnet=bool(wanted.wordnet))
-        check_sources(sources, out, wanted)
-        if not is_prepared(out):
-            prepare_once(sources, out, job, [f"--parses={parses}"] if parses else [], wanted)
-        elif (stored := DatasetManifest.read(out).settings) != wanted:
-            how = " ".join(stored.flags()) or "the default options"
-            raise MugdistError(f"{out}: was prepared with {how}; choose another --out")
-        else:
+        settings = PrepareSettings.from_options(given)
+        sources = Sources(data, kg or [], corpus or [], has_wordnet=bool(settings.wordnet))
+        if not jobs.prepare(job, sources, out, settings, parses):
             say(f"{out} is already prepared.")
 
     _supervised(work, out, out, parses)
@@ -144,17 +119,15 @@ def smoke() -> None:
     folder = Path(f"runs/smoke-{os.environ.get('SLURM_JOB_ID')}")
 
     def work(job: Allocation) -> None:
-        commands.doctor()
-        from mugdist.batch.smoke import run_one_trial
-
-        run_one_trial(job, folder)
+        training.doctor()
+        jobs.smoke(job, folder)
         say("This cluster can run sweeps.")
 
     _supervised(work, folder, folder)
 
 
 def run() -> None:
-    start_output()
+    start_command()
     with ending_clearly():
         name, *arguments = sys.argv[1:]
         app = make_app(f for f in (sweep, train, prepare, smoke) if f.__name__ == name)
@@ -181,15 +154,10 @@ def _supervised(
         with ending_clearly():
             work(job)
 
-    def saved_progress() -> set[object]:
-        found: set[object] = {*dataset.glob("dataset.json"), *out.glob("**/checkpoints/step-*")}
-        found |= {*(parses or default_parses(dataset)).glob(PARSE_FILES)}
-        # `out` may not be a sweep. If that matters, the work itself reports it.
-        with suppress(MugdistError, OSError):
-            found |= {t.name for t in SweepFolder(out).read_trials() if t.state in SETTLED}
-        return found
+    def saved() -> set[object]:
+        return jobs.saved_progress(dataset, out, parses)
 
-    sys.exit(supervise(work_to_its_end, job, _script(), out, saved_progress))
+    sys.exit(supervise(work_to_its_end, job, _script(), out, saved))
 
 
 def _script() -> list[str]:

@@ -1,8 +1,7 @@
 """Printing a sweep's job, trials and best results for people to read."""
 
 from collections.abc import Callable
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mugdist.cli.terminal import say, say_fallback, say_table
 from mugdist.config.space import describe_point
@@ -10,10 +9,6 @@ from mugdist.errors import duration, first_few
 from mugdist.evaluate.catalogue import find_goal
 from mugdist.evaluate.completion import MRR
 from mugdist.evaluate.figures import describe_share
-
-if TYPE_CHECKING:
-    from mugdist.sweep.estimate import Estimate
-    from mugdist.sweep.results import Candidate
 
 _LOW_COVERAGE = 0.8
 _MOST_NAMES = 4
@@ -88,49 +83,6 @@ def show_status(status: dict[str, Any]) -> None:
             else "These test figures are NOT leak-free: Optuna or early stopping steered the "
             "search by all validation splits."
         )
-
-
-def show_export(chosen: "Candidate", out: Path) -> None:
-    trial = f"{chosen.trial.name} {describe_point(chosen.trial.point)}".strip()
-    goal, score = chosen.goal, chosen.score
-    merit = "not chosen" if score is None else f"{goal.describe(score)} on {goal.title}"
-    say(f"Saved {chosen.configuration} to {out}: trial {trial}, {merit}")
-
-
-def show_estimate(estimate: "Estimate") -> None:
-    trials = estimate.trials
-    say_table(
-        ("Trial", "point", "state", "steps", "checkpoint", "device-hours left"),
-        (
-            [
-                trial.name,
-                describe_point(trial.point),
-                trial.state,
-                f"{trial.steps:,}",
-                _size(trial.checkpoint_bytes),
-                "-" if trial.seconds_left is None else _hours(trial.seconds_left),
-            ]
-            for trial in trials
-        ),
-        text_columns=3,
-    )
-    timed = [trial.seconds_left for trial in trials if trial.seconds_left is not None]
-    say(f"Trials: {len(trials):,}. Searches: {len({trial.search for trial in trials})}.")
-    say(
-        f"Disk: at most {_size(estimate.kept_bytes)} for the kept weights, and "
-        f"{_size(estimate.running_bytes)} more for each trial while it runs or is paused."
-    )
-    if timed:
-        say(
-            f"Time: about {_hours(sum(timed))} device-hours of training, from a few steps timed "
-            f"on {estimate.device} of this machine. Scoring and several ranks add to it."
-        )
-    if len(timed) < len(trials):
-        say(f"{len(trials) - len(timed):,} trials are not timed: their tables do not fit here.")
-    if estimate.reruns:
-        say(f"Each trial that is chosen then runs {estimate.reruns} more times, which adds to it.")
-    if estimate.adapts:
-        say("Optuna will choose other points than these, or a scheduler end some trials sooner.")
 
 
 def _show_troubles(status: dict[str, Any]) -> None:
@@ -209,12 +161,3 @@ def _show_front(front: list[dict[str, Any]]) -> None:
 
 def _percent(figure: dict[str, Any]) -> str:
     return describe_share(figure["accuracy"], figure["standard_error"])
-
-
-def _hours(seconds: float) -> str:
-    hours = seconds / 3600
-    return f"{hours:,.0f}" if hours >= 100 else f"{hours:.1f}" if hours >= 1 else f"{hours:.3f}"
-
-
-def _size(size: int) -> str:
-    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"

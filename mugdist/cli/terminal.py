@@ -1,17 +1,31 @@
-"""Where output goes: results to standard output, everything else to standard error."""
+"""What a command prints, and how it ends. Results go to standard output, the rest to the error."""
 
 import contextlib
 import io
 import json
 import logging
 import sys
-from collections.abc import Iterable, Sequence
-from typing import NoReturn
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, NoReturn
 
-from mugdist import channel
-from mugdist.errors import MugdistError, StoppedError
-from mugdist.errors import printable as printable
+from mugdist.commands.child import start_process
+from mugdist.errors import (
+    EXIT_NODE_LOST,
+    EXIT_STOPPED,
+    MugdistError,
+    NodeLostError,
+    ReportedElsewhereError,
+    StoppedError,
+    explain_os_error,
+    printable,
+)
 from mugdist.tabular import aligned
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+_SECONDS_PER_LINE = 10.0
 
 
 class _NoticeHandler(logging.Handler):
@@ -29,34 +43,44 @@ class _NoticeHandler(logging.Handler):
         notice(record.getMessage(), record.levelno)
 
 
-def start_output() -> None:
+def start_command() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a batch job's locale may be ASCII
         sys.stdout.reconfigure(errors="backslashreplace")
-    log = logging.getLogger("mugdist")
-    log.handlers = [_NoticeHandler()]
-    log.setLevel(logging.INFO)
-    log.propagate = False
+    start_process(_NoticeHandler())
+
+
+@contextlib.contextmanager
+def ending_clearly() -> Iterator[None]:
+    """Turn an error in the block into one message and the matching exit status."""
+    try:
+        yield
+    except ReportedElsewhereError:
+        # If this rank failed first, the launcher would kill the rank that reports the error.
+        sys.exit(0)
+    except KeyboardInterrupt:
+        sys.exit(EXIT_STOPPED)
+    except StoppedError as error:
+        _fail(error, EXIT_STOPPED)
+    except MugdistError as error:
+        _fail(error, EXIT_NODE_LOST if isinstance(error, NodeLostError) else 1)
+    except OSError as error:
+        _fail(explain_os_error(error))
+    except MemoryError as error:
+        _fail(MugdistError(f"out of memory ({error})"))
+
+
+def _fail(error: MugdistError, status: int = 1) -> NoReturn:
+    notice(str(error) if isinstance(error, StoppedError) else f"error: {error}")
+    sys.exit(status)
 
 
 def notice(text: str, level: int = logging.INFO) -> None:
-    """Print a message to standard error, or send it to `mugdist.api` if that is the caller."""
-    if channel.is_connected():
-        channel.send_notice(level, printable(text))
-        return
     if level >= logging.WARNING:
         text = f"{logging.getLevelName(level).lower()}: {text}"
     # `sys.stderr` is looked up at each call, since a progress bar replaces it to keep other lines
     # above the bar.
     with contextlib.suppress(OSError):  # the log may be on the disk that is full
         print(printable(text), file=sys.stderr, flush=True)
-
-
-def fail(error: MugdistError, status: int = 1) -> NoReturn:
-    if channel.is_connected():
-        channel.send_error(error)
-    else:
-        notice(str(error) if isinstance(error, StoppedError) else f"error: {error}")
-    sys.exit(status)
 
 
 def say(text: str = "") -> None:
@@ -74,3 +98,48 @@ def say_json(value: object) -> None:
 
 def say_table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> None:
     print(aligned(header, rows, text_columns), flush=True)
+
+
+class _Download:
+    """The progress of one download, with the part of tqdm's interface that pooch uses."""
+
+    def __init__(self, name: str, bars: "Progress") -> None:
+        self.total = 0  # bytes, or 0 if the server does not say
+        self._name, self._bars = name, bars
+        self._done, self._shown_at = 0, time.monotonic()
+        for earlier in bars.task_ids:
+            bars.remove_task(earlier)
+        self._task = bars.add_task(name, total=None)
+
+    def update(self, size: int) -> None:
+        self._done += size
+        self._bars.update(self._task, completed=self._done, total=self.total or None)
+        if self._bars.disable and time.monotonic() - self._shown_at >= _SECONDS_PER_LINE:
+            whole = f" of {self.total / 1e6:.1f}" if self.total else ""
+            notice(f"{self._name}: {self._done / 1e6:.1f}{whole} MB")
+            self._shown_at = time.monotonic()
+
+    def reset(self) -> None:
+        self._done = 0
+
+    def close(self) -> None:
+        pass
+
+
+@contextlib.contextmanager
+def download_progress() -> Iterator[Callable[[str], object]]:
+    """Yield what makes a download's display: a bar on a terminal, and plain lines in a log."""
+    from rich.console import Console
+    from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeRemainingColumn
+
+    name = TextColumn("{task.description}", markup=False)
+    with Progress(
+        name,
+        BarColumn(),
+        DownloadColumn(),
+        TimeRemainingColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        disable=not sys.stderr.isatty(),
+    ) as bars:
+        yield lambda file: _Download(file, bars)

@@ -2,14 +2,24 @@
 
 import socket
 import sys
+import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mugdist.cluster.launchers import find_launch
 from mugdist.cluster.processes import exiting_at_once
 from mugdist.data.mpi import join_team
 from mugdist.errors import MugdistError, ReportedElsewhereError
 
+if TYPE_CHECKING:
+    from mugdist.parallel.launch import Report
+    from mugdist.parallel.world import World
+
 FINDING = "found: "  # this prefix sets a finding apart from the libraries' own output
+
+_NUMBERS_PER_PAIR = 2**18
+_REPEATS = 5
 
 
 def greet_through_mpi() -> None:
@@ -20,7 +30,6 @@ def greet_through_mpi() -> None:
 def run_collectives(device: str) -> None:
     """Check the collectives on the launcher's ranks, or else on two ranks of this machine."""
     from mugdist.config.settings import Settings
-    from mugdist.doctor.collectives import check_collectives
     from mugdist.parallel.launch import run_ranks
     from mugdist.parallel.launched import meeting
 
@@ -36,6 +45,35 @@ def run_collectives(device: str) -> None:
     except MugdistError as error:
         print(f"error: {error}")
         sys.exit(1)
+
+
+def check_collectives(
+    world: "World", report: "Report", _wants_stop: Callable[[], bool] = lambda: False
+) -> None:
+    """Check all-reduce and all-to-all, and report each rank's placement and the speed.
+
+    Every rank must call this together.
+    """
+    import torch
+
+    ranks = torch.arange(world.size, dtype=torch.float32, device=world.device)
+    total = world.sum(ranks[world.rank].clone())
+    sent = torch.full((world.size * _NUMBERS_PER_PAIR,), float(world.rank), device=world.device)
+    counts, seconds = [_NUMBERS_PER_PAIR] * world.size, []
+    for _ in range(_REPEATS):
+        began = time.perf_counter()
+        received = world.exchange(sent, counts, counts)
+        float(received[0])  # makes the host wait for the GPU
+        seconds.append(time.perf_counter() - began)
+    is_right = total == ranks.sum() and received.equal(ranks.repeat_interleave(_NUMBERS_PER_PAIR))
+    if not all(world.each(lambda: bool(is_right))):
+        raise MugdistError("a collective gave wrong numbers")
+    for rank, placement in enumerate(world.each(world.describe_placement)):
+        report(f"rank {rank} on {placement}")
+    megabytes = sent.element_size() * _NUMBERS_PER_PAIR * (world.size - 1) / 1e6
+    report(
+        f"all-reduce and all-to-all are right; each rank sent {megabytes / min(seconds):,.0f} MB/s"
+    )
 
 
 def run_fused_steps() -> None:

@@ -20,7 +20,6 @@ class Download(NamedTuple):
     sha256: str
     url: str  # a path if the mirror is a folder
     published: str  # the URL at which its authors publish it
-    is_extra: bool = False  # whether a mirror may lack it
 
     @property
     def is_parser(self) -> bool:
@@ -40,7 +39,6 @@ def read_catalogue(mirror: str | None = None, checksums: Path | None = None) -> 
             own.get(name, file["sha256"]),
             _on(mirror, name) if mirror else file["url"],
             file["url"],
-            file.get("extra", False),
         )
         for name, file in listed.items()
     ]

@@ -66,72 +66,55 @@ text8.zip:
 en_core_web_sm-3.8.0-py3-none-any.whl:
   sha256: 1932429db727d4bff3deed6b34cfc05df17794f4a52eeb26cf8928f7c1a0fb85
   url: https://github.com/explosion/spacy-models/releases/download/en_core_web_sm-3.8.0/en_core_web_sm-3.8.0-py3-none-any.whl
-# The paper does not use the rest, so a mirror may lack it.
+# The paper does not use the rest.
 wordnet.zip:
   sha256: cbda5ea6eef7f36a97a43d4a75f85e07fccbb4f23657d27b4ccbc93e2646ab59
   url: https://raw.githubusercontent.com/nltk/nltk_data/96f9b3252457a2b97e52aec64c3dfceeb5c312d5/packages/corpora/wordnet.zip
-  extra: true
 benchmarks/hyperlex-data.zip:
   sha256: 27ef061e2f711d8e8a53b9fe204eaf06c596ef53d95bbed81ae52c6eebe5713b
   url: https://raw.githubusercontent.com/cambridgeltl/hyperlex/ccb416191a46e37f7104a530e7c23f260e066e8c/hyperlex-data.zip
-  extra: true
 benchmarks/bless.tsv:
   sha256: bfe8f66540fb08b46e42ea690d49aa8c57c979fa9c9eb6900f1484cfc2b4fdb8
   url: https://raw.githubusercontent.com/facebookresearch/hypernymysuite/6891e0eb14edc1abcaa613cadd44a41f5811fae4/data/bless.tsv
-  extra: true
 benchmarks/wbless.tsv:
   sha256: 24a3d202fb05883c93ec214982b697569325e372791819568c6f8ad125d1aa76
   url: https://raw.githubusercontent.com/facebookresearch/hypernymysuite/6891e0eb14edc1abcaa613cadd44a41f5811fae4/data/wbless.tsv
-  extra: true
 benchmarks/bibless.tsv:
   sha256: ceb040e7fb59d401b0049980ffcb056935d7b910b5e354749e1613f8f258516e
   url: https://raw.githubusercontent.com/facebookresearch/hypernymysuite/6891e0eb14edc1abcaa613cadd44a41f5811fae4/data/bibless.tsv
-  extra: true
 benchmarks/SimVerb-500-dev.txt:
   sha256: 33f8998ac40478ab1e271cf10d2097c2e5de4d9780c6644ff054a601d892d791
   url: https://raw.githubusercontent.com/benathi/word2gm/56bda7d964b2eede9b0280e7b9a3b9cdbb06fa38/evaluation_data/simverb/data/SimVerb-500-dev.txt
-  extra: true
 benchmarks/SimVerb-3000-test.txt:
   sha256: 4e689048a940833239733e91a313715a49e9ecb958cd6c98069bbd103f1a066f
   url: https://raw.githubusercontent.com/benathi/word2gm/56bda7d964b2eede9b0280e7b9a3b9cdbb06fa38/evaluation_data/simverb/data/SimVerb-3000-test.txt
-  extra: true
 benchmarks/BiRD.txt:
   sha256: 3ff0481c6c9b0060a53e441b2b4726f155b114184c4f7b8bc604c599e8a5d23c
   url: https://raw.githubusercontent.com/sasaadi/BiRD/5ac54e4963452f93802748f034dd8e18eb3669e3/BiRD.txt
-  extra: true
 modifiers/int.csv:
   sha256: 84bf8dc9d082ac378107faaae047f2e4d32730944c4550824574da46db8614f9
   url: https://raw.githubusercontent.com/veronica320/Recursive-NPs/e798df1424e0bea1113af928dc5c85c24025f289/data/RNPC/modifier_lexicon/int.csv
-  extra: true
 modifiers/sub.csv:
   sha256: 6a50b8e4324d8695e20b4c20d0ea08c94a8e9d482385e61c4b69e91734335284
   url: https://raw.githubusercontent.com/veronica320/Recursive-NPs/e798df1424e0bea1113af928dc5c85c24025f289/data/RNPC/modifier_lexicon/sub.csv
-  extra: true
 modifiers/pri.csv:
   sha256: 024232eb75d80c67fc2a60162b33b22931077c8e981da3ebc5bf8ef6b7b26e74
   url: https://raw.githubusercontent.com/veronica320/Recursive-NPs/e798df1424e0bea1113af928dc5c85c24025f289/data/RNPC/modifier_lexicon/pri.csv
-  extra: true
 graphs/codex-s/train.txt:
   sha256: 64f93b7f314f3936a6f65739721429db3f6a7c8f5a1e1104ec3bb544f7434f59
   url: https://raw.githubusercontent.com/tsafavi/codex/3132e426c2a6b643b70bad679905a3a6270be440/data/triples/codex-s/train.txt
-  extra: true
 graphs/codex-s/valid.txt:
   sha256: 3831c0e57daef03c3a18cdd1a72e370b496f696c5218883d35c7d2ab8a6a772c
   url: https://raw.githubusercontent.com/tsafavi/codex/3132e426c2a6b643b70bad679905a3a6270be440/data/triples/codex-s/valid.txt
-  extra: true
 graphs/codex-s/test.txt:
   sha256: 27127fcb34688c4778e88a39ef3c9b540807da846021e9d9685660ac1838aca1
   url: https://raw.githubusercontent.com/tsafavi/codex/3132e426c2a6b643b70bad679905a3a6270be440/data/triples/codex-s/test.txt
-  extra: true
 graphs/codex-s/valid_negatives.txt:
   sha256: c1d84860d6ee786419f1f118d0e9479c6614283b3e267afc158734389036901f
   url: https://raw.githubusercontent.com/tsafavi/codex/3132e426c2a6b643b70bad679905a3a6270be440/data/triples/codex-s/valid_negatives.txt
-  extra: true
 graphs/codex-s/test_negatives.txt:
   sha256: d3fb32c41f3be26d09484ace571965806f1ade0ca712551b0de684c283cdbb22
   url: https://raw.githubusercontent.com/tsafavi/codex/3132e426c2a6b643b70bad679905a3a6270be440/data/triples/codex-s/test_negatives.txt
-  extra: true
 graphs/FB15k-237.tar.gz:
   sha256: 311df7930f842a02979eaa7a802484a6afe62303c07f915f1e6edbc30cbe05e8
   url: https://raw.githubusercontent.com/TimDettmers/ConvE/f3c0eb286025410fa5b4c04696c918264163d0ca/FB15k-237.tar.gz
-  extra: true

@@ -76,13 +76,8 @@ def fetch(
             failures[entry] = str(error)
             if isinstance(error, _UnreachableError):
                 unreachable[host] = str(error)
-    lacking = [e.name for e in failures if mirror and e.is_extra and not (folder / e.name).exists()]
-    if len(lacking) < len(failures):
+    if failures:
         raise MugdistError(_explain(folder, failures, len(entries)))
-    if lacking:  # the mirror may be a copy from an earlier release
-        _log.warning(
-            "%s does not give %s, which the paper does not use", mirror, ", ".join(lacking)
-        )
     return done
 
 

@@ -29,6 +29,31 @@ _MOST_NAMES = 4
 _log = logging.getLogger(__name__)
 
 
+def save_best(
+    sweep: Path,
+    out: Path,
+    configuration: str | None = None,
+    trial: str | None = None,
+    *,
+    every: bool = False,
+    with_checkpoint: bool = False,
+) -> dict[Path, Candidate | None]:
+    """Save the sweep's winner, the leader of one configuration or of `every` one, or one trial.
+
+    Return the trial that is in each model's folder, or None if its configuration has no finished
+    trial.
+    """
+    if every and configuration is not None:
+        raise MugdistError("give --all or --configuration, not both")
+    if trial is not None:
+        if every or configuration is not None:
+            raise MugdistError("--trial goes with neither --all nor --configuration")
+        return {out: _export_trial(sweep, trial, out, with_checkpoint)}
+    if every:
+        return _export_all(sweep, out, with_checkpoint)
+    return {out: export_best(sweep, configuration, out, with_checkpoint)}
+
+
 def export_best(
     sweep: Path, configuration: str | None, out: Path, with_checkpoint: bool = False
 ) -> Candidate:
@@ -40,7 +65,7 @@ def export_best(
     return best
 
 
-def export_trial(sweep: Path, name: str, out: Path, with_checkpoint: bool = False) -> Candidate:
+def _export_trial(sweep: Path, name: str, out: Path, with_checkpoint: bool) -> Candidate:
     """Save the named trial under its best composition.
 
     It must lead a configuration or be on the Pareto front, since only those keep their weights.
@@ -63,29 +88,24 @@ def export_trial(sweep: Path, name: str, out: Path, with_checkpoint: bool = Fals
     return _export(folder, Vocabulary.read(sweep, folder.manifest), choose, out, with_checkpoint)
 
 
-def export_all(
-    sweep: Path, out: Path, with_checkpoint: bool = False
-) -> dict[str, Candidate | None]:
-    """Save each configuration's best trial in `out`, under the configuration's name.
-
-    Return those candidates by configuration, with None where no trial has finished.
-    """
+def _export_all(sweep: Path, out: Path, with_checkpoint: bool) -> dict[Path, Candidate | None]:
+    """Save each configuration's best trial in `out`, under the configuration's name."""
     folder = SweepFolder(sweep)
     vocabulary = Vocabulary.read(sweep, folder.manifest)
     _current_field(folder, None)  # raises if no trial has finished
-    leaders: dict[str, Candidate | None] = {}
+    leaders: dict[Path, Candidate | None] = {}
     saved: dict[str, Path] = {}  # by trial, since one may lead several configurations
     with sole_folder(out) as staging:
         for name, field in candidates(folder, folder.read_trials()).items():
             if not field:
-                leaders[name] = None
+                leaders[out / name] = None
                 continue
             best, model = leader(field), staging / name
             if best.trial.name in saved:
                 _copy_model(saved[best.trial.name], model, _selection(best, len(field)))
             else:
                 best = _export(folder, vocabulary, _leading(folder, name), model, with_checkpoint)
-            leaders[name], saved[best.trial.name] = best, model
+            leaders[out / name], saved[best.trial.name] = best, model
     _warn_of_missing_rivals(folder, None)
     return leaders
 

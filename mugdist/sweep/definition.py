@@ -1,7 +1,7 @@
 """A sweep's definition: training settings, the space to search, and how to search it."""
 
 import importlib.util
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
@@ -20,6 +20,7 @@ from mugdist.config.settings import (
 )
 from mugdist.config.sources import (
     Layer,
+    Overrides,
     Parts,
     read_layers,
     require_known,
@@ -218,7 +219,7 @@ class SweepDefinition(SweepOptions):
         return self.model_copy(update=grown | {"pinned": self.pinned | added})
 
 
-def load_sweep(file: Path, arguments: Sequence[str], parts: Parts) -> SweepDefinition:
+def load_sweep(file: Path, arguments: Overrides, parts: Parts) -> SweepDefinition:
     """Read a sweep's definition from its file and the command-line arguments.
 
     An argument overrides the file: it can fix what the file searches, or search what the file
@@ -266,7 +267,9 @@ def load_sweep(file: Path, arguments: Sequence[str], parts: Parts) -> SweepDefin
     if options.strategy == "grid":
         require_small_grid(space, str(file))
     points = {name: parse_point(pin, fixed) for name, pin in pinned.items()}
-    return SweepDefinition(**options.model_dump(), settings=settings, space=space, pinned=points)
+    # Keys stay unset, so that `method` can follow the dataset's graphs.
+    given = options.model_dump(exclude_unset=True)
+    return SweepDefinition(**given, settings=settings, space=space, pinned=points)
 
 
 def _configurations(options: SweepOptions) -> list[str]:

@@ -1,13 +1,19 @@
-"""Printing what `prepare` has read and written."""
+"""The commands that set up a place to work and its data: `init`, `fetch` and `prepare`."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
-from mugdist.cli.terminal import say, say_table
-from mugdist.config.settings import SYNTAX, Graph, title_of
-from mugdist.data.account import Account
-from mugdist.data.dataset import WEIGHTED, DatasetManifest, GraphEntry
-from mugdist.data.preview import Preview
-from mugdist.errors import counted, quoted
+from typer import Argument, BadParameter, Option
+
+from mugdist.cli import options
+from mugdist.cli.terminal import download_progress, say, say_table
+from mugdist.commands import local
+from mugdist.errors import MugdistError, ReportedElsewhereError, counted, quoted
+
+if TYPE_CHECKING:
+    from mugdist.data.account import Account
+    from mugdist.data.dataset import DatasetManifest, GraphEntry
+    from mugdist.data.preview import Preview
 
 _MOST_INPUTS = 20
 _FINDINGS = {  # what is counted, and what became of it
@@ -22,7 +28,69 @@ _FINDINGS = {  # what is counted, and what became of it
 }
 
 
-def show_preview(previews: dict[Graph, Preview]) -> None:
+def init(
+    folder: Annotated[Path, Argument(metavar="[DIR]", help="To submit jobs from.")] = Path(),
+) -> None:
+    """Write out the job scripts and sweep files, for an install without a checkout."""
+    from mugdist.shipped import write_shipped
+
+    remarks = {"kept": "  (it differs; delete it to get the shipped one)"}
+    for path, outcome in write_shipped(folder).items():
+        say(f"{outcome:10}{path}{remarks.get(outcome, '')}")
+
+
+def fetch(
+    folder: Annotated[Path, Argument(metavar="DIR", help="The job scripts look in data.")],
+    mirror: Annotated[
+        str | None,
+        Option(metavar="URL_OR_DIR", help="Take every file from a copy of a fetched folder."),
+    ] = None,
+    checksums: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="From sha256sum, for files that differ on purpose."),
+    ] = None,
+    retries: Annotated[int, Option(min=0, max=100, help="After a failed download.")] = 3,
+) -> None:
+    """Download WordNet, the corpus and the benchmarks, and spaCy's pipeline if it is missing."""
+    from mugdist.fetch.run import fetch
+
+    with download_progress() as progress:
+        new, kept = fetch(folder, mirror, checksums, retries, progress)
+    say(f"{folder} is complete: {len(new)} files fetched, and {len(kept)} already there.")
+
+
+@options.with_prepare_options
+def prepare(
+    out: Annotated[Path | None, Option(metavar="DATASET", help="The folder to create.")] = None,
+    kg: options.Kg = None,
+    corpus: options.Corpus = None,
+    parses: options.Parses = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Show how the start of each file is read; write nothing.")
+    ] = False,
+    **given: Any,
+) -> None:
+    """Turn knowledge graphs and a corpus into a dataset. Runs under mpiexec too."""
+    from mugdist.cluster.launchers import mpi_tasks
+    from mugdist.config.preparing import PrepareSettings
+    from mugdist.data.preview import preview
+
+    if not (out or dry_run):
+        raise BadParameter("it is needed, except with --dry-run.", param_hint="--out")
+    _, task = mpi_tasks()
+    try:
+        if out and not dry_run:
+            if manifest := local.prepare(out, kg, corpus or [], given, parses):
+                _show_dataset(out, manifest)
+        elif task == 0:
+            _show_preview(preview(kg, corpus or [], PrepareSettings.from_options(given)))
+    except MugdistError:
+        if task > 0:
+            raise ReportedElsewhereError from None
+        raise
+
+
+def _show_preview(previews: dict[str, "Preview"]) -> None:
     for graph, (account, words, relations, triples) in previews.items():
         _show_account(graph, account)
         amounts = counted(triples, "triple"), counted(words, "word"), counted(relations, "relation")
@@ -30,7 +98,10 @@ def show_preview(previews: dict[Graph, Preview]) -> None:
     say("This was a dry run, so nothing was written.")
 
 
-def show_dataset(folder: Path, manifest: DatasetManifest) -> None:
+def _show_dataset(folder: Path, manifest: "DatasetManifest") -> None:
+    from mugdist.config.settings import SYNTAX, title_of
+    from mugdist.data.dataset import WEIGHTED
+
     for graph, entry in manifest.graphs.items():
         if entry.account.inputs or entry.account.findings:
             _show_account(graph, entry.account)
@@ -48,14 +119,16 @@ def show_dataset(folder: Path, manifest: DatasetManifest) -> None:
     for graph, kg in knowledge.items():
         repeated = kg.dropped["repeated_triples"]
         implied, withheld = kg.read.get("implied_triples", 0), kg.dropped.get("withheld_triples", 0)
+        held = kg.dropped.get("held_out_triples", 0)
         kind = "weighted training" if WEIGHTED in kg.read else "training"
         stripped = " once senses are stripped" * ("merged_by_sense" in kg.account.findings)
         _show_losses(
-            f"{kg.read['triples'] + withheld:,} {kind} triples"
+            f"{kg.read['triples'] + withheld + held:,} {kind} triples"
             + f" of {graph}" * (len(knowledge) > 1)
             + f", with {implied:,} that --closure implies" * bool(implied),
             (repeated, "that repeat another" + stripped),
             (withheld, "that are withheld"),
+            (held, "that a held-out file has too"),
         )
     if syntax := manifest.graphs.get(SYNTAX):
         read, dropped = syntax.read, syntax.dropped
@@ -75,7 +148,9 @@ def show_dataset(folder: Path, manifest: DatasetManifest) -> None:
         say(f"The {both} share {manifest.shared_words:,} words.")
 
 
-def _show_account(graph: Graph, account: Account) -> None:
+def _show_account(graph: str, account: "Account") -> None:
+    from mugdist.config.settings import SYNTAX, title_of
+
     say(f"The {title_of(graph)} was read as follows.")
     for each in account.inputs[:_MOST_INPUTS]:
         say(f"  {each.file}{'' if graph == SYNTAX else f' ({each.role})'}: {each.format}")
@@ -90,7 +165,7 @@ def _show_account(graph: Graph, account: Account) -> None:
             say(f"  {counted(finding.count, noun)} {fate}" + f", like {examples}" * bool(examples))
 
 
-def _show_false(entry: GraphEntry) -> None:
+def _show_false(entry: "GraphEntry") -> None:
     if finding := entry.account.findings.get("false_triples"):
         kept = sum(shard.triples for shard in entry.false.values())
         rest = " The rest repeat one, or have a name that no true triple has." * (

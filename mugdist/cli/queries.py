@@ -2,16 +2,15 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
 from mugdist.cli import options
-from mugdist.cli.terminal import say, say_json
-from mugdist.cli.use_views import show_entailments, show_matches, show_scores
+from mugdist.cli.terminal import say, say_json, say_table
 from mugdist.config.dialect import Dialect
 from mugdist.errors import MugdistError
 
@@ -87,9 +86,6 @@ def calibrate(
     modifiers: Annotated[
         list[Path] | None, Option(metavar="FILE...", help="Lists of modifiers with their class.")
     ] = None,
-    label_free: Annotated[
-        bool, Option("--label-free", help="Insist on telling adjectives by their use, not labels.")
-    ] = False,
     columns: options.Columns = None,
     separator: options.Separator = None,
     skip_lines: options.SkipLines = None,
@@ -99,9 +95,7 @@ def calibrate(
     from mugdist.entailment.calibrate import calibrate
 
     dialect = Dialect(columns, separator, skip_lines, encoding)
-    fitted = calibrate(
-        model, dataset, items or [], modifiers or [], label_free=label_free, dialect=dialect
-    )
+    fitted = calibrate(model, dataset, items or [], modifiers or [], dialect=dialect)
     bases = [f"{fitted.adjectives:,} modifiers"] * bool(fitted.labels)
     bases += ["the use of adjectives"] * bool(fitted.usage) + [f"{fitted.pairs:,} pairs of nouns"]
     say(
@@ -174,9 +168,9 @@ def neighbours(
     if as_json:
         say_json(records)
     elif relation or has_column:
-        show_matches(records, "head" if reverse else "tail", "score")
+        _show_matches(records, "head" if reverse else "tail", "score")
     else:
-        show_matches(records, "neighbour", "cosine")
+        _show_matches(records, "neighbour", "cosine")
 
 
 def score(
@@ -223,7 +217,7 @@ def score(
     if as_json:
         say_json(records if file else records[0])
     else:
-        show_scores(records)
+        _show_scores(records)
 
 
 def export(
@@ -276,3 +270,40 @@ def _all_and_answerable(
         _log.warning("%s of %s lines have no answer", f"{len(unknown):,}", f"{len(rows):,}")
     skipped = {row.line for row in unknown}
     return [row.fields for row in rows], [row.fields for row in rows if row.line not in skipped]
+
+
+def show_entailments(records: Sequence[dict[str, Any]]) -> None:
+    def verdict(record: dict[str, Any]) -> list[str]:
+        if record["score"] is None:
+            return ["unknown", "-", "-"]
+        numbers = (f"{record[key]:.3f}" for key in ("probability", "score"))
+        return ["yes" if record["entails"] else "no", *numbers]
+
+    rows = ([record["premise"], record["conclusion"], *verdict(record)] for record in records)
+    header = ["premise", "conclusion", "entails", "probability", "score"]
+    if not any(record["reason"] for record in records):
+        say_table(header, rows, text_columns=3)
+        return
+    kind = "supervised" if any(record["supervised"] for record in records) else "label-free"
+    reasons = (record["reason"] or "-" for record in records)
+    explained = ([*row[:3], reason, *row[3:]] for row, reason in zip(rows, reasons, strict=True))
+    say_table([*header[:3], f"reason ({kind})", *header[3:]], explained, text_columns=4)
+
+
+def _show_matches(records: Sequence[dict[str, Any]], kind: str, measure: str) -> None:
+    asked = ["text", "relation"] if any("relation" in record for record in records) else ["text"]
+    rows = []
+    for record in records:
+        query = [record[key] for key in asked]
+        if record["matches"] is None:
+            rows.append([*query, "(unknown)", "-"])
+        for match in record["matches"] or ():
+            rows.append([*query, match["word"], f"{match['score']:.3f}"])
+    say_table((*asked, kind, measure), rows, text_columns=len(asked) + 1)
+
+
+def _show_scores(records: Sequence[dict[str, Any]]) -> None:
+    triple = "head", "relation", "tail"
+    scores = ("unknown" if each["score"] is None else f"{each['score']:.3f}" for each in records)
+    rows = ([*(r[key] for key in triple), score] for r, score in zip(records, scores, strict=True))
+    say_table((*triple, "score"), rows, text_columns=len(triple))

@@ -17,8 +17,8 @@ from mugdist.cluster.memory import OUT_OF_MEMORY_REMEDY, OutOfMemoryWatch
 from mugdist.cluster.processes import adopt_orphans, describe_end, end_descendants
 from mugdist.cluster.slurm import Allocation
 from mugdist.errors import EXIT_NODE_LOST, EXIT_STOPPED, MugdistError
-from mugdist.parallel.signals import WARNING
 
+WARNING = signal.SIGUSR1  # the scripts ask Slurm to send this before the time limit
 FRUITLESS_REQUEUES = 2  # how often in a row a job may requeue itself without progress
 
 _SECONDS_TO_CLEAN_UP = 20  # within the 30 that Slurm allows by default after SIGTERM

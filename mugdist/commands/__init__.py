@@ -1,0 +1,1 @@
+"""The commands as typed functions, which the command line and `mugdist.api` both call."""
