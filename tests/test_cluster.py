@@ -1,6 +1,5 @@
 """The real job scripts on a real two-node Slurm, as an unprivileged user."""
 
-import functools
 import json
 import lzma
 import os
@@ -8,14 +7,18 @@ import re
 import shlex
 import shutil
 import signal
-import stat
-import subprocess
 import tarfile
-from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
-from cluster import NODES, PROGRAMS, Cluster, Job
+from cluster import DEBIAN13, HOST, NODES, Job, on
+from cluster.dashboard import (
+    assert_metrics_are_exported,
+    assert_token_is_private,
+    browsing,
+    http_status,
+    tunnelled,
+)
 from mirror import build_mirror
 from support import (
     ONE_SEARCH,
@@ -40,129 +43,14 @@ from mugdist.parallel.mailboxes import SWITCH
 from mugdist.train.checkpoint import Checkpoint
 
 pytestmark = pytest.mark.cluster
+pytest_plugins = ["cluster.fixtures"]
 
 SWEEP = ["slurm/sweep.sh", "tune/workstation.yaml", *SMALL, *ONE_SEARCH]
 ENDLESS = ["kg.epochs=1000000", "checkpoint_seconds=1"]
-AUTHORISATION = 'sed "s/^/Authorization: Bearer /" "$2"'  # prints the header for a token file
-
-
-# The two systems that the cluster boots: this machine's own, and what cluster/debian13.sh builds.
-HOST, DEBIAN13 = "host", "debian13"
-FOR_ALL_TESTS = os.environ.get("MUGDIST_TEST_SYSTEM")
-
-
-def on(*systems):
-    """A test without this mark runs on the host's."""
-    return pytest.mark.parametrize("system", [FOR_ALL_TESTS] if FOR_ALL_TESTS else systems)
-
-
-@pytest.fixture
-def system():
-    return FOR_ALL_TESTS or HOST
-
-
-def find_system(system):
-    """Its folder, or None for the host's. Ends the test if that cluster cannot boot here."""
-    assert system in (HOST, DEBIAN13), "MUGDIST_TEST_SYSTEM names no system"
-    path, folder = f"{os.environ['PATH']}:/usr/sbin", os.environ.get("MUGDIST_TEST_DEBIAN13")
-    lacking = [name for name in (*PROGRAMS, "chromium") if not shutil.which(name, path=path)]
-    if not lacking and subprocess.run(["unshare", "--net", "--pid", "--fork", "true"]).returncode:
-        lacking = ["root, for namespaces"]
-    if system == DEBIAN13 and not (folder and Path(folder, "usr/sbin/slurmd").exists()):
-        lacking.append("MUGDIST_TEST_DEBIAN13, a folder that tests/cluster/debian13.sh has built")
-    if lacking:
-        give_up = pytest.fail if os.environ.get("MUGDIST_TEST_CLUSTER") else pytest.skip
-        give_up(f"the test cluster needs {', '.join(lacking)}")
-    return folder if system == DEBIAN13 else None
-
-
-@pytest.fixture(scope="module")
-def boot(language, finished_run, tmp_path_factory):  # the run has compiled the kernels
-    """Each system boots once, when a test first needs it."""
-    with ExitStack() as running:
-
-        @functools.cache
-        def cluster_of(system):
-            folder = find_system(system)
-            cluster = Cluster(tmp_path_factory.mktemp("home"), folder)
-            running.callback(cluster.close)
-            cluster.adopt(language.kg, "data/wn18rr")
-            cluster.adopt(language.corpus, "data/parsed/part-00.conllu")
-            cluster.adopt(language.benchmarks, "data/benchmarks")
-            for script in ("browse.py", "show_steps.py"):
-                cluster.adopt(Path(__file__).with_name("cluster") / script, script)
-            return cluster
-
-        yield cluster_of
-
-
-@pytest.fixture
-def booted(boot, system):
-    return boot(system)
-
-
-@pytest.fixture
-def bare(booted):
-    """Without a dataset. Every test must contact nobody, and leave only caches on the nodes."""
-    yield booted
-    booted.run("scancel", "--me")
-    booted.wait_until_idle()
-    (booted.checkout / "slurm/site.sh").unlink(missing_ok=True)
-    shutil.rmtree(booted.checkout / "runs", ignore_errors=True)
-    assert booted.packets_sent_outside() == [0, 0]
-    for node in NODES:
-        wait_until(lambda node=node: not booted.processes(node))
-        left = booted.run("ls", "/run/local", on=node).split()
-        assert [name for name in left if "mug" in name and not name.startswith("kernels-")] == []
-
-
-@pytest.fixture
-def cluster(bare, dataset):
-    bare.adopt(dataset.folder, "runs/dataset")
-    return bare
 
 
 def job_of(cluster, sweep="runs/sweep"):
     return json.loads(cluster.mugdist("status", sweep, "--json"))["job"]
-
-
-@contextmanager
-def tunnelled(cluster, job):
-    """Follows the first lines of its log, on the laptop."""
-    url, tunnel, token_file = (line.split(": ")[1] for line in job.log.splitlines()[:3])
-    ssh = cluster.start(*shlex.split(tunnel), on="laptop")
-    try:
-        wait_until(lambda: http_status(cluster, url) == "200", ssh, every=0.5)
-        yield url, token_file
-    finally:
-        cluster.end_process_tree(ssh)
-
-
-@contextmanager
-def browsing(cluster, url, token_file):
-    """Yields a function that waits until a page shows a pattern, and returns the page's text."""
-    words = ".venv/bin/python", "browse.py", url, token_file, "shot.png"
-    browser = cluster.start(*words, on="laptop", stdin=subprocess.PIPE)
-
-    def see(page, pattern):
-        print(page, pattern, file=browser.stdin, flush=True)
-        line = browser.stdout.readline()
-        assert line.startswith('"'), line + browser.stdout.read()
-        text = json.loads(line)
-        assert re.search(pattern, text), text
-        return text
-
-    try:
-        yield see
-    finally:
-        cluster.end_process_tree(browser)
-
-
-def http_status(cluster, url, token_file=None, on="laptop"):
-    script = 'curl -s -o /dev/null -w "%{http_code}" "$1"'
-    if token_file:
-        script = f"{AUTHORISATION} | {script} -H @-"
-    return cluster.run("sh", "-c", script, "sh", url, token_file, on=on, status=None)
 
 
 @on(DEBIAN13)
@@ -244,18 +132,6 @@ def test_the_leaderboard_is_one_click_away_and_changes_as_trials_end(cluster):
     assert leader[2] == f"{scores['completion']['validation']['mrr']:.3f}"
 
 
-def assert_token_is_private(cluster, job, token_file):
-    token = token_file.read_text().strip()
-    assert stat.S_IMODE(token_file.stat().st_mode) == 0o600
-    assert token not in job.log
-    for node in NODES:
-        assert token not in str([process.info for process in cluster.processes(node)])
-        search = "grep -rlFf runs/sweep/dashboard.token /run/local/mug* | xargs stat -c '%a %n'"
-        assert re.fullmatch(
-            r"600 /run/local/mug\w+/token\n", cluster.run("sh", "-c", search, on=node)
-        )
-
-
 @on(DEBIAN13)
 def test_two_jobs_share_a_node_and_a_new_dataset_and_scancel_saves(bare, language, tmp_path):
     plain = bare.submit("--nodelist=node1", "slurm/sweep.sh")
@@ -286,22 +162,6 @@ def test_two_jobs_share_a_node_and_a_new_dataset_and_scancel_saves(bare, languag
             log
         )
     assert job_of(bare, "runs/other one")["state"] == "ended"
-
-
-def assert_metrics_are_exported(cluster, job):
-    def exported():
-        """Yield the page of each address that a job on node1 lists for Prometheus."""
-        find = "ls /run/local/mug*/prom_metrics_service_discovery.json 2>/dev/null"
-        for listing in cluster.run("sh", "-c", find, on="node1", status=None).split():
-            token_file = Path(listing).with_name("token")
-            for group in json.loads(cluster.run("cat", listing, on="node1")):
-                for target in group["targets"]:
-                    script = f'{AUTHORISATION} | curl -s -H @- "$1"'
-                    words = ("sh", "-c", script, "sh", f"http://{target}/metrics", token_file)
-                    yield cluster.run(*words, on="node1", status=None)
-
-    metric = re.compile(r'^ray_mugdist_progress\{.*trial="RotE-altern-001"', re.MULTILINE)
-    job.wait_for(lambda: any(map(metric.search, exported())))
 
 
 def test_a_lost_node_and_then_a_killed_driver_lose_no_finished_work(cluster, dataset, tmp_path):

@@ -9,7 +9,14 @@ import sys
 from pathlib import Path
 
 import psutil
+import pytest
 from support import PATIENCE, ROOT, is_alive, wait_until
+
+pytest.register_assert_rewrite("cluster.dashboard")
+
+# The two systems that the cluster boots: this machine's own, and what cluster/debian13.sh builds.
+HOST, DEBIAN13 = "host", "debian13"
+FOR_ALL_TESTS = os.environ.get("MUGDIST_TEST_SYSTEM")
 
 USER_ID = 4321
 NODES = ("node1", "node2")
@@ -38,6 +45,11 @@ _USER_ENVIRONMENT = [
     "SSH_CONNECTION=192.0.2.2 50000 192.0.2.1 22",
 ]
 _OPEN_MPI = "MPI4PY_LIBMPI=libmpi.so.40"  # or the virtual environment's MPICH would win
+
+
+def on(*systems):
+    """A test without this mark runs on the host's."""
+    return pytest.mark.parametrize("system", [FOR_ALL_TESTS] if FOR_ALL_TESTS else systems)
 
 
 class Cluster:
