@@ -32,7 +32,7 @@ from mugdist.kernels.gpu.cache import use_checked_cache
 from mugdist.kernels.gpu.examples import permuted_examples, subsample
 from mugdist.kernels.gpu.sampling import draw_batch, draw_mask
 from mugdist.model.geometry import PARTS
-from mugdist.train.tile_choice import TILINGS
+from mugdist.train import backends
 
 SHARED_BYTES = 99 * 1024  # what every GPU from sm_80 on gives a program
 
@@ -121,7 +121,7 @@ def main():
     for name, sampler in itertools.product(NAMES, ("shared", "independent")):
         settings = given.with_defaults({"architecture": name, "sampler": sampler})
         for graph in settings.roles:
-            take_steps(settings, graph, TILINGS if arguments.tilings else TILINGS[:1])
+            take_steps(settings, graph, backends.tilings()[: None if arguments.tilings else 1])
 
 
 if __name__ == "__main__":

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from support import run, small_settings
 
+from mugdist.bench.costs import step_costs
 from mugdist.bench.run import list_cases
 from mugdist.bench.synthetic import write_synthetic
 from mugdist.cli.training import show_bench
 from mugdist.config.settings import Settings
 from mugdist.stopwatch import PHASES
-from mugdist.train.costs import step_costs
 
 QUICK = ["--seconds", 0.2, "--repeats", 1, "dim=16", "device=cpu", "threads=1"]
 

@@ -6,12 +6,13 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mugdist.bench.costs import chances_within
 from mugdist.config.settings import GraphSettings
 from mugdist.kernels.interface import Relations, differentiate
 from mugdist.kernels.pytorch import TorchBackend
 from mugdist.model.geometry import ARCHITECTURES
 from mugdist.train.batches import BatchMaker, Share
-from mugdist.train.negatives import Draws, NegativeSampler, chances_within, count_classes
+from mugdist.train.negatives import Draws, NegativeSampler, count_classes
 
 CLASSES = st.sampled_from([1, 2, 4, 16])
 WEIGHTS = st.lists(st.sampled_from([0.0, 0.1, 1.0, 3.0, 500.0]), min_size=1, max_size=300).filter(

@@ -13,9 +13,10 @@ from support import ON_GPU, Waits, relative_error, small_settings
 from mugdist.data.dataset import Dataset
 from mugdist.kernels.replay import Replay
 from mugdist.parallel import launch
-from mugdist.parallel.fixed_routes import plan_fixed_routes
 from mugdist.parallel.launch import run_ranks
-from mugdist.train import gpu_steps, learners, negatives
+from mugdist.parallel.routes import plan_fixed_routes
+from mugdist.stopwatch import untimed
+from mugdist.train import learners, loaders, negatives
 from mugdist.train.checkpoint import CheckpointStore
 from mugdist.train.schedule import Span
 from mugdist.train.trainer import Trainer
@@ -76,7 +77,7 @@ def rounds_of_work():
 def take_rounds(trainer):
     losses = []
     for work, following in itertools.pairwise([*rounds_of_work(), []]):
-        losses.append(float(trainer._learner.take(work, trainer.lap)))
+        losses.append(float(trainer._learner.train(work, trainer.lap)))
         trainer._learner.look_ahead(following)
     table = trainer.table
     rows = table.lookup(np.arange(table.sharding.n_rows))
@@ -84,26 +85,25 @@ def take_rounds(trainer):
     return [each.clone() for each in outcome]
 
 
-def start(dataset, folder, world, backend):
-    settings = small_settings(*TINY, f"backend={backend}", "order=permuted")
+def start(dataset, folder, world, backend, *others):
+    settings = small_settings(*TINY, f"backend={backend}", "order=permuted", *others)
     return closing(Trainer(world, Dataset(dataset), settings, 1, CheckpointStore(folder)))
 
 
-def waits_within_a_round(steps):
+def waits_within_a_round(learner):
     work = [(100 + n, Span("kg", 0, 12 * n, 12 * n + 12)) for n in range(4)]
-    losses = steps.take(work[:3])
-    next(losses), next(losses)  # the check of the capacity waits, and so may a capture
+    learner._loader.start(work[:3], untimed)  # the check of the capacity waits
+    for step in work[:2]:  # and so may a capture
+        learner._step(*step, untimed)
     with Waits() as waits:
-        next(losses)
-        steps.look_ahead(work[3:])
+        learner._step(*work[2], untimed)
+        learner.look_ahead(work[3:])
     return waits.seen
 
 
 @mock.patch.object(negatives, "_WORDS_PER_NEGATIVE", 4)
-@mock.patch.object(gpu_steps, "_SPARE_CAPACITY", 1)
-@mock.patch.object(
-    learners, "spare_rows", mock.Mock(return_value=2)
-)  # so that the table has to move
+@mock.patch.object(loaders, "_SPARE_CAPACITY", 1)
+@mock.patch.object(learners, "spare_rows", mock.Mock(return_value=2))  # the table has to move
 def compare_backends(dataset, folder, world, report, _wants_stop):
     for seed in (1, 2, 3):
         routes_deliver(world, seed)
@@ -112,11 +112,18 @@ def compare_backends(dataset, folder, world, report, _wants_stop):
     with start(dataset, folder, world, "triton") as trainer:
         assert (trainer.fallback, trainer.backend.can_replay) == (None, True)
         error = max(map(relative_error, take_rounds(trainer), expected))
-        waits = waits_within_a_round(steps := trainer._learner._steps)
-        assert steps._captured
-        steps._needs.append(("syntax", torch.tensor(100)))
-        assert steps._widen_routes()
-        assert not steps._captured  # also that of the other graph
+        waits, loader = waits_within_a_round(trainer._learner), trainer._learner._loader
+        assert loader._captured
+        loader._needs.append(("syntax", torch.tensor(100)))
+        assert loader._widen_routes()
+        assert not loader._captured  # also that of the other graph
+
+    # One graph's rows are routed and replayed, and the other's are not.
+    mixed, outcomes = ["kg.sampler=all", "kg.loss=softmax"], []
+    for backend in ("torch", "triton"):
+        with start(dataset, folder, world, backend, *mixed) as trainer:
+            outcomes.append(take_rounds(trainer))
+    error = max(error, *map(relative_error, *outcomes))
 
     right = Replay.capture
 

@@ -44,15 +44,15 @@ from mugdist.kernels.replay import Replay
 from mugdist.model.geometry import ARCHITECTURES
 from mugdist.model.layout import RowLayout
 from mugdist.parallel.world import RankPlacement, join_world
-from mugdist.train import self_check, tile_choice
-from mugdist.train.batches import BatchMaker, Share
+from mugdist.train import backends, self_check
+from mugdist.train.batches import BatchMaker, Share, StepInput
 from mugdist.train.checkpoint import CheckpointStore
-from mugdist.train.device_stream import DeviceStream
+from mugdist.train.feed import DeviceStream
 from mugdist.train.negatives import Draws, NegativeSampler
 from mugdist.train.self_check import find_fault
-from mugdist.train.step_input import StepInput
 from mugdist.train.trainer import Trainer
 
+TILINGS = backends.tilings()
 DEVICE = torch.device("cuda:0" if ON_GPU else "cpu")
 # Sizes that are no multiples of a tile, and span several.
 SIZES = [
@@ -116,8 +116,8 @@ def test_a_non_finite_row_shows_in_the_loss(shared, use):
 )
 def test_a_step_changes_what_pytorchs_does(shared, name, sizes, n_borrowed, autograd):
     inputs = problem(name, shared, device=DEVICE, **sizes)
-    backends = inputs.backend(TritonBackend, autograd=autograd), inputs.backend()
-    errors = map(relative_error, *(changes(b, inputs, n_borrowed) for b in backends))
+    both = inputs.backend(TritonBackend, autograd=autograd), inputs.backend()
+    errors = map(relative_error, *(changes(b, inputs, n_borrowed) for b in both))
     assert max(errors) < (1e-5 if sizes["n"] < 40 else 1e-3)
 
 
@@ -131,7 +131,7 @@ def test_the_device_draws_the_hosts_negatives(seed, classes):
             np.array([[1, 2, 3], [4, 5, 6]], np.int32),
         )
         sent = StepInput.pack(examples, sampler.step_key(step), (0, 0), DEVICE).to(DEVICE)
-        words, relations = sampler.draw_on_device(sent, draws)
+        words, relations = sampler.draw_on_device(sent.examples, sent.key, draws)
         assert words.tolist() == [1, 4, 3, 6, *sampler.draw(step, draws)]
         assert relations.tolist() == [2, 5]
 
@@ -184,29 +184,32 @@ def tune(monkeypatch, tmp_path):
     def score_pools(batch, table, relations, q, into, spec, tiling):
         """The second tiling has a wrong loss and right gradients. The last cannot be compiled."""
         tried.append(tiling)
-        if tiling == tile_choice.TILINGS[3]:
+        if tiling == TILINGS[3]:
             raise RuntimeError
         losses, d_q = right(batch, table, relations, q, into, spec, tiling)
-        return losses.add_(tiling == tile_choice.TILINGS[1]), d_q
+        return losses.add_(tiling == TILINGS[1]), d_q
 
     def choose(steps):
         tried.clear()
         backend = TritonBackend(architecture := ARCHITECTURES["AttE"], fused_query(architecture))
         monkeypatch.setattr(knobs.cache, "dir", str(tmp_path))
-        tile_choice.choose_tiling(backend, settings, RowLayout(34), "kg", 9, steps, DEVICE)
+        backends.choose_tiling(backend, settings, RowLayout(34), "kg", 9, steps, DEVICE)
         return backend.tilings.get(settings.kg), list(dict.fromkeys(tried))
 
-    monkeypatch.delenv(tile_choice.SWITCH, raising=False)
+    monkeypatch.delenv(backends.TUNING_SWITCH, raising=False)
     monkeypatch.setattr(launches, "score_pools", score_pools)
-    monkeypatch.setattr(tile_choice, "_seconds_per_step", lambda _: next(times))
-    monkeypatch.setattr(tile_choice, "_FEWEST_EXAMPLES", 1)
+    monkeypatch.setattr(backends, "_seconds_per_step", lambda _: next(times))
+    monkeypatch.setattr(backends, "_FEWEST_EXAMPLES", 1)
+    monkeypatch.setattr(backends, "_FEWEST_STEPS", 10)
     return choose
 
 
 def test_the_fastest_right_tiling_is_chosen_once_and_only_for_a_long_run(tune):
+    with mock.patch.object(backends, "Probe", None):  # so few steps are not even timed
+        assert tune(steps=9) == (None, [])
     assert tune(steps=20) == (None, [])
-    assert tune(steps=1000) == (tile_choice.TILINGS[2], list(tile_choice.TILINGS))
-    assert tune(steps=20) == (tile_choice.TILINGS[2], [*tile_choice.TILINGS[:3:2]])  # only checked
+    assert tune(steps=1000) == (TILINGS[2], list(TILINGS))
+    assert tune(steps=9) == (TILINGS[2], [*TILINGS[:3:2]])  # only checked
 
 
 @pytest.mark.skipif(ON_GPU, reason="spoils the interpreter's product")
@@ -216,7 +219,7 @@ def test_a_tiling_without_its_forward_product_is_refused(tune, monkeypatch, capl
     dot, launch, tilings = InterpreterBuilder.create_dot, launches.score_pools, []
 
     def spoilt(builder, a, b, total, *rest):
-        is_forward = tilings[-1] == tile_choice.TILINGS[2] and in_scores()
+        is_forward = tilings[-1] == TILINGS[2] and in_scores()
         return total if is_forward else dot(builder, a, b, total, *rest)
 
     def in_scores():
@@ -227,13 +230,13 @@ def test_a_tiling_without_its_forward_product_is_refused(tune, monkeypatch, capl
         launches, "score_pools", lambda *a, tiling: tilings.append(tiling) or launch(*a, tiling)
     )
     with caplog.at_level(logging.INFO):
-        assert tune(steps=1000)[0] == tile_choice.TILINGS[0]
-    assert f"leaving out {tile_choice.TILINGS[2]}, whose loss is wrong" in caplog.text
+        assert tune(steps=1000)[0] == TILINGS[0]
+    assert f"leaving out {TILINGS[2]}, whose loss is wrong" in caplog.text
 
 
 def test_timing_a_tiling_repeats_its_step():
     replay = mock.Mock(return_value=torch.ones((), device=DEVICE))
-    assert tile_choice._seconds_per_step(replay) > 0
+    assert backends._seconds_per_step(replay) > 0
     assert replay.call_count > 10
 
 
@@ -325,7 +328,7 @@ def test_the_host_never_waits_within_a_step(dataset, tmp_path, added):
         try:
             with Waits() as waits:
                 work = list(enumerate(spans, trainer.step))  # with an update of the relations
-                loss = trainer._learner.take(work, trainer.lap)
+                loss = trainer._learner.train(work, trainer.lap)
             assert waits.seen == []
         finally:
             if ON_GPU:

@@ -12,7 +12,7 @@ from support import PATIENCE, ROOT
 from mugdist.config.sources import load_settings
 from mugdist.kernels.gpu.cache import NO_WGMMA
 from mugdist.model.geometry import PARTS
-from mugdist.train.tile_choice import TILINGS
+from mugdist.train.backends import tilings
 
 pytestmark = pytest.mark.cluster
 
@@ -90,7 +90,7 @@ def test_other_shapes_compile(compile_for, capability, settings):
 def test_every_tiling_compiles_and_loads_16_bytes_at_a_time(compile_for):
     lines = compile_for(90, "architecture=AttE sampler=shared --tilings").stdout.splitlines()
     tiled = [line for line in lines if line.startswith("score_pools") and "widest_load=16" in line]
-    assert len(tiled) == len(TILINGS)
+    assert len(tiled) == len(tilings())
 
 
 def test_hopper_can_do_without_wgmma(compile_for):

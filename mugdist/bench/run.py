@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 import torch
 
 from mugdist import __version__
-from mugdist.bench.limits import Limits, measure_limits
+from mugdist.bench.costs import step_costs
 from mugdist.bench.synthetic import write_synthetic
-from mugdist.bench.timing import Timing, time_cases
+from mugdist.bench.timing import Limits, Timing, measure_limits, time_cases
 from mugdist.config.defaults import log_defaults, resolve_settings, with_large_defaults
 from mugdist.config.settings import SYNTAX, Settings
 from mugdist.data.dataset import Dataset
@@ -24,7 +24,6 @@ from mugdist.errors import MugdistError, StoppedError
 from mugdist.parallel.devices import DeviceType, choose_device, usable_cores
 from mugdist.parallel.launch import run_ranks
 from mugdist.scratch import temporary_folder
-from mugdist.train.costs import step_costs
 
 FORMAT_VERSION = 1
 

@@ -1,4 +1,4 @@
-"""Timing the real training loop, as each rank does it."""
+"""Timing the real training loop on each rank, and the machine's peak arithmetic and bandwidth."""
 
 import contextlib
 import ctypes
@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import torch
 
-from mugdist.bench.limits import wait_for
 from mugdist.config.settings import Settings
 from mugdist.data.dataset import Dataset
 from mugdist.parallel.launch import Report
@@ -21,6 +20,9 @@ from mugdist.train.trainer import Trainer, timing_trainer
 
 # Warming up and timing the phases take these fractions of `seconds`, in addition to `seconds`.
 _SHARE_FOR_WARMING, _SHARE_FOR_PHASES = 0.2, 0.3
+_SIDE = {"cpu": 1024, "cuda": 8192}  # the side of a matrix whose product keeps the device busy
+_STREAMED_FLOATS = 2**27  # far more than any cache holds
+_TRIES = 8
 
 
 class Timing(NamedTuple):
@@ -100,3 +102,35 @@ def _forget_peaks(device: torch.device) -> None:
     if device.type == "cuda":
         torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats(device)
+
+
+class Limits(NamedTuple):
+    operations: float  # per second, in a float32 matrix product
+    bytes: float  # per second, read and written
+
+
+def measure_limits(device: torch.device, threads: int) -> Limits:
+    torch.set_num_threads(threads)
+    side = _SIDE[device.type]
+    matrix, product = torch.rand(2, side, side, device=device)
+    stream = torch.zeros(_STREAMED_FLOATS, device=device)
+    return Limits(
+        2 * side**3 / _least_seconds(lambda: torch.mm(matrix, matrix, out=product), device),
+        2 * stream.nbytes / _least_seconds(lambda: stream.add_(1), device),
+    )
+
+
+def wait_for(device: torch.device) -> None:
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
+
+
+def _least_seconds(work: Callable[[], object], device: torch.device) -> float:
+    times = []
+    for _ in range(_TRIES):
+        wait_for(device)
+        began = time.perf_counter()
+        work()
+        wait_for(device)
+        times.append(time.perf_counter() - began)
+    return min(times)

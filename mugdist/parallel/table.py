@@ -11,7 +11,7 @@ from mugdist.jit import Ints
 from mugdist.kernels.interface import Loans
 from mugdist.model.initial import initial_rows
 from mugdist.model.layout import RowLayout
-from mugdist.parallel.routes import Route, plan_routes
+from mugdist.parallel.routes import FixedRoute, Route, plan_routes
 from mugdist.parallel.world import World
 
 ROWS = "rows"  # the key of the values among a table's tensors
@@ -69,8 +69,7 @@ class ShardedTable:
         self.layout = layout
         if not tensors:
             owned = self.sharding.count_below(n_rows)
-            pitch = layout.width + -layout.width % alignment
-            self._padded = _zeros(owned + spare, pitch, world.device)
+            self._padded = _zeros(owned + spare, layout.width, world.device, alignment)
             tensors = {
                 ROWS: self._padded[:owned, : layout.width],
                 "accumulators": _zeros(owned, layout.accumulators, world.device),
@@ -108,17 +107,19 @@ class ShardedTable:
         """Start `plan_routes` for these steps' ids. Every rank must call this together."""
         return plan_routes(self.world, len(self.values), steps)
 
-    def borrow(self, route: Route) -> Loans:
+    def borrow(self, route: Route | FixedRoute) -> Loans:
         """Exchange the route's rows. Every rank must call this together.
 
         The borrowed rows are valid until the next collective, and so is what `settle` returns.
         """
+        if isinstance(route, FixedRoute):
+            return self._borrow_evenly(route.lent)
         world, (_, asked, served, lent) = self.world, route
         borrowed = world.lend_rows(self.values, served, asked, lent)
         return Loans(borrowed, lent, lambda gradient: world.return_rows(gradient, asked, served))
 
-    def borrow_evenly(self, lent: Tensor) -> Loans:
-        """Do what `borrow` does for a fixed route, into the spare rows. The host never waits."""
+    def _borrow_evenly(self, lent: Tensor) -> Loans:
+        """Borrow into the spare rows at the table's end. The host never waits."""
         world, n_own, capacity = self.world, len(self.values), len(lent) // (self.world.size - 1)
         sizes = [capacity * (rank != world.rank) for rank in range(world.size)]
         outgoing, spare = self._padded.index_select(0, lent.clamp_min(0)), self._padded[n_own:]
@@ -159,10 +160,12 @@ def blocks(n_rows: int, dim: int, numbers: int = _NUMBERS_PER_BLOCK) -> Iterator
 
 def aligned_rows(n_rows: int, width: int, alignment: int, device: torch.device) -> Tensor:
     """Return zeros, float32[n_rows, width], whose rows start at multiples of `alignment` floats."""
-    return _zeros(n_rows, width + -width % alignment, device)[:, :width]
+    return _zeros(n_rows, width, device, alignment)[:, :width]
 
 
-def _zeros(n_rows: int, width: int, device: torch.device) -> Tensor:
+def _zeros(n_rows: int, width: int, device: torch.device, alignment: int = 1) -> Tensor:
+    """Return zeros, float32[n_rows, `width` rounded up to a multiple of `alignment`]."""
+    width += -width % alignment
     if device.type == "cpu":  # NumPy asks for huge pages, which speeds up scattered access
         return torch.from_numpy(np.zeros((n_rows, width), np.float32))
     return torch.zeros(n_rows, width, device=device)

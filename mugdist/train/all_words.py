@@ -1,42 +1,35 @@
-"""The steps of `sampler=all`: a softmax over all of a graph's words.
+"""The step of `sampler=all`: a softmax over all of a graph's words.
 
 Every rank takes the whole batch, and scores it against the words that it owns, a block at a time.
 Only the batch's own rows, the softmax's sums and the queries' gradient cross between ranks. So no
 buffer grows with the table.
 """
 
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from mugdist.config.settings import Graph
 from mugdist.kernels.distinct import distinct
-from mugdist.kernels.interface import Adagrad, Batch, Relations
+from mugdist.kernels.interface import Adagrad, Backend, Batch, Relations
 from mugdist.kernels.pytorch import batch_queries, with_added_losses
 from mugdist.model.layout import with_pair
 from mugdist.model.parts import Architecture, Queries
-from mugdist.stopwatch import Lap, untimed
-from mugdist.train.schedule import Work
-from mugdist.train.steps import Steps
+from mugdist.parallel.table import ShardedTable
 
 _NUMBERS_PER_BLOCK = 2**22  # of scores, and of rows
 
 
-@dataclass
-class AllWordSteps(Steps):
+@dataclass(frozen=True)
+class FullSoftmax:
+    table: ShardedTable
+    relations: Relations
+    backend: Backend  # it only applies the gradients
     architecture: Architecture
-    candidates: Mapping[Graph, Tensor]  # int64[any], ascending: the positions of a graph's words
+    candidates: Tensor  # int64[any], ascending: the positions of the graph's words on this rank
 
-    def take(self, work: Work, lap: Lap = untimed) -> Iterator[float | Tensor]:
-        for step, span in work:
-            batch = self.feeds[span.graph].take(span, step, lap)
-            loss = self._step(batch, self.candidates[span.graph], self._adagrad(span))
-            lap("kernel")
-            yield loss
-
-    def _step(self, batch: Batch, candidates: Tensor, adagrad: Adagrad) -> float | Tensor:
+    def step(self, batch: Batch, adagrad: Adagrad) -> float | Tensor:
+        """Do what `Backend.step` does. Every rank must call this together."""
         table, world = self.table.values, self.table.world
         ids, slots = distinct(batch.slots)
         is_own, positions = self.table.sharding.locate(ids)
@@ -44,21 +37,22 @@ class AllWordSteps(Steps):
         ends[is_own] = table[positions]
         ends = world.sum(ends).requires_grad_()
         parameters = self.relations.values.detach().requires_grad_()
-        words = self._seen(ends, batch).index_select(0, slots)
+        words = self._with_biases(ends, batch).index_select(0, slots)
         heads, tails = words.chunk(2)
         queries = batch_queries(self.architecture, batch, heads, parameters)
         weights = table.new_ones(len(heads)) if batch.weights is None else batch.weights[0]
 
-        blocks = candidates.split(max(1, _NUMBERS_PER_BLOCK // max(len(heads), table.shape[1])))
+        block_size = max(1, _NUMBERS_PER_BLOCK // max(len(heads), table.shape[1]))
+        blocks = self.candidates.split(block_size)
         log_totals = self._log_totals(queries.map(Tensor.detach), batch, blocks)
-        softmax = _Softmax(queries.map(_leaf), log_totals, weights, positions)
-        d_own = sum(self._update_block(softmax, batch, block, adagrad) for block in blocks)
+        inputs = _BlockInputs(queries.map(_leaf), log_totals, weights, positions)
+        d_own = sum(self._update_block(inputs, batch, block, adagrad) for block in blocks)
 
         # The rest is the same on every rank, so only the first counts it for the relations.
         relations = Relations(self.relations.values, torch.zeros_like(parameters))
         loss = weights @ (log_totals - self.architecture.metric.score_each(queries, tails))
         loss = objective = with_added_losses(loss, self.architecture, batch, words, relations)
-        for each, held in zip(queries, softmax.queries, strict=True):
+        for each, held in zip(queries, inputs.queries, strict=True):
             if each is not None and held is not None and each.requires_grad:
                 objective = objective + (each * world.sum(_gradient(held))).sum()
         d_ends, d_relations = torch.autograd.grad(objective, (ends, parameters))
@@ -74,39 +68,42 @@ class AllWordSteps(Steps):
         by_rank = table.new_zeros(world.size, len(batch.relations))
         own = by_rank[world.rank].fill_(-torch.inf)
         for block in blocks:
-            scores = self.architecture.metric.score_all(queries, self._seen(table[block], batch))
+            scores = self.architecture.metric.score_all(
+                queries, self._with_biases(table[block], batch)
+            )
             torch.logaddexp(own, scores.logsumexp(dim=1), out=own)
         return world.sum(by_rank).logsumexp(dim=0)
 
     def _update_block(
-        self, softmax: "_Softmax", batch: Batch, block: Tensor, adagrad: Adagrad
+        self, inputs: "_BlockInputs", batch: Batch, block: Tensor, adagrad: Adagrad
     ) -> Tensor:
         """Update the words at the positions `block`, and add to the queries' gradient.
 
         The batch's own words must wait for the rest of their gradient. Return what they get here,
-        [len(softmax.waiting), width].
+        [len(inputs.waiting), width].
         """
         table = self.table.values
-        rows, d_waiting = _leaf(table[block]), table.new_zeros(len(softmax.waiting), table.shape[1])
+        rows, d_waiting = _leaf(table[block]), table.new_zeros(len(inputs.waiting), table.shape[1])
         if not len(block):
             return d_waiting
-        scores = self.architecture.metric.score_all(softmax.queries, self._seen(rows, batch))
+        scores = self.architecture.metric.score_all(inputs.queries, self._with_biases(rows, batch))
         # Smaller exponentials are negligible, and would turn denormal and slow.
-        chances = (scores.detach() - softmax.log_totals[:, None]).clamp_min_(-25).exp_()
-        torch.autograd.backward(scores, chances.mul_(softmax.weights[:, None]))
-        places = torch.searchsorted(block, softmax.waiting).clamp_max(len(block) - 1)
-        is_here, gradient = block[places] == softmax.waiting, _gradient(rows)
+        chances = (scores.detach() - inputs.log_totals[:, None]).clamp_min_(-25).exp_()
+        torch.autograd.backward(scores, chances.mul_(inputs.weights[:, None]))
+        places = torch.searchsorted(block, inputs.waiting).clamp_max(len(block) - 1)
+        is_here, gradient = block[places] == inputs.waiting, _gradient(rows)
         d_waiting[is_here] = gradient[places[is_here]]
         gradient[places[is_here]] = 0
         self.backend.update(table, block, gradient, adagrad)
         return d_waiting
 
-    def _seen(self, rows: Tensor, batch: Batch) -> Tensor:
+    def _with_biases(self, rows: Tensor, batch: Batch) -> Tensor:
+        """Return the vectors with this graph's two biases, [n, dim + 2]."""
         return with_pair(rows, self.table.layout.dim, batch.head_bias)
 
 
 @dataclass(frozen=True)
-class _Softmax:
+class _BlockInputs:
     """What every block of a step needs in order to find its gradient."""
 
     queries: Queries  # they collect their gradient

@@ -1,11 +1,16 @@
-"""Turning examples into a batch, with their negatives, weights and dropout."""
+"""Turning examples into a batch, with their negatives, weights and dropout.
 
+The host and a GPU make the same batch, from the same hashes.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from mugdist import hashing
@@ -15,10 +20,11 @@ from mugdist.jit import Floats, compiled
 from mugdist.kernels.interface import Batch
 from mugdist.model.geometry import is_softmax
 from mugdist.train.negatives import Draws, NegativeSampler, in_batch_order
-from mugdist.train.step_input import StepInput, upload
 
 # A step's draws are numbered. The negative tails start at 0, and these follow far behind them.
 _FIRST_RANDOM_HEAD, _FIRST_DROPOUT = 2**40, 2**48
+# Triton compiles a kernel anew for each alignment, so the rates lie as in a tensor of their own.
+_RATES, _KEY = slice(0, 2), slice(2, 4)
 
 
 class Share(NamedTuple):
@@ -39,6 +45,40 @@ class Share(NamedTuple):
         chunks, place = -(-size // own.chunk), in_batch_order(ranks).index(rank)
         start, stop = (min(chunks * n // ranks * own.chunk, size) for n in (place, place + 1))
         return cls(start, stop, size)
+
+
+class StepInput(NamedTuple):
+    """What a GPU needs to make a batch: the step's random key, learning rates and examples.
+
+    A replayed step reads them from memory, so they can change without a new graph capture.
+    """
+
+    numbers: Tensor  # int32[4]: the bits of the rates and of the key
+    examples: Tensor  # int32[n, 3 or 4]: head, relation, tail and any weight
+
+    @classmethod
+    def pack(
+        cls,
+        examples: Triples | Tensor,
+        key: np.uint64,
+        rates: tuple[float, float],
+        device: torch.device,
+    ) -> "StepInput":
+        """Make a step's input ready to be sent. Examples that are a tensor are there already."""
+        return cls(pack_numbers(np.array([key]), [rates], device)[0], sendable(examples, device))
+
+    def to(self, device: torch.device) -> "StepInput":
+        return StepInput(*(each.to(device, non_blocking=True) for each in self))
+
+    @property
+    def key(self) -> Tensor:
+        """Return the key from which the step's negatives are drawn, int64[1]."""
+        return self.numbers[_KEY].view(torch.int64)
+
+    @property
+    def rates(self) -> Tensor:
+        """Return lr and bias_lr, float32[2]."""
+        return self.numbers[_RATES].view(torch.float32)
 
 
 @dataclass
@@ -74,11 +114,11 @@ class BatchMaker:
         from mugdist.kernels.gpu.sampling import draw_mask  # CPU builds of torch lack Triton
 
         own, n, draw = self.settings, len(sent.examples), self.sampler.draw_on_device
-        batch = self._plain(*draw(sent, self._negatives(share)))
+        batch = self._plain(*draw(sent.examples, sent.key, self._negatives(share)))
         if sent.examples.shape[1] > WEIGHT:
             batch = _weighted(batch, sent.examples[:, WEIGHT])
         if own.group > 1:
-            words, _ = draw(sent, self._random_heads(share))
+            words, _ = draw(sent.examples, sent.key, self._random_heads(share))
             batch = _with_random_heads(batch, words[2 * n :])
         if own.dropout:
             mask = torch.empty(n * own.group, self.dim, device=self.device)
@@ -129,6 +169,30 @@ class BatchMaker:
 
     def _upload(self, array: np.ndarray) -> Tensor:
         return upload(array, self.device)
+
+
+def pack_numbers(
+    keys: NDArray[np.uint64], rates: Sequence[tuple[float, float]], device: torch.device
+) -> Tensor:
+    """Return the `numbers` of several steps, int32[n_steps, 4], ready to be sent."""
+    numbers = np.empty((len(keys), _KEY.stop), np.int32)
+    numbers[:, _KEY].view(np.uint64)[:, 0] = keys
+    numbers[:, _RATES].view(np.float32)[:] = rates
+    return _pinned(numbers, device)
+
+
+def sendable(examples: Triples | Tensor, device: torch.device) -> Tensor:
+    return examples if isinstance(examples, Tensor) else _pinned(examples, device)
+
+
+def upload(array: np.ndarray, device: torch.device) -> Tensor:
+    return _pinned(array, device).to(device, non_blocking=True)
+
+
+def _pinned(array: np.ndarray, device: torch.device) -> Tensor:
+    """From pinned memory a copy is only queued, so the host runs ahead of the GPU."""
+    tensor = torch.from_numpy(array)
+    return tensor.pin_memory() if device.type == "cuda" else tensor
 
 
 def _weighted(batch: Batch, bits: Tensor) -> Batch:

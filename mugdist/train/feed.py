@@ -1,42 +1,36 @@
-"""One rank's share of each batch of one graph, with its negatives."""
+"""From a graph's shards to one rank's share of each batch, with its negatives."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from mugdist.config.settings import Graph, Settings
 from mugdist.data.dataset import Dataset, Triples
 from mugdist.data.stream import ExampleStream
-from mugdist.data.subsample import keeping_chances
-from mugdist.data.vocabulary import Vocabulary
+from mugdist.data.subsample import Subsample
+from mugdist.data.visits import Visit, Visits
 from mugdist.kernels.interface import Batch
 from mugdist.model.layout import RowLayout
 from mugdist.parallel.world import World
 from mugdist.stopwatch import Lap, untimed
-from mugdist.train.batches import BatchMaker, Share
-from mugdist.train.negatives import NegativeSampler, count_classes
+from mugdist.train.batches import BatchMaker, Share, StepInput, pack_numbers, sendable, upload
+from mugdist.train.negatives import NegativeSampler, count_classes, negative_weights
 from mugdist.train.schedule import Span, Work
-from mugdist.train.step_input import StepInput, pack_numbers, sendable
-
-if TYPE_CHECKING:
-    from mugdist.train.device_stream import DeviceStream
 
 # A GPU can use up a shard's examples faster than one thread shuffles the next.
 _SHARDS_AHEAD_OF_A_GPU = 3
-
-
-def negative_weights(vocabulary: Vocabulary, settings: Settings, graph: Graph) -> np.ndarray:
-    """Return weights, float64[n_words], proportional to each word's chance to be a negative."""
-    own, degree = settings.of(graph), vocabulary.degree[graph]
-    if own.distribution == "uniform":
-        return vocabulary.words_of(vocabulary.graphs_of(settings.method)).astype(np.float64)
-    seen = degree * keeping_chances(vocabulary, graph, own.subsample)
-    return np.where(degree > 0, seen**own.degree_power, 0)
+# Shards may take this much of a GPU's memory that is free when the first is read, and so after the
+# table has been made. The rest is for the steps, for scoring and for other trials.
+_SHARE_OF_FREE_MEMORY = 0.125
 
 
 class Feed:
+    """One graph's examples, negatives and learning rates, for any step."""
+
     def __init__(
         self,
         dataset: Dataset,
@@ -56,15 +50,13 @@ class Feed:
         how = dataset, graph, settings.seed, first_relation, ahead, self.settings.subsample
         self._stream: ExampleStream | DeviceStream
         if draws_on_device and settings.order == "permuted":
-            from mugdist.train import device_stream  # CPU builds of torch lack Triton
-
-            self._stream = device_stream.DeviceStream(*how, world)
+            self._stream = DeviceStream(*how, world)
         else:
             self._stream = ExampleStream(*how, settings.order)
         weights = negative_weights(vocabulary, settings, graph)
         classes = count_classes(weights, self.settings)
         self.sampler = NegativeSampler(weights, settings.seed, classes, self.settings.pool)
-        self.batches = BatchMaker(
+        self._batches = BatchMaker(
             settings=self.settings,
             sampler=self.sampler,
             dim=settings.dim,
@@ -83,9 +75,9 @@ class Feed:
         if self._draws_on_device:
             key, device = self.sampler.step_key(step), self._world.device
             sent = StepInput.pack(examples, key, self.rates(span), device).to(device)
-            batch = self.batches.on_device(sent, share)
+            batch = self._batches.on_device(sent, share)
         else:
-            batch = self.batches.on_host(np.asarray(examples), step, share)
+            batch = self._batches.on_host(np.asarray(examples), step, share)
         lap("sample")
         return batch
 
@@ -103,9 +95,9 @@ class Feed:
             parts = (sendable(self._read(span)[1], device) for span in spans)
         return map(StepInput, numbers.unbind(), list(parts))
 
-    def share(self, span: Span) -> Share:
-        """Return which of the step's examples this rank takes."""
-        return Share.of(self.settings, span.stop - span.start, self._world.rank, self._world.size)
+    def on_device(self, sent: StepInput, span: Span) -> Batch:
+        """Return what `take` does, from one of `step_inputs` that has reached the device."""
+        return self._batches.on_device(sent, self._share(span))
 
     def rates(self, span: Span) -> tuple[float, float]:
         """Return lr and bias_lr at this point of the graph's schedule."""
@@ -116,8 +108,11 @@ class Feed:
     def close(self) -> None:
         self._stream.close()
 
+    def _share(self, span: Span) -> Share:
+        return Share.of(self.settings, span.stop - span.start, self._world.rank, self._world.size)
+
     def _read(self, span: Span) -> tuple[Share, Triples | Tensor]:
-        share = self.share(span)
+        share = self._share(span)
         start, stop = span.start + share.start, span.start + share.stop
         return share, self._stream.read(span.epoch, start, stop)
 
@@ -135,3 +130,92 @@ class Feed:
             sizes = [span.stop - span.start for span in spans[:count]]
             yield from sendable(examples, self._world.device).split_with_sizes(sizes)
             spans = spans[count:]
+
+
+@dataclass
+class _LoadedShard:
+    visit: Visit
+    on_host: Triples | None  # None if the shard is on the GPU already
+    kept: Tensor | None = None  # int32[any, columns]: the triples after subsampling
+    examples: Tensor | None = None  # all of them in order, if this rank is alone
+
+
+class DeviceStream:
+    """The examples of `ExampleStream` under `order=permuted`, made on the GPU.
+
+    A shard is uploaded when it is first needed, and stays on the GPU while there is room. The host
+    then only launches kernels: a few for each shard, or on several ranks one for each step.
+    """
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        graph: Graph,
+        seed: int,
+        first_relation: int,
+        ahead: int,
+        subsample: float,
+        world: World,
+    ) -> None:
+        self._dataset, self._first_relation, self._world = dataset, first_relation, world
+        self._subsample = Subsample(dataset, graph, subsample)
+        self.examples = self._subsample.examples  # per epoch
+        columns = dataset.manifest.graphs[graph].columns
+        self._none = torch.empty(0, columns, dtype=torch.int32, device=world.device)
+        self._resident: dict[str, Tensor] = {}  # by the shard's file
+        self._resident_bytes = 0
+        self.visits = Visits(
+            dataset, graph, seed, self._subsample, self._load, ahead, self._resident
+        )
+
+    def read(self, epoch: int, start: int, stop: int) -> Tensor:
+        """Return what `ExampleStream.read` does, on the GPU. The host does not wait for it."""
+        parts = [self._take(*part) for part in self.visits.parts(epoch, start, stop)]
+        return parts[0] if len(parts) == 1 else torch.cat([self._none, *parts])
+
+    def close(self) -> None:
+        self.visits.close()
+        self._resident.clear()
+
+    def _load(self, visit: Visit) -> _LoadedShard:
+        # This runs on another thread, which must not touch the GPU while a step is captured.
+        if visit.shard.file in self._resident:
+            return _LoadedShard(visit, None)
+        return _LoadedShard(visit, self._dataset.read(visit.shard, weighted=True))
+
+    def _take(self, loaded: _LoadedShard, places: range) -> Tensor:
+        from mugdist.kernels.gpu import examples as kernels  # CPU builds of torch lack Triton
+
+        if loaded.kept is None:
+            loaded.kept = self._kept(loaded)
+        how = loaded.visit.order_key, self._first_relation
+        if self._world.size > 1:
+            return kernels.permuted_examples(loaded.kept, places, *how)
+        if loaded.examples is None:
+            everywhere = range(2 * len(loaded.kept))
+            loaded.examples = kernels.permuted_examples(loaded.kept, everywhere, *how)
+        return loaded.examples[places.start : places.stop]
+
+    def _kept(self, loaded: _LoadedShard) -> Tensor:
+        from mugdist.kernels.gpu import examples as kernels  # CPU builds of torch lack Triton
+
+        shard = loaded.visit.shard
+        if (triples := self._resident.get(shard.file)) is None:
+            assert loaded.on_host is not None
+            triples = upload(loaded.on_host, self._world.device)
+            if self._resident_bytes + triples.nbytes <= self._room:
+                self._resident[shard.file] = triples
+                self._resident_bytes += triples.nbytes
+        if (size := self._subsample.size(shard)) == len(triples):
+            return triples
+        return kernels.subsample(triples, self._chances, size, loaded.visit.subsample_key)
+
+    @cached_property
+    def _chances(self) -> Tensor:
+        return upload(self._subsample.chances, self._world.device)
+
+    @cached_property
+    def _room(self) -> float:
+        if self._world.device.type != "cuda":  # under Triton's interpreter
+            return float("inf")
+        return _SHARE_OF_FREE_MEMORY * torch.cuda.mem_get_info(self._world.device)[0]

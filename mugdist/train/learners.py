@@ -1,9 +1,10 @@
-"""The two ways to hold and update the weights: `table=sharded` and `table=zero`."""
+"""A training step, for each of the two ways to hold the weights: `table=sharded` and `table=zero`.
 
-import functools
-import itertools
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple, Protocol
+Every rank must call each method of a learner together.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,7 +13,7 @@ from torch import Tensor
 from mugdist.config.settings import Graph, Settings
 from mugdist.data.vocabulary import Vocabulary
 from mugdist.kernels.distinct import distinct
-from mugdist.kernels.interface import Backend, Relations, differentiate
+from mugdist.kernels.interface import Adagrad, Backend, Relations, differentiate
 from mugdist.model.geometry import ARCHITECTURES, is_softmax
 from mugdist.model.initial import initial_rows, starting_relations
 from mugdist.model.layout import RowLayout
@@ -22,12 +23,11 @@ from mugdist.parallel.sizes import spare_rows
 from mugdist.parallel.table import ROWS, ShardedTable, blocks
 from mugdist.parallel.world import World
 from mugdist.stopwatch import Lap
-from mugdist.train.all_words import AllWordSteps
+from mugdist.train.all_words import FullSoftmax
 from mugdist.train.feed import Feed
-from mugdist.train.gpu_steps import GpuSteps, ShardedGpuSteps
+from mugdist.train.loaders import DeviceLoader, HostLoader, Loss
 from mugdist.train.origin import Start
 from mugdist.train.schedule import Span, Work
-from mugdist.train.steps import ShardedSteps, Steps
 
 _STEPS = "step"  # the key of dense Adam's step count in a state
 
@@ -40,11 +40,8 @@ class TrainingContext(NamedTuple):
     settings: Settings
     feeds: Mapping[Graph, Feed]
     backend: Backend
+    draws_on_device: bool
     start: Start | None  # None means that training starts from the initial values
-
-    @property
-    def relation_counts(self) -> dict[Graph, int]:
-        return {graph: 2 * len(self.vocabulary.relations[graph]) for graph in self.feeds}
 
     @property
     def layout(self) -> RowLayout:
@@ -63,22 +60,6 @@ class Snapshot(NamedTuple):
     relations: dict[str, Tensor]  # the values, and perhaps the optimiser's state
 
 
-class Learner(Protocol):
-    """What holds the weights and updates them. Every rank must call each method together."""
-
-    period: int  # after every `period` steps, no update is pending
-
-    def take(self, work: Work, lap: Lap) -> float | Tensor:
-        """Take the steps in `work`, and return the sum of this rank's losses."""
-
-    def look_ahead(self, work: Work) -> None:
-        """Start on what the next `take` needs, while a GPU is still busy with the last."""
-
-    def snapshot(self, with_optimiser: bool) -> Snapshot: ...
-
-    def close(self) -> None: ...
-
-
 class RowLearner:
     """The learner for `table=sharded`.
 
@@ -86,64 +67,93 @@ class RowLearner:
     `relation_every` steps.
     """
 
-    def __init__(self, context: TrainingContext, step: int, total_steps: int) -> None:
-        world, settings = context.world, context.settings
-        self.period, self._total_steps = settings.relation_every, total_steps
-        steps, words, start = _kind_of_steps(context), len(context.vocabulary), context.start
-        spare = spare_rows(settings, words, world.size) if steps is ShardedGpuSteps else 0
+    def __init__(self, context: TrainingContext, first_step: int, total_steps: int) -> None:
+        world, vocabulary, settings, feeds, backend, draws_on_device, start = context
+        self.period = settings.relation_every  # after so many steps, no update is pending
+        self._backend, self._total_steps = backend, total_steps
+
+        words, has_spare_rows = len(vocabulary), draws_on_device and world.size > 1
+        spare = spare_rows(settings, words, world.size) if has_spare_rows else 0
         self.table = table = ShardedTable(
-            world, words, context.layout, alignment=context.backend.row_alignment, spare=spare
+            world, words, context.layout, alignment=backend.row_alignment, spare=spare
         )
         with world.waiting_for_files():
             world.each(lambda: table.fill(start.read) if start else table.initialise(settings.seed))
+        counts = {graph: 2 * len(vocabulary.relations[graph]) for graph in feeds}
         self.relations = ReplicatedRelations(
-            world, settings, context.relation_counts, context.relation_state(), step, total_steps
+            world, settings, counts, context.relation_state(), first_step, total_steps
         )
-        relations = Relations(self.relations.values, self.relations.gradient)
-        shared = context.feeds, self.table, relations, context.backend
-        self._steps, owned = steps(*shared), self.table.sharding.ids()
-        candidates = {
-            graph: torch.from_numpy(np.flatnonzero(context.vocabulary.member[graph][owned])).to(
-                world.device
-            )
-            for graph, feed in context.feeds.items()
+        self._relation_tensors = Relations(self.relations.values, self.relations.gradient)
+
+        self._loader = (
+            DeviceLoader(feeds, table, backend.can_replay)
+            if draws_on_device
+            else HostLoader(feeds, table)
+        )
+        self._full_softmaxes = {
+            graph: self._full_softmax(context, graph)
+            for graph, feed in feeds.items()
             if feed.settings.sampler == "all"
         }
-        self._all_words = AllWordSteps(
-            *shared, ARCHITECTURES.find(settings.architecture), candidates
-        )
 
-    def take(self, work: Work, lap: Lap) -> float | Tensor:
-        loss: float | Tensor = 0.0
-        for (step, span), step_loss in zip(work, self._losses(work, lap), strict=True):
-            loss += step_loss
-            self.relations.trained.add(span.graph)
-            if (step + 1) % self.period == 0 or step + 1 == self._total_steps:
-                self.relations.update()
-                lap("deepspeed")
+    def train(self, work: Work, lap: Lap) -> Loss:
+        """Take a round of steps, and return the sum of this rank's losses."""
+        self._loader.start(work, lap)
+        loss: Loss = 0.0
+        for number, span in work:
+            loss += self._step(number, span, lap)
+        return loss
+
+    def _step(self, number: int, span: Span, lap: Lap) -> Loss:
+        table, relations = self.table, self.relations
+
+        def train_rows() -> Loss:
+            # The batch: this rank's share of the examples, with their negatives.
+            batch, route, rates = self._loader.next_batch(span)
+            adagrad, loans = Adagrad(table.accumulators, rates), None
+            if batch.settings.sampler == "all":
+                loss = self._full_softmaxes[span.graph].step(batch, adagrad)
+                lap("kernel")
+                return loss
+
+            # The exchange: borrow the batch's rows that other ranks own, and lend them ours.
+            if route:
+                batch, loans = batch._replace(slots=route.slots), table.borrow(route)
+                lap("exchange")
+
+            # The kernel and the update: compute the gradients, return those of the borrowed rows
+            # through `loans`, and apply Adagrad. The relations' gradient is only added up.
+            return self._backend.step(
+                batch, table.values, self._relation_tensors, adagrad, loans, lap
+            )
+
+        loss = self._loader.run(train_rows, span, lap)  # a GPU replays it as one CUDA graph
+
+        # The relations: DeepSpeed sums their gradient over the ranks, and applies Adam.
+        relations.trained.add(span.graph)
+        if (number + 1) % self.period == 0 or number + 1 == self._total_steps:
+            relations.update()
+            lap("deepspeed")
         return loss
 
     def look_ahead(self, work: Work) -> None:
-        self._steps.look_ahead([s for s in work if s[1].graph not in self._all_words.candidates])
+        """Start on what the next round needs, while a GPU is still busy with the last."""
+        self._loader.look_ahead(work)
 
     def snapshot(self, with_optimiser: bool) -> Snapshot:
         return Snapshot(self.table, self.relations.state())
 
     def close(self) -> None:
-        self._steps.close()
+        self._loader.close()
         self.relations.close()
 
-    def _losses(self, work: Work, lap: Lap) -> Iterator[float | Tensor]:
-        runs = itertools.groupby(work, lambda step: step[1].graph in self._all_words.candidates)
-        for uses_all_words, run in runs:
-            yield from (self._all_words if uses_all_words else self._steps).take(list(run), lap)
-
-
-def _kind_of_steps(context: TrainingContext) -> type[Steps]:
-    ranks, is_on_gpu = context.world.size, context.backend.name == "triton"
-    if ranks == 1:
-        return GpuSteps if is_on_gpu else Steps
-    return ShardedGpuSteps if is_on_gpu else ShardedSteps
+    def _full_softmax(self, context: TrainingContext, graph: Graph) -> FullSoftmax:
+        is_member = context.vocabulary.member[graph][self.table.sharding.ids()]
+        candidates = torch.from_numpy(np.flatnonzero(is_member)).to(context.world.device)
+        architecture = ARCHITECTURES.find(context.settings.architecture)
+        return FullSoftmax(
+            self.table, self._relation_tensors, self._backend, architecture, candidates
+        )
 
 
 class DenseLearner:
@@ -156,7 +166,7 @@ class DenseLearner:
 
     def __init__(self, context: TrainingContext) -> None:
         self._context = context
-        self._loss: float | Tensor = 0.0
+        self._loss: Loss = 0.0
         world, state = context.world, context.relation_state()
         weights = self._whole(ROWS), state[VALUES].to(world.device, copy=True)
         stage = context.settings.zero_stage
@@ -168,13 +178,31 @@ class DenseLearner:
         if _STEPS in state:
             self._model.restore_adam(state[_STEPS], stored)
 
-    def take(self, work: Work, lap: Lap) -> float | Tensor:
+    def train(self, work: Work, lap: Lap) -> Loss:
+        """Take a round of steps, and return the sum of this rank's losses."""
         self._loss = 0.0
-        for step, span in work:
-            gradient = functools.partial(self._differentiate, step, span, lap)
-            self._model.descend(gradient, lr=self._context.feeds[span.graph].rates(span)[0])
-            lap("deepspeed")
+        for number, span in work:
+            self._step(number, span, lap)
         return self._loss
+
+    def _step(self, number: int, span: Span, lap: Lap) -> None:
+        feed, backend = self._context.feeds[span.graph], self._context.backend
+        per_example = 1 if is_softmax(feed.settings.loss) else 1 + feed.settings.negatives
+        terms = (span.stop - span.start) * per_example  # over all ranks
+
+        def gradient(table: Tensor, relations: Tensor) -> Gradient:
+            batch = feed.take(span, number, lap)
+            positions, slots = distinct(batch.slots)
+            batch, of_relations = batch._replace(slots=slots), torch.zeros_like(relations)
+            loss, of_rows = differentiate(
+                backend, batch, table[positions], Relations(relations, of_relations), lap
+            )
+            self._loss += loss
+            return Gradient(positions, of_rows.div_(terms), of_relations.div_(terms))
+
+        # ZeRO gathers the weights, calls `gradient`, sums it over the ranks, and applies Adam.
+        self._model.descend(gradient, lr=feed.rates(span)[0])
+        lap("deepspeed")
 
     def look_ahead(self, work: Work) -> None:
         pass
@@ -197,21 +225,6 @@ class DenseLearner:
 
     def close(self) -> None:
         self._model.close()
-
-    def _differentiate(
-        self, step: int, span: Span, lap: Lap, table: Tensor, relations: Tensor
-    ) -> Gradient:
-        feed = self._context.feeds[span.graph]
-        batch = feed.take(span, step, lap)
-        positions, slots = distinct(batch.slots)
-        batch, of_relations = batch._replace(slots=slots), torch.zeros_like(relations)
-        loss, of_rows = differentiate(
-            self._context.backend, batch, table[positions], Relations(relations, of_relations), lap
-        )
-        self._loss += loss
-        per_example = 1 if is_softmax(feed.settings.loss) else 1 + feed.settings.negatives
-        terms = (span.stop - span.start) * per_example  # over all ranks
-        return Gradient(positions, of_rows.div_(terms), of_relations.div_(terms))
 
     def _whole(self, name: str) -> Tensor:
         """Return the whole tensor `name`, float32[n_words, width], as training starts with it."""

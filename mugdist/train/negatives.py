@@ -19,10 +19,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from mugdist import hashing
-from mugdist.config.settings import GraphSettings
+from mugdist.config.settings import Graph, GraphSettings, Settings
+from mugdist.data.subsample import keeping_chances
+from mugdist.data.vocabulary import Vocabulary
 from mugdist.hashing import Purpose
 from mugdist.jit import Index, Ints, compiled, inlined, threaded
-from mugdist.train.step_input import StepInput
 
 Chances = NDArray[np.float64]
 
@@ -43,6 +44,15 @@ class Draws(NamedTuple):
     # class at random.
     pool: int = 1
     chunks: int = 0
+
+
+def negative_weights(vocabulary: Vocabulary, settings: Settings, graph: Graph) -> Chances:
+    """Return weights, float64[n_words], proportional to each word's chance to be a negative."""
+    own, degree = settings.of(graph), vocabulary.degree[graph]
+    if own.distribution == "uniform":
+        return vocabulary.words_of(vocabulary.graphs_of(settings.method)).astype(np.float64)
+    seen = degree * keeping_chances(vocabulary, graph, own.subsample)
+    return np.where(degree > 0, seen**own.degree_power, 0)
 
 
 def count_classes(weights: Chances, own: GraphSettings) -> int:
@@ -76,14 +86,6 @@ def common_part(chances: Chances, classes: int, pool: int) -> Chances:
     return chances - kept
 
 
-def chances_within(chances: Chances, classes: int, pool: int, start: float, stop: float) -> Chances:
-    """Return each word's chance in the pools from the fraction `start` of a batch to `stop`."""
-    common, parts = common_part(chances, classes, pool), np.empty(classes)
-    parts[in_batch_order(classes)] = np.diff(np.linspace(0, 1, classes + 1).clip(start, stop))
-    own = (chances - common) * np.resize(parts * classes / (stop - start), len(chances))
-    return own + common * ((1 - own.sum()) / common.sum()) if common.any() else own
-
-
 class NegativeSampler:
     """A sampler by Walker's alias method, which takes constant time per draw for any weights."""
 
@@ -106,7 +108,10 @@ class NegativeSampler:
         self._on_device: tuple[Tensor, Tensor] | None = None
 
     def chances(self) -> Chances:
-        """Return each word's chance in one draw, up to the last word that can be drawn."""
+        """Return each word's chance in one draw, up to the last word that can be drawn.
+
+        These are the tables' own chances, which differ from the weights by their rounding.
+        """
         thresholds, words = self._columns[:, 0] / _CERTAIN, self._columns[:, 1:]
         sizes, first_common = np.diff(self._starts), self._starts[-2]
         shares = np.stack([thresholds, 1 - thresholds], axis=1) / np.repeat(sizes, sizes)[:, None]
@@ -125,14 +130,14 @@ class NegativeSampler:
         """Return these draws of this step, int64[draws.size]."""
         return _draw(self._columns, self._starts, self._key, step, *draws)
 
-    def draw_on_device(self, sent: StepInput, draws: Draws) -> tuple[Tensor, Tensor]:
+    def draw_on_device(self, examples: Tensor, key: Tensor, draws: Draws) -> tuple[Tensor, Tensor]:
         """Return the word ids (heads, tails, then the draws) and the relation ids."""
         from mugdist.kernels.gpu.sampling import draw_batch  # CPU builds of torch lack Triton
 
         if self._on_device is None:
             columns, starts = map(torch.from_numpy, (self._columns.view(np.int32), self._starts))
-            self._on_device = columns.to(sent.examples.device), starts.to(sent.examples.device)
-        return draw_batch(sent.examples, *self._on_device, sent.key, *draws)
+            self._on_device = columns.to(examples.device), starts.to(examples.device)
+        return draw_batch(examples, *self._on_device, key, *draws)
 
 
 def _table_of(words: Ints, weights: Chances) -> NDArray[np.uint32]:

@@ -1,11 +1,11 @@
-"""The training loop, as one rank runs it."""
+"""The training loop, as one rank runs it: rounds of steps, checkpoints and stopping."""
 
 import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import NamedTuple
 
 import torch
 
@@ -15,23 +15,19 @@ from mugdist.data.dataset import Dataset
 from mugdist.data.subsample import examples_per_epoch
 from mugdist.errors import DivergedError
 from mugdist.model.geometry import ARCHITECTURES
-from mugdist.model.layout import RowLayout
 from mugdist.model.provenance import find_stored, plugins_used
 from mugdist.parallel.relations import VALUES
 from mugdist.parallel.world import World
 from mugdist.stopwatch import Lap, untimed
 from mugdist.storage import refresh
-from mugdist.train.backends import agree_on_backend
+from mugdist.train.backends import choose_backend
 from mugdist.train.checkpoint import Checkpoint, CheckpointStore
 from mugdist.train.checkpoint_manifest import CheckpointManifest
 from mugdist.train.feed import Feed
-from mugdist.train.learners import DenseLearner, Learner, RowLearner, Snapshot, TrainingContext
+from mugdist.train.learners import DenseLearner, RowLearner, Snapshot, TrainingContext
 from mugdist.train.origin import Start, saw_other_graph
 from mugdist.train.schedule import Schedule, Work
 from mugdist.train.vector_start import VectorStart
-
-if TYPE_CHECKING:
-    from mugdist.kernels.gpu.backend import TritonBackend
 
 _STEPS_PER_ROUND = 32
 
@@ -77,13 +73,24 @@ class Trainer:
             find_stored(settings.architecture, start.manifest.plugins, start.folder)
         if resume:
             resume.require_dataset(dataset.manifest.fingerprint, dataset.folder)
-        self.backend, self.fallback = agree_on_backend(world, settings, self.graphs, threads)
-        on_device = self.backend.name == "triton"
+        self.step, total = resume.manifest.step if resume else 0, self.schedule.total
+        left = {g: round((1 - self.step / total) * self.schedule.steps_of(g)) for g in self.graphs}
+        chosen = choose_backend(world, settings, left, threads)
+        self.backend, self.fallback = chosen.backend, chosen.fallback
+        on_device = chosen.draws_on_device
+        has_softmax = any(settings.of(graph).sampler == "all" for graph in self.graphs)
+        torch_works = chosen.needs_torch_threads or settings.table == "zero" or has_softmax
+        self._torch_threads = threads if torch_works else 1
         self._feeds = {g: Feed(dataset, g, settings, world, on_device) for g in self.graphs}
-        self.step = resume.manifest.step if resume else 0
-        if on_device and world.device.type == "cuda":  # and not under Triton's interpreter
-            world.each(self._choose_tilings)
-        self._learner = self._choose_learner(resume or origin)
+        context = TrainingContext(
+            world, dataset.vocabulary, settings, self._feeds, self.backend, on_device, start
+        )
+        self._learner: RowLearner | DenseLearner
+        if settings.table == "zero":
+            self._learner = DenseLearner(context)
+        else:
+            self._learner = learner = RowLearner(context, self.step, total)
+            self.table, self.relations = learner.table, learner.relations  # the live weights
         self.lap: Lap = untimed
         self._checkpoints = checkpoints
         self._origin = resume.manifest.origin if resume else origin.digest if origin else None
@@ -101,7 +108,7 @@ class Trainer:
         while work:
             began = time.monotonic()
             with self._threads_left_to_the_backend():
-                loss = self._learner.take(work, self.lap)
+                loss = self._learner.train(work, self.lap)
             steps, examples = len(work), sum(span.stop - span.start for _, span in work)
             self.step += steps
             self._learner.look_ahead(work := self._next_round(until))
@@ -166,37 +173,11 @@ class Trainer:
         Its idle threads spin for milliseconds, on the cores that Numba's threads need.
         """
         threads = torch.get_num_threads()
-        uses_all_words = any(feed.settings.sampler == "all" for feed in self._feeds.values())
-        has_work = self.backend.name == "torch" or self.settings.table == "zero" or uses_all_words
-        torch.set_num_threads(threads if has_work else 1)
+        torch.set_num_threads(self._torch_threads)
         try:
             yield
         finally:
             torch.set_num_threads(threads)
-
-    def _choose_tilings(self) -> None:
-        from mugdist.train.tile_choice import choose_tiling  # CPU builds of torch lack Triton
-
-        backend, layout = (
-            cast("TritonBackend", self.backend),
-            RowLayout.of(self.settings, self.graphs),
-        )
-        left = 1 - self.step / self.schedule.total
-        for graph in self.graphs:
-            share = self.settings.of(graph).batch_size // self.world.size
-            steps = round(left * self.schedule.steps_of(graph))
-            choose_tiling(backend, self.settings, layout, graph, share, steps, self.world.device)
-
-    def _choose_learner(self, start: Start | None) -> Learner:
-        vocabulary = self.dataset.vocabulary
-        context = TrainingContext(
-            self.world, vocabulary, self.settings, self._feeds, self.backend, start
-        )
-        if self.settings.table == "zero":
-            return DenseLearner(context)
-        learner = RowLearner(context, self.step, self.schedule.total)
-        self.table, self.relations = learner.table, learner.relations  # the live weights
-        return learner
 
     def _sum_over_ranks(self, *values: float) -> list[float]:
         own = torch.tensor(values, dtype=torch.float64, device=self.world.device)

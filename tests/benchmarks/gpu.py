@@ -14,13 +14,13 @@ import time
 from pathlib import Path
 
 import torch
+from gpu_model import NVLINK, Link, step_seconds
 from lone_rank import lone_rank
 
 from mugdist.bench.synthetic import WORDS, write_synthetic
 from mugdist.config.sources import load_settings
 from mugdist.model.geometry import PARTS
 from mugdist.parallel.world import RankPlacement, join_world
-from mugdist.train.rank_choice import NVLINK, Link, step_seconds
 
 SHARE, PROFILED_STEPS, REPEATS = 16_384, 256, 5
 FREE_LINK = Link("", float("inf"), 0)

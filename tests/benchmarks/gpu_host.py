@@ -2,7 +2,7 @@
 
     python tests/benchmarks/gpu_host.py DATASET [KEY=VALUE...]
 
-The real training loop runs at the GPU's defaults, and its kernels and replays return at once.
+The real training loop runs at `preset=gpu`, and its kernels and replays return at once.
 Copies, the sum of the losses and the relations' Adam are done by the CPU. That takes longer than
 queueing them for the large ones, and less for the small ones. Each further call to CUDA is charged
 an assumed time. The exit status is 1 below the target.
@@ -19,13 +19,13 @@ os.environ["TRITON_INTERPRET"] = "1"
 
 import torch
 
-from mugdist.config.defaults import for_device
 from mugdist.config.sources import load_settings
 from mugdist.data.dataset import Dataset
 from mugdist.kernels.gpu import examples
 from mugdist.model.geometry import PARTS
 from mugdist.parallel.world import RankPlacement, join_world
-from mugdist.train import gpu_steps
+from mugdist.train import loaders
+from mugdist.train.feed import Feed
 from mugdist.train.trainer import timing_trainer
 
 TARGET = 150e6
@@ -37,7 +37,7 @@ STEPS, REPEATS = 2048, 7
 
 def main():
     given = ["method=syg", "dim=300", "subsample=0.00001", "backend=triton", *sys.argv[2:]]
-    settings = for_device(load_settings(None, given, PARTS), "cuda")
+    settings = load_settings(None, ["preset=gpu", *given], PARTS)
     dataset, loss = Dataset(Path(sys.argv[1])), torch.ones(())
     permuted = torch.zeros(2 * dataset.manifest.graphs["syntax"].shards[0].triples + 10**5, 3).int()
     visits = []
@@ -48,8 +48,9 @@ def main():
 
     with (
         timing_trainer(join_world(RankPlacement()), dataset, settings, 1) as trainer,
-        mock.patch.object(gpu_steps, "Replay", return_value=lambda: loss),
-        mock.patch.object(gpu_steps.GpuSteps, "_step", return_value=loss),
+        mock.patch.object(loaders, "Replay", return_value=lambda: loss),
+        mock.patch.object(Feed, "on_device"),  # for the short batches, which are not replayed
+        mock.patch.object(trainer.backend, "step", return_value=loss),
         mock.patch.object(examples, "subsample", lambda triples, _, size, __: triples[:size]),
         mock.patch.object(examples, "permuted_examples", permute),
     ):

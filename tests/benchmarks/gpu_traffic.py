@@ -21,6 +21,7 @@ os.environ["TRITON_INTERPRET"] = "1"
 
 import numpy as np
 import torch
+from gpu_model import NVLINK, count_step
 from lone_rank import lone_rank
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_leaves
@@ -30,7 +31,6 @@ from mugdist.bench import synthetic
 from mugdist.config.sources import load_settings
 from mugdist.model.geometry import PARTS
 from mugdist.parallel.world import RankPlacement, join_world
-from mugdist.train.rank_choice import NVLINK, count_step
 
 SCALE, BATCH, SECTOR = 16, 16_384, 32
 launches, moved = Counter(), Counter()
@@ -119,10 +119,10 @@ def main():
             learner, work = trainer._learner, trainer._next_round(1)
             if ranks > 1:  # this finds the routes' capacity
                 learner.look_ahead(work)
-                learner._steps._widen_routes()
+                learner._loader._widen_routes()
             watch_kernels()
             planning = count(lambda: learner.look_ahead(work))[1]
-            step = count(lambda: learner.take(work, trainer.lap))
+            step = count(lambda: learner.train(work, trainer.lap))
         model = count_step(dataset.vocabulary, settings, settings.roles[0], ranks)
     for name, times in launches.items():
         print(f"{name}: {times} launches, {SCALE * moved[name] / 1e6:.1f} MB")

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from measuring import remembered
 
-from mugdist.config.defaults import for_device
+from mugdist.config.defaults import with_large_defaults
 from mugdist.config.sources import load_settings
 from mugdist.data.dataset import Dataset
 from mugdist.evaluate import ranking
@@ -90,9 +90,9 @@ def seconds_to_goal(found):
     return next((time for time, *scores in found if min(np.subtract(scores, GOAL)) >= 0), np.inf)
 
 
-def own_curve(places, seed, device, *overrides):
+def own_curve(places, seed, *overrides):
     men = read_benchmarks(places.data / "benchmarks")["similarity"]["men"]
-    settings = for_device(load_settings(None, [*overrides, f"seed={seed}"], PARTS), device)
+    settings = with_large_defaults(load_settings(None, [*overrides, f"seed={seed}"], PARTS))
     return logged_curve(places.kept / "curves.jsonl", Dataset(places.dataset()), men, settings)
 
 
@@ -118,7 +118,7 @@ def quality(places):
         raise SystemExit(f"this needs --first-release DIR, a checkout of {FIRST_RELEASE}")
     means, times = compare(
         {
-            "defaults": lambda seed: own_curve(places, seed, "cpu"),
+            "defaults": lambda seed: own_curve(places, seed),
             FIRST_RELEASE: lambda seed: first_releases_curve(places, seed),
         }
     )
@@ -128,12 +128,13 @@ def quality(places):
 
 def pools(places):
     """Each set of defaults comes within 0.01 MRR and 0.02 MEN of independent negatives, sooner."""
+    small = "batch_size=1024", "pool=64", "order=shuffled", "lr=0.2", "bias_lr=0.3"
     means, _ = compare(
         {
-            "independent": lambda seed: own_curve(places, seed, "cpu", "sampler=independent"),
-            "little data": lambda seed: own_curve(places, seed, "cpu", "batch_size=1024"),
-            "CPU": lambda seed: own_curve(places, seed, "cpu"),
-            "GPU": lambda seed: own_curve(places, seed, "cuda"),
+            "independent": lambda seed: own_curve(places, seed, *small, "sampler=independent"),
+            "little data": lambda seed: own_curve(places, seed, *small),
+            "much data": lambda seed: own_curve(places, seed),
+            "preset=gpu": lambda seed: own_curve(places, seed, "preset=gpu"),
         }
     )
     independent = means.pop("independent")

@@ -9,8 +9,10 @@ from pathlib import Path
 from unittest import mock
 
 import psutil
+from gpu_model import INFINIBAND, NVLINK, step_seconds
 from measuring import measure
 
+from mugdist.bench.costs import step_costs
 from mugdist.bench.synthetic import write_synthetic
 from mugdist.config.settings import Settings
 from mugdist.data.dataset import Dataset
@@ -18,8 +20,6 @@ from mugdist.model.layout import RowLayout
 from mugdist.parallel.launch import run_ranks
 from mugdist.parallel.mailboxes import SWITCH
 from mugdist.parallel.sizes import TableSize
-from mugdist.train.costs import step_costs
-from mugdist.train.rank_choice import INFINIBAND, NVLINK, step_seconds
 from mugdist.train.trainer import timing_trainer
 
 MPIEXEC = shutil.which("mpiexec", path=Path(sys.executable).parent) or "mpiexec"

@@ -7,7 +7,7 @@ import time
 from collections import defaultdict
 
 from mugdist import jit
-from mugdist.config.defaults import for_device
+from mugdist.config.defaults import with_large_defaults
 from mugdist.config.settings import Settings
 from mugdist.data.dataset import Dataset
 from mugdist.parallel.launch import run_ranks
@@ -20,7 +20,7 @@ INDEPENDENT = "2 independent trainings"
 
 
 def take_turns(folder, world, report, _wants_stop):
-    dataset, settings = Dataset(folder), for_device(Settings(method="syg", dim=300), "cpu")
+    dataset, settings = Dataset(folder), with_large_defaults(Settings(method="syg", dim=300))
     alone = copy.copy(world)
     alone.rank, alone.size, alone._mailboxes = 0, 1, None
     rates, phases = defaultdict(list), defaultdict(list)

@@ -37,9 +37,10 @@ def peers(places):
     environment = os.environ | {"OMP_NUM_THREADS": "1", "PYSTOW_HOME": str(places.scratch)}
     ours = {
         "defaults": "backend=numba sampler=shared",
-        "small data": "backend=numba sampler=shared batch_size=1024",
-        "pool 35": "backend=numba sampler=shared pool=35 chunk=35",  # BigGraph's own shape
-        "independent": "backend=numba sampler=independent",
+        "small data": "backend=numba sampler=shared batch_size=1024 pool=64 order=shuffled",
+        # This is BigGraph's own shape.
+        "pool 35": "backend=numba sampler=shared pool=35 chunk=35 batch_size=1024 order=shuffled",
+        "independent": "backend=numba sampler=independent batch_size=1024 order=shuffled",
         "torch": "backend=torch sampler=shared",
     }
     theirs = {

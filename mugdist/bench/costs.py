@@ -1,4 +1,4 @@
-"""Predicting what a step computes, reads and sends, from the settings and word frequencies."""
+"""Counting what a step computes, reads and sends, from the settings and word frequencies."""
 
 from typing import NamedTuple
 
@@ -10,8 +10,13 @@ from mugdist.data.vocabulary import Vocabulary
 from mugdist.model.geometry import ARCHITECTURES
 from mugdist.model.layout import RowLayout
 from mugdist.train.batches import Share
-from mugdist.train.feed import negative_weights
-from mugdist.train.negatives import chances_within, count_classes
+from mugdist.train.negatives import (
+    Chances,
+    common_part,
+    count_classes,
+    in_batch_order,
+    negative_weights,
+)
 
 _FLOAT_BYTES, _ID_BYTES = 4, 8
 _OPERATIONS_PER_PART = 10  # per coordinate, forward and backward; AttE has four parts
@@ -71,3 +76,11 @@ def step_costs(vocabulary: Vocabulary, settings: Settings, graph: Graph, ranks: 
         borrowed_rows=borrowed,
         relation_bytes=2 * (ranks - 1) / ranks * relation_bytes / settings.relation_every,
     )
+
+
+def chances_within(chances: Chances, classes: int, pool: int, start: float, stop: float) -> Chances:
+    """Return each word's chance in the pools from the fraction `start` of a batch to `stop`."""
+    common, parts = common_part(chances, classes, pool), np.empty(classes)
+    parts[in_batch_order(classes)] = np.diff(np.linspace(0, 1, classes + 1).clip(start, stop))
+    own = (chances - common) * np.resize(parts * classes / (stop - start), len(chances))
+    return own + common * ((1 - own.sum()) / common.sum()) if common.any() else own
