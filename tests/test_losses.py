@@ -164,7 +164,6 @@ def test_weights_are_stored_and_a_repeated_triple_keeps_its_largest(tmp_path, ha
     assert "Read 4 weighted training triples" in done.stdout
     dataset = Dataset(tmp_path / "data")
     assert weights_of(dataset) == pytest.approx({"ab": 8 / MEAN, "ac": 0.1 / MEAN, "bc": 2 / MEAN})
-    assert dataset.manifest.format_version == 3
 
 
 @pytest.mark.parametrize("backend", ["numba", "torch"])
@@ -202,19 +201,19 @@ def test_unusable_weights_are_refused(tmp_path, old, new, settings, message):
 
 
 @pytest.mark.parametrize("held_out", ["b\tr\ta\n", "b\tr\ta\tunknown\n"])
-@pytest.mark.parametrize(("last", "version"), [("weight", 3), ("-", 1)])
-def test_held_out_files_need_no_weights(tmp_path, held_out, last, version):
+@pytest.mark.parametrize(("last", "columns"), [("weight", 4), ("-", 3)])
+def test_held_out_files_need_no_weights(tmp_path, held_out, last, columns):
     (tmp_path / "train.txt").write_text(WEIGHTED.split("\n", 1)[1])
     (tmp_path / "valid.txt").write_text(held_out)
     dataset = make_dataset(tmp_path / "data", tmp_path, columns=f"head,relation,tail,{last}")
-    assert dataset.manifest.format_version == version
+    assert dataset.manifest.graphs["kg"].columns == columns
     assert named_triples(dataset, "kg", "valid") == [tuple("bra")]
 
 
 def test_a_closure_leaves_the_weights_out(tmp_path, caplog):
     (path := tmp_path / "graph.tsv").write_text(WEIGHTED)
     dataset = make_dataset(tmp_path / "data", path, closure=["r"], keep_senses=True)
-    assert dataset.manifest.format_version == 1
+    assert dataset.manifest.graphs["kg"].columns == 3
     assert "its weights are left out" in caplog.text
 
 
@@ -230,4 +229,4 @@ def test_weights_survive_a_split_and_can_be_ignored(tmp_path):
     numbers = np.array([1 + pairs.index(tuple(pair)) for pair in kept])
     assert [*kept.values()] == pytest.approx(numbers / numbers.mean())
     plain = make_dataset(tmp_path / "plain", path, columns="head,relation,tail,-")
-    assert plain.manifest.format_version == 1
+    assert plain.manifest.graphs["kg"].columns == 3

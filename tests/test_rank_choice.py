@@ -44,5 +44,5 @@ def test_an_h100_takes_a_table_that_it_can_hold(gigabytes, ranks):
 def test_the_command_takes_auto_and_numbers_only(dataset, tmp_path):
     command = "train", dataset.folder, "--out", tmp_path / "run", *SMALL, "--ranks"
     for bad in ("0", "two", "257"):
-        assert "auto or a number from 1 to 256" in run(*command, bad, status=2).stderr
+        assert "auto or a number from 1 to 256" in run(*command, bad, status=1).stderr
     assert "taking one rank" in run(*command, "auto").stderr
