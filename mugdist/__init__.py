@@ -11,9 +11,9 @@ from mugdist.errors import MugdistError, StoppedError, UnknownWordError
 if TYPE_CHECKING:
     from mugdist import api
     from mugdist.config.settings import Composition
+    from mugdist.evaluate.benchmark import Benchmark, Figures
     from mugdist.evaluate.catalogue import benchmark
     from mugdist.evaluate.model_view import ModelView
-    from mugdist.evaluate.sets import Benchmark, Figures
     from mugdist.model.geometry import Initial, architecture, loss
     from mugdist.use.embeddings import Embeddings, Entailment, Match, load
     from mugdist.use.export import ExportFormat
@@ -41,8 +41,8 @@ __all__ = [
     "loss",
 ]
 _HOMES = {
-    "Benchmark": "evaluate.sets",
-    "Figures": "evaluate.sets",
+    "Benchmark": "evaluate.benchmark",
+    "Figures": "evaluate.benchmark",
     "Initial": "model.geometry",
     "ModelView": "evaluate.model_view",
     "TripleScorer": "use.module",

@@ -62,5 +62,5 @@ def rated(number, mrr, men, plane=(0.5,), search="AttE-altern", **more):
     return with_scores(
         record(number, plane, **more).changed(search=search),
         completion={"validation": {"mrr": mrr}},
-        similarity={"men_validation": {"spearman": men, "coverage": 1, "pairs": 9}},
+        sets={"men": {"kind": "similarity", "file": "men", "validation": {"spearman": men}}},
     )

@@ -21,7 +21,9 @@ from mugdist.cluster.ray.setup import DRIVER_ENVIRONMENT
 from mugdist.config.sources import load_settings
 from mugdist.data.dataset import Dataset, PrepareSettings
 from mugdist.data.prepare import prepare
-from mugdist.evaluate.kind import Subject
+from mugdist.evaluate.catalogue import read_benchmarks, read_several
+from mugdist.evaluate.file_names import known_key
+from mugdist.evaluate.model_view import ModelView
 from mugdist.evaluate.suite import Suite
 from mugdist.model.geometry import PARTS
 from mugdist.model.saved import load_model
@@ -187,10 +189,19 @@ def conllu(*sentences):
     )
 
 
-def similarity_of(model, sets):
-    """The JSON under `similarity`, for sets of pairs by their key."""
-    subject = Subject(model=model, dataset=None, compositions=(), rank_tails=None)
-    return Suite({"similarity": sets}, None).run(subject).json["similarity"]
+def items_in(path, *options):
+    """What each benchmark reads there, by set. The paper's similarity sets have their short names."""
+
+    def short(name, found):
+        return next(filter(None, map(known_key, found.paths)), name)
+
+    read = read_benchmarks(path, *options).items()
+    return {kind: {short(*each): each[1].items for each in sets.items()} for kind, sets in read}
+
+
+def scored(model, *paths):
+    """The JSON of `evaluate` for a model in memory."""
+    return Suite(read_several(paths), None).run(ModelView(model, None, model.compositions))
 
 
 class Waits(TorchDispatchMode):

@@ -15,7 +15,7 @@ import mugdist
 from mugdist import MugdistError, UnknownWordError, api
 from mugdist.entailment.calibrate import calibrate
 from mugdist.entailment.calibration import Calibration
-from mugdist.entailment.labels import read_modifiers
+from mugdist.entailment.items import read_modifiers
 from mugdist.train.run import train
 
 LISTS = {"int.csv": "red blue", "subsective.txt": "big large small", "pri.csv": "fake former"}

@@ -1,7 +1,9 @@
 """Several knowledge graphs beside a corpus, each with its own relations, settings and biases."""
 
+import itertools
 import json
 import random
+import shutil
 from collections import Counter
 from pathlib import Path
 
@@ -28,7 +30,6 @@ from mugdist.config.settings import Settings
 from mugdist.config.sources import load_settings
 from mugdist.data.dataset import Dataset
 from mugdist.data.graph_names import name_graphs
-from mugdist.entailment.taxonomy import Taxonomy
 from mugdist.evaluate.held_out import load_task
 from mugdist.model.geometry import PARTS
 from mugdist.model.saved import load_model
@@ -88,17 +89,22 @@ def test_each_graph_keeps_its_own_triples(three, dataset, places, tmp_path):
     assert load_task(three, "places", "valid").n_candidates == 124
 
 
-def test_what_another_graph_trains_on_is_neither_clean_nor_unseen(tmp_path, caplog):
-    (tmp_path / "train.txt").write_text("a _hypernym b\nc _hypernym d\n")
-    (tmp_path / "test.txt").write_text("a _hypernym d\nc _hypernym b\n")
-    (tmp_path / "other.tsv").write_text("d\tcovers\ta\nd\tcovers\tc\n")
-    graphs = {"kg": tmp_path, "other": tmp_path / "other.tsv"}
-    dataset = Dataset(mugdist.api.prepare(tmp_path / "out" / "data", kg=graphs))
-    assert "the two words of 1 held-out triple of kg" in caplog.text
-    assert load_task(dataset, "kg", "test").is_clean.tolist() == [False, True] * 2
-    taxonomy = Taxonomy.of(dataset)
-    assert (taxonomy.was_trained("a", "d"), taxonomy.was_trained("c", "b")) == (True, False)
-    assert not taxonomy.reaches("d", "a")
+def test_a_prediction_ranks_the_words_of_the_relations_own_graph(three, trained, tmp_path, caplog):
+    vocabulary = three.vocabulary
+    own = {*itertools.compress(vocabulary.words, vocabulary.member["places"])} - {"town0"}
+
+    def ranked(path, **options):
+        return {m.word for m in mugdist.load(path).tails("town0", "near", 10**6, **options)}
+
+    assert ranked(trained) == own
+    older = shutil.copytree(trained / "model", tmp_path / "model")
+    manifest = json.loads((older / "model.json").read_text()) | {"format_version": 1}
+    del manifest["files"]["graphs.safetensors"]
+    (older / "model.json").write_text(json.dumps(manifest))
+    assert ranked(older, exclude=three.folder) == ranked(trained, exclude=three.folder) < own
+    assert not caplog.text
+    assert ranked(older) > own
+    assert "does not record which words each graph has" in caplog.text
 
 
 def test_inherited_settings_of_a_graph_give_way(trained, dataset, tmp_path):
@@ -109,11 +115,6 @@ def test_inherited_settings_of_a_graph_give_way(trained, dataset, tmp_path):
     assert load_model(tmp_path)[1].settings.graphs == {}
 
 
-def test_only_a_dataset_with_new_names_needs_the_new_format(three, dataset):
-    stored = (json.loads((each.folder / "dataset.json").read_text()) for each in (dataset, three))
-    assert [manifest["format_version"] for manifest in stored] == [1, 2]
-
-
 def test_three_ranks_train_the_same_model_as_one(three, trained, tmp_path):
     train(three.folder, tmp_path, small_settings(*OWN), 3, id)
     assert max(map(relative_error, weights(tmp_path), weights(trained))) < 1e-3
@@ -122,11 +123,11 @@ def test_three_ranks_train_the_same_model_as_one(three, trained, tmp_path):
 def test_each_knowledge_graph_is_evaluated_among_its_own_words(three, trained, language, tmp_path):
     figures = mugdist.api.evaluate(trained, dataset=three.folder)["completion"]
     places, kg = figures["graphs"]["places"], figures["graphs"]["kg"]
-    assert (places["test"]["triples"], figures["test"]) == (50, places["test"])
+    assert (places["test"]["triples"], list(figures)) == (50, ["graphs"])
     assert places["test"]["mrr"] > 0.5
     assert kg["test"]["mrr"] > 0.1
     shown = run("evaluate", trained, "--dataset", three.folder).stdout
-    assert all(f"Graph completion of {graph}" in shown for graph in ("places", "kg"))
+    assert all(f"{graph}, test" in shown for graph in ("places", "kg"))
 
 
 @pytest.mark.slow

@@ -1,4 +1,4 @@
-"""`calibrate --label-free`, on a language whose intensional adjectives are also predicates."""
+"""`calibrate` without labels, on a language whose intensional adjectives are also predicates."""
 
 import json
 import shutil
@@ -10,8 +10,6 @@ from support import conllu, make_dataset, run, small_settings
 import mugdist
 from mugdist import MugdistError, api
 from mugdist.entailment.calibration import Calibration
-from mugdist.entailment.label_free import fit_label_free
-from mugdist.entailment.taxonomy import Taxonomy
 from mugdist.evaluate.splits import read_plane
 from mugdist.model.saved import load_model
 from mugdist.train.run import train
@@ -46,12 +44,12 @@ def test_usage_alone_finds_the_intensional_adjectives(trained, language):
     figures = json.loads(run(*arguments, "--json").stdout)
     assert figures["label_free"]["plane"]["adjective"]["auc"] > 0.95
     assert "supervised" not in figures
-    assert "Label-free, on the strict test" in run(*arguments).stdout
+    assert "Label-free, %" in run(*arguments).stdout
 
 
 def test_entails_gives_its_reason_and_claims_no_labels(trained, items, tmp_path):
     folder = shutil.copytree(trained[0], tmp_path / "model")
-    run("calibrate", folder, "--dataset", trained[1], "--label-free")
+    run("calibrate", folder, "--dataset", trained[1])
     model, usage = load_model(folder)[0], Calibration.read(folder).usage
     odds = usage.odds(model, [item.adjective for item in items])
     assert all(odds[[item.entails for item in items]] > 0)  # "red car" is a car
@@ -69,16 +67,12 @@ def test_entails_gives_its_reason_and_claims_no_labels(trained, items, tmp_path)
     assert answer.score == pytest.approx(float(torch.log(chance) - against) - usage.threshold)
 
 
-def test_what_it_needs_is_named(trained, finished_run, dataset, language, tmp_path):
-    with pytest.raises(MugdistError, match="needs the relation amod, and acomp or cop"):
-        api.calibrate(finished_run, dataset=dataset.folder, label_free=True)
+def test_what_it_needs_is_named(trained, dataset, language, tmp_path):
     with pytest.raises(MugdistError, match="give the model's own dataset"):
-        api.calibrate(trained[0], dataset=dataset.folder, label_free=True)
-    corpus = [language.corpus, trained[1].with_name("more.conllu")]
-    whole = make_dataset(tmp_path / "whole", language.kg / "train.txt", corpus)
-    with pytest.raises(MugdistError, match="with a valid file or --split"):
-        fit_label_free(load_model(trained[0])[0], whole, Taxonomy.of(whole))
-    described = ["--dataset", trained[1], "--label-free", "--columns", "premise,conclusion,label"]
-    assert "--label-free reads none" in run("calibrate", trained[0], *described).stderr
-    both = ["--dataset", trained[1], "--label-free", "--items", "x"]
-    assert "either --items" in run("calibrate", trained[0], *both, status=1).stderr
+        api.calibrate(trained[0], dataset=dataset.folder)
+    whole = make_dataset(tmp_path / "whole", language.kg / "train.txt")
+    model = train(whole.folder, tmp_path / "run", small_settings("method=kge"), 1, id)
+    described = ["--dataset", whole.folder, "--columns", "premise,conclusion,label"]
+    refused = run("calibrate", model, *described, status=1).stderr
+    assert "with a valid file or --split" in refused
+    assert "there is none, so they are ignored" in refused

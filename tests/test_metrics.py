@@ -12,16 +12,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cosine
 from scipy.stats import bootstrap, mannwhitneyu, spearmanr
-from support import similarity_of
+from support import scored
 
 from mugdist.config.settings import COMPOSITIONS
 from mugdist.data.vocabulary import Vocabulary
 from mugdist.entailment.items import Item
-from mugdist.evaluate.benchmarks import read_benchmarks
 from mugdist.evaluate.controls import evaluate_controls
-from mugdist.evaluate.judge import Judge
-from mugdist.evaluate.phrases import PHRASES, evaluate_phrases
-from mugdist.evaluate.splits import read_plane
+from mugdist.evaluate.splits import LabelledSplits, read_plane
 from mugdist.model.geometry import ARCHITECTURES
 from mugdist.model.model import Model
 
@@ -63,7 +60,7 @@ def test_word_similarity_matches_gensim(real_data, tmp_path, name, columns):
     vectors.add_vectors(model.words, model.rows[:, :DIM].numpy())
 
     _, expected, unknown_percent = vectors.evaluate_word_pairs(tmp_path / "pairs.tsv")
-    found = similarity_of(model, read_benchmarks(real_data / "benchmarks")["similarity"])[name]
+    found = scored(model, path)["sets"][path.name.removesuffix(".txt").lower()]
     assert found["spearman"] == pytest.approx(expected.statistic, abs=1e-4)
     assert found["coverage"] == pytest.approx(1 - unknown_percent / 100)
 
@@ -75,7 +72,7 @@ def test_phrase_similarity_matches_complex_numbers_and_scipy(real_data, labels):
     keys = ("s1lemma1", "s1lemma2", "s2lemma1", "s2lemma2")
     words = sorted({row[key] for row in rows for key in keys})
     model = random_model(words[20:], labels)
-    found = evaluate_phrases(model, read_benchmarks(real_data / "benchmarks")["phrases"])
+    found = scored(model, real_data / "benchmarks/mitchell_data.txt")["phrases"]
 
     def as_complex(values):
         values = values.double().numpy()
@@ -101,23 +98,25 @@ def test_phrase_similarity_matches_complex_numbers_and_scipy(real_data, labels):
             }
             expected = spearmanr([round(cosines[f], 12) for f, _ in known], [r for _, r in known])
             figures = found[kind][composition]
-            assert figures.spearman == pytest.approx(expected.statistic)
-            assert (figures.pairs, figures.coverage) == (108, len(known) / len(rated))
-            assert figures.relation == (None if composition == "add" else label)
+            assert figures["spearman"] == pytest.approx(expected.statistic)
+            assert (figures["pairs"], figures["coverage"]) == (108, len(known) / len(rated))
+            assert figures["relation"] == (None if composition == "add" else label)
 
 
 def test_without_its_relation_a_kind_of_phrase_is_only_added(language):
-    sets = read_benchmarks(language.benchmarks)["phrases"]
-    found = evaluate_phrases(random_model(sorted(PHRASES.needed_words(sets)), ["amod"]), sets)
+    path = language.benchmarks / "mitchell_data.txt"
+    found = scored(random_model(sorted({*path.read_text().split()}), ["amod"]), path)["phrases"]
     assert (tuple(found["AN"]), tuple(found["VO"])) == (COMPOSITIONS, ("add",))
 
 
 @given(st.lists(st.tuples(st.sampled_from([-2, -1, 0, 1.5, np.nan]), st.booleans()), min_size=1))
-def test_the_area_is_mann_whitneys_statistic(scored):
-    items = [item(f"a{number}", entails) for number, (_, entails) in enumerate(scored)]
-    figures = Judge({0: items}).figures({0: np.array([score for score, _ in scored], float)})
+def test_the_area_is_mann_whitneys_statistic(given_scores):
+    items = [item(f"a{number}", entails) for number, (_, entails) in enumerate(given_scores)]
+    figures = LabelledSplits({0: items}).figures(
+        {0: np.array([score for score, _ in given_scores], float)}
+    )
     true, false = (
-        np.nan_to_num([score for score, entails in scored if entails == side], nan=-9)
+        np.nan_to_num([score for score, entails in given_scores if entails == side], nan=-9)
         for side in (True, False)
     )
     if len(true) and len(false):
@@ -125,7 +124,9 @@ def test_the_area_is_mann_whitneys_statistic(scored):
         assert figures.auc == pytest.approx(expected)
     else:
         assert figures.auc is None
-    assert figures.accuracy == sum((s >= 0) == entails for s, entails in scored) / len(scored)
+    assert figures.accuracy == sum((s >= 0) == entails for s, entails in given_scores) / len(
+        given_scores
+    )
 
 
 def test_the_interval_is_scipys_bootstrap_over_adjectives():
@@ -134,7 +135,7 @@ def test_the_interval_is_scipys_bootstrap_over_adjectives():
     units = list(itertools.product(range(2), range(40)))
     items = [item(f"a{c}-{a}", bool(c)) for c, a in units for _ in range(sizes[c, a])]
     scores = np.array([says_yes[c, a] - 0.5 for c, a in units for _ in range(sizes[c, a])])
-    found = Judge({0: items}).figures({0: scores}).interval
+    found = LabelledSplits({0: items}).figures({0: scores}).interval
 
     def accuracy(*drawn):
         each = (np.average(says_yes[c, a] == c, weights=sizes[c, a]) for c, a in enumerate(drawn))
@@ -146,7 +147,9 @@ def test_the_interval_is_scipys_bootstrap_over_adjectives():
     assert found == pytest.approx(expected.confidence_interval, abs=0.012)
 
     # Rows are not independent, so ten copies of each teach nothing new.
-    repeated = Judge({0: items * 10, 1: items}).figures({0: np.tile(scores, 10), 1: scores})
+    repeated = LabelledSplits({0: items * 10, 1: items}).figures(
+        {0: np.tile(scores, 10), 1: scores}
+    )
     assert repeated.interval == pytest.approx(found)
 
 
@@ -154,7 +157,7 @@ def test_the_interval_is_scipys_bootstrap_over_adjectives():
     ("yes", "flag"), [(10, "yes"), (9, "yes"), (8, None), (2, None), (1, "no")]
 )
 def test_one_sided_answers_are_flagged(yes, flag):
-    judge = Judge({0: [item(f"a{number}", number % 2 == 0) for number in range(10)]})
+    judge = LabelledSplits({0: [item(f"a{number}", number % 2 == 0) for number in range(10)]})
     assert judge.figures({0: yes - 0.5 - np.arange(10)}).one_sided == flag
 
 

@@ -87,7 +87,7 @@ def test_a_mistake_stops_a_sweep_before_it_trains(command, home, tmp_path, right
 def test_a_test_set_never_steers_a_sweep(command, home):
     arguments = "never", *ONE_SEARCH, "objective=odd_one_out.odd_test", "--benchmarks"
     refused = run(*command(*arguments, "sets"), status=1, **home)
-    assert "needs the validation set odd_test" in refused.stderr
+    assert "test sets never steer a sweep; there are odd_dev" in refused.stderr
     both = shutil.copy(home["cwd"] / "sets/odd_test.csv", home["cwd"] / "odd_dev_test.csv")
     refused = run(*command(*arguments, both), status=1, **home)
     assert "says both validation and test" in refused.stderr
@@ -124,7 +124,7 @@ def test_it_is_an_objective_and_a_section_of_the_report(command, home):
 def test_a_benchmark_sees_only_the_words_that_it_named(finished_run):
     model = load_model(finished_run)[0]
     a, b, c = model.words[:3]
-    view = ModelView(model, "mine", [a, b, "unheard"])
+    view = ModelView(model, benchmark="mine", words=[a, b, "unheard"])
     expected = mugdist.load(finished_run).entails(f"{a} {b}", b, composition="Rh").score
     assert view.entailment([(a, b)], [b], "Rh") == pytest.approx([expected])
     with pytest.raises(MugdistError, match="which its method `words` does not return"):

@@ -1,11 +1,10 @@
 """The benchmarks of tests/cases, and the messages about a user's own graph."""
 
 import pytest
-from support import ROOT, SMALL, make_dataset, run, status_of
+from support import ROOT, SMALL, items_in, make_dataset, run, status_of
 
 import mugdist
 from mugdist import MugdistError, api
-from mugdist.evaluate.benchmarks import read_benchmarks
 
 CASES = ROOT / "tests/cases"
 
@@ -24,7 +23,7 @@ def pond(tmp_path_factory):
 
 
 def test_pairs_with_labels_and_folds():
-    [found] = read_benchmarks(CASES / "true-false-pairs/items.tsv")["hypernymy"].values()
+    [found] = items_in(CASES / "true-false-pairs/items.tsv")["hypernymy"].values()
     assert [pair.rating for pair in found] == [1, 0, 1, 0]
     assert list(found.in_validation) == [True, True, False, False]
 
@@ -42,7 +41,7 @@ def test_own_items_have_their_name_and_the_majority_beside_them(pond):
     path = CASES / "unbalanced-items/items.tsv"
     text = run("evaluate", pond, "--benchmarks", path).stdout
     assert "PLANE" not in text
-    assert "items test, %" in text
+    assert "items accuracy, %" in text
     assert api.evaluate(pond, benchmarks=path)["controls"]["majority"]["accuracy"] == 0.9
 
 

@@ -12,13 +12,13 @@ from dataclasses import replace
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import conllu
+from support import conllu, items_in
 
 from mugdist.config.dialect import Dialect
 from mugdist.entailment.items import Item, read_items
 from mugdist.errors import MugdistError
-from mugdist.evaluate.benchmarks import read_benchmarks
-from mugdist.evaluate.ratings import read_pairs
+from mugdist.evaluate.catalogue import read_benchmarks
+from mugdist.evaluate.pairs import SIMILARITY
 from mugdist.files import text
 from mugdist.files.conllu import parse_block, sentence_blocks
 from mugdist.files.dependencies import read_dependencies
@@ -96,7 +96,7 @@ def test_every_reader_takes_files_as_people_save_them(saved, save_as):
         ("nan", "_hypernym", "café"),
     ]
     assert arcs(saved(save_as(conllu(SENTENCE, SENTENCE)))) == [("dog", "amod", "Brown")] * 2
-    assert read_pairs(saved(save_as("Tiger\tcat\t7.35\n"))) == [("tiger", "cat", 7.35)]
+    assert SIMILARITY.read_file(saved(save_as("Tiger\tcat\t7.35\n"))) == [("tiger", "cat", 7.35)]
     assert read_items(saved(save_as(PLANE))) == [
         Item(("big", "car"), ("vehicle",), True, "subsective", 2),
         Item(("fake", "car"), ("car",), False, "intensional", 1),
@@ -187,7 +187,7 @@ def test_blocks_keep_sentences_whole_and_lines_numbered(saved, monkeypatch, size
     ],
 )
 def test_similarity_layouts(saved, content):
-    assert read_pairs(saved(content)) == [("old", "new", 1.58)]
+    assert SIMILARITY.read_file(saved(content)) == [("old", "new", 1.58)]
 
 
 @pytest.mark.parametrize(
@@ -229,10 +229,14 @@ def test_similarity_layouts(saved, content):
         (read_items, PLANE.replace(",0,", ",2,"), "input:3: the label must be one of"),
         (read_items, PLANE.replace("Big", "very big"), "input:2: expected a noun or adjective"),
         (read_items, PLANE.replace("hypo,", "a,"), "input:1: the header lacks the columns premise"),
-        (read_pairs, "a b NA\nc d 1\n", "input:1: the rating must be a number, found 'NA'"),
-        (read_pairs, "a b #DIV/0!\nc d 1\n", "input:1: the rating must be a number"),
-        (read_pairs, "a b 1\nc d nan\n", "input:2: the rating must be a number"),
-        (read_pairs, "a b 1 2\n", "input:1: cannot tell what these 4 columns are"),
+        (
+            SIMILARITY.read_file,
+            "a b NA\nc d 1\n",
+            "input:1: the rating must be a number, found 'NA'",
+        ),
+        (SIMILARITY.read_file, "a b #DIV/0!\nc d 1\n", "input:1: the rating must be a number"),
+        (SIMILARITY.read_file, "a b 1\nc d nan\n", "input:2: the rating must be a number"),
+        (SIMILARITY.read_file, "a b 1 2\n", "input:1: cannot tell what these 4 columns are"),
     ],
     ids=lambda value: str(getattr(value, "__name__", value))[:30],
 )
@@ -334,19 +338,17 @@ def test_senses_and_case_can_be_kept(saved):
 
 def test_own_items_need_only_three_columns(saved):
     content = "red car;car;yes\nred car;vehicle;1,0\nfake car;fake vehicle;TRUE\ncar;fruit;no\n"
-    items = read_benchmarks(saved(content))["plane"]["test"][0]
+    items = items_in(saved(content))["plane"]["test"].splits[0]
     assert [item[2:] for item in items] == [
         (label, "unclassified", kind) for label, kind in [(1, 1), (1, 2), (1, 3), (0, 2)]
     ]
     with pytest.raises(MugdistError, match="whether 0 and 1 are labels or ratings"):
-        read_benchmarks(saved("car,vehicle,1\ncar,fruit,0\n"))
-    assert list(read_benchmarks(saved("word1,word2,label\ncar,vehicle,1\n"))["hypernymy"]) == [
-        "input"
-    ]
+        items_in(saved("car,vehicle,1\ncar,fruit,0\n"))
+    assert list(items_in(saved("word1,word2,label\ncar,vehicle,1\n"))["hypernymy"]) == ["input"]
     with pytest.raises(MugdistError, match="input:4: the label must be"):
-        read_benchmarks(saved("red car,vehicle,1\n" * 3 + "red car,car,11\n"))
+        items_in(saved("red car,vehicle,1\n" * 3 + "red car,car,11\n"))
     assert len(read_items(saved("phrase,noun,answer\nred car,car,yes\n"))) == 1
-    pairs = read_benchmarks(saved("car,vehicle,1\n"), Dialect("word1,word2,rating"))["similarity"]
+    pairs = items_in(saved("car,vehicle,1\n"), Dialect("word1,word2,rating"))["similarity"]
     assert pairs == {"input": [("car", "vehicle", 1)]}
 
 
@@ -399,7 +401,9 @@ def test_any_saving_of_triples_reads_the_same(tmp_path_factory, data, rows):
 @given(st.data(), st.lists(st.tuples(WORDS, WORDS, RATINGS), min_size=3, max_size=9))
 def test_any_saving_of_pairs_reads_the_same(tmp_path_factory, data, rows):
     rows = [*rows, *[("old", "new", 1.5)] * 2]
-    found = read_resaved(tmp_path_factory, data, read_pairs, ["word1", "word2", "score"], rows)
+    found = read_resaved(
+        tmp_path_factory, data, SIMILARITY.read_file, ["word1", "word2", "score"], rows
+    )
     assert found == [(first.lower(), second.lower(), rating) for first, second, rating in rows]
 
 
@@ -449,7 +453,7 @@ def test_finding_a_graphs_files(tmp_path):
 
 
 def test_the_published_benchmarks(real_data):
-    sets = read_benchmarks(real_data / "benchmarks")
+    sets = items_in(real_data / "benchmarks")
     sizes = {name: len(pairs) for name, pairs in sets["similarity"].items()}
     assert sizes == {"simlex": 999, "men": 3000, "ws353_sim": 203, "ws353_rel": 252}
     assert sets["similarity"]["simlex"][0] == ("old", "new", 1.58)
@@ -463,14 +467,14 @@ def test_the_published_benchmarks(real_data):
 
 
 def test_other_forms_and_archives_hold_the_published_pairs(real_data):
-    clean = read_benchmarks(real_data / "benchmarks")
-    assert read_benchmarks(real_data / "archives")["similarity"] == clean["similarity"]
+    clean = items_in(real_data / "benchmarks")
+    assert items_in(real_data / "archives")["similarity"] == clean["similarity"]
     for archive in ("MEN.zip", "SimLex-999.zip", "ws353simrel.tar.gz"):
-        found = read_benchmarks(real_data / "archives" / archive)["similarity"]
+        found = items_in(real_data / "archives" / archive)["similarity"]
         assert found
         assert found == {key: clean["similarity"][key] for key in found}
 
-    other = read_benchmarks(real_data / "other-forms")
+    other = items_in(real_data / "other-forms")
     assert other["phrases"] == clean["phrases"]
     for key in ("simlex", "ws353_rel"):
         assert other["similarity"][key] == clean["similarity"][key]

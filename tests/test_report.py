@@ -1,6 +1,7 @@
 """`report`, on a real sweep whose graph has hostile names."""
 
 import csv
+import hashlib
 import json
 import re
 import shutil
@@ -28,6 +29,7 @@ from support import (
 )
 
 from mugdist.errors import MugdistError
+from mugdist.evaluate.splits import encode_plane, read_plane
 from mugdist.evaluate.suite import evaluate
 from mugdist.report.contents import sections_of
 from mugdist.report.drawing import own_style
@@ -101,17 +103,36 @@ def test_every_exhibit_comes_in_every_form(report):
 def test_table_2_leads_with_the_per_split_figure_of_status(report, swept):
     rows, standings = rows_of(report, "table-2"), status_of(swept)["configurations"]
     assert list(rows[0])[:2] == ["Configuration", "Per-split test %"]
-    assert {row["Configuration"]: float(row["Per-split test %"]) for row in rows} == pytest.approx(
-        {name: 100 * best["per_split_test"]["accuracy"] for name, best in standings.items()}
+    found = {row["Configuration"]: row["Per-split test %"] for row in rows}
+    assert found.pop("AttE-kge-add") == ""  # the knowledge graph has none of the adjectives
+    assert {name: float(figure) for name, figure in found.items()} == pytest.approx(
+        {name: 100 * standings[name]["per_split_test"]["accuracy"] for name in found}
     )
-    assert {r["Configuration"]: r["Published %"] for r in rows}["AttE-altern-Rh"] == "56.2"
+
+
+def test_other_items_are_not_set_beside_the_published_figures(report):
+    assert not [column for column in rows_of(report, "table-2")[0] if "Published" in column]
+    page = re.sub(r'base64,[^"]*', "", (report / "index.html").read_text())
+    assert ("not the paper&#39;s splits" in page, "56.2" in page) == (True, False)
+
+
+def test_the_papers_own_items_are(swept, real_data, tmp_path):
+    sweep = shutil.copytree(swept, tmp_path / "sweep")
+    manifest = json.loads((sweep / "sweep.json").read_text())
+    digest = hashlib.sha256(encode_plane(read_plane(real_data / "benchmarks"))).hexdigest()
+    (sweep / "sweep.json").write_text(json.dumps(manifest | {"plane_fingerprint": digest}))
+    [table] = (each for each in EXHIBITS if each.name == "table-2")
+    rows = {row["Configuration"]: row for row in table.make(Findings(sweep)).rows}
+    assert rows["AttE-altern-Rh"]["Published %"].value == 56.2
 
 
 def test_a_baselines_figures_are_those_of_evaluate(report, swept, inputs, tmp_path):
     export_best(swept, "AttE-syg-add", tmp_path / "model")
     figures = evaluate(tmp_path / "model", *inputs)
     [words] = (row for row in rows_of(report, "word-similarity") if row["Method"] == "syg")
-    assert float(words["MEN"]) == pytest.approx(figures["similarity"]["men"]["spearman"])
+    assert float(words["MEN"]) == pytest.approx(
+        figures["sets"]["men_dataset_natural_form_full"]["test"]["spearman"]
+    )
     phrases = [row for row in rows_of(report, "phrase-similarity") if row["Method"] == "syg"]
     assert {row["Composition"]: float(row["ML10 VO"]) for row in phrases} == pytest.approx(
         {name: each["spearman"] for name, each in figures["phrases"]["VO"].items()}
@@ -168,7 +189,7 @@ def test_every_finished_trial_has_every_metric_though_its_weights_are_gone(swept
         *earlier, final = (evaluation["scores"] for evaluation in trial["evaluations"])
         knowledge = set() if "syg" in trial["search"] else {"plane", "completion"}
         phrases = {"phrases", "phrases_validation", "phrases_test"}
-        assert final.keys() == {"similarity", "sets"} | phrases | knowledge
+        assert final.keys() == {"sets"} | phrases | knowledge
         assert '"test"' not in json.dumps(earlier)
 
 
@@ -235,9 +256,7 @@ def test_an_unfinished_sweep_says_what_is_missing_and_replaces_a_report(swept, r
     assert "Left out figure-6: every finished trial has" in missing
     assert not (out / "figures/figure-6.png").exists()
     assert (out / "tables/mine.csv").read_text() == "kept"
-    assert [bool(row["Per-split test %"]) for row in rows_of(out, "table-2")] == [True] + [
-        False
-    ] * 8
+    assert [bool(row["Coverage %"]) for row in rows_of(out, "table-2")] == [True] + [False] * 8
 
     shutil.rmtree(sweep / "trials")
     assert "no trial has started" in " ".join(write_report(sweep, out).missing)

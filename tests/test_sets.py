@@ -11,12 +11,11 @@ import torch
 from hypothesis import given, strategies
 from scipy.stats import pearsonr, spearmanr
 from sklearn.metrics import average_precision_score
-from support import ONE_SEARCH, make_dataset, named_triples, run
+from support import ONE_SEARCH, items_in, make_dataset, named_triples, run, scored
 
 import mugdist
 from mugdist import MugdistError, api
-from mugdist.evaluate.benchmarks import read_benchmarks, read_several
-from mugdist.evaluate.kind import Subject
+from mugdist.evaluate.catalogue import read_benchmarks, read_several
 from mugdist.evaluate.measures import best_threshold
 from mugdist.evaluate.suite import Suite
 from mugdist.model.geometry import ARCHITECTURES
@@ -30,8 +29,7 @@ def scored_at_random(*paths):
     rows = torch.randn(len(words), 6, generator=generator)
     relations = torch.randn(2, 2, 4, generator=generator)
     model = Model(ARCHITECTURES["RotE"], words, rows, [HYPERNYM], relations)
-    subject = Subject(model=model, dataset=None, compositions=("add",), rank_tails=None)
-    return model, suite.run(subject).json
+    return model, scored(model, *paths)
 
 
 def entailment(model, rows, first=0, second=1):
@@ -51,9 +49,9 @@ def test_hyperlex_is_scored_by_entailment_from_its_archive_too(real_data):
     assert (own["kind"], own["items"], own["spearman"]) == ("graded", 2616, pytest.approx(expected))
     assert (own["validation"]["items"], own["test"]["items"]) == (872, 1744)
     assert own["controls"]["cosine"]["spearman"] != own["spearman"]
-    packed = read_benchmarks(real_data / "archives")["graded"]
-    assert packed == read_benchmarks(path)["graded"]
-    parts = read_benchmarks(real_data / "archives/hyperlex-data.zip")["graded"]
+    packed = items_in(real_data / "archives")["graded"]
+    assert packed == items_in(path)["graded"]
+    parts = items_in(real_data / "archives/hyperlex-data.zip")["graded"]
     assert parts["hyperlex_dev_all_lexical"].in_validation.all()
     assert not parts["hyperlex_test_all_lexical"].in_validation.any()
 
@@ -76,7 +74,7 @@ def test_the_bless_sets_take_their_thresholds_from_validation(real_data):
     rows, own = table(folder / "bibless.tsv")[1:], figures["sets"]["bibless"]
     forward, backward = entailment(model, rows), entailment(model, rows, 1, 0)
     answers = (np.maximum(forward, backward) >= own["threshold"]) * np.sign(forward - backward)
-    is_test = ~read_benchmarks(folder)["hypernymy"]["bibless"].in_validation
+    is_test = ~items_in(folder)["hypernymy"]["bibless"].in_validation
     assert own["accuracy"] == (answers == [int(row[3]) for row in rows])[is_test].mean()
 
 
@@ -95,12 +93,15 @@ def test_simverb_and_birds_composed_phrases(real_data):
     assert list(sets["bird"]["controls"]) == ["last_word", "first_word"]
 
 
-def test_simlex_and_ml10_gain_parts_and_keep_their_keys(real_data):
+def test_simlex_and_ml10_have_parts(real_data):
     files = (real_data / "benchmarks" / name for name in ("SimLex-999.txt", "mitchell_data.txt"))
     _, figures = scored_at_random(*files)
-    sizes = {name: each["pairs"] for name, each in figures["similarity"].items()}
-    assert sizes == {"simlex": 999, "simlex_validation": 333, "simlex_test": 666}
-    assert figures["sets"]["simlex-999"]["spearman"] == figures["similarity"]["simlex"]["spearman"]
+    simlex = figures["sets"]["simlex-999"]
+    assert [each["items"] for each in (simlex, simlex["validation"], simlex["test"])] == [
+        999,
+        333,
+        666,
+    ]
     parts = ("phrases", "phrases_validation", "phrases_test")
     assert [figures[part]["VO"]["add"]["pairs"] for part in parts] == [108, 36, 72]
 
@@ -189,12 +190,12 @@ def test_no_coverage_is_explained_and_never_half_right(finished_run, tmp_path):
     rows = "premise,conclusion,label\n" + "roter hund,tier,1\nfalscher hund,tier,0\n" * 10
     (items := tmp_path / "items.csv").write_text(rows)
     printed = run("evaluate", finished_run, "--benchmarks", items).stdout.partition("Controls")[0]
-    assert ("It lacks" in printed, "accuracy" in printed) == (True, False)
+    assert ("It lacks" in printed, "interval" in printed) == (True, False)
     word = mugdist.load(finished_run).words[0]
     items.write_text(f"{rows}{word},{word},1\n")
     printed = run("evaluate", finished_run, "--benchmarks", items).stdout
     assert "only 4.8% of the items" in printed
-    assert "accuracy" not in printed.partition("Controls")[0]
+    assert "interval" not in printed.partition("Controls")[0]
 
 
 @pytest.mark.parametrize(
@@ -233,6 +234,4 @@ def test_each_kind_steers_a_sweep_by_its_validation_part(command, own_sets, data
     assert ("kinds_dev" in interim, '"test"' in interim, "kinds_test" in interim) == (1, 0, 0)
     assert "kinds_test, test average precision" in api.report(out, tmp_path / "report").read_text()
     refused = run(*command(tmp_path / "new", "objective=hypernymy.kinds_test", *data), status=1)
-    assert (
-        "needs a set with a validation part in --benchmarks; there are kinds_dev" in refused.stderr
-    )
+    assert "test sets never steer a sweep; there are kinds_dev" in refused.stderr

@@ -15,12 +15,9 @@ from support import run
 import mugdist
 from mugdist import MugdistError, api
 from mugdist.entailment import softmax
-from mugdist.entailment.adjectives import ADJECTIVE_CLASSES
-from mugdist.entailment.items import Item, true_pairs
-from mugdist.entailment.taxonomy import Taxonomy
-from mugdist.evaluate.calibrated import evaluate_supervised
+from mugdist.entailment.items import ADJECTIVE_CLASSES, Item, true_pairs
 from mugdist.evaluate.splits import read_plane
-from mugdist.evaluate.strict import StrictTest, derive, match_frequencies
+from mugdist.evaluate.strict import StrictTest, derive, kinds_in, match_frequencies
 from mugdist.model.saved import load_model, save_model
 
 
@@ -49,6 +46,10 @@ def oracle(finished_run, plane, tmp_path_factory):
     return out
 
 
+def kinds_of(edges):
+    return kinds_in(lambda word: [kind for noun, kind in edges if noun == word])
+
+
 def item(adjective, noun, kind, name):
     return Item((adjective, noun), (kind,), name != "intensional", name, 2)
 
@@ -61,8 +62,8 @@ def test_a_split_derived_by_hand():
         item("big", "plum", "thing", "subsective"),  # true of both others, so it cannot be swapped
         Item(("red", "cars"), ("cars",), True, "intersective", 1),
     ]
-    graph = Taxonomy([("car", "vehicle"), ("vehicle", "thing")], [("fruit", "thing")])
-    sets = derive(items, graph)
+    graph = kinds_of([("car", "vehicle"), ("vehicle", "thing"), ("fruit", "thing")])
+    sets = derive(items, graph, [("cars", "vehicle")])
     shown = {
         name: [(*map(" ".join, d.item[:2]), d.item.entails, d.is_unseen) for d in each]
         for name, each in sets.items()
@@ -97,8 +98,8 @@ EDGES = st.tuples(st.integers(0, 19), st.integers(0, 19))
 @given(st.lists(EDGES, max_size=20), st.lists(EDGES, max_size=12, unique=True))
 def test_a_false_hypernym_is_false_and_tells_nothing(edges, pairs):
     items = [item("red", str(noun), str(kind), "intersective") for noun, kind in pairs]
-    graph = Taxonomy((str(a), str(b)) for a, b in edges)
-    derived = [each.item for each in derive(items, graph)["false_hypernym"]]
+    graph = kinds_of([(str(a), str(b)) for a, b in edges])
+    derived = [each.item for each in derive(items, graph, ())["false_hypernym"]]
     links = np.zeros((20, 20))
     for a, b in edges:
         links[a, b] = 1
@@ -108,15 +109,15 @@ def test_a_false_hypernym_is_false_and_tells_nothing(edges, pairs):
         assert not any(reaches[word, kind] for word in [noun, *(k for n, k in pairs if n == noun)])
     true, false = ([i.conclusion for i in derived if i.entails == label] for label in (True, False))
     assert sorted(true) == sorted(false)
-    assert {each.item for each in derive(items[::-1], graph)["false_hypernym"]} == set(derived)
+    assert {each.item for each in derive(items[::-1], graph, ())["false_hypernym"]} == set(derived)
 
 
 def test_balanced_accuracy_by_hand():
     classes = ["intersective", "intersective", "intensional", "subsective"]
     items = [item(f"a{n}", f"n{n}", "kind", name) for n, name in enumerate(classes)]
-    test = StrictTest({0: items}, Taxonomy([("n0", "kind")]))
+    test = StrictTest({0: items}, kinds_of([("n0", "kind")]), [("n0", "kind")], {})
     figures = test.figures({"p": lambda s: {0: np.resize([1, np.nan, 1, -1], len(s[0]))}})["type_3"]
-    assert figures["all"]["p"].balanced_accuracy == pytest.approx((2 / 3 + 1) / 2)
+    assert figures["all"]["p"]["balanced_accuracy"] == pytest.approx((2 / 3 + 1) / 2)
     assert dict(figures["unseen"]["p"]) == {
         "balanced_accuracy": 0.75,
         "standard_error": None,
@@ -173,37 +174,35 @@ def test_only_the_full_predictor_solves_the_strict_test(oracle, dataset, languag
     unsupervised = figures["strict"]["false_hypernym"]["all"]
     assert list(unsupervised) == ["add", "Rh", "Rt", "BiD", "always_yes", "frequency", "in_graph"]
     assert unsupervised["frequency"]["balanced_accuracy"] == 0.5
-    assert "Supervised, on the strict test" in run(*arguments).stdout
+    assert "Supervised, %" in run(*arguments).stdout
 
 
-def test_no_test_label_reaches_the_fit(oracle, dataset, plane):
-    def figures(splits):
-        return evaluate_supervised(model, splits, Taxonomy.of(dataset), None).plane["full"]
+def test_supervised_measures_what_calibrate_stores(
+    finished_run, dataset, language, plane, tmp_path
+):
+    for part in plane:
+        (tmp_path / "plane" / part).mkdir(parents=True)
+        shutil.copy(language.benchmarks / f"plane/{part}/split_0.csv", tmp_path / "plane" / part)
+    folder = shutil.copytree(finished_run / "model", tmp_path / "model")
+    data = {"dataset": dataset.folder, "benchmarks": tmp_path, "supervised": True}
+    figures = api.evaluate(folder, **data)["supervised"]["plane"]
+    api.calibrate(folder, dataset=dataset.folder, items=tmp_path / "plane/validation/split_0.csv")
+    items = plane["test"][0]
+    texts = [[" ".join(each[side]) for each in items] for side in (0, 1)]
+    for name, use_graph in (("full", True), ("vectors", False)):
+        answers = mugdist.load(folder).entails(*texts, use_graph=use_graph)
+        right = [
+            answer.entails == each.entails for answer, each in zip(answers, items, strict=True)
+        ]
+        assert figures[name]["accuracy"] == pytest.approx(np.mean(right))
 
-    model, own = load_model(oracle)[0], {part: {0: splits[0]} for part, splits in plane.items()}
-    flipped = [
-        i._replace(entails=not i.entails, adjective_class="subsective") for i in own["test"][0]
-    ]
-    honest, lied_to = figures(own), figures(own | {"test": {0: flipped}})
-    assert lied_to.accuracy == pytest.approx(1 - honest.accuracy)
-
-
-def test_a_name_with_a_space_is_one_word(oracle, dataset, plane):
-    model, own = load_model(oracle)[0], {part: {0: splits[0]} for part, splits in plane.items()}
-    kind = true_pairs(own["test"][0])[0][1]
-    longer = dataclasses.replace(
-        model,
-        words=[*model.words, f"xx {kind}"],
-        rows=torch.cat([model.rows, model.rows[[model.ids[kind]]]]),
+    # No test label reaches the fit.
+    rows = (f"{p},{c},{int(not i.entails)},S\n" for p, c, i in zip(*texts, items, strict=True))
+    (tmp_path / "plane/test/split_0.csv").write_text(
+        "premise,conclusion,label,class\n" + "".join(rows)
     )
-    renamed = [
-        i._replace(conclusion=("xx", kind)) if i.conclusion == (kind,) else i
-        for i in own["test"][0]
-    ]
-    taxonomy = Taxonomy.of(dataset)
-    assert evaluate_supervised(longer, own | {"test": {0: renamed}}, taxonomy, None) == (
-        evaluate_supervised(model, own, taxonomy, None)
-    )
+    lied_to = api.evaluate(folder, **data)["supervised"]["plane"]["full"]
+    assert lied_to["accuracy"] == pytest.approx(1 - figures["full"]["accuracy"])
 
 
 def test_a_calibrated_model_follows_table_1(oracle, dataset, language, plane, tmp_path):

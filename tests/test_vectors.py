@@ -74,7 +74,7 @@ def test_exported_vectors_score_as_their_model_does(finished_run, language, data
     (graded := tmp_path / "graded.csv").write_text(rows)
     data = {"benchmarks": [language.benchmarks, graded], "dataset": dataset.folder}
     own, theirs = api.evaluate(finished_run, **data), api.evaluate(path, **data)
-    assert theirs["similarity"] == own["similarity"]
+    assert theirs["sets"]["simlex-999"] == own["sets"]["simlex-999"]
     assert theirs["phrases"]["AN"] == {"add": own["phrases"]["AN"]["add"]}
     assert theirs["sets"]["graded"]["score"] == "cosine"
     assert not theirs.keys() & {"plane", "completion"}

@@ -85,7 +85,7 @@ def test_the_command_says_what_it_carries(dataset, finished_run, other, tmp_path
     assert f"will lack {earlier - words + 51} of the {earlier} words" in log
     run("train", dataset.folder, "--from", tmp_path / "run", "--out", tmp_path / "back")
     scored = run("evaluate", tmp_path / "back", "--dataset", dataset.folder)
-    assert "graph completion scores too high" in scored.stderr
+    assert "clean: the model began from other weights" in scored.stdout
     (tmp_path / "graph").write_text("x r y\n")
     strange = make_dataset(tmp_path / "strange", tmp_path / "graph")
     with pytest.raises(MugdistError, match="knows none of the words"):

@@ -15,7 +15,7 @@ from mugdist.config.settings import Settings
 from mugdist.data import closure
 from mugdist.data.dataset import Dataset
 from mugdist.data.wordnet import wordnet_triples
-from mugdist.evaluate.memorised import parts_by_graph
+from mugdist.evaluate.model_view import ModelView
 from mugdist.model.geometry import rotate
 from mugdist.model.initial import starting_relations
 
@@ -166,7 +166,9 @@ def test_withheld_pairs_and_words_are_in_no_triple(wordnet, tmp_path):
 
 def test_a_plural_counts_as_memorised_where_its_singular_is(wordnet, tmp_path):
     dataset = make_dataset(tmp_path / "out", wordnet=wordnet)
-    parts = parts_by_graph(dataset, [("dogs", "animals"), ("dogs", "guns"), ("zebras", "animals")])
+    parts = ModelView(None, dataset, manifest=True).parts_by_graph(
+        [("dogs", "animals"), ("dogs", "guns"), ("zebras", "animals")]
+    )
     assert [flags.nonzero()[0].tolist() for flags in parts.values()] == [[0], [1], [2]]
 
 

@@ -105,6 +105,12 @@ class Dataset:
         closed = {*settings.closure, *([vocabulary.hypernym] if settings.wordnet else [])}
         return [name for name in vocabulary.relations[graph] if name in closed and graph != SYNTAX]
 
+    @property
+    def has_closed_taxonomy(self) -> bool:
+        """Tell whether the dataset states indirect hypernyms too."""
+        graph, hypernym = self.vocabulary.hypernym_relation
+        return hypernym in self.transitive(graph)
+
     def require_knowledge(self, kg_fingerprint: str | None) -> None:
         """Raise unless its knowledge graphs have the training triples that a model records."""
         if kg_fingerprint != self.manifest.kg_fingerprint:

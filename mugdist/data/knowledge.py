@@ -67,7 +67,7 @@ class KnowledgeReader:
         # A closure is taken while the names have their senses, so that no chain mixes two.
         stated = reading.triples(files["train"], "train", with_senses=bool(own.closure))
         first = next(stated)  # the held-out files are checked against this one's columns
-        held_out = {s: list(reading.triples(path, s)) for s, path in files.items() if s != "train"}
+        held_out: Parts = {s: [*reading.triples(f, s)] for s, f in files.items() if s != "train"}
         unseen = {triple for triples in held_out.values() for triple in triples}
 
         def for_training() -> Iterator[NamedTriple]:

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from mugdist.evaluate.file_names import PHRASES_FILE, SIMILARITY_FILES
-from mugdist.evaluate.ratings import PHRASE_COLUMNS
+from mugdist.evaluate.phrases import PHRASE_COLUMNS
 
 _FAMILIES = 6
 _KINDS_PER_FAMILY = 5

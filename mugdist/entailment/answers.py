@@ -9,13 +9,9 @@ from mugdist.config.settings import Composition
 from mugdist.data.vocabulary import Relation
 from mugdist.entailment.calibration import Calibration
 from mugdist.entailment.facts import Facts
-from mugdist.entailment.nouns import KindOf
-from mugdist.entailment.phrases import PhraseReader, Structure, as_adjectives
-from mugdist.entailment.rules import Rules
-from mugdist.entailment.splitting import Splitter, has_an_object
-from mugdist.entailment.verdicts import Verdict
+from mugdist.entailment.phrases import PhraseReader, Splitter, Structure, has_an_object
+from mugdist.entailment.rules import KindOf, Rules, Verdict
 from mugdist.errors import MugdistError
-from mugdist.files.text import Phrase
 from mugdist.model.manifest import ModelManifest
 from mugdist.model.model import ADJECTIVE_MODIFIER, Model
 from mugdist.model.saved import model_folder
@@ -23,9 +19,9 @@ from mugdist.model.spelling import can_resolve, resolve, unknown_words
 
 
 class Answerer:
-    """Answers by the paper's score. The subclasses answer by a calibration."""
+    """Answers by the paper's score. The subclass answers by a calibration."""
 
-    has_graph = False
+    facts: Facts | None = None
     is_supervised = False
 
     def __init__(
@@ -40,39 +36,22 @@ class Answerer:
         self, premises: Sequence[str], conclusions: Sequence[str], use_graph: bool = True
     ) -> list[Verdict]:
         model = self._model
+        both = resolve(model, [*premises, *conclusions])  # one error names every unknown word
         heads, tails = (
             model.phrase_rows(side, self._composition, self._joining)
-            for side in self._resolved(premises, conclusions)
+            for side in (both[: len(premises)], both[len(premises) :])
         )
         scores = model.architecture.score(heads, model.relation(model.hypernym), tails)
         return [Verdict(score, "") for score in scores.tolist()]
 
-    def _resolved(self, premises: Sequence[str], conclusions: Sequence[str]) -> list[list[Phrase]]:
-        both = resolve(self._model, [*premises, *conclusions])  # one error names every unknown word
-        return [both[: len(premises)], both[len(premises) :]]
 
-
-class AdjectiveAnswerer(Answerer):
-    """Answers by a calibration of format version 1, which knows only adjectives and nouns."""
-
-    def __init__(self, model: Model, calibration: Calibration) -> None:
-        self._model, self._rules = model, Rules(model, calibration)
-        self.is_supervised = calibration.is_supervised
-
-    def judge(
-        self, premises: Sequence[str], conclusions: Sequence[str], use_graph: bool = True
-    ) -> list[Verdict]:
-        first, second = (map(as_adjectives, side) for side in self._resolved(premises, conclusions))
-        return self._rules.judge(list(zip(first, second, strict=True)))
-
-
-class GraphAnswerer(Answerer):
+class CalibratedAnswerer(Answerer):
     """Answers by a calibration with the dataset's facts, which reads forms and longer phrases."""
 
-    has_graph = True
+    facts: Facts
 
     def __init__(self, model: Model, calibration: Calibration, facts: Facts) -> None:
-        self._model, self._calibration, self._facts = model, calibration, facts
+        self._model, self._calibration, self.facts = model, calibration, facts
         self._splitter = Splitter(model, facts, calibration.labels)
         self._reader = PhraseReader(model, facts)
         self.is_supervised = calibration.is_supervised
@@ -88,7 +67,7 @@ class GraphAnswerer(Answerer):
         phrases = map(self._splitter.with_name, (*premises, *conclusions))
         if unknown := [word for each in phrases for word in self._splitter.unknown_in(each)]:
             raise unknown_words(self._model, [*dict.fromkeys(unknown)])
-        rules = Rules(self._model, self._calibration, self._facts, use_graph)
+        rules = Rules(self._model, self._calibration, self.facts, use_graph)
         questions = zip(premises, conclusions, strict=True)
         return rules.judge([self._read(rules, *question) for question in questions])
 
@@ -121,6 +100,4 @@ def find_calibrated(model: Model, manifest: ModelManifest, path: Path) -> Answer
     """Return the answerer of the calibration that is stored with the model, if there is one."""
     if not (calibration := Calibration.find(folder := model_folder(path), manifest)):
         return None
-    if facts := calibration.read_facts(folder, model):
-        return GraphAnswerer(model, calibration, facts)
-    return AdjectiveAnswerer(model, calibration)
+    return CalibratedAnswerer(model, calibration, calibration.read_facts(folder, model))

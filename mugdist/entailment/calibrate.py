@@ -1,25 +1,46 @@
-"""`calibrate`: fitting a calibration, and storing it with its model."""
+"""`calibrate`: fitting a calibration, and storing it. `evaluate` measures this same fit."""
 
+import itertools
 import logging
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from mugdist.config.dialect import UNSTATED, Dialect
+from mugdist.config.settings import SYNTAX
 from mugdist.data.dataset import Dataset
-from mugdist.entailment.calibration import Calibration, Classifier
+from mugdist.entailment.calibration import Calibration, Classifier, Usage, adjective_features
 from mugdist.entailment.facts import Facts
-from mugdist.entailment.hard_pairs import fit_to_graph
-from mugdist.entailment.items import Item, as_known, read_items, true_pairs
-from mugdist.entailment.kinds import FEWEST_PAIRS, fit_kinds
-from mugdist.entailment.label_free import find_usage
-from mugdist.entailment.labels import labels_in, merge_labels, read_modifiers
-from mugdist.entailment.supervised import fit_to_labels, lack_of_examples
-from mugdist.entailment.taxonomy import Taxonomy, is_closed, refuse_cycles, require_taxonomy
-from mugdist.entailment.usage import Usage
+from mugdist.entailment.hypernyms import fit_hypernyms
+from mugdist.entailment.items import (
+    ADJECTIVE_CLASSES,
+    Item,
+    Labelled,
+    as_known,
+    labels_in,
+    merge_labels,
+    read_items,
+    read_modifiers,
+    true_pairs,
+)
+from mugdist.entailment.softmax import fit_classifier, unit_variance_scaling
 from mugdist.errors import MugdistError
-from mugdist.model.model import Model
+from mugdist.model.manifest import ModelManifest
+from mugdist.model.model import ADJECTIVE_MODIFIER, Model
 from mugdist.model.saved import load_model, model_folder
 
+_FEWEST_EXAMPLES = 2  # of each class, so that one can be held out
+_SCALAR_FEATURES = 3  # the last columns of `adjective_features`
+# The standard deviations to try for those features, relative to the unit vector.
+_WEIGHTS_OF_SCALARS = (0.0, 0.1, 0.3)
+
+# The relations between a copula and its predicate, each with whether the predicate governs. The
+# first is spaCy's, and the second is that of Universal Dependencies.
+_PREDICATES = {"acomp": False, "cop": True}
+_SAMPLED_ARCS, _SAMPLED_NOUNS = 2000, 200
+_INTENSIONAL = 0.1  # the share of a corpus's modifiers that is assumed to be intensional
 _log = logging.getLogger(__name__)
 
 
@@ -29,78 +50,117 @@ def calibrate(
     items: Sequence[Path] = (),
     modifiers: Sequence[Path] = (),
     *,
-    label_free: bool = False,
     dialect: Dialect = UNSTATED,
 ) -> Calibration:
     """Fit to the dataset and to any labelled files. It replaces an earlier calibration.
 
     `dialect` describes the files of items, or the lists of modifiers if there are no items.
     """
-    if label_free and (items or modifiers):
-        raise MugdistError("give either --items and --modifiers, which are labels, or --label-free")
     if not (items or modifiers) and dialect != UNSTATED:
         _log.warning(
-            "--columns, --separator, --skip-lines and --encoding describe the file of --items, "
-            "and --label-free reads none, so they are ignored"
+            "--columns, --separator, --skip-lines and --encoding describe the file of --items or "
+            "--modifiers; there is none, so they are ignored"
         )
     model, manifest = load_model(path)
     if not model.compositions:
         raise MugdistError(f"{path}: has not learnt {model.hypernym[1]}, so it cannot entail")
-    require_taxonomy(data := Dataset(dataset))
-    data.require_knowledge(manifest.kg_fingerprint)
-    read = {file: as_known(model, read_items(file, dialect)) for file in items}
-    listed = {file: read_modifiers(file, UNSTATED if items else dialect) for file in modifiers}
-    in_items = {file: labels_in(each) for file, each in read.items()}
-    labels = merge_labels(listed | in_items)
-    # PLANE balances its labels by repeating intensional adjectives, so lists are the better guide.
-    uses = [use for labelled in (listed or in_items).values() for use in labelled]
-    lack = lack_of_examples(model, labels.items())
-    if lack and items and not modifiers:
-        raise MugdistError(f"{items[0]}: {lack}")
-    if lack and labels:
-        _log.info("%s, so no classifier is fitted for the modifiers without a label", lack)
-    usage = _usage(model, data, is_required=label_free) if lack else None
-    facts = Facts.of(model, data)
-    kinds, pairs = _kinds(model, data, facts, [item for each in read.values() for item in each])
-    calibration = Calibration(
-        model_digest=manifest.digest,
-        fitted_on=", ".join(file.name for file in (*modifiers, *items)) or dataset.resolve().name,
-        adjectives=len(labels),
-        pairs=pairs,
-        classes=None if lack else fit_to_labels(model, labels, uses),
-        usage=usage,
-        kinds=kinds,
-        labels=labels,
-        is_closed=is_closed(data),
-    )
+    facts = read_facts(model, manifest, data := Dataset(dataset))
+    read = {str(file): read_items(file, dialect) for file in items}
+    listed = {str(file): read_modifiers(file, UNSTATED if items else dialect) for file in modifiers}
+    origin = ", ".join(file.name for file in (*modifiers, *items)) or dataset.resolve().name
+    about = {"model_digest": manifest.digest, "fitted_on": origin}
+    calibration = fit_calibration(model, data, facts, read, listed).model_copy(update=about)
     if Calibration.path(model_folder(path)).exists():
         _log.info("this replaces the model's earlier calibration")
     return calibration.store(model_folder(path), facts)
 
 
-def _usage(model: Model, dataset: Dataset, is_required: bool) -> Usage | None:
-    try:
-        return find_usage(model, dataset)
-    except MugdistError as error:
-        if is_required:
-            raise
-        _log.info("%s; so a modifier without a label is assumed to be like 'red'", error)
-        return None
-
-
-def _kinds(
-    model: Model, dataset: Dataset, facts: Facts, items: Sequence[Item]
-) -> tuple[Classifier, int]:
-    """Fit "is a kind of" to the graph, or to the items' nouns if it holds too few edges out."""
-    fitted = fit_to_graph(model, dataset, facts)
-    if not fitted and items:
-        fitted = fit_kinds(model, true_pairs(items), Taxonomy.of(dataset))
-    if not fitted:
-        refuse_cycles(dataset, FEWEST_PAIRS)
-        otherwise = ", or give more items like 'red car, vehicle'" if items else ""
+def read_facts(model: Model, manifest: ModelManifest, dataset: Dataset) -> Facts:
+    """Return the facts of the dataset, which must be the model's own and have a taxonomy."""
+    graph, hypernym = dataset.vocabulary.hypernym_relation
+    if hypernym not in dataset.vocabulary.relations.get(graph, ()):
         raise MugdistError(
-            f"{dataset.folder}: its validation triples give fewer than {FEWEST_PAIRS} pairs to "
-            "learn what is a kind of what, true or false; hold out more hypernyms, with a valid "
-            f"file or --split 70,30,0{otherwise}"
+            f"{dataset.folder}: has no relation {hypernym} to check hypernyms against; give the "
+            "dataset that the model was trained on"
         )
-    return fitted
+    dataset.require_knowledge(manifest.kg_fingerprint)
+    return Facts.of(model, dataset)
+
+
+def fit_calibration(
+    model: Model,
+    dataset: Dataset,
+    facts: Facts,
+    items: Mapping[str, Sequence[Item]],
+    lists: Mapping[str, Labelled],
+) -> Calibration:
+    """Fit to the dataset, and to any items and lists of modifiers, each by where it came from."""
+    items = {origin: as_known(model, each) for origin, each in items.items()}
+    in_items = {origin: labels_in(each) for origin, each in items.items()}
+    labels = merge_labels({**lists, **in_items})
+    # PLANE balances its labels by repeating intensional adjectives, so lists are the better guide.
+    uses = [use for labelled in (lists or in_items).values() for use in labelled]
+    classes = fit_classes(model, labels, uses)
+    if labels and not classes:
+        lack = f"the model knows fewer than {_FEWEST_EXAMPLES} labelled adjectives of some class"
+        if not lists:
+            raise MugdistError(f"{next(iter(items))}: {lack}")
+        _log.info("%s, so no classifier is fitted for the modifiers without a label", lack)
+    pairs = true_pairs([item for each in items.values() for item in each])
+    kinds, count = fit_hypernyms(model, dataset, facts, pairs)
+    return Calibration(
+        labels=labels,
+        classes=classes,
+        usage=None if classes else fit_usage(model, dataset),
+        adjectives=len(labels),
+        pairs=count,
+        kinds=kinds,
+        is_closed=dataset.has_closed_taxonomy,
+    )
+
+
+def fit_classes(model: Model, labels: Mapping[str, str], uses: Labelled) -> Classifier | None:
+    """Fit the classifier of modifiers, which expects each class as often as `uses` has it.
+
+    Return None if the model knows too few labelled words of some class.
+    """
+    words = sorted(word for word in labels if word in model.ids)
+    numbers = np.array([ADJECTIVE_CLASSES.index(labels[word]) for word in words], np.int64)
+    if np.bincount(numbers, minlength=len(ADJECTIVE_CLASSES)).min() < _FEWEST_EXAMPLES:
+        return None
+    counts = Counter(name for _, name in uses)
+    priors = np.array([counts[name] + 1 for name in ADJECTIVE_CLASSES], float)
+    features = adjective_features(model, words)
+    unit, even = np.ones(features.shape[1] - _SCALAR_FEATURES), unit_variance_scaling(features)
+    scalings = [np.append(unit, w * even[-_SCALAR_FEATURES:]) for w in _WEIGHTS_OF_SCALARS]
+    classifier = fit_classifier(features, numbers, priors / priors.sum(), scalings)
+    return classifier.model_copy(update={"keeps_priors": True})
+
+
+def fit_usage(model: Model, dataset: Dataset) -> Usage | None:
+    """Find the corpus's copula and a sample of its nouns, and set the threshold for `Usage`."""
+    modifying = _first_arcs(model, dataset, ADJECTIVE_MODIFIER[1])
+    for name, is_reversed in _PREDICATES.items():
+        if modifying and (arcs := _first_arcs(model, dataset, name)):
+            [(copula, _)] = Counter(arc[is_reversed] for arc in arcs).most_common(1)
+            nouns = [noun for noun, _ in modifying[:_SAMPLED_NOUNS]]
+            usage = Usage(nouns=nouns, copula=copula, relation=name, is_reversed=is_reversed)
+            odds = usage.odds(model, [adjective for _, adjective in modifying])
+            return usage.model_copy(update={"threshold": float(np.quantile(odds, _INTENSIONAL))})
+    _log.info(
+        "a modifier without a label is assumed to be like 'red'; to be told by its use, it needs a "
+        "model of a corpus with the relation amod, and %s",
+        " or ".join(_PREDICATES),
+    )
+    return None
+
+
+def _first_arcs(model: Model, dataset: Dataset, relation: str) -> list[tuple[str, str]]:
+    """Return the first (governor, dependent) pairs. Shards are shuffled, so they are a sample."""
+    words, names = dataset.vocabulary.words, dataset.vocabulary.relations[SYNTAX]
+    if relation not in names or (SYNTAX, relation) not in model.relation_names:
+        return []
+    shards = map(dataset.read, dataset.manifest.graphs[SYNTAX].shards)
+    ids = (arc for triples in shards for arc in triples[triples[:, 1] == names.index(relation)])
+    arcs = ((words[governor], words[dependent]) for governor, _, dependent in ids)
+    return list(itertools.islice(filter(model.knows, arcs), _SAMPLED_ARCS))

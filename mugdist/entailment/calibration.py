@@ -1,6 +1,7 @@
 """The calibration format: two small classifiers, the modifiers' labels and the graph's facts."""
 
 import hashlib
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
@@ -8,21 +9,53 @@ from typing import Self
 import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
-from pydantic import model_validator
 
+from mugdist.config.settings import SYNTAX
 from mugdist.entailment.facts import Facts
-from mugdist.entailment.usage import Usage
 from mugdist.errors import LockedError, MugdistError
 from mugdist.lock import Lock
+from mugdist.model.arrays import Array
 from mugdist.model.cosines import cosines, lengths
 from mugdist.model.layout import BIASES, VECTOR
 from mugdist.model.manifest import ModelManifest
-from mugdist.model.model import Model
+from mugdist.model.model import ADJECTIVE_MODIFIER, Model
 from mugdist.storage import Manifest, Record, replace_file
 
 Floats = NDArray[np.float64]
-
 _FACTS_FILE = "calibration-{}.safetensors"
+
+
+class Usage(Record):
+    """A test for intensional adjectives, by how often they are predicates rather than modifiers.
+
+    An adjective that describes a whole statement often follows a copula: "it is possible".
+    """
+
+    nouns: list[str]  # a sample of the nouns that adjectives modify
+    copula: str
+    relation: str  # between the copula and a predicate
+    is_reversed: bool  # whether the predicate governs
+    threshold: float = 0.0
+
+    def odds(self, model: Model, adjectives: Sequence[str]) -> NDArray[np.float64]:
+        """Return each adjective's log odds of being a modifier rather than a predicate, [n].
+
+        The threshold is subtracted. Each score is a log probability minus a term for the
+        adjective's frequency, and that term cancels in the odds.
+        """
+        tails = model.word_rows(adjectives, SYNTAX)
+
+        def scores(words: Sequence[str], relation: Array) -> NDArray[np.float64]:
+            heads = model.word_rows(words, SYNTAX)
+            each = model.architecture.score_all(heads, relation, tails)  # [n_heads, n]
+            total: NDArray[np.float64] = np.logaddexp.reduce(np.asarray(each), axis=0)
+            return total - math.log(len(words))
+
+        as_modifier = scores(self.nouns, model.relation(ADJECTIVE_MODIFIER))
+        as_predicate = scores(
+            [self.copula], model.relation((SYNTAX, self.relation), self.is_reversed)
+        )
+        return as_modifier - as_predicate - self.threshold
 
 
 class Classifier(Record):
@@ -50,7 +83,19 @@ class Classifier(Record):
         return odds if self.keeps_priors else odds - prior_odds
 
 
-class Calibration(Manifest):
+class ModifierClasses(Record):
+    """What tells the class of a modifier: its label, or else one of two fits."""
+
+    labels: dict[str, str] = {}
+    classes: Classifier | None = None  # maps `adjective_features` to ADJECTIVE_CLASSES
+    usage: Usage | None = None  # stands in for `classes` if there were too few labels
+
+    @property
+    def is_supervised(self) -> bool:
+        return bool(self.classes or self.labels)
+
+
+class Calibration(Manifest, ModifierClasses):
     """The fitted classifiers. They are stored in the folder of their model."""
 
     KIND = "calibration"
@@ -61,23 +106,9 @@ class Calibration(Manifest):
     fitted_on: str = ""  # the names of the labelled files, or else of the dataset
     adjectives: int
     pairs: int
-    # This maps `adjective_features` to ADJECTIVE_CLASSES.
-    classes: Classifier | None = None
-    usage: Usage | None = None  # replaces `classes` if there were no labels
     # This maps `pair_features` to "is a kind of", and then to each sort of false pair.
     kinds: Classifier
-    labels: dict[str, str] = {}  # each labelled modifier's class
     is_closed: bool = False  # whether the graph has the closure of its hypernyms
-
-    @model_validator(mode="after")
-    def _tells_adjectives_one_way(self) -> Self:
-        if self.classes and self.usage:
-            raise ValueError("needs either classes or usage")
-        return self
-
-    @property
-    def is_supervised(self) -> bool:
-        return bool(self.classes or self.labels)
 
     @classmethod
     def find(cls, folder: Path, model: ModelManifest) -> "Calibration | None":
@@ -103,10 +134,11 @@ class Calibration(Manifest):
             ) from None
         return stored
 
-    def read_facts(self, folder: Path, model: Model) -> Facts | None:
-        """Return the stored facts. Format version 1 has none."""
-        contents = (self.read_bytes(folder, name) for name in self.files)
-        return next((Facts(model, safetensors.numpy.load(each)) for each in contents), None)
+    def read_facts(self, folder: Path, model: Model) -> Facts:
+        if not self.files:  # version 1 stored no facts
+            return Facts.none(model)
+        [name] = self.files
+        return Facts(model, safetensors.numpy.load(self.read_bytes(folder, name)))
 
 
 def adjective_features(model: Model, adjectives: Sequence[str]) -> Floats:

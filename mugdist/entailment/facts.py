@@ -1,5 +1,6 @@
 """What a dataset states about a model's words, in the form that a calibration stores."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Literal, Self, get_args
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from mugdist.config.settings import SYNTAX
 from mugdist.data import relations
+from mugdist.data.plurals import singulars, stems
 from mugdist.files.conllu import LEMMA
 from mugdist.model.model import Model
 
@@ -38,6 +40,8 @@ _LINKS: dict[str, Link] = {
     relations.PLURAL_OF: "plurals",
     relations.VERB_FORM_OF: "forms",
 }
+_DECISIVE: tuple[Link, ...] = ("kinds", "synonyms", "antonyms", "parts")
+_VERB_FORMS = (("ied", "y"), ("ed", "e"), ("ed", ""), ("ing", "e"), ("ing", ""))
 _TAIL = 2**32 - 1
 
 
@@ -49,11 +53,11 @@ class Facts:
 
     @classmethod
     def of(cls, model: Model, dataset: "Dataset") -> Self:
-        """Collect the links of every knowledge graph, held-out ones included."""
+        """Collect the links of every knowledge graph. Test triples stay held out."""
         found: dict[str, list[Keys]] = defaultdict(list)
         for graph in dataset.vocabulary.knowledge_graphs:
             entry = dataset.manifest.graphs[graph]
-            shards = [*entry.shards, *entry.held_out.values()]
+            shards = [*entry.shards, *(s for k, s in entry.held_out.items() if k != "test")]
             for link, keys in read_links(model, dataset, graph, shards).items():
                 found[link].append(keys)
         uses, lemmas = _read_corpus(model, dataset)
@@ -66,6 +70,17 @@ class Facts:
         in_taxonomy = np.zeros(len(model.words), bool)
         in_taxonomy[ends_of(arrays["kinds"])] = True
         return cls(model, arrays | {"in_taxonomy": in_taxonomy, "uses": uses})
+
+    @classmethod
+    def none(cls, model: Model) -> Self:
+        """Return the facts of no graph and no corpus."""
+        words = len(model.words)
+        counts = {"in_taxonomy": np.zeros(words, bool), "uses": np.zeros((words, len(USES)), int)}
+        return cls(model, {link: np.empty(0, np.int64) for link in get_args(Link)} | counts)
+
+    @property
+    def has_taxonomy(self) -> bool:
+        return bool(len(self.arrays["kinds"]))
 
     def in_taxonomy(self, word: str) -> bool:
         return word in self._model.ids and bool(self.arrays["in_taxonomy"][self._model.ids[word]])
@@ -88,6 +103,23 @@ class Facts:
 
     def is_kind_of(self, word: str, kind: str) -> bool:
         return kind in self.tails("kinds", word) or kind in self.tails("synonyms", word)
+
+    def states(self, first: str, second: str) -> bool:
+        """Tell whether a fact says if one of the words is a kind of the other."""
+        pairs = itertools.product(self.base_forms(first), self.base_forms(second))
+        return any(self.joins(link, *pair) for pair in pairs for link in _DECISIVE)
+
+    def base_forms(self, word: str, is_verb: bool = False) -> list[str]:
+        """Return the word's forms that the taxonomy has, the likeliest first, or else the word.
+
+        A word may be a form of another and a noun itself, like "glasses". A verb's base counts only
+        if no noun is meant, so that a rose does not rise.
+        """
+        nouns = [word, *self.tails("plurals", word), *singulars(word)]
+        verbs = [*self.tails("forms", word), *stems(word, _VERB_FORMS)]
+        nouns, verbs = (list(filter(self.in_taxonomy, forms)) for forms in (nouns, verbs))
+        found = [*verbs[:1], *nouns] if is_verb else nouns or verbs[:1]
+        return list(dict.fromkeys(found)) or [word]
 
 
 def read_links(

@@ -1,28 +1,48 @@
-"""Entailment items, and reading them from a PLANE split or a file of the user's own."""
+"""Labelled data: entailment items, as PLANE's splits hold them, and lists of modifiers."""
 
-from collections.abc import Sequence
+import logging
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from mugdist.config.dialect import UNSTATED, Dialect
-from mugdist.entailment.adjectives import ADJECTIVE_CLASSES
-from mugdist.errors import bad_line, quoted
+from mugdist.errors import MugdistError, bad_line, counted, first_few, quoted
 from mugdist.files.columns import Column, Schema, as_number, read_table
+from mugdist.files.tables import Row
 from mugdist.files.text import Phrase, normalise_word
 
 if TYPE_CHECKING:
     from mugdist.model.model import Model
 
+ADJECTIVE_CLASSES = ("intersective", "subsective", "intensional")
+KEEPING_THE_NOUN = ("intersective", "subsective")  # `red car` entails `car` and `vehicle`
+CARRYING_OVER = ("intersective", "intensional")  # `red car` entails `red vehicle`
 UNCLASSIFIED = "unclassified"
 MOST_WORDS = 12  # of a phrase in a question to `entails`
-
 LABELS = {"0": False, "1": True, "false": False, "true": True, "no": False, "yes": True}
 # The published splits write N for subsective, where the paper writes S.
 CLASSES = {"i": "intersective", "n": "subsective", "s": "subsective", "o": "intensional"}
 CLASSES |= {name: name for name in ADJECTIVE_CLASSES}
 _INFERENCE_TYPES = {"1": 1, "2": 2, "3": 3}
-
 _Value = TypeVar("_Value")
+Labelled = list[tuple[str, str]]  # (modifier, class), perhaps with repeats
+# The lists of Lyu et al. are called int, sub and pri. Their "privative" is the paper's intensional.
+_NAMES = {"int": "intersective", "sub": "subsective"}
+_NAMES |= dict.fromkeys(("pri", "privative"), "intensional") | {n: n for n in ADJECTIVE_CLASSES}
+_MODIFIERS = Schema(
+    "modifiers",
+    (
+        Column("modifier", "adjective word"),
+        Column("class", "adjectiveclass label", lambda t: t.lower() in CLASSES | _NAMES, True),
+        Column("attribute", is_optional=True),  # only so that the published header is recognised
+    ),
+    orders=("modifier", "modifier,class"),
+    names_for_a_header=2,
+)
+_MOST_WORDS_SHOWN = 5
+_log = logging.getLogger(__name__)
 
 
 class Item(NamedTuple):
@@ -92,7 +112,12 @@ ITEMS = Schema(
 
 
 def read_items(path: Path, dialect: Dialect = UNSTATED, most_words: int = 2) -> list[Item]:
-    rows = list(read_table(path, ITEMS, dialect))
+    return items_in(path, read_table(path, ITEMS, dialect), most_words)
+
+
+def items_in(path: Path, table: Iterable[Row], most_words: int = 2) -> list[Item]:
+    """Return the items of a table whose columns are those of `ITEMS`."""
+    rows = list(table)
     has_class, has_type = (any(row.fields[column] for row in rows) for column in (3, 4))
     return [_item(path, line, fields, has_class, has_type, most_words) for line, fields in rows]
 
@@ -130,3 +155,44 @@ def code_of(text: str) -> str:
     pandas saves whole numbers as 1.0 if a column had a missing value.
     """
     return text.lower() if (number := as_number(text)) is None else f"{number:.17g}"
+
+
+def read_modifiers(path: Path, dialect: Dialect = UNSTATED) -> Labelled:
+    """Read modifiers with a column of classes, or of the class that the file's name says."""
+    named = {_NAMES[part] for part in re.findall("[a-z]+", path.name.lower()) if part in _NAMES}
+    labelled = []
+    for line, (word, name, _) in read_table(path, _MODIFIERS, dialect):
+        if not name and len(named) != 1:
+            cause = f"{quoted(word)} has no class; add a column `class`, or name the file after one"
+            raise bad_line(path, line, f"{cause}, like intensional.txt")
+        if name and name.lower() not in CLASSES | _NAMES:
+            classes = ", ".join(ADJECTIVE_CLASSES)
+            raise bad_line(path, line, f"the class must be one of {classes}, found {quoted(name)}")
+        labelled.append((normalise_word(word), (CLASSES | _NAMES)[name.lower() or min(named)]))
+    return labelled
+
+
+def labels_in(items: Iterable[Item]) -> Labelled:
+    classified = (
+        i for i in items if len(i.premise) == 2 and i.adjective_class in ADJECTIVE_CLASSES
+    )
+    return [(item.adjective, item.adjective_class) for item in classified]
+
+
+def merge_labels(by_file: Mapping[str, Labelled]) -> dict[str, str]:
+    """Return each modifier's class: its commonest in the first file that labels it."""
+    labels: dict[str, str] = {}
+    given = defaultdict(set)
+    for path, labelled in by_file.items():
+        if not labelled:
+            raise MugdistError(f"{path}: labels no modifier; the items must have a column `class`")
+        for (word, name), _ in Counter(labelled).most_common():
+            labels.setdefault(word, name)
+            given[word].add(name)
+    if disputed := [f"{quoted(word)} {labels[word]}" for word in labels if len(given[word]) > 1]:
+        _log.info(
+            "the files give several classes to %s, and the first counts: %s",
+            counted(len(disputed), "modifier"),
+            first_few(disputed, _MOST_WORDS_SHOWN),
+        )
+    return dict(sorted(labels.items()))

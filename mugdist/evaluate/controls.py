@@ -8,25 +8,33 @@ from numpy.typing import NDArray
 
 from mugdist.data.vocabulary import Vocabulary
 from mugdist.entailment.items import Item
-from mugdist.evaluate.figures import PlaneFigures
-from mugdist.evaluate.judge import Judge, Predictor, by_split, one_sided
-from mugdist.evaluate.splits import OwnItems, Part, Splits, is_paired
-from mugdist.evaluate.summary import central_range, mean_and_error
+from mugdist.evaluate.measures import central_range, mean_and_error
+from mugdist.evaluate.splits import (
+    LabelledSplits,
+    OwnItems,
+    Part,
+    PlaneFigures,
+    Predictor,
+    Splits,
+    by_split,
+    is_paired,
+    one_sided,
+)
 from mugdist.files.text import index_words
 
 _MOST_CONTESTS, _FEWEST_CONTESTS = 1000, 40
 _COINS_IN_ALL_CONTESTS = 10**8  # about a second's work
 
 
-def describe_control(name: str, figures: PlaneFigures) -> str:
-    guessers = f"best of {figures.guessers:,} coin guessers"
+def describe_control(name: str, guessers: int) -> str:
+    coins = f"best of {guessers:,} coin guessers"
     return {
         "always_yes": 'always "yes"',
         "majority": "always the commoner answer",
         "frequency": "threshold on the adjective's frequency",
         "in_graph": '"yes" if all words are in the knowledge graph',
-        "coins_per_split": f"{guessers}, chosen per split",
-        "coins_by_mean": f"{guessers}, chosen by the validation mean",
+        "coins_per_split": f"{coins}, chosen per split",
+        "coins_by_mean": f"{coins}, chosen by the validation mean",
     }[name]
 
 
@@ -36,9 +44,9 @@ def evaluate_controls(
     """Score the controls on the test splits. They are fitted or chosen on validation splits."""
     if "test" not in plane:
         return {}
-    judge = Judge(plane["test"])
+    test = LabelledSplits(plane["test"])
     predictors = control_predictors(plane, vocabulary)
-    figures = {name: judge.figures(predict(plane["test"])) for name, predict in predictors.items()}
+    figures = {name: test.figures(predict(plane["test"])) for name, predict in predictors.items()}
     return figures | (_coin_contests(plane, guessers) if is_paired(plane) else {})
 
 

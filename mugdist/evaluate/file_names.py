@@ -1,7 +1,10 @@
 """What the name of a benchmark's file says: which published set it is, and which part."""
 
+import hashlib
 import re
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import TypeVar
 
 from mugdist.files.archives import files_in
 from mugdist.files.fields import bare_name
@@ -30,6 +33,7 @@ _SUFFIXES = re.compile(r"(\.(txt|csv|tsv|tab|tar|tgz|gz|bz2|xz|zip))+$", re.IGNO
 _VALIDATION = re.compile(r"(?:^|[\W_])(?:val|valid|validation|dev)(?=[\W_]|$)")
 _TRAINING = re.compile(r"(?:^|[\W_])train(?:ing)?(?=[\W_]|$)")
 _TEST = re.compile(r"(?:^|[\W_])test(?=[\W_]|$)")
+_Item = TypeVar("_Item")
 
 
 def is_training(stem: str) -> bool:
@@ -49,9 +53,10 @@ def without_part(stem: str) -> str:
     return _TEST.sub("", _VALIDATION.sub("", stem)).strip("_-")
 
 
-def set_name(path: Path) -> str:
-    """Return the file's stem as a key under `similarity` in the JSON."""
-    return re.sub(r"\W+", "_", stem_of(path))
+def validation_third(items: Iterable[_Item], text_of: Callable[[_Item], str]) -> list[_Item]:
+    """Choose a third of the items by a hash of their words, so that their order does not matter."""
+    ordered = sorted(items, key=lambda item: hashlib.sha256(text_of(item).encode()).digest())
+    return ordered[: len(ordered) // 3]
 
 
 def stem_of(path: Path) -> str:

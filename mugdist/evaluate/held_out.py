@@ -19,8 +19,9 @@ class Task:
     """One held-out set, in the dataset's ids."""
 
     graph: Graph
-    examples: Ints  # [n, 3]
-    is_clean: NDArray[np.bool_]  # [n]: no self-loop, and not trained in this graph or another
+    split: Split
+    examples: Ints  # [n, 3]: the triples, and then each in reverse
+    is_clean: NDArray[np.bool_]  # [n]
     # For each example, the tails that are true in any split. Its own tail is among them.
     true_tails: list[Ints]
     n_candidates: int
@@ -28,8 +29,8 @@ class Task:
 
 def load_task(dataset: Dataset, graph: Graph, split: Split) -> Task:
     entry = dataset.manifest.graphs[graph]
-    both_ways = directed(dataset.read(entry.held_out[split]))
-    examples = both_ways.astype(np.int64)
+    triples = dataset.read(entry.held_out[split])
+    examples = directed(triples).astype(np.int64)
     queries = query_keys(examples)
     trained = answers_in(dataset, entry.shards, queries)
     held_out = answers_in(dataset, entry.held_out.values(), queries)
@@ -37,8 +38,9 @@ def load_task(dataset: Dataset, graph: Graph, split: Split) -> Task:
     starts, stops = (np.searchsorted(query_keys(true), queries, side) for side in ("left", "right"))
     return Task(
         graph=graph,
+        split=split,
         examples=examples,
-        is_clean=np.tile(is_clean(dataset, both_ways[: len(both_ways) // 2]), 2),
+        is_clean=np.tile(is_clean(dataset, triples), 2),
         true_tails=[true[start:stop, 2] for start, stop in zip(starts, stops, strict=True)],
         n_candidates=entry.words,
     )

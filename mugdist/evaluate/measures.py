@@ -1,11 +1,14 @@
-"""The measures of a set of pairs. Each is None where the scores leave it undefined."""
+"""The statistics that benchmarks share. Each is None where the scores leave it undefined."""
+
+import math
+import statistics
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mugdist.evaluate.pair_sets import Flags
-
-Floats = NDArray[np.float64]  # one for each pair
+Floats = NDArray[np.float64]  # [n], one for each item
+Flags = NDArray[np.bool_]  # [n]
 
 
 def spearman(scores: Floats, ratings: Floats) -> float | None:
@@ -24,6 +27,17 @@ def average_precision(scores: Floats, is_true: Flags) -> float | None:
     if is_true.all() or not is_true.any() or not np.isfinite(scores).all():
         return None
     return float(average_precision_score(is_true, scores))
+
+
+def area_under_roc(scores: Floats, is_true: Flags) -> float | None:
+    """Return the chance that a true item outscores a false one. A NaN scores lowest."""
+    from sklearn.metrics import roc_auc_score
+
+    if is_true.all() or not is_true.any():
+        return None
+    # scikit-learn refuses infinite scores, and only their order matters.
+    _, order = np.unique(np.where(np.isnan(scores), -np.inf, scores), return_inverse=True)
+    return float(roc_auc_score(is_true, order))
 
 
 def share(flags: Flags) -> float | None:
@@ -48,3 +62,16 @@ def best_threshold(scores: Floats, is_true: Flags) -> float | None:
 
 def _both_vary(scores: Floats, ratings: Floats) -> bool:
     return bool(np.isfinite(scores).all()) and len(set(scores)) > 1 and len(set(ratings)) > 1
+
+
+def mean_and_error(values: Iterable[float]) -> tuple[float, float | None]:
+    """Return the mean and its standard error, which one value does not have."""
+    values = list(values)
+    error = statistics.stdev(values) / math.sqrt(len(values)) if len(values) > 1 else None
+    return statistics.fmean(values), error
+
+
+def central_range(values: NDArray[np.float64]) -> tuple[float, float]:
+    """Return the ends of the middle 95%."""
+    low, high = np.quantile(values, [0.025, 0.975])
+    return float(low), float(high)

@@ -1,26 +1,57 @@
-"""What a sweep may choose on. Each objective is a validation figure, and higher is better."""
+"""Reading figures from the JSON of `evaluate`: for a report, and for a sweep to choose on.
+
+Each objective is a validation figure, and higher is better.
+"""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from mugdist.config.settings import COMPOSITIONS, METHOD_ROLES, Composition, Method, Role
-from mugdist.evaluate.results import Results
+from mugdist.storage import Json
+
+
+class Measurement(NamedTuple):
+    value: float
+    coverage: float | None  # the share of the items whose words the model knows, if that varies
+
+
+Measure = Callable[[Json], Measurement | None]
+Measures = dict[str, Measure]  # by title
+
+
+def figure_at(figures: Json, *path: str) -> Any:
+    """Return what lies under these keys, or None if it was not measured."""
+    found: Any = figures
+    for key in path:
+        found = (found or {}).get(key)
+    return found
+
+
+def reader(*path: str) -> Measure:
+    """Return a function that reads the figure under these keys, with the coverage beside it."""
+
+    def read(results: Json) -> Measurement | None:
+        value, coverage = (figure_at(results, *path[:-1], key) for key in (path[-1], "coverage"))
+        return None if value is None else Measurement(value, coverage)
+
+    return read
 
 
 @dataclass(frozen=True, kw_only=True)
 class Objective:
-    """One figure that a kind of benchmark offers."""
+    """One figure that a benchmark offers."""
 
     name: str  # in the setting `objective`
-    benchmark: str  # the name of its kind
+    benchmark: str  # its name
     title: str
     label: str  # a shorter title, for progress lines
     # Where `evaluate --json` prints it, with {} for the composition. A saved model records this.
     key: str
     # This returns its value under a composition, on one validation split or on all. It returns None
     # if the value was not measured.
-    read: Callable[[Results, Composition, str | None], float | None] = field(compare=False)
+    read: Callable[[Json, Composition, str | None], float | None] = field(compare=False)
     role: Role | None = None  # the role of the graphs that a model learns it from
     needs_role: bool = True  # if not, any method may compete when this is the only objective
     # If true, each validation split chooses a trial and a composition for its own test split.
@@ -71,7 +102,7 @@ class Goal:
         return is_open_to_all or len(self.taught_by(method)) == len(self.parts)
 
     def score(
-        self, results: Results, composition: Composition, split: str | None = None
+        self, results: Json, composition: Composition, split: str | None = None
     ) -> float | None:
         """Return the goal's value, or None unless every part was measured.
 
@@ -85,7 +116,7 @@ class Goal:
             return scores[0]
         return math.pow(math.prod(max(score, 0.0) for score in scores), 1 / len(scores))
 
-    def scores(self, results: Results) -> dict[Composition, float]:
+    def scores(self, results: Json) -> dict[Composition, float]:
         """Return the goal's value under each composition that was measured.
 
         If the goal does not depend on the composition, only `add` is returned.

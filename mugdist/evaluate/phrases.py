@@ -2,108 +2,134 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from mugdist.config.dialect import Dialect
 from mugdist.config.settings import COMPOSITIONS, SYNTAX, Composition
 from mugdist.data.relations import ADJECTIVE, COMPOUND, OBJECT
 from mugdist.data.vocabulary import Relation
-from mugdist.errors import MugdistError
-from mugdist.evaluate.figures import as_json, describe_share
-from mugdist.evaluate.file_names import PHRASES_FILE, PHRASES_KEY, recognise
-from mugdist.evaluate.kind import BenchmarkKind, Data, FoundSets, Subject, TextTable, digest_of
+from mugdist.errors import MugdistError, bad_line, quoted
+from mugdist.evaluate.benchmark import Benchmark, Figures, ItemSet, Sets, digest_of
+from mugdist.evaluate.file_names import PHRASES_FILE, PHRASES_KEY, recognise, validation_third
 from mugdist.evaluate.measures import spearman
-from mugdist.evaluate.objectives import Objective
-from mugdist.evaluate.pair_sets import validation_third
-from mugdist.evaluate.predictors import cosines_of
-from mugdist.evaluate.ratings import (
-    PHRASE_KINDS,
-    PHRASE_PAIRS,
-    PhraseKind,
-    PhrasePair,
-    read_phrase_pairs,
-)
-from mugdist.evaluate.results import Json, Measures, Reading, Results
-from mugdist.evaluate.similarity import Correlation
-from mugdist.files.text import Phrase
-from mugdist.storage import Record
+from mugdist.evaluate.model_view import ModelView
+from mugdist.evaluate.objectives import Measures, Objective, reader
+from mugdist.evaluate.pairs import read_rating
+from mugdist.evaluate.predictors import rounded_cosines
+from mugdist.files.columns import Column, Schema, is_number
+from mugdist.files.tables import Row
+from mugdist.files.text import Phrase, normalise_word
+from mugdist.storage import Json
 
 if TYPE_CHECKING:
     from mugdist.model.model import Model
 
-# The relation from root to dependent.
-LABELS: dict[PhraseKind, tuple[str, ...]] = {"AN": ADJECTIVE, "VO": OBJECT, "NN": COMPOUND}
+PHRASE_COLUMNS = ("type", "s1lemma1", "s1lemma2", "s2lemma1", "s2lemma2", "rating")
+# Each type of phrase, with the relations that may lead from its root to its dependent.
+PHRASE_TYPES = {"AN": ADJECTIVE, "VO": OBJECT, "NN": COMPOUND}
+
+_TYPE_NAMES = {"adjectivenouns": "AN", "verbobjects": "VO", "compoundnouns": "NN"}
 _log = logging.getLogger(__name__)
 
 
-class PhraseCorrelation(Correlation):
-    spearman_of_means: float
-    relation: str | None  # the relation that joined the words
+class PhrasePair(NamedTuple):
+    """One person's rating. The root is always the second word: `war fight`."""
+
+    first: Phrase
+    second: Phrase
+    rating: float
+    type: str
+
+    @property
+    def text(self) -> str:
+        """Return the four words, whichever phrase comes first."""
+        return " ".join(min(self.first, self.second) + max(self.first, self.second))
 
 
-PhraseFigures = dict[PhraseKind, dict[Composition, PhraseCorrelation]]
-_Sets = dict[PhraseKind, list[PhrasePair]]
+def is_phrase_type(text: str) -> bool:
+    return text.lower() in _TYPE_NAMES
 
 
-class PhrasesResult(Record):
-    phrases: PhraseFigures = {}  # on all pairs
-    phrases_validation: PhraseFigures = {}
-    phrases_test: PhraseFigures = {}
+PHRASE_PAIRS = Schema(
+    "ratings",
+    (
+        Column("type", fits=is_phrase_type),
+        *(Column(name) for name in PHRASE_COLUMNS[1:-1]),
+        Column("rating", fits=is_number),
+    ),
+    orders=(",".join(PHRASE_COLUMNS), ",".join(["-,type,-", *PHRASE_COLUMNS[1:]])),
+    names_for_a_header=3,
+)
 
 
-class Phrases(BenchmarkKind[PhrasesResult]):
+class PhraseSimilarity(Benchmark):
     name = "phrases"
-    usual_files = (PHRASES_FILE,)
+    title = "Phrase similarity"
+    files = PHRASES_FILE
+    objective = "spearman"
     schema = PHRASE_PAIRS
+    keys = {
+        "phrases": "Phrase similarity, Spearman",
+        "phrases_validation": "The same on the validation part",
+        "phrases_test": "The same on the test part",
+    }
+    shown = ("spearman", "coverage")
+    is_side_by_side = True
 
-    def read_folder(self, folder: Path, files: list[Path]) -> FoundSets:
-        path = recognise(files).get(PHRASES_KEY)
-        return FoundSets(read_phrase_pairs(path), [path]) if path else FoundSets({})
+    def read(self, path: Path, rows: Iterator[Row]) -> list[PhrasePair]:
+        pairs = []
+        for line, fields in rows:
+            name, *words, text = map(normalise_word, fields)
+            if name not in _TYPE_NAMES:
+                choices = ", ".join(_TYPE_NAMES)
+                raise bad_line(path, line, f"type must be one of {choices}, found {quoted(name)}")
+            rating = read_rating(path, line, text)
+            pairs.append(PhrasePair(tuple(words[:2]), tuple(words[2:]), rating, _TYPE_NAMES[name]))
+        return pairs
 
-    def read_file(self, path: Path, dialect: Dialect) -> Data:
-        return read_phrase_pairs(path, dialect)
+    def words(self, item: PhrasePair) -> Iterable[str]:
+        return item.first + item.second
 
-    def fingerprints(self, data: Data) -> dict[str, str]:
-        return {PHRASES_FILE: digest_of(data)} if data else {}
-
-    def needed_words(self, data: _Sets) -> set[str]:
-        return {word for pairs in data.values() for p in pairs for word in p.first + p.second}
-
-    def run(self, sets: _Sets, subject: Subject) -> PhrasesResult | None:
-        relations = subject.model.relation_names
-        has_syntax = any(graph == SYNTAX for graph, _ in relations)
-        for kind in sets:
-            if subject.manifest and has_syntax and not find_relation(kind, relations):
-                labels = " or ".join(LABELS[kind])
-                _log.info("%s phrases are only added: the model has no relation %s", kind, labels)
-        if not (sets and subject.wants(self.name)):
-            return None
-        validation, test = split_phrases(sets)
+    def score(
+        self, model: ModelView, items: list[PhrasePair], validation: list[PhrasePair]
+    ) -> Figures:
         parts = {"phrases_validation": validation}
-        parts |= {"phrases": sets, "phrases_test": test} if subject.is_final else {}
-        return PhrasesResult(**{k: evaluate_phrases(subject.model, s) for k, s in parts.items()})
+        if not model.interim_goal:
+            chosen = set(validation)
+            test = [pair for pair in items if pair not in chosen]
+            parts = {"phrases": items, **parts, "phrases_test": test}
+        for name in _by_type(items) if model.manifest and SYNTAX in model.model.graphs else ():
+            if not _joining(name, model.model):
+                labels = " or ".join(PHRASE_TYPES[name])
+                _log.info("%s phrases are only added: the model has no relation %s", name, labels)
+        return Figures({key: _correlate(model.model, pairs) for key, pairs in parts.items()})
 
-    def dump(self, result: PhrasesResult) -> Json:
-        keys: Json = as_json(result)
-        return keys
+    def claims(self, path: Path) -> bool:
+        return False  # a lone file's columns tell
 
-    def load(self, stored: Json) -> PhrasesResult | None:
-        is_there = stored.keys() & PhrasesResult.model_fields.keys()
-        return PhrasesResult.model_validate(stored) if is_there else None
+    def read_folder(self, folder: Path, files: list[Path]) -> Sets:
+        return self.read_files(path for key, path in recognise(files).items() if key == PHRASES_KEY)
+
+    def as_set(self, path: Path, items: list[PhrasePair]) -> ItemSet:
+        """Take a third of each type's pairs for validation. A pair's ratings stay together."""
+        by_type, validation = _by_type(items), []
+        for pairs in by_type.values():
+            third = set(validation_third({pair.text for pair in pairs}, str))
+            validation += [pair for pair in pairs if pair.text in third]
+        digest = digest_of({name: [pair[:3] for pair in pairs] for name, pairs in by_type.items()})
+        return ItemSet(items, validation, [path], {PHRASES_FILE: digest})
 
     def objectives(self, within: str = "") -> list[Objective]:
-        """Return the mean over the three kinds of phrase, composed by `add` or by `within`."""
-        composition = next((name for name in COMPOSITIONS if name == (within or "add")), None)
+        """Return the mean over the three types of phrase, composed by `add` or by `within`."""
+        composition = within or "add"
 
-        def read(results: Results, _: Composition, _split: str | None) -> float | None:
-            kinds = result.phrases_validation.values() if (result := results.of(self)) else ()
-            values = [each[composition].spearman for each in kinds if composition in each]
+        def read(results: Json, _: Composition, _split: str | None) -> float | None:
+            types = results.get("phrases_validation", {}).values()
+            values = [each[composition]["spearman"] for each in types if composition in each]
             return fmean(values) if values else None
 
         objective = Objective(
@@ -116,90 +142,48 @@ class Phrases(BenchmarkKind[PhrasesResult]):
             role=SYNTAX,
             needs_role=composition != "add",
         )
-        return [objective] if composition else []
+        return [objective] if composition in COMPOSITIONS else []
 
-    def check_files(self, objective: Objective, data: Data, source: Path | None) -> None:
-        if not split_phrases(data)[0]:
-            raise MugdistError(f"{source}: the objective {objective.name} needs {PHRASES_FILE}")
-
-    def tables(self, result: PhrasesResult) -> Iterator[TextTable]:
-        rows = []
-        parts = {"": result.phrases, ", validation": result.phrases_validation}
-        parts[", test"] = result.phrases_test
-        for label, figures in (
-            (f"{k}{n}", f) for n, each in parts.items() for k, f in each.items()
-        ):
-            added = figures["add"]
-            scores = (figures[name].describe() if name in figures else "-" for name in COMPOSITIONS)
-            rows.append([label, f"{added.pairs:,}", describe_share(added.coverage), *scores])
-        yield TextTable(("Phrase similarity, Spearman", "pairs", "coverage %", *COMPOSITIONS), rows)
-
-
-PHRASES = Phrases()
+    def check_files(self, objective: Objective, sets: Sets) -> None:
+        if not any(each.validation for each in sets.values()):
+            raise MugdistError(f"the objective {objective.name} needs {PHRASES_FILE}")
 
 
 def phrase_measures(composition: Composition) -> Measures:
     """Return a report's columns for one composition."""
-
-    def reading(kind: PhraseKind, results: Results) -> Reading | None:
-        found = (results.of(PHRASES) or PhrasesResult()).phrases.get(kind, {}).get(composition)
-        return Reading(found.spearman, found.coverage) if found else None
-
-    return {f"ML10 {kind}": partial(reading, kind) for kind in PHRASE_KINDS}
+    return {
+        f"ML10 {name}": reader("phrases", name, composition, "spearman") for name in PHRASE_TYPES
+    }
 
 
-def find_relation(kind: PhraseKind, relations: Sequence[Relation]) -> Relation | None:
-    wanted: list[Relation] = [("syntax", label) for label in LABELS[kind]]
-    return next((relation for relation in wanted if relation in relations), None)
+def _by_type(pairs: Sequence[PhrasePair]) -> dict[str, list[PhrasePair]]:
+    by_type = {name: [pair for pair in pairs if pair.type == name] for name in PHRASE_TYPES}
+    return {name: own for name, own in by_type.items() if own}
 
 
-def split_phrases(sets: _Sets) -> tuple[_Sets, _Sets]:
-    """Split each kind into a validation third and the rest. A pair's ratings stay together."""
-
-    def text_of(pair: PhrasePair) -> str:
-        return " ".join(min(pair[:2]) + max(pair[:2]))
-
-    validation: _Sets = {}
-    test: _Sets = {}
-    for kind, rated in sets.items():
-        third = set(validation_third(set(map(text_of, rated)), str))
-        for pair in rated:
-            (validation if text_of(pair) in third else test).setdefault(kind, []).append(pair)
-    return validation, test
+def _joining(name: str, model: "Model") -> Relation | None:
+    wanted = ((SYNTAX, label) for label in PHRASE_TYPES[name])
+    return next((relation for relation in wanted if relation in model.relation_ids), None)
 
 
-def evaluate_phrases(model: "Model", sets: _Sets) -> PhraseFigures:
-    """Score each kind of phrase. Without that kind's relation, a model has only `add`."""
-    figures = {}
-    for kind, rated in sets.items():
-        relation = find_relation(kind, model.relation_names)
-        ratings = defaultdict(list)
-        for first, second, rating in rated:
+def _correlate(model: "Model", pairs: Sequence[PhrasePair]) -> Json:
+    """Score each type's pairs whose four words are known. Without its relation, only `add` is."""
+    figures: Json = defaultdict(dict)
+    for name, own in _by_type(pairs).items():
+        relation, ratings = _joining(name, model), defaultdict(list)
+        for first, second, rating, _ in own:
             ratings[min(first, second), max(first, second)].append(rating)
-        figures[kind] = {
-            composition: _correlate(model, ratings, composition, relation)
-            for composition in (COMPOSITIONS if relation else COMPOSITIONS[:1])
-        }
+        known = {pair: each for pair, each in ratings.items() if model.knows(pair[0] + pair[1])}
+        single = np.array([rating for each in known.values() for rating in each])
+        means, counts = np.array([*map(fmean, known.values())]), [*map(len, known.values())]
+        for composition in COMPOSITIONS if relation else COMPOSITIONS[:1]:
+            sides = ([pair[side] for pair in known] for side in (0, 1))
+            cosines = rounded_cosines(*(model.phrase_rows(s, composition, relation) for s in sides))
+            figures[name][composition] = {
+                "spearman": spearman(cosines.repeat(np.array(counts, int)), single) or 0.0,
+                "coverage": len(known) / len(ratings),
+                "pairs": len(ratings),
+                "spearman_of_means": spearman(cosines, means) or 0.0,
+                "relation": relation[1] if relation and composition != "add" else None,
+            }
     return figures
-
-
-def _correlate(
-    model: "Model",
-    ratings: dict[tuple[Phrase, Phrase], list[float]],
-    composition: Composition,
-    relation: Relation | None,
-) -> PhraseCorrelation:
-    """Score the pairs whose four words are known."""
-    known = [pair for pair in ratings if model.knows(pair[0] + pair[1])]
-    first, second = (
-        model.phrase_rows([pair[side] for pair in known], composition, relation) for side in (0, 1)
-    )
-    cosines = cosines_of(first, second)
-    repeated = cosines.repeat([len(ratings[pair]) for pair in known]) if known else cosines
-    return PhraseCorrelation(
-        spearman=spearman(repeated, np.array([r for pair in known for r in ratings[pair]])) or 0.0,
-        spearman_of_means=spearman(cosines, np.array([fmean(ratings[p]) for p in known])) or 0.0,
-        coverage=len(known) / len(ratings),
-        pairs=len(ratings),
-        relation=relation[1] if relation and composition != "add" else None,
-    )

@@ -1,54 +1,111 @@
 """The strict test, which is not in the paper: items that PLANE's adjectives alone cannot solve."""
 
+import functools
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from statistics import fmean
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from mugdist.data.closure import ancestors
 from mugdist.data.holdout import shuffle_key
-from mugdist.data.vocabulary import Vocabulary
-from mugdist.entailment.adjectives import CARRYING_OVER, KEEPING_THE_NOUN
-from mugdist.entailment.items import UNCLASSIFIED, Item, hypernym_items, true_pairs
-from mugdist.entailment.kinds import SEED, false_hypernyms
-from mugdist.entailment.taxonomy import Taxonomy
-from mugdist.evaluate.figures import BalancedAccuracy, StrictFigures
-from mugdist.evaluate.judge import Predictor, Scores
-from mugdist.evaluate.splits import Splits
-from mugdist.evaluate.summary import mean_and_error
+from mugdist.data.plurals import singulars
+from mugdist.entailment.facts import Facts
+from mugdist.entailment.items import (
+    CARRYING_OVER,
+    KEEPING_THE_NOUN,
+    UNCLASSIFIED,
+    Item,
+    hypernym_items,
+    true_pairs,
+)
+from mugdist.evaluate.measures import mean_and_error
+from mugdist.evaluate.model_view import ModelView
+from mugdist.evaluate.splits import Predictor, Scores, Splits
+from mugdist.files.text import normalise_word
+from mugdist.storage import Json
 
+Edge = tuple[str, str]  # a noun and its kind
+Kinds = Callable[[str], set[str]]  # from a noun to itself and all that it is a kind of
+
+_SEED = "strict-1"  # changing this changes the items
 _MATCHING_RATIO = 1.5  # the largest ratio between two matched adjectives' counts
 
 
-class Derived(NamedTuple):
+class StrictItem(NamedTuple):
     item: Item
-    is_unseen: bool  # whether its true pair is missing from the training graph
+    is_unseen: bool  # whether nothing that the model was given states its true pair
 
 
-def derive(items: Sequence[Item], taxonomy: Taxonomy) -> dict[str, list[Derived]]:
-    """Return the sets that follow from one split's type 2 items. docs/beyond.md has the rule."""
+def kinds_in(parents: Callable[[str], Sequence[str]], is_closed: bool = False) -> Kinds:
+    """Follow `parents` upwards, from a noun and from its singulars, since PLANE's are plural."""
+    parents = functools.cache(parents)
+
+    @functools.cache
+    def kinds(noun: str) -> set[str]:
+        # In a closed graph, a further step could only pass from one sense to another.
+        above = (parents(w) if is_closed else ancestors(w, parents) for w in _forms(noun))
+        return _forms(noun).union(*above)
+
+    return kinds
+
+
+def derive(
+    items: Sequence[Item], kinds: Kinds, stated: Container[Edge]
+) -> dict[str, list[StrictItem]]:
+    """Return the sets that follow from a split's type 2 items. docs/evaluation.md has the rule."""
     pairs = true_pairs(items)
-    false = false_hypernyms(pairs, taxonomy)
-    sets: dict[str, list[Derived]] = {"type_3": [], "false_hypernym": [], "reversed": []}
-    one_way = {(noun, kind) for noun, kind in pairs if not taxonomy.reaches(kind, noun)}
+    false = _false_hypernyms(pairs, kinds)
+    sets: dict[str, list[StrictItem]] = {"type_3": [], "false_hypernym": [], "reversed": []}
     for item in hypernym_items(items):
-        is_unseen = not taxonomy.was_trained(*item.nouns)
+        noun, kind = item.nouns
         carried = item._replace(
-            conclusion=(item.adjective, *item.conclusion),
+            conclusion=(item.adjective, kind),
             entails=item.adjective_class in CARRYING_OVER,
             inference_type=3,
         )
-        sets["type_3"].append(Derived(carried, is_unseen))
+        derived = {"type_3": [carried]}
         if item.entails and item.nouns in false:
             twin = item._replace(conclusion=(false[item.nouns],), entails=False)
-            sets["false_hypernym"] += [Derived(item, is_unseen), Derived(twin, is_unseen)]
-        if item.entails and item.nouns in one_way:
-            noun, kind = item.nouns
+            derived["false_hypernym"] = [item, twin]
+        if item.entails and kinds(kind).isdisjoint(_forms(noun)):
             twin = item._replace(premise=(item.adjective, kind), conclusion=(noun,), entails=False)
-            sets["reversed"] += [Derived(item, is_unseen), Derived(twin, is_unseen)]
+            derived["reversed"] = [item, twin]
+        for name, each in derived.items():
+            sets[name] += [StrictItem(new, item.nouns not in stated) for new in each]
     return sets
+
+
+def _false_hypernyms(pairs: Sequence[Edge], kinds: Kinds) -> dict[Edge, str]:
+    """Return a false hypernym for each true pair that can swap hypernyms with another pair.
+
+    Because of the swaps, each hypernym is as often true as false, and gives nothing away by itself.
+    """
+    true: dict[str, set[str]] = defaultdict(set)
+    for noun, kind in pairs:
+        true[noun] |= kinds(noun) | kinds(kind)
+    forms = {kind: _forms(kind) for _, kind in pairs}
+    waiting: list[Edge] = []
+    found: dict[Edge, str] = {}
+    for noun, kind in sorted(pairs, key=lambda pair: shuffle_key(_SEED, pair)):
+        partners = (
+            (other, its_kind)
+            for other, its_kind in waiting
+            if true[noun].isdisjoint(forms[its_kind]) and true[other].isdisjoint(forms[kind])
+        )
+        if partner := next(partners, None):
+            waiting.remove(partner)
+            found |= {(noun, kind): partner[1], partner: kind}
+        else:
+            waiting.append((noun, kind))
+    return found
+
+
+def _forms(noun: str) -> set[str]:
+    """Return the noun and its possible singulars. A wrong one only makes a check stricter."""
+    return {noun, *singulars(noun)}
 
 
 def match_frequencies(items: Sequence[Item], counts: Mapping[str, int]) -> list[Item]:
@@ -59,7 +116,7 @@ def match_frequencies(items: Sequence[Item], counts: Mapping[str, int]) -> list[
     """
     by_label: dict[bool, dict[str, list[Item]]] = {False: {}, True: {}}
     for item in sorted(
-        items, key=lambda i: shuffle_key(SEED, (" ".join(i.premise), " ".join(i.conclusion)))
+        items, key=lambda i: shuffle_key(_SEED, (" ".join(i.premise), " ".join(i.conclusion)))
     ):
         follows_class = item.inference_type < 3 and item.entails == (
             item.adjective_class in KEEPING_THE_NOUN
@@ -77,22 +134,37 @@ def match_frequencies(items: Sequence[Item], counts: Mapping[str, int]) -> list[
 
 class StrictTest:
     def __init__(
-        self, splits: Splits, taxonomy: Taxonomy, vocabulary: Vocabulary | None = None
+        self, splits: Splits, kinds: Kinds, stated: Container[Edge], counts: Mapping[str, int]
     ) -> None:
-        """Derive the test's sets. `vocabulary` has the counts for the set `matched_frequency`."""
-        derived = {number: derive(items, taxonomy) for number, items in splits.items()}
-        counts = _adjective_counts(splits, vocabulary) if vocabulary else {}
+        """Derive the test's sets. `counts` are the adjectives' frequencies in the corpus."""
+        derived = {number: derive(items, kinds, stated) for number, items in splits.items()}
         for number, items in splits.items():
             matched = match_frequencies(items, counts)
-            derived[number]["matched_frequency"] = [Derived(item, False) for item in matched]
+            derived[number]["matched_frequency"] = [StrictItem(item, False) for item in matched]
         self._sets = {
             name: {number: sets[name] for number, sets in derived.items() if sets[name]}
             for name in ("type_3", "false_hypernym", "reversed", "matched_frequency")
         }
 
-    def figures(self, predictors: Mapping[str, Predictor]) -> StrictFigures:
+    @classmethod
+    def of(cls, splits: Splits, model: ModelView, facts: Facts) -> Self:
+        """Derive it from a calibration's facts, which count as given to the model."""
+        assert model.dataset
+        vocabulary, items = model.dataset.vocabulary, [i for each in splits.values() for i in each]
+        pairs = true_pairs(items)
+        is_stated = model.parts_by_graph(pairs, facts)["edge"] if pairs else ()
+        stated = {pair for pair, flag in zip(pairs, is_stated, strict=True) if flag}
+        known = {item.adjective for item in items} & vocabulary.ids.keys()
+        counts = {word: int(vocabulary.corpus_count[vocabulary.ids[word]]) for word in known}
+        kinds = kinds_in(
+            lambda word: [*map(normalise_word, facts.tails("kinds", word))],
+            model.dataset.has_closed_taxonomy,
+        )
+        return cls(splits, kinds, stated, counts)
+
+    def figures(self, predictors: Mapping[str, Predictor]) -> Json:
         """Score each predictor. A subset is left out unless some split of it has both labels."""
-        figures: StrictFigures = defaultdict(lambda: defaultdict(dict))
+        figures: Json = defaultdict(lambda: defaultdict(dict))
         for name, splits in self._sets.items():
             items = {number: [each.item for each in split] for number, split in splits.items()}
             for title, predict in predictors.items() if items else ():
@@ -104,8 +176,8 @@ class StrictTest:
 
 
 def _balanced_accuracy(
-    splits: Mapping[int, list[Derived]], scores: Scores, only_unseen: bool
-) -> BalancedAccuracy | None:
+    splits: Mapping[int, list[StrictItem]], scores: Scores, only_unseen: bool
+) -> Json | None:
     accuracies, sizes = [], []
     for number, split in splits.items():
         counts = np.array([each.is_unseen or not only_unseen for each in split])
@@ -117,9 +189,4 @@ def _balanced_accuracy(
     if not accuracies:
         return None
     mean, error = mean_and_error(accuracies)
-    return BalancedAccuracy(balanced_accuracy=mean, standard_error=error, items=fmean(sizes))
-
-
-def _adjective_counts(splits: Splits, vocabulary: Vocabulary) -> dict[str, int]:
-    known = {i.adjective for items in splits.values() for i in items} & vocabulary.ids.keys()
-    return {word: int(vocabulary.corpus_count[vocabulary.ids[word]]) for word in known}
+    return {"balanced_accuracy": mean, "standard_error": error, "items": fmean(sizes)}

@@ -1,43 +1,53 @@
-"""Running every kind of benchmark on a model, for `evaluate` and for a sweep's trials."""
+"""Running every benchmark on a model, for `evaluate` and for a sweep's trials."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-
-import numpy as np
-from numpy.typing import NDArray
 
 from mugdist.config.dialect import UNSTATED, Dialect
 from mugdist.data.dataset import Dataset
 from mugdist.entailment.answers import Answerer, find_calibrated
 from mugdist.errors import MugdistError
-from mugdist.evaluate.benchmarks import Benchmarks, read_several
-from mugdist.evaluate.catalogue import BENCHMARKS
-from mugdist.evaluate.held_out import Task
-from mugdist.evaluate.kind import ExtraTests, Subject
-from mugdist.evaluate.ranking import rank_in_model
-from mugdist.evaluate.results import Json, Results
+from mugdist.evaluate.benchmark import SETS, Benchmarks
+from mugdist.evaluate.catalogue import BENCHMARKS, read_several
+from mugdist.evaluate.file_names import without_part
+from mugdist.evaluate.model_view import ModelView
 from mugdist.files.vectors import is_vector_file, read_vectors
 from mugdist.model.manifest import ModelManifest
 from mugdist.model.model import Model
 from mugdist.model.saved import load_model
+from mugdist.storage import Json
 
 
 class Suite:
     """The benchmarks that were given, ready to score any number of models."""
 
-    def __init__(self, sets: Benchmarks, dataset: Dataset | None) -> None:
-        self.words: set[str] = set()
-        self._prepared = {}
-        for name, kind in BENCHMARKS.items():
-            data = sets.get(kind.borrows_from or name, {})
-            self.words.update(kind.needed_words(data))
-            self._prepared[kind] = kind.prepare(data, dataset)
+    def __init__(self, read: Benchmarks, dataset: Dataset | None) -> None:
+        self._sets = {name: each.sets(read, dataset) for name, each in BENCHMARKS.items()}
+        self._words = {name: BENCHMARKS[name].needed_words(sets) for name, sets in read.items()}
+        self.words = set[str]().union(*self._words.values())
 
-    def run(self, subject: Subject) -> Results:
-        results = Results()
-        for kind, prepared in self._prepared.items():
-            if result := kind.run(prepared, subject):
-                results.add(kind, result)
+    def run(self, model: ModelView) -> Json:
+        """Return the figures. A trial that is still training sees validation items only."""
+        results: Json = {}
+        goal = model.interim_goal
+        for name, sets in self._sets.items():
+            benchmark = BENCHMARKS[name]
+            is_wanted = goal is None or benchmark.is_quick or goal.needs(name)
+            if not (sets and is_wanted and benchmark.applies_to(model)):
+                continue
+            view = replace(model, benchmark=name, words=self._words.get(name, ()))
+            # A set without validation items takes those of its twin: x_test those of x_dev.
+            twins = {without_part(key): s.validation for key, s in sets.items() if s.validation}
+            for key, each in sets.items():
+                if not benchmark.keys and key in results.get(SETS, ()):
+                    raise MugdistError(
+                        f"{name} and another benchmark both have a set called {key}; rename a "
+                        "file, or narrow the names that they read"
+                    )
+                if items := each.validation if goal else each.items:
+                    validation = each.validation or twins.get(without_part(key), ())
+                    _merge(results, benchmark.figures(view, key, items, validation))
         return results
 
 
@@ -53,32 +63,23 @@ def evaluate(
     answers: bool = False,
 ) -> Json:
     """Return the JSON of docs/evaluation.md. What does not apply is left out, with a notice."""
-    extras = ExtraTests(strict=strict, supervised=supervised, label_free=label_free)
     if dataset is None and not benchmarks:
         raise MugdistError("nothing to evaluate on; give --dataset, --benchmarks or both")
+    flags = {"strict": strict, "supervised": supervised, "label_free": label_free}
+    extras = [name for name, is_given in flags.items() if is_given]
     paths = [benchmarks] if isinstance(benchmarks, Path) else benchmarks or []
+    data = Dataset(dataset) if dataset else None
     if is_vector_file(model_folder):
-        if any(extras) or answers:
+        if extras or answers:
             raise MugdistError(f"{model_folder}: a file of vectors cannot answer; give a model")
-        return _evaluate_vectors(model_folder, dataset, read_several(paths, dialect))
+        return _evaluate_vectors(model_folder, data, read_several(paths, dialect))
     model, manifest = load_model(model_folder)
-    sets, data = read_several(paths, dialect, answers), Dataset(dataset) if dataset else None
-
-    def rank_tails(task: Task) -> NDArray[np.float64]:
-        assert data, "tasks come from a dataset"
-        return rank_in_model(model, data.vocabulary, task)
-
-    subject = Subject(
-        model=model,
-        dataset=data,
-        compositions=model.compositions,
-        rank_tails=rank_tails,
-        manifest=manifest,
-        answerer=_answerer(model, manifest, model_folder) if answers else None,
-        extras=extras,
-    )
-    if not (figures := Suite(sets, data).run(subject).json):
-        raise MugdistError(f"{model_folder}: none of the given data can evaluate this model")
+    suite = Suite(read_several(paths, dialect, answers), data)
+    answerer = _answerer(model, manifest, model_folder) if answers else None
+    view = ModelView(model, data, model.compositions, manifest, answerer, extras)
+    if not (figures := suite.run(view)):
+        hint = f"; {dataset} has no valid or test triples that it could rank" if data else ""
+        raise MugdistError(f"{model_folder}: none of the given data can evaluate this model{hint}")
     about = {
         "architecture": manifest.settings.architecture,
         "method": manifest.settings.method,
@@ -89,6 +90,14 @@ def evaluate(
     return {"model": about} | figures
 
 
+def _merge(results: Json, more: Json) -> None:
+    for key, value in more.items():
+        if isinstance(results.get(key), dict):
+            _merge(results[key], value)
+        else:
+            results[key] = value
+
+
 def _answerer(model: Model, manifest: ModelManifest, path: Path) -> Answerer:
     if not model.compositions:
         raise MugdistError(f"{path}: has not learnt {model.hypernym[1]}, so it has no answers")
@@ -96,14 +105,12 @@ def _answerer(model: Model, manifest: ModelManifest, path: Path) -> Answerer:
     return find_calibrated(model, manifest, path) or Answerer(model, composition)
 
 
-def _evaluate_vectors(path: Path, dataset: Path | None, sets: Benchmarks) -> Json:
+def _evaluate_vectors(path: Path, dataset: Dataset | None, read: Benchmarks) -> Json:
     """Score another tool's vectors as a model that has no relations."""
-    data = Dataset(dataset) if dataset else None
-    suite = Suite(sets, data)
+    suite = Suite(read, dataset)
     found = read_vectors(path, suite.words.__contains__)
     model = Model.of_vectors(found.words, found.vectors)
-    subject = Subject(model=model, dataset=data, compositions=(), rank_tails=_no_ranks)
-    if not (figures := suite.run(subject).json):
+    if not (figures := suite.run(ModelView(model, dataset))):
         raise MugdistError(
             f"{path}: none of the given data can evaluate vectors without relations; a file of "
             "labelled words is scored by cosine under --columns word1,word2,label"
@@ -111,7 +118,3 @@ def _evaluate_vectors(path: Path, dataset: Path | None, sets: Benchmarks) -> Jso
     about = dict.fromkeys(("architecture", "method", "composition"))
     about |= {"dim": model.layout.dim, "words": found.words_in_file, "file": path.name}
     return {"model": about} | figures
-
-
-def _no_ranks(task: Task) -> NDArray[np.float64]:
-    raise AssertionError("graph completion needs a model with relations")

@@ -3,11 +3,9 @@
 import re
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from mugdist.evaluate.kind import BenchmarkKind
-from mugdist.evaluate.set_kind import SetKind
-from mugdist.evaluate.sets import Benchmark
+from mugdist.evaluate.benchmark import Benchmark
 from mugdist.report import (
     other_figures,
     other_tables,
@@ -108,20 +106,17 @@ _OF_THE_SWEEP = {
 }
 
 
-def sections_of(
-    scored: Iterable[BenchmarkKind[Any]], is_on_plane: bool = True
-) -> dict[str, list[Exhibit]]:
-    """Return the exhibits by section, with one more table for each kind with sets in `scored`.
+def sections_of(scored: Iterable[Benchmark], is_on_plane: bool = True) -> dict[str, list[Exhibit]]:
+    """Return the exhibits by section, with a table for each benchmark with sets in `scored`.
 
     A sweep that has nothing to do with PLANE opens with its trials, and has no paper's numbers.
     """
     sections = dict(_OF_THE_PAPER)
     if not is_on_plane:
         sections = {"Trials": []} | sections | {"Entailment": []}
-    for kind in scored:
-        if isinstance(kind, Benchmark | SetKind):
-            table = Exhibit(f"sets-{kind.name}", kind.title, partial(other_tables.benchmark, kind))
-            sections[kind.title] = [*sections.get(kind.title, []), table]
+    for each in (each for each in scored if not each.keys):
+        table = Exhibit(f"sets-{each.name}", each.title, partial(other_tables.of_sets, each))
+        sections[each.title] = [*sections.get(each.title, []), table]
     for title, exhibits in _OF_THE_SWEEP.items():
         sections[title] = [*sections.get(title, []), *exhibits]
     if is_on_plane:

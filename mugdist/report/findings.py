@@ -3,20 +3,18 @@
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from mugdist.config.settings import METHOD_ROLES, Composition, Method, Settings
 from mugdist.data.vocabulary import Vocabulary
 from mugdist.errors import DamagedError, MugdistError, quoted, suggestion
+from mugdist.evaluate.benchmark import Benchmark
 from mugdist.evaluate.controls import evaluate_controls
-from mugdist.evaluate.figures import PlaneFigures
-from mugdist.evaluate.judge import Judge, Scores
-from mugdist.evaluate.kind import BenchmarkKind
-from mugdist.evaluate.objectives import Goal
-from mugdist.evaluate.results import Measure, Measures, Reading
-from mugdist.evaluate.similarity import MEN
-from mugdist.evaluate.summary import mean_and_error
-from mugdist.report import published
+from mugdist.evaluate.measures import mean_and_error
+from mugdist.evaluate.objectives import Goal, Measure, Measurement, Measures
+from mugdist.evaluate.pairs import MEN
+from mugdist.evaluate.splits import LabelledSplits, PlaneFigures, Scores
+from mugdist.report.published import BEST, PLANE_FINGERPRINT, PUBLISHED, Published
 from mugdist.sweep import results
 from mugdist.sweep.definition import Search
 from mugdist.sweep.evidence import read_kept_plane, read_test_scores
@@ -31,7 +29,7 @@ class MissingError(Exception):
 class PerSplit(NamedTuple):
     """The results when each test split is scored under the choice of its own validation split."""
 
-    figures: PlaneFigures  # as a `Judge` gives them; without `scores`, only the accuracy
+    figures: PlaneFigures  # as `LabelledSplits` gives them; without `scores`, only the accuracy
     scores: Scores | None
 
 
@@ -45,7 +43,7 @@ class Findings:
         self.fields = results.candidates(self.folder, self.trials)
         self.all_fields = results.all_fields(self.folder, self.trials)
         self.leaders = {n: results.leader(field) for n, field in self.all_fields.items() if field}
-        self.everyone = results.everyone(self.fields)
+        self.candidates = results.everyone(self.fields)
         self.vocabulary = Vocabulary.read(sweep, self.folder.manifest)
         self.troubles: dict[str, None] = {}  # messages about damaged files, as an ordered set
         self._judged: dict[tuple[tuple[str, Composition], ...], PerSplit] = {}
@@ -67,9 +65,15 @@ class Findings:
 
     @property
     def is_on_plane(self) -> bool:
-        """Tell whether the sweep is scored on PLANE, and so can be set beside the paper."""
+        """Tell whether the sweep is scored on PLANE, or on items of that kind."""
         scored = (each.accuracies for trial in self.trials for each in trial.evaluations)
         return bool(self.plane) or self.goal.has_splits or any(scored)
+
+    @property
+    def published(self) -> dict[str, Published]:
+        """Return the paper's figures, or nothing if the sweep's items are not the paper's."""
+        is_the_papers = self.folder.manifest.plane_fingerprint == PLANE_FINGERPRINT
+        return PUBLISHED if is_the_papers else {}
 
     @property
     def methods(self) -> list[Method]:
@@ -98,10 +102,10 @@ class Findings:
         done = (trial for trial in self.trials if trial.state == "finished" and not trial.repeat)
         return [trial for trial in done if self._is_of(trial, method, architecture)]
 
-    def measures_of(self, kind: BenchmarkKind[Any]) -> Measures:
-        """Return the columns that a kind of benchmark offers for this sweep's finished trials."""
-        finals = (t.evaluations[-1].results for t in self.trials if t.state == "finished")
-        return kind.measures([result for final in finals if (result := final.of(kind))])
+    def measures_of(self, benchmark: Benchmark) -> Measures:
+        """Return the columns that a benchmark offers for this sweep's finished trials."""
+        finished = (trial for trial in self.trials if trial.state == "finished")
+        return benchmark.report_columns([trial.evaluations[-1].scores for trial in finished])
 
     @cached_property
     def recipe(self) -> dict[str, str]:
@@ -116,23 +120,23 @@ class Findings:
 
         By default it is that of the paper's best configuration.
         """
-        name = self._focus or published.BEST
+        name = self._focus or BEST
         if self._focus and name not in self.leaders:
             raise MissingError(f"no trial of {name} has finished")
         self.require_plane()
-        return self.leaders.get(name) or results.leader(self.on_plane(self.everyone))
+        return self.leaders.get(name) or results.leader(self.on_plane(self.candidates))
 
     @cached_property
-    def judge(self) -> Judge:
+    def test_splits(self) -> LabelledSplits:
         if not self.plane or "test" not in self.plane:
             raise MissingError("the sweep holds no copy of PLANE's test splits")
-        return Judge(self.plane["test"])
+        return LabelledSplits(self.plane["test"])
 
     def on_plane(self, field: Iterable[Candidate]) -> list[Candidate]:
-        return [candidate for candidate in field if candidate.plane("test")]
+        return [candidate for candidate in field if candidate.accuracies("test")]
 
     def require_plane(self) -> None:
-        if not self.on_plane(self.everyone):
+        if not self.on_plane(self.candidates):
             raise MissingError("no finished trial was scored on PLANE's test splits")
 
     def per_split(self, field: Sequence[Candidate]) -> PerSplit | None:
@@ -142,7 +146,7 @@ class Findings:
         key = tuple((candidate.trial.name, candidate.composition) for candidate in chosen.values())
         if chosen and key not in self._judged:
             scores = self._test_scores(chosen)
-            figures = self.judge.figures(scores) if scores else _mean_accuracy(chosen)
+            figures = self.test_splits.figures(scores) if scores else _mean_accuracy(chosen)
             self._judged[key] = PerSplit(figures, scores)
         return self._judged.get(key)
 
@@ -174,10 +178,10 @@ def _mean_accuracy(chosen: dict[str, Candidate]) -> PlaneFigures:
     return PlaneFigures(accuracy=accuracy, standard_error=error)
 
 
-def readings_of(trials: Iterable[TrialRecord], measure: Measure) -> list[Reading]:
+def readings_of(trials: Iterable[TrialRecord], measure: Measure) -> list[Measurement]:
     """Return the final figure of each distinct finished trial that has one."""
     finals = {t.name: t.evaluations[-1] for t in trials if t.state == "finished"}
-    return [reading for final in finals.values() if (reading := measure(final.results))]
+    return [reading for final in finals.values() if (reading := measure(final.scores))]
 
 
 def values_of(trials: Iterable[TrialRecord], measure: Measure) -> list[float]:

@@ -6,7 +6,6 @@ from mugdist.evaluate.catalogue import BENCHMARKS
 from mugdist.evaluate.file_names import PHRASES_FILE, SIMILARITY_FILES
 from mugdist.plugins import VARIABLE
 from mugdist.report.findings import Findings
-from mugdist.report.published import PUBLISHED
 
 _MOST_NAMES = 6
 
@@ -36,7 +35,9 @@ def find_gaps(findings: Findings) -> Iterator[str]:
 
 
 def _beside_the_paper(findings: Findings) -> Iterator[str]:
-    if absent := [name for name in PUBLISHED if name not in findings.all_fields]:
+    if not findings.published:
+        yield "The items are not the paper's splits of PLANE, so no published figure is shown."
+    if absent := [name for name in findings.published if name not in findings.all_fields]:
         yield f"The sweep leaves out {len(absent)} of the paper's configurations: {_some(absent)}."
     if "syg" not in findings.definition.method:
         yield "There is no syg baseline. Add syg to method, and resume the sweep."

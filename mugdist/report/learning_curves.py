@@ -38,7 +38,7 @@ def learning_curves(findings: Findings) -> Chart:
             else {"linewidth": 0.6, "alpha": 0.3}
         )
         _plot(losses[column], trial, {s.step: s.loss / s.examples for s in trial.curve}, look)
-        by_step = {each.step: goal.scores(each.results) for each in trial.evaluations}
+        by_step = {each.step: goal.scores(each.scores) for each in trial.evaluations}
         scale, unit = (100, " (%)") if goal.is_per_split else (1, "")
         measured = {
             step: scale * max(values.values()) for step, values in by_step.items() if values

@@ -15,10 +15,10 @@ from mugdist.config.settings import (
     Role,
 )
 from mugdist.evaluate.completion import TEST_MRR
+from mugdist.evaluate.measures import mean_and_error
+from mugdist.evaluate.objectives import Measures
+from mugdist.evaluate.pairs import paper_measures
 from mugdist.evaluate.phrases import phrase_measures
-from mugdist.evaluate.results import Measures
-from mugdist.evaluate.similarity import paper_measures
-from mugdist.evaluate.summary import mean_and_error
 from mugdist.report.drawing import Chart, bars, finish, line, panels, reference
 from mugdist.report.findings import Findings, MissingError, leading_values, values_of
 from mugdist.sweep.folder import TrialRecord

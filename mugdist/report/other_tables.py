@@ -7,12 +7,11 @@ from typing import Any
 from mugdist import __version__
 from mugdist.config.settings import COMPOSITIONS, SHARDED_KEYS, Method, targets, title_of
 from mugdist.config.space import Range, describe_point
-from mugdist.evaluate.completion import COMPLETION, TEST_MRR
-from mugdist.evaluate.kind import BenchmarkKind
-from mugdist.evaluate.objectives import Goal
+from mugdist.evaluate.benchmark import Benchmark
+from mugdist.evaluate.completion import TEST_MRR, Completion
+from mugdist.evaluate.objectives import Goal, Measures
+from mugdist.evaluate.pairs import MEN, paper_measures
 from mugdist.evaluate.phrases import phrase_measures
-from mugdist.evaluate.results import Measures
-from mugdist.evaluate.similarity import MEN, paper_measures
 from mugdist.report.findings import Findings, MissingError, leading_values, readings_of, values_of
 from mugdist.report.table import Cell, Number, Table, averaged, percent
 from mugdist.sweep.comparison import objective_of, varied_settings
@@ -23,14 +22,14 @@ _Row = dict[str, Cell]
 
 
 def completion(findings: Findings) -> Table:
-    measures = findings.measures_of(COMPLETION)
-    note = "The clean set has no self-loop and no triple that stripping senses put into training."
+    measures = findings.measures_of(Completion())
+    note = "The clean set has no self-loop, and no triple whose two words training joins."
     return Table(_by_search(findings, measures), f"{_OVER_COMPOSITIONS} {note}")
 
 
-def benchmark(kind: BenchmarkKind[Any], findings: Findings) -> Table:
-    """Make the table of a kind of benchmark that has no exhibits of its own."""
-    measures = findings.measures_of(kind)
+def of_sets(benchmark: Benchmark, findings: Findings) -> Table:
+    """Make the table of any benchmark that has no exhibits in the paper."""
+    measures = findings.measures_of(benchmark)
     note = "Only validation sets and parts can have chosen the leaders."
     return Table(_by_search(findings, measures), f"{note} {_OVER_COMPOSITIONS}")
 

@@ -8,11 +8,10 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from mugdist.entailment.adjectives import ADJECTIVE_CLASSES
+from mugdist.entailment.items import ADJECTIVE_CLASSES
 from mugdist.report.drawing import Chart, Estimate, bars, colour, finish, panels, reference
 from mugdist.report.findings import Findings
 from mugdist.report.plane_tables import configurations_on_plane, siblings_of_focus
-from mugdist.report.published import PUBLISHED
 
 _BINS = np.linspace(0, 1, 26)
 _INCHES_PER_CONFIGURATION = 0.19
@@ -29,12 +28,13 @@ def overview(findings: Findings) -> Chart:
     figure = Figure((7.5, 1.6 + _INCHES_PER_CONFIGURATION * len(names)), layout="constrained")
     axes = figure.subplots()
     for row, name in enumerate(names):
-        if judged := findings.per_split(findings.all_fields[name]):
+        judged = findings.per_split(findings.all_fields[name])
+        if judged and judged.figures.coverage != 0:
             if interval := judged.figures.interval:
                 axes.hlines(row, 100 * interval[0], 100 * interval[1], color=colour(0))
             mean, label = 100 * judged.figures.accuracy, "this sweep, with 95% interval"
             axes.plot(mean, row, "o", color=colour(0), markersize=5, label=label)
-        if paper := PUBLISHED.get(name):
+        if paper := findings.published.get(name):
             axes.plot(paper.accuracy, row, "D", color=colour(1), markersize=4, label="published")
     controls = findings.controls(max(findings.fields.values(), key=len))
     if (coins := controls.get("coins_per_split")) and coins.interval:
@@ -46,8 +46,8 @@ def overview(findings: Findings) -> Chart:
             axes.axvline(100 * share, color="#444", ls=dashes, linewidth=1, zorder=1, label=label)
     axes.set_yticks(range(len(names)), names)
     axes.set(ylim=(len(names) - 0.4, -0.6), xlabel="PLANE test accuracy, per split (%)")
-    note = "Table 2 with the controls. The published figures are from the paper's own corpus."
-    return finish(figure, note, legend_columns=3)
+    source = " The published figures are from the paper's own corpus." * bool(findings.published)
+    return finish(figure, f"Table 2 with the controls.{source}", legend_columns=3)
 
 
 def accuracy_by_class(findings: Findings) -> Chart:
@@ -76,7 +76,7 @@ def score_distributions(findings: Findings) -> Chart:
     name = findings.focus.configuration
     scores = siblings_of_focus(findings)[name].scores or {}
     groups = defaultdict(list)
-    for number, items in findings.judge.splits.items():
+    for number, items in findings.test_splits.splits.items():
         for item, score in zip(items, expit(scores[number]), strict=True):
             groups[item.adjective_class, item.inference_type, item.entails].append(score)
     types = sorted({kind for _, kind, _ in groups})

@@ -8,11 +8,10 @@ from mugdist.config.settings import Settings
 from mugdist.config.space import describe_point
 from mugdist.evaluate.completion import TEST_MRR
 from mugdist.evaluate.controls import describe_control
-from mugdist.evaluate.figures import PlaneFigures
-from mugdist.evaluate.judge import ONE_SIDED_SHARE, RESAMPLES
-from mugdist.evaluate.similarity import paper_measures
+from mugdist.evaluate.pairs import paper_measures
+from mugdist.evaluate.splits import ONE_SIDED_SHARE, RESAMPLES, PlaneFigures
 from mugdist.report.findings import Findings, MissingError, PerSplit, leading_values
-from mugdist.report.published import BEST, PUBLISHED
+from mugdist.report.published import BEST
 from mugdist.report.table import Cell, Interval, Number, Table, averaged, percent
 from mugdist.sweep import results
 from mugdist.sweep.results import Candidate
@@ -24,22 +23,24 @@ _Row = dict[str, Cell]
 
 def controls(findings: Findings) -> Table:
     findings.require_plane()
-    everyone = findings.everyone
-    mugs = [c for c in everyone if len(findings.settings_of(c.trial).roles) > 1]
-    fields = {"All configurations": everyone}
-    fields |= {"static and altern only": mugs} if 0 < len(mugs) < len(everyone) else {}
+    candidates = findings.candidates
+    mugs = [c for c in candidates if len(findings.settings_of(c.trial).roles) > 1]
+    fields = {"All configurations": candidates}
+    fields |= {"static and altern only": mugs} if 0 < len(mugs) < len(candidates) else {}
     rows = [{"Predictor": name} | _judged(findings.per_split(f)) for name, f in fields.items()]
-    of_all = findings.controls(everyone)
+    of_all = findings.controls(candidates)
     of_one = findings.controls(max(findings.fields.values(), key=len))
     named = {
-        describe_control(name, figures): figures
+        describe_control(name, figures.guessers): figures
         for name, figures in (*of_all.items(), *of_one.items())
         if name != "coins_by_mean" or figures is of_all[name]
     }
     rows += [{"Predictor": f"Control: {name}"} | _cells(each) for name, each in named.items()]
+    best = findings.published.get(BEST)
+    paper = f" The paper's best is {best.accuracy}." if best else ""
     return Table(
         rows,
-        f"{_method_note(findings)} The paper's best is {PUBLISHED[BEST].accuracy}. A coin guesser "
+        f"{_method_note(findings)}{paper} A coin guesser "
         "tosses one coin for each adjective; there are as many as the sweep, or one configuration, "
         "has candidates, and their interval is over repeated contests. Choosing by the validation "
         "mean leaks test labels, which is why that control scores above chance.",
@@ -50,34 +51,33 @@ def accuracy(findings: Findings) -> Table:
     findings.require_plane()
     rows: list[_Row] = []
     for name in configurations_on_plane(findings):
-        leader, paper = findings.leaders.get(name), PUBLISHED.get(name)
+        leader, paper = findings.leaders.get(name), findings.published.get(name)
         validation = leader.plane("validation") if leader else None
+        is_known = not validation or validation.coverage != 0
         figures = _judged(findings.per_split(findings.all_fields[name]))
         rows.append(
             {"Configuration": name, PER_SPLIT: figures.pop(PER_SPLIT)}
             | {"Published %": paper and Number(paper.accuracy, ".1f", paper.standard_error)}
-            | {"Validation %": percent(validation.accuracy if validation else None)}
+            | {"Validation %": percent(validation.accuracy) if validation and is_known else None}
             | figures
         )
-    return Table(
-        rows,
-        f"{_method_note(findings)} Validation is the leader's mean over splits. The published "
-        "figures come from text8, independent negatives and dense Adam.",
-    )
+    note = f"{_method_note(findings)} Validation is the leader's mean over splits."
+    if findings.published:
+        note += " The published figures come from text8, independent negatives and dense Adam."
+    return Table(rows, note)
 
 
 def hyperparameters(findings: Findings) -> Table:
     rows: list[_Row] = []
     for name, leader in findings.leaders.items():
-        settings, paper = findings.settings_of(leader.trial), PUBLISHED.get(name)
+        settings, paper = findings.settings_of(leader.trial), findings.published.get(name)
         shown = ("negatives", "lr")
         others = {k: v for k, v in leader.trial.point.items() if k.split(".")[-1] not in shown}
-        published = {"Published negatives": paper and Number(paper.negatives, "d")}
         rows.append(
             {
                 "Configuration": name,
                 "Negatives": _per_graph(settings, "negatives"),
-                **(published if findings.is_on_plane else {}),
+                "Published negatives": paper and Number(paper.negatives, "d"),
                 "Learning rate": _per_graph(settings, "lr"),
                 "Also searched": describe_point(others) or None,
                 "Trial": leader.trial.name,
@@ -110,7 +110,7 @@ def adjectives(findings: Findings) -> Table:
     name, vocabulary = findings.focus.configuration, findings.vocabulary
     scores = siblings_of_focus(findings)[name].scores or {}
     answers = defaultdict(list)
-    for number, items in findings.judge.splits.items():
+    for number, items in findings.test_splits.splits.items():
         for item, score in zip(items, scores[number], strict=True):
             answers[item.adjective, item.adjective_class].append((score >= 0) == item.entails)
     total = sum(map(len, answers.values()))
@@ -135,7 +135,7 @@ def adjectives(findings: Findings) -> Table:
 
 
 def seeds(findings: Findings) -> Table:
-    fields: dict[str, Sequence[Candidate]] = {"Winner": findings.everyone}
+    fields: dict[str, Sequence[Candidate]] = {"Winner": findings.candidates}
     fields |= findings.all_fields if findings.definition.rerun == "leaders" else {}
     rows = [
         row for title, field in fields.items() if field for row in _reruns(findings, title, field)
@@ -197,6 +197,8 @@ def _judged(judged: PerSplit | None) -> _Row:
 
 
 def _cells(figures: PlaneFigures) -> _Row:
+    if figures.coverage == 0:  # its accuracy would be the share of "no" labels
+        return {PER_SPLIT: None, "Coverage %": percent(0)}
     interval, area, answer = figures.interval, figures.auc, figures.one_sided
     return {
         PER_SPLIT: percent(figures.accuracy, figures.standard_error),

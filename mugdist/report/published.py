@@ -3,6 +3,8 @@
 from typing import NamedTuple
 
 BEST = "AttE-altern-Rh"
+# The `plane_fingerprint` of a sweep on the paper's own five validation and five test splits.
+PLANE_FINGERPRINT = "e9ac5f6bb07dc72f26098d682a54e4b839ffadfe187e8939de995a4b494d8623"
 
 
 class Published(NamedTuple):

@@ -123,6 +123,7 @@ def _page(
         status=findings.status,
         objective=findings.goal,
         is_on_plane=findings.is_on_plane,
+        is_published=bool(findings.published),
         sections=sections,
         missing=missing,
         reload_seconds=reload_seconds,

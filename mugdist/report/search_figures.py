@@ -68,7 +68,7 @@ def heat_maps(findings: Findings) -> Chart:
     rows, columns = _classes(space[down]), _classes(space[across])
     shape = len(rows.labels), len(columns.labels)
     maps: dict[str, np.ndarray] = defaultdict(lambda: np.full(shape, np.nan))
-    for each in findings.everyone:
+    for each in findings.candidates:
         # Unless PLANE chooses, a search's configurations all have the same map.
         cells = maps[each.configuration if goal.has_splits else each.trial.search]
         cell = rows.position(each.trial.point[down]), columns.position(each.trial.point[across])

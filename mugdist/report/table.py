@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from mugdist.errors import printable
-from mugdist.evaluate.summary import mean_and_error
+from mugdist.evaluate.measures import mean_and_error
 from mugdist.tabular import csv_text
 
 _ROWS_ON_ONE_PAGE = 40

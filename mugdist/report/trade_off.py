@@ -5,7 +5,7 @@ import itertools
 from mugdist.config.space import describe_point
 from mugdist.evaluate.completion import objective_on
 from mugdist.evaluate.objectives import Goal, Objective
-from mugdist.evaluate.similarity import MEN
+from mugdist.evaluate.pairs import MEN
 from mugdist.report.drawing import Chart, colour, finish, marker, panels
 from mugdist.report.findings import Findings, MissingError
 from mugdist.report.table import Cell, Number, Table

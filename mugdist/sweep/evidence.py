@@ -8,8 +8,7 @@ import safetensors.numpy
 
 from mugdist.config.settings import Composition
 from mugdist.entailment.items import Item
-from mugdist.evaluate.judge import Scores
-from mugdist.evaluate.splits import Part, Splits
+from mugdist.evaluate.splits import Part, Scores, Splits
 from mugdist.storage import replace_file
 from mugdist.sweep.folder import SweepFolder, TrialRecord
 

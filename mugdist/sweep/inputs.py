@@ -7,12 +7,13 @@ from pathlib import Path
 from mugdist.config.settings import describe_changes
 from mugdist.data.dataset import Dataset
 from mugdist.errors import MugdistError
-from mugdist.evaluate.benchmarks import Benchmarks, no_benchmarks, read_benchmarks
-from mugdist.evaluate.catalogue import BENCHMARKS, plugins_of, require_plugins
+from mugdist.evaluate.benchmark import Benchmarks
+from mugdist.evaluate.catalogue import BENCHMARKS, plugins_of, read_benchmarks, require_plugins
+from mugdist.evaluate.completion import Completion
 from mugdist.evaluate.file_names import SIMILARITY_FILES
-from mugdist.evaluate.plane import PLANE
-from mugdist.evaluate.similarity import MEN
-from mugdist.evaluate.splits import Part, Splits, describe_unpaired, encode_plane
+from mugdist.evaluate.pairs import MEN, SIMILARITY
+from mugdist.evaluate.plane import PLANE, PLANE_ACCURACY, plane_in
+from mugdist.evaluate.splits import encode_plane
 from mugdist.sweep.definition import SweepDefinition
 from mugdist.sweep.folder import SweepManifest
 
@@ -21,16 +22,23 @@ _log = logging.getLogger(__name__)
 
 def read_sets(definition: SweepDefinition, benchmarks: Path | None) -> Benchmarks:
     """Read the benchmarks, and refuse them if they lack what the goal needs."""
-    goal = definition.goal
-    for part in goal.parts:
-        if benchmarks is None and BENCHMARKS[part.benchmark].needs_files:
-            raise MugdistError(f"the objective {part.name} needs --benchmarks")
-    sets = read_benchmarks(benchmarks) if benchmarks else no_benchmarks()
-    if benchmarks and (goal.has_splits or (benchmarks / "plane").exists()):
-        _require_paired_splits(sets[PLANE.name], benchmarks)
-    for part in goal.parts:
-        BENCHMARKS[part.benchmark].check_files(part, sets[part.benchmark], benchmarks)
+    parts = [part for part in definition.goal.parts if part.benchmark != Completion.name]
+    if benchmarks is None:
+        if parts:
+            raise MugdistError(f"the objective {parts[0].name} needs --benchmarks")
+        return {PLANE.name: {}}  # SHIM
+    sets: Benchmarks = {PLANE.name: {}} | read_benchmarks(benchmarks)  # SHIM
+    try:
+        for part in [PLANE_ACCURACY] * (benchmarks / "plane").exists() + parts:
+            BENCHMARKS[part.benchmark].check_files(part, sets.get(part.benchmark, {}))
+    except MugdistError as error:
+        raise MugdistError(f"{benchmarks}: {error}") from None
     return sets
+
+
+def kept_plane(sets: Benchmarks) -> bytes:
+    """Return the copy of PLANE that a sweep keeps. Its checksum is the `plane_fingerprint`."""
+    return encode_plane(plane_in(sets.get(PLANE.name, {})))
 
 
 def check_inputs(
@@ -54,21 +62,22 @@ def manifest_of(definition: SweepDefinition, dataset: Dataset, sets: Benchmarks)
     return SweepManifest(
         definition=definition,
         dataset_fingerprint=dataset.manifest.fingerprint,
-        plane_fingerprint=hashlib.sha256(encode_plane(sets[PLANE.name])).hexdigest(),
+        plane_fingerprint=hashlib.sha256(kept_plane(sets)).hexdigest(),
         rating_fingerprints={
             file: digest
-            for name, data in sets.items()
-            for file, digest in BENCHMARKS[name].fingerprints(data).items()
+            for own in sets.values()
+            for each in own.values()
+            for file, digest in each.fingerprints.items()
         },
         dataset=dataset.manifest,
-        plugins=plugins_of(name for name, data in sets.items() if data),
+        plugins=plugins_of(sets),
     )
 
 
 def warn_of_unchosen_baselines(definition: SweepDefinition, sets: Benchmarks) -> None:
     baselines = filter(definition.is_baseline, definition.searches())
     needs_men = any(MEN in definition.goal_of(search).parts for search in baselines)
-    if needs_men and "men" not in sets[MEN.benchmark]:
+    if needs_men and not SIMILARITY.chosen_on(MEN, sets.get(MEN.benchmark, {})):
         _log.warning(
             "the benchmarks lack %s, on which a syg baseline is chosen; its first trial stands",
             SIMILARITY_FILES["men"],
@@ -87,7 +96,8 @@ def require_resumable(out: Path, wanted: SweepManifest, sets: Benchmarks) -> Swe
     steering = [
         file
         for part in wanted.definition.goal.parts
-        for file in BENCHMARKS[part.benchmark].steering_files(part, sets[part.benchmark])
+        for each in BENCHMARKS[part.benchmark].chosen_on(part, sets.get(part.benchmark, {}))
+        for file in each.fingerprints
         if file not in stored.rating_fingerprints
     ]
     for differs, what in (
@@ -103,17 +113,3 @@ def require_resumable(out: Path, wanted: SweepManifest, sets: Benchmarks) -> Swe
                 "another --out"
             )
     return stored
-
-
-def _require_paired_splits(plane: dict[Part, Splits], benchmarks: Path) -> None:
-    """Raise unless PLANE has validation splits, and they pair with any test splits.
-
-    Each test split is scored under the trial that its own validation split chose.
-    """
-    if "validation" not in plane:
-        raise MugdistError(
-            f"{benchmarks}: a sweep needs PLANE's splits in plane/validation/; put items of your "
-            "own in such a folder, or choose on the graph with objective=mrr"
-        )
-    if unpaired := describe_unpaired(plane):
-        raise MugdistError(f"{benchmarks}: {unpaired}")

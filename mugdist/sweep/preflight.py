@@ -3,11 +3,10 @@
 import numpy as np
 
 from mugdist.data.dataset import Dataset
-from mugdist.evaluate.benchmarks import Benchmarks
-from mugdist.evaluate.catalogue import BENCHMARKS
-from mugdist.evaluate.kind import Subject
-from mugdist.evaluate.ranking import rank_in_model
-from mugdist.evaluate.sets import Benchmark
+from mugdist.evaluate.benchmark import Benchmarks
+from mugdist.evaluate.catalogue import plugins_of
+from mugdist.evaluate.model_view import ModelView
+from mugdist.evaluate.suite import Suite
 from mugdist.files.text import normalise_word
 from mugdist.model.geometry import ARCHITECTURES
 from mugdist.model.initial import initial_relations, initial_rows
@@ -23,12 +22,11 @@ def try_plugins(definition: SweepDefinition, dataset: Dataset, sets: Benchmarks)
     for search in {search.architecture: search for search in searches}.values():
         settings = definition.trial_settings(search, {})
         check_plugin_parts(settings, vocabulary.graphs_of(search.method))
-    for name, kind in BENCHMARKS.items():
-        if isinstance(kind, Benchmark) and sets[name]:
-            needed = kind.needed_words(sets[name])
-            words = [word for word in vocabulary.words if normalise_word(word) in needed]
-            model = _untrained(searches[0].architecture, definition.settings.dim, words, dataset)
-            kind.run(sets[name], _subject(model, dataset))
+    if own := {name: sets[name] for name in plugins_of(sets)}:
+        suite = Suite(own, None)
+        words = [word for word in vocabulary.words if normalise_word(word) in suite.words]
+        model = _untrained(searches[0].architecture, definition.settings.dim, words, dataset)
+        suite.run(ModelView(model, dataset, model.compositions))
 
 
 def _untrained(architecture: str, dim: int, words: list[str], dataset: Dataset) -> Model:
@@ -41,13 +39,4 @@ def _untrained(architecture: str, dim: int, words: list[str], dataset: Dataset) 
         relation_names=names,
         relations=initial_relations(0, defined, 2 * len(names), dim),
         hypernym=vocabulary.hypernym_relation,
-    )
-
-
-def _subject(model: Model, dataset: Dataset) -> Subject:
-    return Subject(
-        model=model,
-        dataset=dataset,
-        compositions=model.compositions,
-        rank_tails=lambda task: rank_in_model(model, dataset.vocabulary, task),
     )

@@ -12,12 +12,11 @@ from typing import Any, NamedTuple, get_args
 
 from mugdist.config.settings import COMPOSITIONS, Composition
 from mugdist.evaluate.completion import MRR
-from mugdist.evaluate.figures import PlaneFigures
-from mugdist.evaluate.objectives import Goal
+from mugdist.evaluate.measures import mean_and_error
+from mugdist.evaluate.objectives import Goal, figure_at
 from mugdist.evaluate.plane import PLANE_ACCURACY, plane_figures
-from mugdist.evaluate.results import Results
-from mugdist.evaluate.splits import Part
-from mugdist.evaluate.summary import mean_and_error
+from mugdist.evaluate.splits import Part, PlaneFigures
+from mugdist.storage import Json
 from mugdist.sweep.folder import SETTLED, State, SweepFolder, TrialId, TrialRecord
 
 
@@ -33,8 +32,8 @@ class Candidate(NamedTuple):
         return f"{self.trial.search}-{self.composition}"
 
     @property
-    def results(self) -> Results:
-        return self.trial.evaluations[-1].results
+    def results(self) -> Json:
+        return self.trial.evaluations[-1].scores
 
     @property
     def score(self) -> float | None:
@@ -52,7 +51,7 @@ class Candidate(NamedTuple):
 
     def accuracies(self, part: Part) -> dict[str, float]:
         """Return its accuracy on each of PLANE's splits, if it was scored on them."""
-        return figures.splits if (figures := self.plane(part)) else {}
+        return figure_at(self.results, "plane", part, self.composition, "splits") or {}
 
 
 Fields = dict[str, list[Candidate]]  # the candidates of each configuration, perhaps none
@@ -151,7 +150,7 @@ def unsettled(folder: SweepFolder, trials: Sequence[TrialRecord]) -> list[TrialI
 
 def chosen_per_split(field: Sequence[Candidate]) -> dict[str, Candidate]:
     """Return for each test split the candidate that its own validation split chooses."""
-    if not field or not all(c.plane("test") and c.plane("validation") for c in field):
+    if not field or not all(c.accuracies("test") and c.accuracies("validation") for c in field):
         return {}
     return {split: leader(field, split) for split in field[0].accuracies("validation")}
 

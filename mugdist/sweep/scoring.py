@@ -7,11 +7,11 @@ import numpy as np
 
 from mugdist.config.settings import Composition
 from mugdist.data.dataset import Dataset
-from mugdist.evaluate.benchmarks import Benchmarks
-from mugdist.evaluate.judge import Scores
-from mugdist.evaluate.kind import Subject
+from mugdist.evaluate.benchmark import Benchmarks
+from mugdist.evaluate.model_view import ModelView
 from mugdist.evaluate.objectives import Goal
 from mugdist.evaluate.results import Results
+from mugdist.evaluate.splits import Scores
 from mugdist.evaluate.suite import Suite
 from mugdist.files.text import normalise_word
 from mugdist.model.model import Model
@@ -46,7 +46,7 @@ class Scorer:
         """
         weights = trainer.snapshot()
         model = self._model(trainer, weights)
-        subject = Subject(
+        view = ModelView(
             model=model,
             dataset=self._dataset,
             compositions=[name for name in compositions if name in model.compositions],
@@ -54,7 +54,7 @@ class Scorer:
             interim_goal=None if trainer.step == trainer.schedule.total else goal,
             keep_test_scores=keep_test_scores,
         )
-        return self._suite.run(subject)
+        return Results(self._suite.run(view))
 
     def _model(self, trainer: Trainer, weights: Snapshot) -> Model:
         """Return a model that has just the words of the benchmarks."""

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from mugdist.config.settings import COMPOSITIONS, SYNTAX, Composition, Graph
 from mugdist.data.vocabulary import Relation
 from mugdist.entailment.answers import Answerer, find_calibrated
-from mugdist.entailment.verdicts import Source
+from mugdist.entailment.rules import Source
 from mugdist.errors import MugdistError, quoted, suggestion
 from mugdist.files.text import Phrase
 from mugdist.grouping import places_by_id

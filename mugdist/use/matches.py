@@ -68,7 +68,8 @@ def best_tails(
         relation, tails = model.relations[number], model.layout.seen_by(graph, model.rows[:])
         words = model.words
         if not (is_member := members[graph]).all():
-            words, tails = [*itertools.compress(words, is_member)], tails[is_member]
+            words = [*itertools.compress(words, is_member)]
+            tails = cast(Array, np.asarray(tails)[is_member])
 
         def score(some: list[Phrase]) -> Array:
             rows = cast(Array, np.asarray(rows_of(some, graph), np.float32))
