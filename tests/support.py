@@ -190,7 +190,7 @@ def conllu(*sentences):
 
 
 def items_in(path, *options):
-    """What each benchmark reads there, by set. The paper's similarity sets have their short names."""
+    """What each benchmark reads there, by set. The paper's sets have their short names."""
 
     def short(name, found):
         return next(filter(None, map(known_key, found.paths)), name)

@@ -22,7 +22,7 @@ from mugdist.train.run import train
 CASES = ROOT / "tests/cases"
 WORDS = 200
 CHANCE = sum(1 / rank for rank in range(1, WORDS + 1)) / WORDS
-MEMORISING = ["architecture=ComplEx", "dim=32", "loss=softmax", "epochs=40", "every=1"]
+MEMORISING = ["architecture=TransE", "dim=32", "negatives=5", "epochs=40", "every=1"]
 
 
 def write(path, triples):
@@ -32,7 +32,7 @@ def write(path, triples):
 
 
 def leaking(way, folder, seed):
-    """Return the arguments of `make_dataset` for a random graph, 60 of whose 120 test triples leak."""
+    """Return the options of a random graph, 60 of whose 120 test triples leak."""
     chance = random.Random(seed)
     pairs = chance.sample([*itertools.combinations(map("w{}".format, range(WORDS)), 2)], 520)
     triples = [(a, "r", b) if chance.random() < 0.5 else (b, "r", a) for a, b in pairs]
@@ -157,10 +157,9 @@ def test_an_older_model_that_began_from_anything_is_not_trusted(tmp_path):
     assert "began from other weights" in figures["clean"]["note"]
 
 
-def test_answers_neither_look_up_test_triples_nor_call_a_given_fact_unstated(
-    dataset, finished_run, tmp_path
-):
-    model = shutil.copytree(finished_run / "model", tmp_path / "model")
+def test_answers_neither_look_up_test_triples_nor_call_a_given_fact_unstated(language, tmp_path):
+    dataset = make_dataset(tmp_path / "data", language.kg / "train.txt", split="70,15,15")
+    model = train(dataset.folder, tmp_path / "run", small_settings("method=kge"), 1, id)
     api.calibrate(model, dataset=dataset.folder)
     for split, source, part in (("test", "vectors", "no_edge"), ("valid", "graph", "edge")):
         edges = [(h, t) for h, r, t in named_triples(dataset, "kg", split) if r == "_hypernym"]

@@ -2,7 +2,7 @@
 
 import itertools
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
@@ -27,7 +27,8 @@ class KnowledgeReader:
     def __init__(self, settings: PrepareSettings) -> None:
         self.implied: Counter[Graph] = Counter()  # the triples that --closure has added
         self.withheld: Counter[Graph] = Counter()
-        self.held_out: Counter[Graph] = Counter()  # training triples that a held-out file has too
+        # How often the training file has each triple that a held-out file has too.
+        self.held_out: dict[Graph, Counter[NamedTriple]] = defaultdict(Counter)
         self.readings: dict[Graph, GraphReading] = {}
         self._settings = settings
         self._withheld = Withheld(
@@ -75,7 +76,7 @@ class KnowledgeReader:
                 if own.keep_held_out or self._word_level(triple) not in unseen:
                     yield triple
                 else:
-                    self.held_out[graph] += 1
+                    self.held_out[graph][self._word_level(triple)] += 1
 
         if not own.closure:
             return {"train": for_training(), **held_out}

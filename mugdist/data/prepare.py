@@ -342,8 +342,10 @@ class _Preparation:
                 {"implied_triples": self._reader.implied[graph]} if self._settings.closure else {}
             )
             read |= {WEIGHTED: read["triples"]} if graph in self._total.weights else {}
-            if count := self._reader.held_out[graph]:
-                dropped["held_out_triples"] = count
+            if held_out := self._reader.held_out[graph]:
+                dropped["held_out_triples"] = len(held_out)
+                dropped["repeated_triples"] += held_out.total() - len(held_out)
+                read["triples"] += held_out.total() - len(held_out)
             if self._settings.withhold or self._settings.withhold_words:
                 dropped["withheld_triples"] = self._reader.withheld[graph]
         else:

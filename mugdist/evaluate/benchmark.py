@@ -83,6 +83,7 @@ class Benchmark(ABC):
     # table, whose title is given here.
     keys: Mapping[str, str] = {}
     shown: Sequence[str] = ()  # the figures in its table; by default all
+    hidden: Sequence[str] = ()  # the parts that only --json has
     in_percent = False
     is_side_by_side = False  # whether the table has a column for each composition or predictor
     least_coverage = 0.0  # up to this coverage, the table shows no figures

@@ -38,7 +38,7 @@ from mugdist.evaluate.file_names import stem_of, validation_third
 from mugdist.evaluate.measures import Flags, Floats
 from mugdist.evaluate.model_view import BY_GRAPH, ModelView
 from mugdist.evaluate.objectives import Objective
-from mugdist.evaluate.plane import PLANE, plane_in, score_splits
+from mugdist.evaluate.plane import PARTS_OF_A_PREDICTOR, PLANE, plane_in, score_splits
 from mugdist.evaluate.predictors import ANSWERS, answer_scores
 from mugdist.evaluate.splits import LabelledSplits, Part, Predictor, Splits, by_split, is_paired
 from mugdist.evaluate.strict import StrictTest
@@ -69,6 +69,7 @@ class BeyondThePaper(Derived):
         "supervised": "Supervised, %; strict is balanced",
     }
     shown = ("accuracy", "balanced_accuracy", "interval", "auc")
+    hidden = PARTS_OF_A_PREDICTOR
     in_percent = is_side_by_side = True
 
     def sets(self, read: Benchmarks, dataset: Dataset | None) -> Sets:

@@ -35,6 +35,8 @@ from mugdist.storage import Json
 if TYPE_CHECKING:
     from mugdist.model.model import Model
 
+PARTS_OF_A_PREDICTOR = ("splits", "by_class", "by_type", "by_class_and_type")
+
 _log = logging.getLogger(__name__)
 
 
@@ -49,6 +51,7 @@ class Plane(Benchmark):
     is_quick = True
     keys = {"plane": "{} accuracy, %"}
     shown = ("accuracy", "interval", "auc", "yes_share", "one_sided", "coverage")
+    hidden = ("by_class_and_type",)
     in_percent = is_side_by_side = True
     least_coverage = 0.1  # with less, the accuracy would only be the share of "no" labels
 
@@ -139,6 +142,7 @@ class PlaneControls(Derived):
     objective = "accuracy"
     keys = {"controls": "Controls on {} test, %"}
     shown = ("accuracy", "interval", "auc")
+    hidden = PARTS_OF_A_PREDICTOR
     in_percent = True
 
     def sets(self, read: Benchmarks, dataset: Dataset | None) -> Sets:

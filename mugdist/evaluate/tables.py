@@ -8,7 +8,7 @@ from mugdist.evaluate.benchmark import Benchmark
 from mugdist.storage import Json
 
 # Under each of these keys are the figures of several parts or predictors. This is how they are
-# labelled, or None if only --json has them.
+# labelled.
 _GROUPS = {
     "controls": "control: {}",
     "predictors": "{}",
@@ -16,7 +16,6 @@ _GROUPS = {
     "by_graph": "{}",
     "by_class": "{}",
     "by_type": "inference type {}",
-    "by_class_and_type": None,
     "by_side": "{}s",
     "by_relation": "{}",
     "graphs": "{}",
@@ -100,19 +99,19 @@ class _Layout:
     def _parts(self, figures: Json) -> Iterator[tuple[str, Json]]:
         label, objective = self._benchmark.label, self._benchmark.objective
         for key, part in figures.items():
-            if not isinstance(part, dict):
+            if not isinstance(part, dict) or key in self._benchmark.hidden:
                 continue
             if key not in _GROUPS:
                 if part.get("items", -1) != figures.get(
                     "items"
                 ):  # or it would repeat its set's row
                     yield label(key, part), part
-            elif template := _GROUPS[key]:
+            else:
                 if len(part) > _MOST_IN_A_GROUP:
                     self._notes[f"--json has all of `{key}`."] = None
                 for name, each in itertools.islice(part.items(), _MOST_IN_A_GROUP):
                     own = each if isinstance(each, dict) else {objective: each}
-                    yield template.format(label(name, own)), own
+                    yield _GROUPS[key].format(label(name, own)), own
 
     def _one_below_another(self) -> list[tuple[str, dict[str, str]]]:
         return [
