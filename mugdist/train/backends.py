@@ -46,7 +46,7 @@ class ChosenBackend(NamedTuple):
     backend: Backend
     fallback: str | None  # why it is slower than the one that was asked for
     draws_on_device: bool  # whether its batches are made on the GPU
-    needs_torch_threads: bool  # the fused ones have threads of their own
+    torch_threads: int  # during steps
 
 
 def choose_backend(
@@ -67,7 +67,11 @@ def choose_backend(
     on_device = draws_on_device(backend)
     if on_device and world.device.type == "cuda":  # and not under Triton's interpreter
         world.each(choose_tilings)
-    return ChosenBackend(backend, fallback, on_device, isinstance(backend, TorchBackend))
+    # Torch's idle threads spin for milliseconds, on the cores that Numba's threads need. So it gets
+    # them only if it does the step's work.
+    has_full_softmax = any(settings.of(graph).sampler == "all" for graph in graphs)
+    torch_works = isinstance(backend, TorchBackend) or settings.table == "zero" or has_full_softmax
+    return ChosenBackend(backend, fallback, on_device, threads if torch_works else 1)
 
 
 def _agree_on_backend(

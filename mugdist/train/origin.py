@@ -1,9 +1,10 @@
-"""`train --from`: starting from a checkpoint, or from any model's weights matched by word."""
+"""`train --from`: starting from a checkpoint, from any model, or from a file of word vectors."""
 
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import torch
@@ -14,7 +15,8 @@ from mugdist.data.clean import saw_only
 from mugdist.data.dataset import Dataset
 from mugdist.data.vocabulary import Vocabulary
 from mugdist.errors import MugdistError
-from mugdist.files.vectors import is_vector_file, read_dimension
+from mugdist.files.text import index_words, normalise_word
+from mugdist.files.vectors import WordVectors, is_vector_file, read_dimension, read_vectors
 from mugdist.jit import Ints
 from mugdist.model import saved
 from mugdist.model.initial import initial_rows, starting_relations
@@ -26,9 +28,12 @@ from mugdist.parallel.relations import VALUES
 from mugdist.parallel.table import ROWS
 from mugdist.storage import kind_of
 from mugdist.train.checkpoint import Checkpoint, CheckpointStore
-from mugdist.train.vector_start import CARRIED_ACCUMULATOR, VectorStart, rows_of
 
 _log = logging.getLogger(__name__)
+
+# The accumulator for a vector that is taken over. If it were zero, Adagrad's first step would move
+# every coordinate by about `lr`, and undo what was learnt.
+_CARRIED_ACCUMULATOR = 10.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,10 +48,10 @@ class WarmStart:
     vocabulary: Vocabulary  # of the new training
 
     @classmethod
-    def match(cls, folder: Path, dataset: Dataset, settings: Settings) -> "WarmStart":
+    def match(cls, folder: Path, dataset: Dataset, settings: Settings) -> Self:
         manifest, vocabulary = ModelManifest.read(folder), dataset.vocabulary
         manifest.verify(folder)
-        rows = rows_of(vocabulary.words, words := saved.read_words(folder, manifest))
+        rows = _rows_of(vocabulary.words, words := saved.read_words(folder, manifest))
         graphs = vocabulary.graphs_of(settings.method)
         relations = vocabulary.relations_of(graphs)
         trained = vocabulary.words_of(graphs)
@@ -91,11 +96,58 @@ class WarmStart:
         found = np.flatnonzero(self.rows[ids] >= 0)
         if tensor != ROWS:
             values = torch.zeros(len(ids), self.layout.accumulators)
-            values[found] = CARRIED_ACCUMULATOR
+            values[found] = _CARRIED_ACCUMULATOR
             return values
         values = initial_rows(self.settings.seed, ids, self.layout)
         stored = torch.from_numpy(read_rows(self.folder, self.manifest, self.rows[ids[found]]))
         values[found] = self.layout.convert(stored, self.manifest.layout)
+        return values
+
+
+@dataclass(frozen=True, eq=False)
+class VectorStart:
+    """A file's vectors, mapped to a dataset's ids. Biases and relations begin as always."""
+
+    folder: Path  # the file
+    found: WordVectors
+    settings: Settings
+    layout: RowLayout
+    rows: Ints  # [n_words]: each word's row in `found`, or -1
+
+    @classmethod
+    def match(cls, path: Path, dataset: Dataset, settings: Settings) -> Self:
+        vocabulary = dataset.vocabulary
+        found = read_vectors(path, set(map(normalise_word, vocabulary.words)).__contains__)
+        rows = _rows_of(vocabulary.words, found.words)
+        graphs = vocabulary.graphs_of(settings.method)
+        trained = vocabulary.words_of(graphs)
+        if not (carried := int((rows[trained] >= 0).sum())):
+            raise MugdistError(f"{path}: has none of the words of {dataset.folder}")
+        counts = f"{carried:,} of the {trained.sum():,}"
+        _log.info(
+            "%s has %s words; the rest begin at random, and its other words are left out",
+            path,
+            counts,
+        )
+        return cls(path, found, settings, RowLayout.of(settings, graphs), rows)
+
+    @property
+    def digest(self) -> str:
+        return self.found.digest
+
+    def relation_state(self) -> dict[str, Tensor]:
+        return {}  # a file of vectors has no relations
+
+    def read(self, tensor: str, ids: Ints) -> Tensor:
+        """Return the rows or the Adagrad accumulators of these ids, like `Checkpoint.read`."""
+        places = np.flatnonzero(self.rows[ids] >= 0)
+        if tensor != ROWS:
+            values = torch.zeros(len(ids), self.layout.accumulators)
+            values[places, 0] = _CARRIED_ACCUMULATOR
+            return values
+        values = initial_rows(self.settings.seed, ids, self.layout)
+        vectors = torch.from_numpy(self.found.vectors[self.rows[ids[places]]])
+        values[places, : vectors.shape[1]] = vectors  # an odd dimension gains a coordinate
         return values
 
 
@@ -174,6 +226,12 @@ def saw_other_graph(start: Start | None, dataset: Dataset) -> bool:
     if isinstance(start, VectorStart):  # nothing is known of what they were trained on
         return True
     return not saw_only(start.manifest, dataset)
+
+
+def _rows_of(words: list[str], stored: list[str]) -> Ints:
+    """Return each word's position in `stored`, in any letter case, or -1."""
+    known = index_words(stored)
+    return np.array([known.get(word, known.get(normalise_word(word), -1)) for word in words])
 
 
 def _shape(settings: Settings) -> Mapping[str, object]:

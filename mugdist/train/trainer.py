@@ -25,9 +25,8 @@ from mugdist.train.checkpoint import Checkpoint, CheckpointStore
 from mugdist.train.checkpoint_manifest import CheckpointManifest
 from mugdist.train.feed import Feed
 from mugdist.train.learners import DenseLearner, RowLearner, Snapshot, TrainingContext
-from mugdist.train.origin import Start, saw_other_graph
+from mugdist.train.origin import Start, VectorStart, saw_other_graph
 from mugdist.train.schedule import Schedule, Work
-from mugdist.train.vector_start import VectorStart
 
 _STEPS_PER_ROUND = 32
 
@@ -73,14 +72,12 @@ class Trainer:
             find_stored(settings.architecture, start.manifest.plugins, start.folder)
         if resume:
             resume.require_dataset(dataset.manifest.fingerprint, dataset.folder)
-        self.step, total = resume.manifest.step if resume else 0, self.schedule.total
+        self.step = resume.manifest.step if resume else 0
+        total = self.schedule.total
         left = {g: round((1 - self.step / total) * self.schedule.steps_of(g)) for g in self.graphs}
-        chosen = choose_backend(world, settings, left, threads)
-        self.backend, self.fallback = chosen.backend, chosen.fallback
-        on_device = chosen.draws_on_device
-        has_softmax = any(settings.of(graph).sampler == "all" for graph in self.graphs)
-        torch_works = chosen.needs_torch_threads or settings.table == "zero" or has_softmax
-        self._torch_threads = threads if torch_works else 1
+        self.backend, self.fallback, on_device, self._torch_threads = choose_backend(
+            world, settings, left, threads
+        )
         self._feeds = {g: Feed(dataset, g, settings, world, on_device) for g in self.graphs}
         context = TrainingContext(
             world, dataset.vocabulary, settings, self._feeds, self.backend, on_device, start
@@ -168,10 +165,7 @@ class Trainer:
 
     @contextmanager
     def _threads_left_to_the_backend(self) -> Iterator[None]:
-        """Limit torch to one thread inside the block, unless torch does the step's work.
-
-        Its idle threads spin for milliseconds, on the cores that Numba's threads need.
-        """
+        """Limit torch's threads inside the block, which takes a round's steps."""
         threads = torch.get_num_threads()
         torch.set_num_threads(self._torch_threads)
         try:
