@@ -27,6 +27,7 @@ def record(number, add, rh=(0, 0), test=(0, 0), state="finished", milestone=4, p
         search="AttE-altern",
         number=number,
         point=point or {},
+        dataset_fingerprint="",
         state=state,
         step=milestone,
         evaluations=[Evaluation(milestone=milestone, step=milestone, scores={"plane": plane})],
@@ -35,9 +36,9 @@ def record(number, add, rh=(0, 0), test=(0, 0), state="finished", milestone=4, p
 
 
 def folder_of(path, records, **options):
-    SweepManifest(definition=define(**options), dataset_fingerprint="", plane_fingerprint="").write(
-        path
-    )
+    inputs = {"dataset": None, "rating_fingerprints": {}, "plugins": {}}
+    inputs |= {"dataset_fingerprint": "", "plane_fingerprint": ""}
+    SweepManifest(definition=define(**options), **inputs).write(path)
     folder = SweepFolder(path)
     for trial in records:
         store(folder, trial)

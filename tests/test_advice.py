@@ -5,13 +5,13 @@ import lzma
 import pytest
 from support import ROOT, make_dataset
 
+from mugdist.cluster.machine import Resources
 from mugdist.cluster.partitions import list_requests, read_node_types
 from mugdist.cluster.slurm import Allocation
 from mugdist.model.geometry import PARTS
 from mugdist.sweep.definition import load_sweep
 from mugdist.sweep.estimate import GuessedSize, guess_size, seconds_on_cpus
 from mugdist.sweep.folder import SweepFolder
-from mugdist.sweep.job import Resources
 
 SINFO = """\
 cpu*|up|3-00:00:00|128|512000|(null)|mix

@@ -13,21 +13,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import ROOT
 
-from mugdist.batch.preparation import Sources, check_sources
-from mugdist.cluster.machine import Machine
-from mugdist.cluster.memory import OutOfMemoryWatch
+from mugdist.cluster.machine import Machine, OutOfMemoryWatch
 from mugdist.cluster.ray.dashboard import tunnel
 from mugdist.cluster.slurm import Allocation, Node, QueuedJob
 from mugdist.cluster.steps import JobStep
+from mugdist.commands.jobs import Sources, check_sources
 from mugdist.config.settings import Settings
 from mugdist.errors import MugdistError, StoppedError
 from mugdist.model.layout import RowLayout
 from mugdist.parallel.gpus import Gpus
 from mugdist.parallel.sizes import TableSize
 from mugdist.sweep import activity
-from mugdist.sweep.announcement import announce
 from mugdist.sweep.definition import SweepDefinition
-from mugdist.sweep.resources import lay_out, survey_nodes, trials_on_each_gpu
+from mugdist.sweep.resources import announce, lay_out, survey_nodes, trials_on_each_gpu
 
 GIB = 2**30
 ANSWER = """JobId=8 ArrayJobId=7 JobName=other

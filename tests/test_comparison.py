@@ -16,9 +16,9 @@ from mugdist.report.search_figures import heat_maps
 from mugdist.sweep.activity import seconds_of_work_left
 from mugdist.sweep.comparison import describe_figures
 from mugdist.sweep.folder import CurvePoint
-from mugdist.sweep.leaderboard import leaderboard
 from mugdist.sweep.ledger import Ledger
 from mugdist.sweep.results import candidates, everyone
+from mugdist.sweep.views import leaderboard
 
 POINT = {"lr": 0.1, "negatives": 2}
 
@@ -84,6 +84,15 @@ def test_the_leaderboard_counts_trials_and_names_the_best_first(tmp_path):
         "AttE-altern-add AttE-altern-000 lr=0.1 negatives=2 60.0%",
         "AttE-altern-001 lr=0.1 negatives=2 PLANE add 50.0, PLANE Rh 0.0 50% 33",
     ]
+
+
+def test_the_leaderboard_has_no_figure_for_a_model_that_knows_no_item(tmp_path):
+    trials = [record(0, [0.5], [0.5]), record(1, [0.5], [0.5], state="running")]
+    for trial in trials:
+        for figures in trial.evaluations[-1].scores["plane"]["validation"].values():
+            figures["coverage"] = 0
+    text = leaderboard(folder_of(tmp_path, trials), trials, concurrency=1)
+    assert (text.count("AttE-altern-00"), "50.0" in text) == (3, False)
 
 
 def write_experiment(folder, scratch):

@@ -2,20 +2,25 @@
 
 import contextlib
 import itertools
+import multiprocessing
 import os
 import random
 import signal
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import psutil
 import pytest
+from records import define
 from support import (
     ONE_SEARCH,
     PATIENCE,
     SMALL,
     WARM,
+    _run_main,
     assert_as_if_unbroken,
     flip_a_byte,
     folder_bytes,
@@ -29,10 +34,15 @@ from support import (
     wait_until,
 )
 
-from mugdist.errors import DiskFullError
+from mugdist.cli.status import read_status
+from mugdist.cluster import machine
+from mugdist.cluster.network import LOOPBACK, reserve_port
+from mugdist.errors import DiskFullError, MugdistError, StoppedError
+from mugdist.parallel import mailboxes, signals
 from mugdist.parallel.devices import usable_cores
 from mugdist.sweep.activity import describe_job
 from mugdist.sweep.best import export_best
+from mugdist.sweep.run import sweep
 from mugdist.train.run import train
 
 pytestmark = pytest.mark.slow
@@ -122,6 +132,84 @@ def test_a_dead_rank_a_dead_driver_and_a_corrupt_checkpoint(command, dataset, tm
     assert_as_if_unbroken(tmp_path / "best", dataset, tmp_path / "unbroken", ranks=2)
 
 
+def impatient():
+    return mock.patch.multiple(
+        signals, _SECONDS_OF_A_STALL=4, _SECONDS_OF_GRACE=0, _SECONDS_TO_UNWIND=1
+    )
+
+
+def test_a_frozen_rank_is_named_and_one_sigterm_ends_the_run(dataset, tmp_path, caplog):
+    def freeze():
+        wait_until(lambda: newest_step(tmp_path) and read_status(tmp_path)["progress"])
+        [victim] = (each for each in multiprocessing.active_children() if each.name == "rank 1")
+        os.kill(victim.pid, signal.SIGSTOP)
+        wait_until(lambda: f"rank 1 has stalled: process {victim.pid} on " in caplog.text)
+        status = read_status(tmp_path)
+        os.kill(os.getpid(), signal.SIGTERM)
+        return victim, status
+
+    settings = small_settings("kg.epochs=1000000", "checkpoint_seconds=0.2")
+    with impatient(), ThreadPoolExecutor(1) as thread:
+        frozen = thread.submit(freeze)
+        with pytest.raises(StoppedError, match=r"without waiting for .*rank 1 of"):
+            train(dataset.folder, tmp_path, settings, 2, id)
+    victim, status = frozen.result()
+    assert (1 in status["stalled"], status["progress"], victim.is_alive()) == (True, None, False)
+    assert (read_status(tmp_path)["state"], list(tmp_path.glob("**/.*"))) == ("paused", [])
+
+
+def run_impatiently(arguments, log, variables):
+    os.environ.update(variables)
+    with impatient():
+        _run_main(["mugdist", *map(str, arguments)], ".", [os.devnull, log])
+
+
+def start_impatiently(arguments, log, **variables):
+    log.touch()
+    (process := WARM.Process(target=run_impatiently, args=(arguments, log, variables))).start()
+    return process
+
+
+def test_a_launchers_rank_names_a_frozen_one_and_stops_inside_a_collective(dataset, tmp_path):
+    out, logs = tmp_path / "run", [tmp_path / "log0", tmp_path / "log1"]
+    endless = [*SMALL, "threads=1", "kg.epochs=1000000", "checkpoint_seconds=0.2"]
+    with reserve_port(LOOPBACK) as port:
+        world = {"WORLD_SIZE": "2", "MASTER_ADDR": LOOPBACK, mailboxes.SWITCH: "0"}
+        world["MASTER_PORT"] = str(port.getsockname()[1])
+        arguments = ["train", dataset.folder, "--out", out, *endless]
+        ranks = [start_impatiently(arguments, logs[r], RANK=str(r), **world) for r in (0, 1)]
+        try:
+            wait_until(lambda: newest_step(out) or not ranks[0].is_alive())
+            os.kill(ranks[0].pid, signal.SIGSTOP)
+            wait_until(lambda: "rank 0 has stalled" in logs[1].read_text())
+            ranks[1].terminate()
+            ranks[1].join(PATIENCE)
+        finally:
+            for rank in ranks:
+                rank.kill()
+    assert ranks[1].exitcode == 130, logs[1].read_text()
+
+
+def test_a_frozen_trial_is_named_and_one_sigterm_ends_the_sweep(command, tmp_path):
+    out, endless = tmp_path / "sweep", ["trials=1", "kg.epochs=1000000", "checkpoint_seconds=1"]
+    driver = start_impatiently(command(out, *ONE_SEARCH, *endless), log := tmp_path / "log")
+    try:
+        wait_until(lambda: newest_step(out) or not driver.is_alive())
+        [rank] = filter(is_rank, psutil.Process(driver.pid).children(recursive=True))
+        rank.suspend()
+        wait_until(lambda: "RotE-altern-000: rank 0 has stalled" in log.read_text())
+        with impatient():
+            status = read_status(out)
+        driver.terminate()
+        driver.join(PATIENCE)
+    finally:
+        driver.kill()
+    assert status["stalled"] == {"RotE-altern-000": [0]}
+    assert (status["seconds_of_work_left"], status["examples_per_second"]) == (None, None)
+    assert (driver.exitcode, status_of(out)["counts"]["paused"]) == (130, 1), log.read_text()
+    wait_until(lambda: not is_alive(rank))
+
+
 def is_raylet(process):
     with contextlib.suppress(psutil.Error):
         return process.name() == "raylet"
@@ -173,12 +261,50 @@ def test_a_disk_that_fills_during_a_checkpoint(dataset, small_disk, tmp_path, le
     assert_as_if_unbroken(out, dataset, tmp_path / "unbroken")
 
 
+def test_a_run_is_refused_only_if_its_disk_cannot_hold_its_end(dataset, small_disk, caplog):
+    out, table = small_disk / "run", 4 * dataset.manifest.words * (128 + 2)
+    fill(small_disk, leaving=int(1.5 * table))
+    with pytest.raises(DiskFullError, match=r"MiB for a checkpoint, .* for the model\), and has"):
+        train(dataset.folder, out, small_settings("dim=128"), 1, pytest.fail)
+    assert not out.exists()
+    (small_disk / "filler").unlink()
+    fill(small_disk, leaving=int(2.9 * table))
+    assert train(dataset.folder, out, small_settings("dim=128"), 1, id).exists()
+    assert "for 3 checkpoints" in caplog.text
+
+
+@pytest.mark.parametrize("file", ["memory.max", "memory.limit_in_bytes"])
+def test_a_run_or_a_sweep_beyond_its_control_group_is_refused(dataset, tmp_path, monkeypatch, file):
+    monkeypatch.setattr(machine, "_control_groups", lambda: [tmp_path / "step", tmp_path])
+    monkeypatch.setattr(psutil, "swap_memory", lambda: mock.Mock(total=0))
+    (tmp_path / file).write_text(f"{64 * 2**20}\n")
+    with pytest.raises(MugdistError, match=r"MiB of memory for its table .* allows 64.0 MiB"):
+        train(dataset.folder, tmp_path / "run", small_settings(), 1, pytest.fail)
+    with pytest.raises(MugdistError, match=r"does not fit in 0.1 GiB"):
+        sweep(
+            define(settings=small_settings(), objective="mrr"),
+            dataset.folder,
+            None,
+            tmp_path / "sweep",
+        )
+    assert [path.name for path in tmp_path.iterdir()] == [file]
+
+
+def run_as_if_the_disk_filled_later(arguments, log):
+    with mock.patch("mugdist.sweep.run.require_disk_for_trials"):
+        _run_main(["mugdist", *map(str, arguments)], ".", [os.devnull, log])
+
+
 def test_a_full_disk_ends_a_sweep_at_once_and_keeps_its_leader(command, small_disk, tmp_path):
     out = small_disk / "sweep"
     arguments = command(out, *ONE_SEARCH, "dim=128", "concurrency=1")
     run(*arguments, "trials=1")
     fill(small_disk, leaving=100_000)  # enough for records, but not for a table
-    assert "no space is left" in run(*arguments, "trials=9", status=1).stderr.splitlines()[-1]
+    assert "for a trial's 3 checkpoints" in run(*arguments, "trials=9", status=1).stderr
+    args = [*arguments, "trials=9"], (log := tmp_path / "log")
+    (driver := WARM.Process(target=run_as_if_the_disk_filled_later, args=args)).start()
+    driver.join(PATIENCE)
+    assert (driver.exitcode, "no space is left" in log.read_text().splitlines()[-1]) == (1, True)
     counts = status_of(out)["counts"]
     assert (counts["finished"], counts["paused"], counts["pending"]) == (1, 1, 7)
     assert export_best(out, None, tmp_path / "best").trial.number == 0

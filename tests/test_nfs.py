@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 from nfs import Nfs, on_another_node, on_two_nodes
 
-from mugdist.batch.preparation import is_prepared
+from mugdist.commands.jobs import is_prepared
 from mugdist.data.dataset import Dataset, PrepareSettings
 from mugdist.data.prepare import prepare
 from mugdist.lock import Lock
@@ -63,7 +63,7 @@ def test_checkpoints_are_saved_together_and_found(shared, finished_run, monkeypa
     monkeypatch.setattr(checkpoint, "save_tensors", lambda path, _: path.write_bytes(b"rows"))
 
     def save(team):
-        team.waiting_for_files = nullcontext
+        team.waiting_for_files, team.patient = nullcontext, team
         team.each(store.newest)
         store.save(saved.manifest, SimpleNamespace(world=team, tensors={}), {})
 

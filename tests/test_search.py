@@ -155,7 +155,7 @@ def test_what_each_split_chose_is_rerun_and_a_rerun_never_wins(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "options", [{"strategy": "optuna"}, {"early_stopping": True}, {"scheduler": "asha"}]
+    "options", [{"strategy": "optuna"}, {"scheduler": "median"}, {"scheduler": "asha"}]
 )
 def test_an_adaptive_search_is_not_called_leak_free(tmp_path, options):
     assert not summarise(folder_of(tmp_path, [], **options))["leak_free"]

@@ -1,6 +1,7 @@
 """Tune's schedulers, shown made-up trial records, and a trial that stops and resumes."""
 
-from statistics import median
+import shutil
+from contextlib import closing
 from types import SimpleNamespace
 from unittest import mock
 
@@ -10,21 +11,20 @@ from hypothesis import strategies as st
 from records import folder_of, record
 from support import ROOT, import_tune, newest_step, small_settings
 
+from mugdist.cluster.machine import Resources
 from mugdist.errors import MugdistError
 from mugdist.evaluate import ranking
 from mugdist.evaluate.benchmarks import read_benchmarks
 from mugdist.model.geometry import PARTS
-from mugdist.parallel.world import RankPlacement
 from mugdist.sweep.definition import load_sweep
 from mugdist.sweep.folder import TrialRecord
 from mugdist.sweep.ledger import Ledger
-from mugdist.sweep.worker import Worker
 
 
 @pytest.fixture(scope="module")
 def stops(tmp_path_factory):
     import_tune()
-    from mugdist.sweep.stopping import should_stop
+    from mugdist.sweep.tuning import should_stop
 
     def decide(trial, peers, **options):
         return should_stop(folder_of(tmp_path_factory.mktemp("sweep"), [], **options), trial, peers)
@@ -39,9 +39,7 @@ def trial(number, add, rh=None):
     return record(number, [0], state="running", milestone=len(add)).changed(evaluations=evaluations)
 
 
-@pytest.mark.parametrize(
-    "options", [{"early_stopping": True}, {"scheduler": "median"}, {"scheduler": "asha"}], ids=str
-)
+@pytest.mark.parametrize("options", [{"scheduler": "median"}, {"scheduler": "asha"}], ids=str)
 def test_a_trial_goes_on_while_any_composition_is_in_the_running(stops, options):
     peers = [trial(number, [0.6]) for number in range(3)]
     assert stops(trial(9, [0.5], [0.5]), peers, **options)
@@ -52,14 +50,6 @@ def test_a_trial_goes_on_while_any_composition_is_in_the_running(stops, options)
 
 
 SCORES = st.integers(0, 8).map(lambda eighths: eighths / 8)
-
-
-@given(st.lists(st.lists(SCORES, min_size=1, max_size=3), max_size=6), st.tuples(SCORES, SCORES))
-def test_early_stopping_compares_with_the_median_of_three_at_the_same_milestone(stops, curves, own):
-    peers = [trial(number, curve) for number, curve in enumerate(curves)]
-    alike = [curve[1] for curve in curves if len(curve) > 1]
-    expected = len(alike) >= 3 and own[1] < median(alike)
-    assert stops(trial(9, own), peers, early_stopping=True) == expected
 
 
 @given(st.lists(st.lists(SCORES, min_size=8, max_size=8), min_size=2, max_size=5))
@@ -97,34 +87,37 @@ def test_only_a_searching_trial_at_a_milestone_is_judged(tmp_path):
 
 @pytest.fixture
 def take_turn(dataset, language, tmp_path):
-    """Advances a real trial of three milestones, as a new worker that knows only its files."""
+    """Advances a real trial of three milestones, as a new rank that knows only its files."""
     folder = folder_of(tmp_path, [], settings=small_settings(), milestones=3)
     folder.manifest.model_copy(update={"dataset": dataset.manifest}).write(tmp_path)
-    job = SimpleNamespace(
-        sweep=tmp_path,
-        dataset=dataset.folder,
-        benchmarks=read_benchmarks(language.benchmarks),
-        resources=SimpleNamespace(threads=1),
-        stop_file=tmp_path / "stop",
-    )
+    import_tune()
+    from mugdist.sweep.trial import RECORD, Job, Rank
+
+    sets = read_benchmarks(language.benchmarks)
+    job = Job(tmp_path, dataset.folder, sets, Resources("cpu", 1, 1, 1), scratch=tmp_path)
 
     def take(trial, until):
         folder.write_trial(trial.changed(state="running"))
-        job.stop_file.unlink(missing_ok=True)
+        (tmp_path / "stop").unlink(missing_ok=True)
         with mock.patch("logging.Logger.addHandler"):
-            worker, seen = Worker(job, RankPlacement()), []
-        while not seen or (seen[-1].state == "running" and not until(seen[-1])):
-            seen.append(worker._updated(trial.name))
-        worker._release_trainer()
+            rank, seen = Rank(job, 0), []
+        rank.join(None)
+        with closing(rank):
+            while not seen or (seen[-1].state == "running" and not until(seen[-1])):
+                seen.append(rank.advance(trial.name)[RECORD])
         return seen
 
     return take
 
 
-def test_a_resumed_trial_keeps_the_milestones_that_it_has_passed(take_turn):
-    new = TrialRecord(search="AttE-altern", number=0, point={})
-    killed = take_turn(new, until=lambda trial: len(trial.evaluations) == 2)[-1]
-    seen = take_turn(killed, until=lambda _: False)  # from step 0, for want of a checkpoint
+NEW = TrialRecord(search="AttE-altern", number=0, point={}, dataset_fingerprint="")
+
+
+def test_a_resumed_trial_keeps_the_milestones_that_it_has_passed(take_turn, tmp_path):
+    killed = take_turn(NEW, until=lambda trial: len(trial.evaluations) == 2)[-1]
+    assert newest_step(tmp_path) == killed.step  # it saved before it was scored
+    shutil.rmtree(tmp_path / "trials" / NEW.name / "checkpoints")
+    seen = take_turn(killed, until=lambda _: False)
     assert all(each.evaluations[:2] == killed.evaluations for each in seen)
     assert (seen[-1].state, len(seen[-1].evaluations)) == ("finished", 3)
 
@@ -134,9 +127,8 @@ def test_a_stop_ends_a_trials_ranking_and_its_resume_scores_first(take_turn, tmp
         (tmp_path / "stop").touch()
         return right(*arguments)
 
-    new = TrialRecord(search="AttE-altern", number=0, point={})
     with mock.patch.multiple(ranking, _QUERIES_PER_BLOCK=2, _count_beaten=count_beaten):
-        paused = take_turn(new, until=lambda _: False)[-1]
+        paused = take_turn(NEW, until=lambda _: False)[-1]
     assert (paused.state, newest_step(tmp_path)) == ("paused", paused.step)
     resumed = take_turn(paused, until=lambda _: False)
     assert len(resumed[0].evaluations) == len(paused.evaluations) + 1
@@ -146,7 +138,6 @@ def test_a_stop_ends_a_trials_ranking_and_its_resume_scores_first(take_turn, tmp
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("early_stopping=true", "early_stopping: is a scheduler of its own"),
         ("milestones=1", "scheduler: judges trials from milestone 1 on, but they end"),
         ("grace_milestones=16", "set more milestones"),
         ("trackers=comet", "trackers"),

@@ -406,7 +406,7 @@ from mugdist.sweep.resources import Machine
 
 with RayCluster([Machine(cores=6, gpus=2, memory=2**33)]):
     import ray
-    from mugdist.sweep.job import Resources
+    from mugdist.cluster.machine import Resources
     from mugdist.sweep.trial import placement
 
     names = ("CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS", "NCCL_IB_HCA")

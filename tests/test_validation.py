@@ -2,11 +2,21 @@
 
 import errno
 import signal
+import threading
 from unittest import mock
 
 import pytest
 from hypothesis import given, strategies
-from support import ROOT, SMALL, assert_same_bits, make_dataset, run, small_settings
+from support import (
+    PATIENCE,
+    ROOT,
+    SMALL,
+    assert_same_bits,
+    make_dataset,
+    newest_step,
+    run,
+    small_settings,
+)
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from mugdist import MugdistError, StoppedError, api
@@ -84,6 +94,38 @@ def test_slurms_warning_ends_a_validation_and_loses_no_step(patient, dataset, tm
     assert trained(dataset, tmp_path, *PATIENT) == History.of(patient)
 
 
+def test_a_validation_that_dies_loses_no_step(patient, dataset, tmp_path):
+    with (
+        mock.patch.object(ranking, "_count_beaten", side_effect=SystemExit),
+        pytest.raises(SystemExit),
+    ):
+        trained(dataset, tmp_path, *PATIENT)
+    assert newest_step(tmp_path) == History.of(patient).validations[0].step
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "data.dataset.Dataset.verify",
+        "train.validation.load_task",
+        "parallel.table.ShardedTable.initialise",
+        "train.checkpoint.Checkpoint.export",
+    ],
+)
+def test_a_stop_ends_a_long_step_that_does_not_look_for_one(dataset, tmp_path, step):
+    def endless(*_):
+        signal.raise_signal(signal.SIGUSR1)
+        threading.Event().wait(PATIENCE)
+
+    with (
+        mock.patch("mugdist.parallel.signals._SECONDS_OF_GRACE", 0),
+        mock.patch(f"mugdist.{step}", endless),
+        pytest.raises(StoppedError, match="with nothing new to save"),
+    ):
+        trained(dataset, tmp_path, "validate_every=10")
+    assert list(tmp_path.glob("**/.*")) == []
+
+
 def test_curves_need_no_shared_memory_and_never_end_a_run(dataset, tmp_path, caplog):
     with mock.patch("multiprocessing.Queue", side_effect=OSError(errno.ENOSPC, "No space")):
         trained(dataset, tmp_path / "full", "validate_every=10")
@@ -154,7 +196,7 @@ def test_what_cannot_be_validated_is_refused_before_training(dataset, tmp_path):
 
 
 def test_status_follows_a_training_from_its_first_step(dataset, tmp_path, monkeypatch):
-    monkeypatch.setattr("mugdist.train.progress._SECONDS_BETWEEN_RECORDS", 0)
+    monkeypatch.setattr("mugdist.train.history._SECONDS_BETWEEN_RECORDS", 0)
     seen, out = [], tmp_path / "run"
     settings = small_settings("method=kge", "validate_every=2")
     train(dataset.folder, out, settings, 1, lambda done: seen.append((done, read_status(out))))

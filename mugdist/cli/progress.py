@@ -9,7 +9,7 @@ from rich.progress import BarColumn, TextColumn
 from rich.progress import Progress as ProgressBar
 
 from mugdist.cli.terminal import notice
-from mugdist.train.progress import Meter, Progress
+from mugdist.train.history import Meter, Progress
 from mugdist.train.trainer import Round
 
 _SECONDS_PER_LINE = 10.0

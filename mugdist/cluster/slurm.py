@@ -165,6 +165,14 @@ def is_in_job() -> bool:
     return "SLURM_JOB_ID" in os.environ
 
 
+def memory_by_node() -> dict[str, int | None]:
+    """Return the bytes that this job has on each node, or nothing if Slurm does not tell."""
+    try:
+        return {node.name: node.memory for node in Allocation.current().nodes}
+    except MugdistError:
+        return {}
+
+
 @functools.cache
 def may_bind_tasks() -> bool:
     """Tell whether Slurm may bind tasks to CPUs.

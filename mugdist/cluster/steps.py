@@ -9,7 +9,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from mugdist.cluster.memory import OUT_OF_MEMORY_REMEDY, OutOfMemoryWatch
+from mugdist.cluster.machine import OUT_OF_MEMORY_REMEDY, OutOfMemoryWatch
 from mugdist.cluster.slurm import Node, may_bind_tasks
 from mugdist.errors import EXIT_STOPPED, MugdistError, StoppedError
 

@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence, Set
 from pathlib import Path
 
 from mugdist.cluster import slurm
-from mugdist.cluster.memory import OUT_OF_MEMORY_REMEDY, OutOfMemoryWatch
+from mugdist.cluster.machine import OUT_OF_MEMORY_REMEDY, OutOfMemoryWatch
 from mugdist.cluster.processes import adopt_orphans, describe_end, end_descendants
 from mugdist.cluster.slurm import Allocation
 from mugdist.errors import EXIT_NODE_LOST, EXIT_STOPPED, MugdistError

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mugdist.cluster import steps
+from mugdist.cluster.machine import Resources
 from mugdist.cluster.partitions import find_request
 from mugdist.cluster.ray.dashboard import Exposure, announced_dashboard
 from mugdist.cluster.slurm import Allocation, Node, from_submit_folder
@@ -31,7 +32,6 @@ from mugdist.parallel.signals import WARNING, stopping_gently
 from mugdist.storage import exists_now, require_vacant
 from mugdist.sweep.definition import SweepDefinition
 from mugdist.sweep.folder import SETTLED, SweepFolder, SweepManifest
-from mugdist.sweep.job import Resources
 
 _GRAPH_IN_DATA = "wn18rr"
 _CORPUS_IN_DATA = ("parsed/*.conllu*", "*/parsed/*.conllu*")
@@ -152,14 +152,14 @@ def sweep(
     from mugdist.sweep.inputs import manifest_of, read_sets, require_resumable
     from mugdist.sweep.resources import lay_out, survey_nodes
     from mugdist.sweep.results import summarise
-    from mugdist.sweep.run import SweepHosts, sweep_on, with_device_defaults
+    from mugdist.sweep.run import SweepHosts, sweep_on, with_defaults
 
     check_sources(sources, dataset)
     sets = read_sets(definition, benchmarks)
     if SweepManifest.path(out).exists():
         with Lock(out).held():
             if is_prepared(dataset):
-                begun = with_device_defaults(definition, Dataset(dataset), out, on_gpus=False)
+                begun = with_defaults(definition, Dataset(dataset), out)
                 require_resumable(out, manifest_of(begun, Dataset(dataset), sets), sets)
     else:
         require_vacant(out)

@@ -54,7 +54,7 @@ def prepare(
 
 @contextmanager
 def logged_progress() -> Iterator[Callable[["Round"], None]]:
-    from mugdist.train.progress import Meter
+    from mugdist.train.history import Meter
 
     yield Meter(_SECONDS_PER_LINE, lambda now: _log.info("%s", now)).add
 
@@ -75,9 +75,7 @@ def train(
     None on all of those tasks but the first.
     """
     from mugdist.cluster.launchers import find_launch
-    from mugdist.data.dataset import Dataset
     from mugdist.parallel.launched import meeting
-    from mugdist.train.rank_choice import choose_ranks
     from mugdist.train.run import train, train_as_launched
 
     if ranks not in (None, "auto", *range(1, _MOST_RANKS + 1)):
@@ -96,7 +94,7 @@ def train(
                 with progress() as report:
                     return train_as_launched(dataset, out, settings, met, report, origin)
     settings, origin = load_training(config, overrides, start_from)
-    count = choose_ranks(Dataset(dataset), settings) if ranks == "auto" else int(ranks or 1)
+    count = None if ranks == "auto" else int(ranks or 1)
     with progress() as report:
         return train(dataset, out, settings, count, report, origin)
 

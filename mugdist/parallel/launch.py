@@ -14,7 +14,7 @@ from typing import Any, Final, cast
 
 import torch
 
-from mugdist.cluster.memory import OUT_OF_MEMORY_REMEDY, OutOfMemoryWatch
+from mugdist.cluster.machine import OUT_OF_MEMORY_REMEDY, OutOfMemoryWatch
 from mugdist.cluster.processes import describe_end
 from mugdist.errors import MugdistError, sendable_error
 from mugdist.parallel.devices import DeviceType
@@ -29,37 +29,44 @@ RankWork = Callable[[World, Report, Callable[[], bool]], None]
 
 _START_METHOD: Final = "spawn"  # CUDA does not survive a fork
 _SECONDS_TO_FIND_CAUSE = 1.0
+_SECONDS_BETWEEN_LOOKS = 0.1
 
 
 def run_ranks(
-    work: RankWork, size: int, device: DeviceType, report: Report, apart: bool = False
+    work: RankWork,
+    size: int,
+    device: DeviceType,
+    report: Report,
+    apart: bool = False,
+    wants_stop: Callable[[], bool] | None = None,
 ) -> None:
     """Run `work`, which must be picklable, on `size` ranks of this machine.
 
     A single rank runs in this process, unless `apart` is true. Only the reports of rank 0 are
-    passed on. A signal asks the ranks to stop, as `stopping_gently` describes.
+    passed on. The ranks are asked to stop once `wants_stop` is true, or by default after a signal.
     """
-    stop = multiprocessing.get_context(_START_METHOD).RawValue("b", False)
-
-    def ask_to_stop() -> None:
-        stop.value = True
-
-    with stopping_gently(ask_to_stop), temporary_folder() as scratch:
+    with contextlib.ExitStack() as stack:
+        if wants_stop is None:
+            stack.enter_context(stopping_gently((asked := threading.Event()).set))
+            wants_stop = asked.is_set
+        scratch = stack.enter_context(temporary_folder())
         rendezvous = scratch / "rendezvous" if size > 1 else None
         placements = [
             RankPlacement(rank, size, f"cuda:{rank}" if device == "cuda" else "cpu", rendezvous)
             for rank in range(size)
         ]
         if size == 1 and not apart:
-            _work_as_rank(work, placements[0], report, stop)
+            _work_as_rank(work, placements[0], report, wants_stop)
         else:
-            _run_processes(work, placements, stop, report)
+            _run_processes(work, placements, report, wants_stop)
 
 
-def _work_as_rank(work: RankWork, placement: RankPlacement, report: Report, stop: Any) -> None:
+def _work_as_rank(
+    work: RankWork, placement: RankPlacement, report: Report, wants_stop: Callable[[], bool]
+) -> None:
     world = join_world(placement)
     with explaining_lack_of_memory(world):
-        work(world, report, lambda: bool(stop.value))
+        work(world, report, wants_stop)
 
 
 @contextlib.contextmanager
@@ -77,9 +84,10 @@ def explaining_lack_of_memory(world: World) -> Iterator[None]:
 
 
 def _run_processes(
-    work: RankWork, placements: list[RankPlacement], stop: Any, report: Report
+    work: RankWork, placements: list[RankPlacement], report: Report, wants_stop: Callable[[], bool]
 ) -> None:
     context = multiprocessing.get_context(_START_METHOD)
+    stop = context.RawValue("b", False)
     processes: dict[Connection, BaseProcess] = {}
     level = logging.getLogger("mugdist").getEffectiveLevel()
     try:
@@ -95,19 +103,25 @@ def _run_processes(
                 process.start()
             processes[receiver] = process
             sender.close()
-        _supervise(processes, report)
+        _supervise(processes, report, lambda: setattr(stop, "value", wants_stop()))
     finally:
         for started in processes.values():
             started.kill()
             started.join()
 
 
-def _supervise(processes: dict[Connection, BaseProcess], report: Report) -> None:
+def _supervise(
+    processes: dict[Connection, BaseProcess], report: Report, pass_on_a_stop: Callable[[], None]
+) -> None:
     """Relay messages until all ranks are done, or raise the cause of the first failure."""
     running, memory = dict(processes), OutOfMemoryWatch()
     crash: Exception | None = None
-    # A crash may be only the result of another rank's end, so wait a little for that cause.
-    while running and (ready := wait(running, _SECONDS_TO_FIND_CAUSE if crash else None)):
+    while running:
+        pass_on_a_stop()
+        # A crash may be only the result of another rank's end, so wait a little for that cause.
+        ready = wait(running, _SECONDS_TO_FIND_CAUSE if crash else _SECONDS_BETWEEN_LOOKS)
+        if crash and not ready:
+            break
         for connection in cast(list[Connection], ready):
             try:
                 message = connection.recv()
@@ -149,7 +163,7 @@ def _rank_main(
     outcome: Exception | None = None
     try:
         report = parent.send if placement.rank == 0 else lambda _: None
-        _work_as_rank(work, placement, report, stop)
+        _work_as_rank(work, placement, report, lambda: bool(stop.value))
     except Exception as error:
         outcome = sendable_error(error, placement.rank)
     parent.send(outcome)

@@ -22,10 +22,17 @@ from mugdist.config.settings import Settings
 from mugdist.data.mpi import leave_team, require_team
 from mugdist.errors import MugdistError, ReportedElsewhereError
 from mugdist.lock import folder_while_used
-from mugdist.parallel import nccl, rendezvous
+from mugdist.parallel import nccl
 from mugdist.parallel.devices import choose_device, choose_threads, usable_cores
-from mugdist.parallel.rendezvous import PATIENCE, Endpoint
-from mugdist.parallel.world import RankPlacement, World, join_world
+from mugdist.parallel.world import (
+    MEETING_TIMEOUT,
+    Endpoint,
+    RankPlacement,
+    World,
+    connect_to_store,
+    join_world,
+    serve_store,
+)
 from mugdist.storage import exists_now
 
 # gloo has no exception class of its own, so its errors are recognised by their text.
@@ -47,7 +54,7 @@ class Rendezvous:
 
         `address` is this node's address, if it is known already.
         """
-        self._launch = launch
+        self.launch = launch
         self._address = address
         self._store = store
         own = _Member(
@@ -72,7 +79,7 @@ class Rendezvous:
 
     def join(self, settings: Settings) -> tuple[World, int]:
         """Return the world and this rank's thread count. Every rank must call this together."""
-        own, (_, rank, size) = self._own, self._launch
+        own, (_, rank, size) = self._own, self.launch
         neighbours = {r: m for r, m in enumerate(self._members) if m.host == own.host}
         sharing_gpus = [r for r, member in neighbours.items() if member.gpus == own.gpus]
         on_gpus = choose_device(settings, len(sharing_gpus)) == "cuda"
@@ -144,7 +151,7 @@ def _open_store(launch: Launch, folder: Path) -> tuple[Store, str | None]:
         return _meet_through_mpi(launch)
     if launch.launcher == "srun":
         return _meet_through_file(launch, folder)
-    store, _, _ = next(torch.distributed.rendezvous("env://", timeout=PATIENCE))
+    store, _, _ = next(torch.distributed.rendezvous("env://", timeout=MEETING_TIMEOUT))
     # torchrun keeps its store when it restarts the ranks, so each restart gets its own prefix.
     return PrefixStore(f"mugdist/{os.environ.get('TORCHELASTIC_RESTART_COUNT')}", store), None
 
@@ -153,11 +160,11 @@ def _meet_through_mpi(launch: Launch) -> tuple[Store, str]:
     team = require_team(launch.size)
     hosts = set(team.each(socket.gethostname))
     address = team.each(lambda: _address_among(hosts))[team.rank]
-    store, endpoint = rendezvous.serve(address) if team.rank == 0 else (None, None)
+    store, endpoint = serve_store(address) if team.rank == 0 else (None, None)
     shared = team.leader(lambda: endpoint)
     leave_team()
     assert shared
-    return store or rendezvous.connect(shared), address
+    return store or connect_to_store(shared), address
 
 
 def _meet_through_file(launch: Launch, folder: Path) -> tuple[Store, str]:
@@ -172,10 +179,10 @@ def _meet_through_file(launch: Launch, folder: Path) -> tuple[Store, str]:
     notes = [place / f".rendezvous-{step}" for place in (folder, Path.cwd())]
     address = _address_among(expand_hosts(os.environ["SLURM_STEP_NODELIST"]))
     if launch.rank > 0:
-        store = rendezvous.connect(_await_endpoint(notes))
+        store = connect_to_store(_await_endpoint(notes))
         store.set(f"arrived/{launch.rank}", "")
         return store, address
-    store, endpoint = rendezvous.serve(address)
+    store, endpoint = serve_store(address)
     try:
         notes[0].write_text(json.dumps(endpoint))
         with contextlib.suppress(OSError):
@@ -193,7 +200,7 @@ def _address_among(hosts: Collection[str]) -> str:
 
 
 def _await_endpoint(notes: Sequence[Path]) -> Endpoint:
-    deadline = time.monotonic() + PATIENCE.total_seconds()
+    deadline = time.monotonic() + MEETING_TIMEOUT.total_seconds()
     while time.monotonic() < deadline:
         for note in notes:
             with contextlib.suppress(OSError, ValueError):

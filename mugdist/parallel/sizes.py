@@ -1,11 +1,25 @@
-"""How much memory a table takes, and whether it has to be sharded."""
+"""How much memory and disk a table takes, and whether they are there."""
 
+import logging
+import os
+import resource
+import socket
+from collections.abc import Iterable
+from pathlib import Path
 from typing import NamedTuple
 
+import psutil
+import torch
+
+from mugdist.cluster.machine import memory_limits
+from mugdist.cluster.slurm import memory_by_node
 from mugdist.config.settings import Settings, Table
 from mugdist.data.dataset import Dataset
+from mugdist.errors import DiskFullError, MugdistError
 from mugdist.model.layout import RowLayout
 from mugdist.parallel.dense import MOMENTS
+from mugdist.parallel.devices import choose_device, gpu_bytes
+from mugdist.parallel.world import World
 
 # Beside its table, a GPU holds its CUDA context, NCCL's buffers and a usual step. Larger steps and
 # the shards get a share of its memory.
@@ -14,6 +28,7 @@ _GPU_BYTES_BESIDE_A_TABLE = 2 * 2**30
 _GPU_SHARE_FOR_A_TABLE: dict[Table, float] = {"sharded": 0.85, "zero": 0.4}
 _BYTES_OF_PADDING = 32  # at most, in each row; it also covers the index of a step's sums
 _BYTES_OF_SAMPLING = 48  # for each word on every GPU: the alias tables and chances of two graphs
+_log = logging.getLogger(__name__)
 
 
 def spare_rows(settings: Settings, words: int, ranks: int) -> int:
@@ -63,3 +78,73 @@ class TableSize(NamedTuple):
             f"{ranks} as asked. One GPU exchanges no rows and is probably faster; `mugdist bench` "
             "compares them"
         )
+
+
+def choose_ranks(dataset: Dataset, settings: Settings) -> int:
+    """Return the fewest of this machine's devices that hold the table, and log it."""
+    if choose_device(settings, 1) == "cpu":
+        _log.info("taking one rank, since on a CPU its threads use the cores")
+        return 1
+    size, gpus = TableSize.of(dataset, settings), torch.cuda.device_count()
+    memory = min(gpu_bytes(torch.device("cuda", index)) for index in range(gpus))
+    ranks = next((n for n in range(1, gpus) if size.on_each_gpu(n) <= memory), gpus)
+    _log.info("taking %d of %d GPUs, the fewest that hold the table", ranks, gpus)
+    return ranks
+
+
+def require_memory(world: World, table: TableSize) -> None:
+    """Raise if the ranks cannot hold the table. Every rank must call this together.
+
+    Only the table and what the ranks hold already are counted, so no run that fits is refused.
+    """
+    share, job = table.bytes // world.size, world.leader(memory_by_node)
+    host, used = socket.gethostname(), psutil.Process().memory_info()
+    on_host = share * (world.device.type == "cpu")
+    limits = memory_limits(job)
+    # For each limit that holds for this rank: its bytes, the table's, and those in use.
+    own = {f"{name} on {host}": (n, on_host, used.rss - used.shared) for name, n in limits.items()}
+    if (cap := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
+        own[f"`ulimit -v` of rank {world.rank}"] = cap, on_host, used.vms
+    if world.device.type == "cuda":
+        own[f"the GPU of rank {world.rank}"] = gpu_bytes(world.device), share, 0
+    of_all = world.each(lambda: own)
+    for name in dict.fromkeys(name for of_rank in of_all for name in of_rank):
+        allowed, rows, in_use = zip(*(each[name] for each in of_all if name in each), strict=True)
+        if sum(rows) + sum(in_use) > max(allowed):
+            raise MugdistError(
+                f"the run needs {describe_bytes(sum(rows))} of memory for its table beside the "
+                f"{describe_bytes(sum(in_use))} in use, but {name} allows "
+                f"{describe_bytes(max(allowed))}; lower dim, ask for more memory (sbatch --mem), "
+                "or spread the table over more nodes or GPUs"
+            )
+
+
+def require_disk(
+    out: Path, checkpoints: Iterable[Path], least: dict[str, int], most: dict[str, int]
+) -> None:
+    """Raise if the disk of `out` cannot hold `least`, and warn if it cannot hold `most`.
+
+    Both give the bytes of each thing by its name. The room of the existing `checkpoints` counts as
+    free, since these things include them.
+    """
+    disk = os.statvfs(next(filter(Path.exists, (out, *out.absolute().parents))))
+    if not disk.f_blocks:  # some file systems do not tell
+        return
+    free = disk.f_frsize * (disk.f_bavail if os.geteuid() else disk.f_bfree)
+    free += sum(file.stat().st_size for folder in checkpoints for file in folder.iterdir())
+
+    def shortage(needs: dict[str, int]) -> str:
+        parts = ", ".join(f"{describe_bytes(n)} for {name}" for name, n in needs.items() if n)
+        return f"{describe_bytes(sum(needs.values()))} ({parts}), and has {describe_bytes(free)}"
+
+    if sum(least.values()) > free:
+        raise DiskFullError(
+            f"{out}: the disk must hold {shortage(least)}; free some space, choose another --out, "
+            "or lower dim"
+        )
+    if sum(most.values()) > free:
+        _log.warning("%s: the disk may have to hold %s", out, shortage(most))
+
+
+def describe_bytes(count: float) -> str:
+    return f"{count / 2**30:,.1f} GiB" if count >= 2**30 else f"{count / 2**20:,.1f} MiB"

@@ -1,5 +1,6 @@
-"""The ranks of one training, and the collectives between them."""
+"""The ranks of one training: where they meet, and the collectives between them."""
 
+import ctypes
 import functools
 import math
 import os
@@ -12,13 +13,15 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.distributed import Store
+from torch.distributed import Store, TCPStore
 
 from mugdist.cluster.network import GLOO_INTERFACE, interface_of
 from mugdist.parallel import nccl
 from mugdist.parallel.deepspeed_setup import start_communication
 from mugdist.parallel.mailboxes import open_mailboxes
 from mugdist.team import Team
+
+MEETING_TIMEOUT = timedelta(minutes=5)  # a cold import from a network file system can take minutes
 
 _COLLECTIVE_TIMEOUT = timedelta(minutes=30)
 _TIMEOUT_FOR_FILES = timedelta(days=7)
@@ -43,9 +46,12 @@ class World(Team):
         self.spans_nodes = placement.address is not None
         self.sent_bytes = 0  # counts what exchanges have sent to other ranks
         self._communication = communication
-        self._group_of_objects: Any = None  # the default one
+        # These are the same ranks with a timeout of a week, for work that grows with the table.
+        self.patient = Team()
         if self.size > 1:  # on any device this is gloo, so no GPU spins while its host waits
-            self._patient = torch.distributed.new_group(backend="gloo", timeout=_TIMEOUT_FOR_FILES)
+            group = torch.distributed.new_group(backend="gloo", timeout=_TIMEOUT_FOR_FILES)
+            gather = functools.partial(self._gather_objects, group=group)
+            self.patient = Team(self.rank, self.size, gather)
         may_share = self.size > 1 and self.device.type == "cpu" and not self.spans_nodes
         patience = _COLLECTIVE_TIMEOUT.total_seconds()
         self._mailboxes = open_mailboxes(self, patience) if may_share else None
@@ -64,11 +70,11 @@ class World(Team):
 
         Every rank must enter this together.
         """
-        self._group_of_objects = self._patient if self.size > 1 else None
+        usual, self._gather = self._gather, self.patient._gather
         try:
             yield
         finally:
-            self._group_of_objects = None
+            self._gather = usual
 
     def sum(self, tensor: Tensor) -> Tensor:
         """Sum `tensor` over all ranks, in place. Every rank must call this together."""
@@ -151,9 +157,9 @@ class World(Team):
         row_bytes = math.prod(tensor.shape[1:]) * tensor.element_size()
         self.sent_bytes += row_bytes * (sum(send) - send[self.rank])
 
-    def _gather_objects(self, value: object) -> list[Any]:
+    def _gather_objects(self, value: object, group: Any = None) -> list[Any]:
         values = [None] * self.size
-        self._communication.all_gather_object(values, value, self._group_of_objects)
+        self._communication.all_gather_object(values, value, group)
         return values
 
 
@@ -185,3 +191,48 @@ def join_world(placement: RankPlacement) -> World:
         timeout=_COLLECTIVE_TIMEOUT,
     )
     return World(placement, start_communication(placement.rank, placement.size, device))
+
+
+class Endpoint(NamedTuple):
+    address: str
+    port: int
+
+
+def serve_store(address: str) -> tuple[TCPStore, Endpoint]:
+    """Open the store in which ranks on several nodes first meet."""
+    # If the store bound its own socket, it would listen on every interface.
+    listener = socket.create_server((address, 0), backlog=socket.SOMAXCONN)
+    endpoint = Endpoint(*listener.getsockname())
+    with _without_reverse_dns():
+        store = TCPStore(
+            *endpoint,
+            is_master=True,
+            timeout=MEETING_TIMEOUT,
+            wait_for_workers=False,
+            master_listen_fd=listener.detach(),
+        )
+    return store, endpoint
+
+
+def connect_to_store(endpoint: Endpoint) -> TCPStore:
+    with _without_reverse_dns():
+        return TCPStore(*endpoint, timeout=MEETING_TIMEOUT)
+
+
+@contextmanager
+def _without_reverse_dns() -> Iterator[None]:
+    """Stop DNS look-ups in this process, and hide standard error inside the block.
+
+    The store asks DNS for its peers' names, only to log them, and warns once when that fails. After
+    this call, the process finds host names only in /etc/hosts.
+    """
+    if configure := getattr(ctypes.CDLL(None), "__nss_configure_lookup", None):
+        configure(b"hosts", b"files")
+    errors = os.dup(2)
+    try:
+        with Path(os.devnull).open("w") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        yield
+    finally:
+        os.dup2(errors, 2)
+        os.close(errors)

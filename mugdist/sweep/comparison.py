@@ -104,7 +104,8 @@ def describe_figures(folder: SweepFolder, trial: TrialRecord, brief: bool = Fals
     plane = [f"PLANE {name} {100 * x:.1f}" for name, x in latest.accuracies.items()]
     headlines = {each: f"{each.label} {x:.3f}" for each, x in latest.headlines(goal).items()}
     own = [headlines.pop(part) for part in goal.parts if part in headlines]
-    if goal.several and (mean := objective_of(folder, trial, latest)) is not None:
+    is_whole = bool(plane) or not goal.has_splits  # PLANE has no figure if no item is known
+    if goal.several and is_whole and (mean := objective_of(folder, trial, latest)) is not None:
         own.insert(0, f"geometric mean {mean:.3f}")
     if goal.has_splits:
         own, plane = own + plane, []

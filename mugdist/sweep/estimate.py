@@ -17,6 +17,7 @@ import numpy as np
 import psutil
 import torch
 
+from mugdist.cluster.machine import Resources
 from mugdist.config.preparing import PrepareSettings
 from mugdist.config.settings import SYNTAX, Graph, Settings, role_of
 from mugdist.config.space import Point
@@ -32,9 +33,8 @@ from mugdist.parallel.world import RankPlacement, join_world
 from mugdist.sweep.definition import Search, SweepDefinition
 from mugdist.sweep.folder import SETTLED, SweepFolder, SweepManifest, trial_name
 from mugdist.sweep.inputs import check_inputs, require_resumable
-from mugdist.sweep.job import Resources
 from mugdist.sweep.preflight import try_plugins
-from mugdist.sweep.run import with_device_defaults
+from mugdist.sweep.run import with_defaults
 from mugdist.sweep.search import blind_points
 from mugdist.train.checkpoint import KEPT
 from mugdist.train.schedule import Schedule
@@ -116,8 +116,7 @@ def estimate(
     dataset = Dataset(dataset_folder)
     device = choose_device(definition.settings.replace({"device": "auto"}), 1)
     device = "cpu" if definition.settings.device == "cpu" else device
-    is_for_gpus = "cuda" in (device, definition.settings.device)
-    definition = with_device_defaults(definition, dataset, out, is_for_gpus)
+    definition = with_defaults(definition, dataset, out)
     wanted, sets = check_inputs(definition, dataset, benchmarks)
     try_plugins(definition, dataset, sets)
     if SweepManifest.path(out).exists():

@@ -31,16 +31,30 @@ _POINTS_OF_A_CURVE = 40
 _USUAL_HEADLINES = (MRR, MEN)
 
 
+def _upgrade_sweep(content: Json) -> Json:
+    """Turn version 1 into version 2."""
+    definition = content["definition"]
+    if definition.pop("early_stopping", False):
+        definition["scheduler"] = "median"
+    return {"rating_fingerprints": {}, "plugins": {}, "dataset": None} | content
+
+
+def _upgrade_trial(content: Json) -> Json:
+    """Turn version 1 into version 2. `SweepFolder.read_trial` fills in an empty fingerprint."""
+    return content | {"dataset_fingerprint": content.get("dataset_fingerprint") or ""}
+
+
 class SweepManifest(Manifest):
     KIND = "sweep"
-    FORMAT_VERSION = 1
+    FORMAT_VERSION = 2
+    UPGRADES = {1: _upgrade_sweep}
 
     definition: SweepDefinition
     dataset_fingerprint: str
     plane_fingerprint: str
-    rating_fingerprints: dict[str, str] = {}  # of the other benchmarks, by file name
-    dataset: DatasetManifest | None = None
-    plugins: dict[str, str] = {}  # the module of each kind of benchmark that is not built in
+    rating_fingerprints: dict[str, str]  # of the other benchmarks, by file name
+    dataset: DatasetManifest | None  # version 1 may lack it, until the sweep is resumed
+    plugins: dict[str, str]  # the module of each kind of benchmark that is not built in
 
 
 class Evaluation(Record):
@@ -57,8 +71,9 @@ class Evaluation(Record):
 
     @property
     def accuracies(self) -> dict[Composition, float]:
-        """Return PLANE's validation accuracy under each composition."""
-        return {name: x.accuracy for name, x in plane_figures(self.results, "validation").items()}
+        """Return PLANE's validation accuracy under each composition that knows any item."""
+        figures = plane_figures(self.results, "validation")
+        return {name: each.accuracy for name, each in figures.items() if each.coverage != 0}
 
     def headlines(self, goal: Goal) -> dict[Objective, float]:
         """Return the validation figures to show beside PLANE's.
@@ -100,13 +115,15 @@ class TrialId(NamedTuple):
 
 class TrialRecord(Manifest):
     KIND = "trial"
-    FORMAT_VERSION = 1
+    FORMAT_VERSION = 2
+    UPGRADES = {1: _upgrade_trial}
     REMEDY = "delete this trial's folder and resume the sweep, which runs it again"
 
     search: str
     number: int
     repeat: int = 0
     point: Point
+    dataset_fingerprint: str
     state: State = "running"
     updated: datetime = Field(default_factory=lambda: datetime.now(UTC))
     step: int = 0
@@ -119,7 +136,6 @@ class TrialRecord(Manifest):
     curve: list[CurvePoint] = []
     platform: dict[str, str] = {}  # the device, back end and libraries of its latest steps
     fallback: str | None = None  # why some steps fell back to slower code, if they did
-    dataset_fingerprint: str | None = None
 
     @property
     def place(self) -> TrialId:
@@ -151,20 +167,25 @@ class TrialRecord(Manifest):
     def changed(self, **changes: Any) -> Self:
         return self.model_copy(update={"updated": datetime.now(UTC), **changes})
 
-    def curve_with(self, news: CurvePoint, first_step: int) -> list[CurvePoint]:
-        """Return the learning curve with the point `news`, which covers steps after `first_step`.
+    def with_round(self, latest: CurvePoint, steps: int, seconds: float) -> Self:
+        """Return the record after a round of `steps` steps, which ended at the point `latest`.
 
-        Older points after `first_step` are dropped, since they come from an attempt that was lost.
+        The curve loses any points after the round's start, which come from a lost attempt.
         """
 
         def share(point: CurvePoint) -> int:
             return (point.step - 1) * _POINTS_OF_A_CURVE // (self.total_steps or 1)
 
-        curve = [point for point in self.curve if point.step <= first_step]
-        if curve and share(curve[-1]) == share(news):
+        curve, new = [point for point in self.curve if point.step <= latest.step - steps], latest
+        if curve and share(curve[-1]) == share(latest):
             last = curve.pop()
-            news = CurvePoint(news.step, last.loss + news.loss, last.examples + news.examples)
-        return [*curve, news]
+            new = CurvePoint(latest.step, last.loss + latest.loss, last.examples + latest.examples)
+        return self.changed(
+            step=latest.step,
+            training_seconds=self.training_seconds + seconds,
+            loss=latest.loss / latest.examples,
+            curve=[*curve, new],
+        )
 
 
 def trial_name(search: str, number: int) -> str:
@@ -195,10 +216,12 @@ class SweepFolder:
 
     def read_trials(self) -> list[TrialRecord]:
         folders = sorted(path.parent for path in self.path.glob("trials/*/trial.json"))
-        trials = [TrialRecord.read(folder) for folder in folders]
-        for trial in trials:
-            self._require_own(trial, trial.dataset_fingerprint)
-        return trials
+        return [self.read_trial(folder.name) for folder in folders]
+
+    def read_trial(self, name: str) -> TrialRecord:
+        trial, own = TrialRecord.read(self.trial_folder(name)), self.manifest.dataset_fingerprint
+        self._require_own(trial, trial.dataset_fingerprint or own)
+        return trial.model_copy(update={"dataset_fingerprint": own})
 
     def final_checkpoint(self, trial: TrialRecord) -> Path | None:
         """Return the folder of the weights that were scored last, or None if they are gone."""
@@ -213,8 +236,8 @@ class SweepFolder:
         folder.mkdir(parents=True, exist_ok=True)
         record.write(folder)
 
-    def _require_own(self, trial: TrialRecord, dataset_fingerprint: str | None) -> None:
-        if dataset_fingerprint not in (None, self.manifest.dataset_fingerprint):
+    def _require_own(self, trial: TrialRecord, dataset_fingerprint: str) -> None:
+        if dataset_fingerprint != self.manifest.dataset_fingerprint:
             raise MugdistError(
                 f"{self.trial_folder(trial.name)}: was trained on another dataset than its sweep; "
                 f"{TrialRecord.REMEDY}"

@@ -3,6 +3,7 @@
 import logging
 
 from mugdist.config.space import Point, describe_point
+from mugdist.parallel.signals import remove_heartbeats
 from mugdist.storage import exists_now, remove_folder, remove_leftovers
 from mugdist.sweep.comparison import describe_figures
 from mugdist.sweep.folder import SETTLED, SweepFolder, TrialId, TrialRecord
@@ -57,6 +58,7 @@ class Ledger:
             checkpoints = self.folder.checkpoints_folder(trial.name)
             remove_leftovers(checkpoints)
             remove_leftovers(checkpoints.parent)
+            remove_heartbeats(checkpoints.parent)
             if trial.state == "running":
                 self._store(trial.changed(state="paused"))
         self._prune()

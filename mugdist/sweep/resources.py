@@ -1,23 +1,23 @@
-"""How a sweep divides its machines among its trials."""
+"""How a sweep divides its machines among its trials, and whether they and its disk suffice."""
 
 import logging
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 import torch
 
-from mugdist.cluster.machine import Machine
-from mugdist.cluster.ray.interface import start_on
-from mugdist.cluster.ray.joined import JoinedCluster
-from mugdist.cluster.slurm import Node
-from mugdist.errors import MugdistError
+from mugdist.cluster.machine import Machine, Resources, memory_limits
+from mugdist.cluster.ray.driver import JoinedCluster, start_on
+from mugdist.cluster.slurm import Node, memory_by_node
+from mugdist.errors import MugdistError, counted
 from mugdist.model.layout import RowLayout
 from mugdist.parallel.devices import choose_device, choose_threads, gpu_bytes, usable_cores
 from mugdist.parallel.gpus import Gpus, probe_here, require_usable
-from mugdist.parallel.sizes import TableSize
+from mugdist.parallel.sizes import TableSize, require_disk
 from mugdist.sweep.definition import SweepDefinition
-from mugdist.sweep.job import Resources
+from mugdist.train.checkpoint import KEPT
 
 _GIB = 2**30
 _log = logging.getLogger(__name__)
@@ -44,10 +44,11 @@ class ResourcePlan(NamedTuple):
 
 def survey(definition: SweepDefinition) -> Machine:
     """Return the cores, GPUs and memory of this machine that the sweep can use."""
+    host = min(psutil.virtual_memory().total, *memory_limits(memory_by_node()).values())
     if choose_device(definition.settings, definition.ranks or 1) == "cpu":
-        return Machine(usable_cores(), 0, psutil.virtual_memory().total)
+        return Machine(usable_cores(), 0, host)
     memory = gpu_bytes(torch.device("cuda:0"))
-    machine = Machine(usable_cores(), torch.cuda.device_count(), memory)
+    machine = Machine(usable_cores(), torch.cuda.device_count(), memory, host)
     if definition.trials_per_gpu == 1:
         return machine
     return _shared(machine, probe_here(sharing=True), definition.trials_per_gpu)
@@ -122,14 +123,36 @@ def trials_on_each_gpu(layout: ResourcePlan) -> int:
 
 
 def largest_table(definition: SweepDefinition, words: int) -> TableSize:
-    """Return the size of the largest table of any trial.
+    return _tables(definition, words)[-1]
+
+
+def _tables(definition: SweepDefinition, words: int) -> list[TableSize]:
+    """Return the sizes that a trial's table may have, in ascending order.
 
     Extra biases for each graph are ignored, since they add little to a row.
     """
     dims = definition.space.get("dim")
     listed = dims if isinstance(dims, list) else [definition.settings.dim]
-    dim = max(map(int, [*listed, *(pin.get("dim", 0) for pin in definition.pinned.values())]))
-    return TableSize(words, RowLayout(dim), definition.settings.table)
+    pinned = (pin["dim"] for pin in definition.pinned.values() if "dim" in pin)
+    ordered = sorted(map(int, [*listed, *pinned]))
+    return [TableSize(words, RowLayout(dim), definition.settings.table) for dim in ordered]
+
+
+def require_disk_for_trials(
+    out: Path, definition: SweepDefinition, words: int, concurrency: int
+) -> None:
+    """Raise unless the disk can hold the smallest trial. Warn if it may not hold the sweep."""
+    tables = _tables(definition, words)
+    # A trial saves at each milestone, and deletes an older checkpoint only once the new is whole.
+    saves = min(definition.milestones, KEPT + 1)
+    least = {f"a trial's {counted(saves, 'checkpoint')}": saves * tables[0].bytes}
+    leaders = sum(len(search.compositions) for search in definition.searches())
+    leaders = min(leaders, sum(map(definition.trials_of, definition.searches())))
+    most = {
+        "the running trials' checkpoints": concurrency * (KEPT + 1) * tables[-1].bytes,
+        "the leaders' weights": leaders * tables[-1].bytes,
+    }
+    require_disk(out, out.glob("trials/*/checkpoints/step-*"), least, most)
 
 
 def lay_out(
@@ -231,3 +254,44 @@ def _too_large(machines: Sequence[Machine], ranks: int, threads: int, table: flo
         f"and {_BARE.ray / _GIB:.1f} GiB per node for Ray, which does not fit in {sizes}; "
         f"lower dim{more}"
     )
+
+
+def announce(layout: ResourcePlan, definition: SweepDefinition, words: int, trials: int) -> None:
+    device, ranks, threads, concurrency = layout.resources
+    _log.info(
+        "trials to run: %d, %d at a time, each on %d x %s, threads per rank: %d",
+        trials,
+        concurrency,
+        ranks,
+        device,
+        threads,
+    )
+    table = largest_table(definition, words)
+    gpu_bytes = min((m.memory for m in layout.machines if m.gpus), default=0)
+    if ranks > 1 and not definition.ranks:
+        _log.info(
+            "each table is sharded over %d ranks, since its %.1f GiB and a step do not fit one",
+            ranks,
+            table.on_each(1) / 2**30,
+        )
+    elif warning := table.needless_sharding(ranks, gpu_bytes):
+        _log.warning("%s", warning)
+    elif ranks > 1:
+        _log.info("each table is sharded over %d ranks, as asked", ranks)
+
+    idle = sum(machine.gpus for machine in layout.machines) - concurrency * ranks
+    if idle < ranks or concurrency == definition.concurrency:
+        return
+    if concurrency == trials:
+        _log.warning(
+            "%d GPUs stay idle with only %s left, since sharding would slow a trial down; ask "
+            "for fewer GPUs, or set ranks",
+            idle,
+            counted(trials, "trial"),
+        )
+    else:
+        _log.warning(
+            "%d GPUs stay idle, for lack of cores or memory beside them, or because a trial's "
+            "ranks share a node; see sbatch --cpus-per-gpu and --mem-per-gpu",
+            idle,
+        )

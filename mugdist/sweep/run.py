@@ -7,27 +7,23 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from mugdist.cluster.machine import Machine
+from mugdist.cluster.machine import Machine, Resources
 from mugdist.cluster.ray.dashboard import Dashboard
-from mugdist.cluster.ray.driver import RayCluster
-from mugdist.cluster.ray.interface import Cluster
-from mugdist.cluster.ray.joined import JoinedCluster, join
-from mugdist.cluster.ray.setup import logs_of, write_token
+from mugdist.cluster.ray.driver import Cluster, JoinedCluster, RayCluster, join
+from mugdist.cluster.ray.setup import write_token
 from mugdist.cluster.slurm import Allocation
-from mugdist.config.defaults import for_device, with_original_defaults
+from mugdist.config.defaults import log_defaults, resolve_settings
 from mugdist.config.settings import METHOD_ROLES
 from mugdist.data.advice import describe_subsampling, warn_of_few_shared_words
 from mugdist.data.dataset import Dataset
-from mugdist.data.subsample import examples_per_epoch
-from mugdist.errors import MugdistError
+from mugdist.errors import MugdistError, StoppedError
 from mugdist.evaluate.benchmarks import Benchmarks
 from mugdist.evaluate.plane import PLANE
 from mugdist.evaluate.splits import encode_plane
 from mugdist.lock import Lock
-from mugdist.parallel.signals import stopping_gently
+from mugdist.parallel.signals import Watchdog, stopping_gently
 from mugdist.storage import replace_file, staged_folder
 from mugdist.sweep.activity import JobRecord
-from mugdist.sweep.announcement import announce
 from mugdist.sweep.definition import SweepDefinition
 from mugdist.sweep.evidence import PLANE_FILE
 from mugdist.sweep.folder import SweepFolder, SweepManifest
@@ -37,17 +33,21 @@ from mugdist.sweep.inputs import (
     require_resumable,
     warn_of_unchosen_baselines,
 )
-from mugdist.sweep.job import Job, Resources
 from mugdist.sweep.ledger import Ledger
-from mugdist.sweep.monitor import SweepMonitor
 from mugdist.sweep.preflight import try_plugins
-from mugdist.sweep.resources import ResourcePlan, lay_out, survey, survey_joined, trials_on_each_gpu
-from mugdist.sweep.views import View, are_behind
-from mugdist.train.run import announce_defaults, warn_of_other_version
+from mugdist.sweep.resources import (
+    ResourcePlan,
+    announce,
+    lay_out,
+    require_disk_for_trials,
+    survey,
+    survey_joined,
+    trials_on_each_gpu,
+)
+from mugdist.sweep.views import Leaderboard, Metrics, View, are_behind
+from mugdist.train.run import warn_of_other_version
 
 _LOGS_FOLDER = "logs"
-# If the sweep searches any of these, no single default batch size suits all its trials.
-_SHAPING_A_BATCH = {"batch_size", "epochs", "pool", "sampler", "subsample"}
 
 
 @dataclass(frozen=True)
@@ -85,21 +85,31 @@ def sweep_on(
 ) -> SweepFolder:
     """Run or resume a sweep as `sweep` does, with benchmarks that have been read already."""
     hosts = replace(hosts, machines=hosts.machines or [survey(definition)])
-    on_gpus = any(machine.gpus for machine in hosts.machines)
-    definition = with_device_defaults(definition, dataset, out, on_gpus)
+    asked, definition = definition.settings, with_defaults(definition, dataset, out)
     wanted = manifest_of(definition, dataset, sets)
-    try_plugins(definition, dataset, sets)
-    dataset.verify()
+    with Watchdog() as watchdog:  # on a large dataset these take long
+        try_plugins(definition, dataset, sets)
+        dataset.verify()
+    if watchdog.wants_stop():
+        raise StoppedError("stopped before any trial ran; the same command resumes")
     if any(len(METHOD_ROLES[method]) > 1 for method in definition.method):
         warn_of_few_shared_words(dataset)
     words = dataset.manifest.words
-    lay_out(hosts.machines, definition, words, trials=1)  # raises before anything is written
+    # These raise before anything is written.
+    is_new = not SweepManifest.path(out).exists()
+    trials = sum(map(definition.trials_of, definition.searches()))
+    layout = lay_out(hosts.machines, definition, words, trials)
+    if is_new:
+        require_disk_for_trials(out, definition, words, layout.resources.concurrency)
     with _opened(out, wanted, dataset, sets) as folder:
         ledger = Ledger(folder)
         ledger.tidy()
         if ledger.remaining or are_behind(ledger):
             layout = lay_out(hosts.machines, definition, words, ledger.remaining or 1)
+            if ledger.remaining and not is_new:
+                require_disk_for_trials(out, definition, words, layout.resources.concurrency)
             if ledger.remaining:
+                log_defaults(asked.replace({"method": definition.method[0]}), definition.settings)
                 warn_of_unchosen_baselines(definition, sets)
                 describe_subsampling(dataset, definition.settings)
                 announce(layout, definition, words, ledger.remaining)
@@ -108,20 +118,17 @@ def sweep_on(
     return folder
 
 
-def with_device_defaults(
-    definition: SweepDefinition, dataset: Dataset, out: Path, on_gpus: bool
-) -> SweepDefinition:
-    """Return the definition with the default settings for its devices.
-
-    A sweep that has already begun keeps the defaults that it began with.
-    """
-    settings = definition.settings
-    if SweepManifest.path(out).exists():
-        settings = with_original_defaults(settings, SweepManifest.read(out).definition.settings)
-    elif on_gpus and not _SHAPING_A_BATCH & {key.split(".")[-1] for key in definition.space}:
-        settings = for_device(settings, "cuda", examples_per_epoch(dataset, settings))
-        announce_defaults(definition.settings, settings)
-    return definition.model_copy(update={"settings": settings})
+def with_defaults(definition: SweepDefinition, dataset: Dataset, out: Path) -> SweepDefinition:
+    """Return the definition with what it leaves unset: from the sweep in `out`, or the defaults."""
+    stored = SweepManifest.read(out).definition if SweepManifest.path(out).exists() else None
+    graphs = dataset.manifest.graphs
+    settings = resolve_settings(definition.settings, graphs, stored.settings if stored else None)
+    definition = definition.model_copy(update={"settings": settings})
+    if "method" in definition.model_fields_set:
+        return definition
+    found = definition.model_copy(update={"method": stored.method if stored else [settings.method]})
+    # If this method cannot learn the objective, keep the usual one, whose check says why.
+    return definition if all(map(found.is_baseline, found.searches())) else found
 
 
 def _run(
@@ -131,7 +138,8 @@ def _run(
     try:
         with _started(hosts, layout, out) as cluster, contextlib.ExitStack() as stack:
             cluster.require_visible(out, dataset.folder.resolve())
-            from mugdist.sweep.tuning import run_trials  # this imports Ray
+            from mugdist.sweep.trial import Job  # these import Ray
+            from mugdist.sweep.tuning import run_trials
 
             job = Job(
                 sweep=out,
@@ -142,14 +150,8 @@ def _run(
                 on_one_node=layout.on_one_node,
                 trials_per_gpu=trials_on_each_gpu(layout),
             )
-            views = [
-                stack.enter_context(contextlib.closing(v)) for v in _views(ledger, job, cluster)
-            ]
-            monitor = SweepMonitor(ledger, job, cluster, views)
-            while ledger.remaining:  # the searches, then the reruns of what they chose
-                run_trials(ledger, job, monitor)
-                ledger.extend_plan()
-                monitor.poll(is_any_running=False)
+            views = map(contextlib.closing, _views(ledger, layout.resources, cluster))
+            run_trials(ledger, job, cluster, [stack.enter_context(view) for view in views])
     finally:
         ledger.tidy()  # last, when no worker can be writing any more
 
@@ -177,18 +179,15 @@ def _started(hosts: SweepHosts, layout: ResourcePlan, out: Path) -> Iterator[Clu
         yield stack.enter_context(cluster)
 
 
-def _views(ledger: Ledger, job: Job, cluster: Cluster) -> Iterator[View]:
-    from mugdist.sweep.cards import TrialCards  # these import Ray
-    from mugdist.sweep.experiment import Experiment
-    from mugdist.sweep.leaderboard import Leaderboard
-    from mugdist.sweep.trackers import Tracker
+def _views(ledger: Ledger, resources: Resources, cluster: Cluster) -> Iterator[View]:
+    from mugdist.sweep.experiment import Experiment, Tracker  # this imports Ray
 
-    yield Experiment(ledger, job.scratch)
-    yield from (Tracker(ledger, name, job.scratch) for name in ledger.folder.definition.trackers)
+    yield Experiment(ledger, cluster.scratch)
+    for name in ledger.folder.definition.trackers:
+        yield Tracker(ledger, name, cluster.scratch)
     if cluster.dashboard and ledger.remaining:
-        yield Leaderboard(ledger, job.resources.concurrency, cluster.dashboard)
-        if isinstance(cluster, RayCluster):  # a user's dashboard would keep every old card
-            yield TrialCards(ledger, logs_of(job.scratch))
+        yield Leaderboard(ledger, resources.concurrency, cluster.dashboard)
+        yield Metrics(ledger)
 
 
 @contextlib.contextmanager

@@ -17,8 +17,8 @@ from mugdist.files.text import normalise_word
 from mugdist.model.model import Model
 from mugdist.parallel.relations import VALUES
 from mugdist.train.learners import Snapshot
-from mugdist.train.scoring import rank_in_training
 from mugdist.train.trainer import Trainer
+from mugdist.train.validation import rank_in_training
 
 
 class Scorer:

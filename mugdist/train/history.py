@@ -1,11 +1,24 @@
-"""The record of a run's validations. `status` reads it, so this module does not import torch."""
+"""What a training records of itself: its validations, and its progress.
 
+`status` reads both, so this module does not import torch.
+"""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator
+from datetime import timedelta
 from pathlib import Path
 from statistics import fmean
+from typing import TYPE_CHECKING
 
 from mugdist.config.settings import Graph
 from mugdist.evaluate.completion import RankFigures
-from mugdist.storage import Manifest, Record
+from mugdist.storage import Manifest, Record, remove_leftovers
+
+if TYPE_CHECKING:
+    from mugdist.train.trainer import Round
+
+_SECONDS_BETWEEN_RECORDS = 5.0
 
 
 class Validation(Record):
@@ -42,3 +55,70 @@ class History(Manifest):
     def is_out_of(self, patience: int) -> bool:
         latest = self.validations[-patience:]
         return bool(patience and latest) and self.best not in latest
+
+
+class Progress(Manifest):
+    KIND = "progress"
+    FORMAT_VERSION = 1
+    REMEDY = "delete it"
+
+    step: int
+    total_steps: int
+    loss: float | None = None  # per example; this and the next two need a few steps
+    examples_per_second: float | None = None
+    seconds_left: float | None = None
+
+    def __str__(self) -> str:
+        text = f"step {self.step:,}/{self.total_steps:,}"
+        if self.seconds_left is None:
+            return text
+        left = timedelta(seconds=round(self.seconds_left))
+        return (
+            f"{text}  loss {self.loss:.4g}  {self.examples_per_second:,.0f} examples/s  {left} left"
+        )
+
+
+class Meter:
+    """Averages the rounds between two calls of `show`."""
+
+    def __init__(self, interval: float, show: Callable[[Progress], None]) -> None:
+        self._interval = interval
+        self._show = show
+        self._rounds: list[Round] = []
+        self._shown_at: float | None = None
+
+    def add(self, latest: "Round") -> None:
+        steps_left = latest.total_steps - latest.step
+        if steps_left and self._shown_at is None:  # the first round may have had to compile
+            self._shown_at = time.monotonic()
+            return
+        rounds = self._rounds
+        rounds.append(latest)
+        if steps_left and time.monotonic() - (self._shown_at or 0) < self._interval:
+            return
+        examples, seconds = sum(r.examples for r in rounds), sum(r.seconds for r in rounds)
+        progress = Progress(
+            step=latest.step,
+            total_steps=latest.total_steps,
+            loss=sum(r.loss for r in rounds) / examples,
+            examples_per_second=examples / seconds,
+            seconds_left=steps_left * seconds / sum(r.steps for r in rounds),
+        )
+        self._show(progress)
+        self._rounds, self._shown_at = [], time.monotonic()
+
+
+@contextlib.contextmanager
+def recorded_progress(run: Path, step: int, total_steps: int) -> Iterator[Meter]:
+    """Yield a meter that keeps a run's progress on disk until the block ends."""
+
+    def record(progress: Progress) -> None:
+        with contextlib.suppress(OSError):  # the next checkpoint will report a full disk
+            progress.write(run)
+
+    remove_leftovers(run, Progress.path(run).name)
+    record(Progress(step=step, total_steps=total_steps))
+    try:
+        yield Meter(_SECONDS_BETWEEN_RECORDS, record)
+    finally:
+        Progress.path(run).unlink(missing_ok=True)

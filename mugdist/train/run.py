@@ -3,33 +3,31 @@
 import contextlib
 import functools
 import logging
-import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from mugdist import __version__
-from mugdist.config.defaults import for_device, with_original_defaults
+from mugdist.config.defaults import log_defaults, resolve_settings
 from mugdist.config.settings import Settings, describe_changes
 from mugdist.data.advice import describe_subsampling, warn_of_few_shared_words
 from mugdist.data.dataset import Dataset, DatasetManifest
 from mugdist.data.subsample import examples_per_epoch
-from mugdist.errors import DamagedError, MugdistError, StoppedError
+from mugdist.errors import DamagedError, MugdistError
 from mugdist.lock import Lock
 from mugdist.model.manifest import ModelManifest
-from mugdist.model.saved import CHECKPOINTS_IN_RUN, MODEL_IN_RUN
-from mugdist.parallel.devices import choose_device, choose_threads, usable_cores
+from mugdist.model.saved import BEST_IN_RUN, CHECKPOINTS_IN_RUN, MODEL_IN_RUN
+from mugdist.parallel.devices import choose_device, choose_threads, gpu_bytes, usable_cores
 from mugdist.parallel.launch import Report, explaining_lack_of_memory, run_ranks
 from mugdist.parallel.launched import Rendezvous
-from mugdist.parallel.signals import stopping_gently
+from mugdist.parallel.signals import Watchdog, heartbeat, remove_heartbeats
+from mugdist.parallel.sizes import TableSize, choose_ranks, require_disk, require_memory
 from mugdist.parallel.world import World
 from mugdist.storage import Manifest, kind_of, remove_leftovers
-from mugdist.train.checkpoint import Checkpoint, CheckpointStore
+from mugdist.train.checkpoint import KEPT, Checkpoint, CheckpointStore
 from mugdist.train.checkpoint_manifest import CheckpointManifest
-from mugdist.train.history import History
+from mugdist.train.history import History, recorded_progress
 from mugdist.train.origin import Origin, Start
-from mugdist.train.progress import recorded_progress
-from mugdist.train.rank_choice import warn_of_needless_sharding
 from mugdist.train.schedule import Schedule
 from mugdist.train.trainer import Round, Trainer
 from mugdist.train.validation import Validator, best_checkpoint, validated_graphs
@@ -53,17 +51,23 @@ def train(
     dataset_folder: Path,
     out: Path,
     settings: Settings,
-    ranks: int,
+    ranks: int | None,
     report: Callable[[Round], None],
     origin: Origin | None = None,
 ) -> Path:
-    """Train on `ranks` ranks of this machine, and return the model's folder."""
-    device = choose_device(settings, ranks)
-    with _open_run(Dataset(dataset_folder), out, settings, device, origin) as plan:
+    """Train on `ranks` ranks of this machine, and return the model's folder.
+
+    With None, take the fewest ranks that hold the table.
+    """
+    dataset = Dataset(dataset_folder)
+    device = choose_device(settings, ranks or 1)
+    with Watchdog() as watchdog, _open_run(dataset, out, settings, origin) as plan:
         if plan:
+            ranks, watchdog.run = ranks or choose_ranks(dataset, plan.settings), out
             threads = choose_threads(settings, usable_cores() // ranks)
+            work = functools.partial(_train_rank, plan, threads)
             with _recording(plan, report) as both:
-                run_ranks(functools.partial(_train_rank, plan, threads), ranks, device, both)
+                run_ranks(work, ranks, device, both, wants_stop=watchdog.wants_stop)
     return out / MODEL_IN_RUN
 
 
@@ -79,24 +83,66 @@ def train_as_launched(
 
     Every rank must call this together.
     """
-    stop = threading.Event()
-    with stopping_gently(stop.set), contextlib.ExitStack() as leader_only:
+    # Two ranks look for stalls, so that one is left if the other stalls.
+    is_outermost = meeting.launch.rank in (0, meeting.launch.size - 1)
+    watchdog = Watchdog(may_exit=True, logs_stalls=is_outermost)
+    with watchdog, contextlib.ExitStack() as leader_only:
         world, threads = meeting.join(settings)
 
         def open_run() -> _RunPlan | None:
-            dataset, device = Dataset(dataset_folder), world.device.type
-            return leader_only.enter_context(_open_run(dataset, out, settings, device, origin))
+            dataset = Dataset(dataset_folder)
+            return leader_only.enter_context(_open_run(dataset, out, settings, origin))
 
-        with world.waiting_for_files():
-            plan = world.leader(open_run)
-        if plan:
+        if plan := world.patient.leader(open_run):
+            watchdog.run = out
             if world.rank == 0:
                 report = leader_only.enter_context(_recording(plan, report))
             with explaining_lack_of_memory(world):
-                _train_rank(plan, threads, world, report, stop.is_set)
-        with world.waiting_for_files():
-            world.leader(leader_only.close)
+                _train_rank(plan, threads, world, report, watchdog.wants_stop)
+        world.patient.leader(leader_only.close)
     return out / MODEL_IN_RUN
+
+
+def _train_rank(
+    plan: _RunPlan, threads: int, world: World, report: Report, wants_stop: Callable[[], bool]
+) -> None:
+    settings, dataset = plan.settings, Dataset(plan.dataset, plan.dataset_manifest)
+    checkpoints, trainer = CheckpointStore(plan.out / CHECKPOINTS_IN_RUN), None
+
+    def has_unsaved_steps() -> bool:
+        return trainer is not None and trainer.step > trainer.saved_step
+
+    with heartbeat(plan.out, world.rank, has_unsaved_steps):
+        require_memory(world, TableSize.of(dataset, settings))
+        trainer = Trainer(world, dataset, settings, threads, checkpoints, plan.resume, plan.origin)
+        with contextlib.closing(trainer):
+            _announce(trainer, threads)
+            for done in Validator(trainer, plan.out, wants_stop).train():
+                report(done)
+
+
+def _announce(trainer: Trainer, threads: int) -> None:
+    settings, world = trainer.settings, trainer.world
+    _log.info(
+        "training %s-%s, dim %d, for %s steps: %d x %s, %s back end, threads per rank: %d",
+        settings.architecture,
+        settings.method,
+        settings.dim,
+        f"{trainer.schedule.total:,}",
+        world.size,
+        world.device.type,
+        trainer.backend.name,
+        threads,
+    )
+    if settings.table == "zero":
+        how = f"ZeRO stage {settings.zero_stage}" if world.size > 1 else "whole on one rank"
+        _log.info("dense Adam, %s", how)
+    elif world.size > 1 and world.device.type == "cpu":
+        _log.info("rows travel through %s", "shared memory" if world.shares_memory else "gloo")
+    if world.device.type == "cuda":
+        table = TableSize.of(trainer.dataset, settings)
+        if warning := table.needless_sharding(world.size, gpu_bytes(world.device)):
+            _log.warning("%s", warning)
 
 
 @contextlib.contextmanager
@@ -114,60 +160,104 @@ def _recording(plan: _RunPlan, report: Report) -> Iterator[Report]:
 
 @contextlib.contextmanager
 def _open_run(
-    dataset: Dataset, out: Path, settings: Settings, device: str, given: Origin | None
+    dataset: Dataset, out: Path, asked: Settings, given: Origin | None
 ) -> Iterator[_RunPlan | None]:
     """Check and lock the run, yield its plan, and write its model once the block has trained it.
 
     Yield None if the run has already finished. A run that fails before its first checkpoint leaves
     nothing behind.
     """
-    settings = given.without_absent_graphs(dataset, settings) if given else settings
-    dataset.require_graphs(settings)
-    if settings.validate_every:
-        validated_graphs(dataset, settings)
-    origin = given.start_for(dataset, settings) if given else None
+    asked = given.without_absent_graphs(dataset, asked) if given else asked
     _require_run_folder(out)
     model, checkpoints = out / MODEL_IN_RUN, CheckpointStore(out / CHECKPOINTS_IN_RUN)
     if model.exists():
-        _require_intact_model(model, dataset, settings, origin)
+        _resolve(dataset, out, asked, given, manifest := ModelManifest.read(model))
+        _require_intact(model, manifest)
         _log.info("%s has already finished", out)
         yield None
         return
     with Lock(out).held():
-        if resume := checkpoints.newest():
-            settings = _require_same_run(out, resume.manifest, dataset, settings, origin)
+        resume = checkpoints.newest()
+        settings, origin = _resolve(dataset, out, asked, given, resume.manifest if resume else None)
+        last_step = Schedule(settings, examples_per_epoch(dataset, settings)).total
+        remove_leftovers(out, MODEL_IN_RUN)
+        remove_leftovers(checkpoints.folder)
+        remove_heartbeats(out)
+        _require_disk(dataset, out, settings)
+        log_defaults(asked, settings)
+        if resume:
             _log.info("resuming from step %s", f"{resume.manifest.step:,}")
         else:
             History.path(out).unlink(missing_ok=True)  # it may be of other settings
-            asked = settings
-            settings = for_device(asked, device, examples_per_epoch(dataset, asked))
-            announce_defaults(asked, settings)
         dataset.verify()
         describe_subsampling(dataset, settings)
         if len(settings.roles) > 1:
             warn_of_few_shared_words(dataset)
-        remove_leftovers(out, MODEL_IN_RUN)
-        remove_leftovers(checkpoints.folder)
         # Read now, so that writing the model does not depend on the dataset's folder.
         vocabulary = dataset.vocabulary
-        last_step = Schedule(settings, examples_per_epoch(dataset, settings)).total
         try:
             yield _RunPlan(
                 dataset.folder, dataset.manifest, settings, out, resume, origin, last_step
             )
-        finally:
-            remove_leftovers(checkpoints.folder)  # a rank may have been ended while it wrote
+        finally:  # a rank may have been ended while it wrote
+            remove_leftovers(checkpoints.folder)
+            remove_heartbeats(out)
         last = checkpoints.path(last_step)
         checkpoint = best_checkpoint(out) if settings.patience else Checkpoint.open(last)
         checkpoints.prune(keep=1)  # before the export, to make room on disk
         checkpoint.export(vocabulary, model)
 
 
-def announce_defaults(asked: Settings, taken: Settings) -> None:
-    if changed := {f"{key}={value}" for key, value in taken.flat().items() - asked.flat().items()}:
-        _log.info(
-            "taking the defaults for this device and this much data: %s", " ".join(sorted(changed))
+def _resolve(
+    dataset: Dataset,
+    out: Path,
+    asked: Settings,
+    given: Origin | None,
+    stored: CheckpointManifest | ModelManifest | None,
+) -> tuple[Settings, Start | None]:
+    """Return the run's settings and starting weights.
+
+    Raise if the dataset does not suit them, or if they are not those of the `stored` run.
+    """
+    if stored and stored.dataset_fingerprint != dataset.manifest.fingerprint:
+        raise MugdistError(
+            f"{out}: was trained on another dataset than {dataset.folder}; "
+            "give the original dataset, or choose another --out"
         )
+    settings = resolve_settings(asked, dataset.manifest.graphs, stored.settings if stored else None)
+    dataset.require_graphs(settings)
+    if settings.validate_every:
+        validated_graphs(dataset, settings)
+    origin = given.start_for(dataset, settings) if given else None
+    if stored is None:
+        return settings, origin
+    if changes := describe_changes(
+        stored.settings.affecting_results(), settings.affecting_results()
+    ):
+        raise MugdistError(
+            f"{out}: cannot resume with other settings: {changes}; "
+            "restore them, or choose another --out"
+        )
+    if origin and origin.digest != stored.origin:
+        raise MugdistError(f"{out}: did not begin from {origin.folder}; choose another --out")
+    warn_of_other_version(out, stored)
+    return settings, origin
+
+
+def _require_disk(dataset: Dataset, out: Path, settings: Settings) -> None:
+    """Raise unless the disk can hold what the run ends with. Warn if it may fill up before."""
+    table, vocabulary = TableSize.of(dataset, settings), dataset.vocabulary
+    words = int(vocabulary.words_of(vocabulary.graphs_of(settings.method)).sum())
+    best = table.bytes * bool(settings.patience)
+    at_the_end = {
+        "a checkpoint": table.bytes,
+        "the best weights": best,
+        "the model": 4 * words * table.layout.width,
+    }
+    # The older ones are deleted only once a new one is whole.
+    meanwhile = {f"{KEPT + 1} checkpoints": (KEPT + 1) * table.bytes, "the best weights": best}
+    stored = [*out.glob(f"{CHECKPOINTS_IN_RUN}/step-*"), *out.glob(f"{BEST_IN_RUN}/step-*")]
+    require_disk(out, stored, at_the_end, meanwhile)
 
 
 def warn_of_other_version(folder: Path, manifest: Manifest) -> None:
@@ -180,11 +270,7 @@ def warn_of_other_version(folder: Path, manifest: Manifest) -> None:
         )
 
 
-def _require_intact_model(
-    model: Path, dataset: Dataset, settings: Settings, origin: Start | None
-) -> None:
-    manifest = ModelManifest.read(model)
-    _require_same_run(model.parent, manifest, dataset, settings, origin)
+def _require_intact(model: Path, manifest: ModelManifest) -> None:
     try:
         manifest.verify(model)
     except DamagedError as error:
@@ -193,75 +279,9 @@ def _require_intact_model(
         ) from None
 
 
-def _require_same_run(
-    out: Path,
-    stored: CheckpointManifest | ModelManifest,
-    dataset: Dataset,
-    settings: Settings,
-    origin: Start | None,
-) -> Settings:
-    """Raise unless the stored run has the same dataset, settings and origin.
-
-    Return `settings` with the defaults that the run began with.
-    """
-    settings = with_original_defaults(settings, stored.settings)
-    if stored.dataset_fingerprint != dataset.manifest.fingerprint:
-        raise MugdistError(
-            f"{out}: was trained on another dataset than {dataset.folder}; "
-            "give the original dataset, or choose another --out"
-        )
-    if changes := describe_changes(
-        stored.settings.affecting_results(), settings.affecting_results()
-    ):
-        raise MugdistError(
-            f"{out}: cannot resume with other settings: {changes}; "
-            "restore them, or choose another --out"
-        )
-    if origin and origin.digest != stored.origin:
-        raise MugdistError(f"{out}: did not begin from {origin.folder}; choose another --out")
-    warn_of_other_version(out, stored)
-    return settings
-
-
 def _require_run_folder(out: Path) -> None:
     if (kind := kind_of(out)) not in (None, "run"):
         hint = ", and give this one as --from" if kind == "model" else ""
         raise MugdistError(f"{out}: is a {kind}, not a run; choose another --out{hint}")
     if out.is_file():
         raise MugdistError(f"{out}: is a file; choose another --out")
-
-
-def _train_rank(
-    plan: _RunPlan, threads: int, world: World, report: Report, wants_stop: Callable[[], bool]
-) -> None:
-    settings, dataset = plan.settings, Dataset(plan.dataset, plan.dataset_manifest)
-    checkpoints = CheckpointStore(plan.out / CHECKPOINTS_IN_RUN)
-    trainer = Trainer(world, dataset, settings, threads, checkpoints, plan.resume, plan.origin)
-    with contextlib.closing(trainer):
-        _log.info(
-            "training %s-%s, dim %d, for %s steps: %d x %s, %s back end, threads per rank: %d",
-            settings.architecture,
-            settings.method,
-            settings.dim,
-            f"{trainer.schedule.total:,}",
-            world.size,
-            world.device.type,
-            trainer.backend.name,
-            threads,
-        )
-        if settings.table == "zero":
-            how = f"ZeRO stage {settings.zero_stage}" if world.size > 1 else "whole on one rank"
-            _log.info("dense Adam, %s", how)
-        elif world.size > 1 and world.device.type == "cpu":
-            _log.info("rows travel through %s", "shared memory" if world.shares_memory else "gloo")
-        if world.device.type == "cuda" and world.size > 1 and world.rank == 0:
-            warn_of_needless_sharding(dataset, settings, world)
-        total = trainer.schedule.total
-        validator = Validator(trainer, plan.out) if settings.validate_every else None
-        for done in validator.train(wants_stop) if validator else trainer.train(total, wants_stop):
-            report(done)
-        if not (validator.is_finished if validator else trainer.step == total):
-            trainer.save()
-            raise StoppedError(
-                f"stopped and saved at step {trainer.step:,}; the same command resumes"
-            )

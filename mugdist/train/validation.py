@@ -1,27 +1,95 @@
-"""Validation while training: its curves, stopping early and the best weights."""
+"""Validation while training.
+
+`train_and_validate` is the loop of `train` and of a sweep's trials. `Validator` is what `train`
+does at each pause: it keeps the history, the curves and the best weights.
+"""
 
 import logging
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 from mugdist.config.settings import Graph, Settings
 from mugdist.data.dataset import Dataset
 from mugdist.errors import MugdistError, StoppedError
 from mugdist.evaluate.completion import summarise
-from mugdist.evaluate.held_out import load_task
+from mugdist.evaluate.held_out import Task, load_task
+from mugdist.evaluate.ranking import CandidateTails, rank_tails
 from mugdist.model.saved import BEST_IN_RUN, CHECKPOINTS_IN_RUN
+from mugdist.parallel.relations import VALUES
 from mugdist.storage import remove_folder, remove_leftovers, staged_folder
 from mugdist.train.checkpoint import Checkpoint, CheckpointStore
 from mugdist.train.checkpoint_manifest import saved_steps
 from mugdist.train.history import History, Validation
-from mugdist.train.scoring import rank_in_training
+from mugdist.train.learners import Snapshot
 from mugdist.train.trainer import Round, Trainer
 
 _CURVES_IN_RUN = "curves"
+_Figures = TypeVar("_Figures")
 _log = logging.getLogger(__name__)
+
+
+def train_and_validate(
+    trainer: Trainer,
+    due: Iterable[int],
+    validate: Callable[[], _Figures],
+    wants_stop: Callable[[], bool],
+) -> Iterator[Round | _Figures]:
+    """Train to the end, and validate at the steps in `due` that are not yet past.
+
+    Yield each round, and what each validation returns. After a stop, save and raise `StoppedError`.
+    Every rank must call this together.
+    """
+    due, total = {step for step in due if step >= trainer.step}, trainer.schedule.total
+    for pause in sorted(due | {total}):
+        yield from trainer.train(pause, wants_stop)
+        trainer.save()  # first, so that a kill during a validation loses no step
+        try:
+            if trainer.was_stopped and (trainer.step < total or pause in due):
+                raise StoppedError
+            if pause in due:
+                yield validate()
+        except StoppedError:  # a resumed run validates first
+            message = f"stopped and saved at step {trainer.step:,}; the same command resumes"
+            raise StoppedError(message) from None
+
+
+def rank_in_training(
+    trainer: Trainer, weights: Snapshot, wants_stop: Callable[[], bool], task: Task
+) -> NDArray[np.float64]:
+    """Return the rank of each true tail. Every rank must call this together.
+
+    Raise `StoppedError` on all ranks as soon as one wants to stop.
+    """
+
+    def obey_a_stop() -> None:
+        if any(trainer.world.each(wants_stop)):
+            raise StoppedError("stopped during a validation")
+
+    table, vocabulary = weights.table, trainer.dataset.vocabulary
+    owned = table.sharding.ids()
+    positions = np.flatnonzero(vocabulary.member[task.graph][owned])
+    first = 2 * vocabulary.first_relation(task.graph, trainer.graphs)
+    return rank_tails(
+        task,
+        trainer.architecture,
+        table.layout,
+        relations=weights.relations[VALUES][first:],
+        lookup=table.lookup,
+        candidates=CandidateTails(
+            ids=owned[positions],
+            rows=table.values,
+            sum_over_ranks=trainer.world.sum,
+            positions=positions,
+        ),
+        before_block=obey_a_stop,
+    )
 
 
 def validated_graphs(dataset: Dataset, settings: Settings) -> list[Graph]:
@@ -42,47 +110,35 @@ def best_checkpoint(run: Path) -> Checkpoint:
 
 
 class Validator:
-    """Trains with a pause for each validation. Every rank must call `train` together."""
+    """Trains as `validate_every` and `patience` say. Every rank must call `train` together."""
 
-    def __init__(self, trainer: Trainer, run: Path) -> None:
-        self._trainer, self._run, self._settings = trainer, run, trainer.settings
-        graphs = validated_graphs(trainer.dataset, self._settings)
+    def __init__(self, trainer: Trainer, run: Path, wants_stop: Callable[[], bool]) -> None:
+        self._trainer, self._run, self._wants_stop = trainer, run, wants_stop
+        self._settings = settings = trainer.settings
+        graphs = validated_graphs(trainer.dataset, settings) if settings.validate_every else []
         self._tasks = {graph: load_task(trainer.dataset, graph, "valid") for graph in graphs}
-        self._epochs = self._settings.of(graphs[0]).epochs
-        self._history = trainer.world.leader(lambda: History.of(run))
+        self._history = trainer.world.leader(lambda: History.of(run)) if graphs else History()
+        self._loss, self._examples = 0.0, 0  # these are sums since the latest validation
 
-    @property
-    def is_finished(self) -> bool:
-        """Tell whether patience has run out, or the last step has been trained and validated."""
-        reached = min(self._trainer.step, self._history.last_step)
-        is_early = self._history.is_out_of(self._settings.patience)
-        return is_early or reached == self._trainer.schedule.total
-
-    def train(self, wants_stop: Callable[[], bool]) -> Iterator[Round]:
-        trainer, loss, examples = self._trainer, 0.0, 0
-        while not self.is_finished:
-            for done in trainer.train(self._next_pause(), wants_stop):
-                loss, examples = loss + done.loss, examples + done.examples
+    def train(self) -> Iterator[Round]:
+        """Yield each round, up to the last step or until patience runs out."""
+        due = [step for step in self._due_steps() if step > self._history.last_step]
+        events = train_and_validate(self._trainer, due, self._validate, self._wants_stop)
+        while not self._history.is_out_of(self._settings.patience) and (done := next(events, None)):
+            if isinstance(done, Round):
+                self._loss, self._examples = self._loss + done.loss, self._examples + done.examples
                 yield done
-            if trainer.was_stopped:
-                return
-            if trainer.step > self._history.last_step:
-                try:
-                    self._validate(loss / examples if examples else None, wants_stop)
-                except StoppedError:  # the caller saves, and a resumed run validates first
-                    return
-                loss, examples = 0.0, 0
 
-    def _next_pause(self) -> int:
-        """Return the first step from the present one on that is due and not yet validated."""
-        trainer, total = self._trainer, self._trainer.schedule.total
-        epochs = range(self._settings.validate_every, self._epochs, self._settings.validate_every)
-        due = (trainer.pause_at(math.ceil(total * epoch / self._epochs)) for epoch in epochs)
-        earliest = max(trainer.step, self._history.last_step + 1)
-        return next((step for step in due if step >= earliest), total)
+    def _due_steps(self) -> list[int]:
+        if not self._tasks:
+            return []
+        total, every = self._trainer.schedule.total, self._settings.validate_every
+        epochs = self._settings.of(next(iter(self._tasks))).epochs
+        ends = (math.ceil(total * epoch / epochs) for epoch in range(every, epochs, every))
+        return [*map(self._trainer.pause_at, ends), total]
 
-    def _validate(self, loss: float | None, wants_stop: Callable[[], bool]) -> None:
-        trainer, weights = self._trainer, self._trainer.snapshot()
+    def _validate(self) -> Validation:
+        trainer, weights, wants_stop = self._trainer, self._trainer.snapshot(), self._wants_stop
         graphs = {
             graph: summarise(task, rank_in_training(trainer, weights, wants_stop, task))
             for graph, task in self._tasks.items()
@@ -96,15 +152,14 @@ class Validator:
             latest.mrr,
             ", the best so far" if is_best else "",
         )
-        if keeps_weights := is_best and self._settings.patience > 0:
-            trainer.save()
-        with trainer.world.waiting_for_files():
-            trainer.world.leader(lambda: self._record(latest, loss, keeps_weights))
+        trainer.world.patient.leader(lambda: self._record(latest, is_best))
+        self._loss, self._examples = 0.0, 0
+        return latest
 
-    def _record(self, latest: Validation, loss: float | None, keeps_weights: bool) -> None:
+    def _record(self, latest: Validation, is_best: bool) -> None:
         """Store the weights before the history names them, and only then drop the earlier best."""
         store = CheckpointStore(self._run / BEST_IN_RUN)
-        if keeps_weights:
+        if is_best and self._settings.patience:
             if store.path(latest.step).exists():  # from an attempt that no history names
                 remove_folder(store.path(latest.step))
             remove_leftovers(store.folder)
@@ -114,6 +169,7 @@ class Validator:
         self._history.write(self._run)
         for step in set(saved_steps(store.folder)) - {self._history.best.step}:
             remove_folder(store.path(step))
+        loss = self._loss / self._examples if self._examples else None
         try:
             _write_curves(self._run / _CURVES_IN_RUN, latest, loss)
         except OSError as error:

@@ -16,8 +16,7 @@ import threading
 from pathlib import Path
 from typing import Any, TextIO
 
-from mugdist.cluster.machine import Machine
-from mugdist.cluster.memory import OutOfMemoryWatch
+from mugdist.cluster.machine import Machine, OutOfMemoryWatch
 from mugdist.cluster.network import internal_address
 from mugdist.cluster.processes import adopt_orphans, describe_end, end_descendants
 from mugdist.cluster.ray.setup import Head, logs_of, scratch_folder, started_node

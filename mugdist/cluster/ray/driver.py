@@ -1,34 +1,134 @@
-"""A private Ray cluster as its driver sees it: one agent per node, this machine's first."""
+"""A Ray cluster as a sweep's driver sees it.
+
+`RayCluster` is a private one, with an agent on each node. `JoinedCluster` is the user's own, which
+a sweep joins as one more driver and leaves running.
+"""
 
 import contextlib
 import logging
 import os
+import queue
 import secrets
+import shutil
 import socket
 import subprocess
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from types import TracebackType
-from typing import Self
+from typing import Any, Self
+from urllib.parse import urlsplit
 
 from mugdist.cluster import steps
-from mugdist.cluster.machine import Machine
+from mugdist.cluster.machine import OUT_OF_MEMORY_REMEDY, Machine
 from mugdist.cluster.network import LOOPBACK, internal_address
 from mugdist.cluster.ray import agent
 from mugdist.cluster.ray.agent import DONE, STOP, AgentReport, StartRequest
-from mugdist.cluster.ray.interface import Cluster, live_nodes
-from mugdist.cluster.ray.setup import Head, connected
+from mugdist.cluster.ray.setup import SCRATCH_VARIABLE, Head, connected, joined, scratch_folder
 from mugdist.cluster.slurm import Node
-from mugdist.errors import EXIT_NODE_LOST, MugdistError, NodeLostError, StoppedError
+from mugdist.errors import EXIT_NODE_LOST, MugdistError, NodeLostError, StoppedError, quoted
+from mugdist.storage import exists_now
 
 _SECONDS_TO_START = 300  # a cold import from a network file system can take minutes
+_SECONDS_FOR_A_WORKER = 120
+_SECONDS_TO_ANSWER = 10
 _SECONDS_TO_UNWIND = 5
 _SECONDS_TO_END = 10
 _FAILURES_WHOSE_LOGS_ARE_KEPT = 3
 _log = logging.getLogger(__name__)
+
+
+class Cluster(ABC):
+    """What a sweep needs of a Ray cluster."""
+
+    machines: Sequence[Machine]  # this machine comes first
+    dashboard: str | None = None  # its HOST:PORT
+    is_stopping = False
+    has_failures = False  # the caller sets this to keep the logs
+
+    @property
+    @abstractmethod
+    def scratch(self) -> Path:
+        """Return the scratch folder on this machine."""
+
+    @property
+    @abstractmethod
+    def node_names(self) -> dict[str, str]:
+        """Return the name of each node that may run trials, by Ray's id of it."""
+
+    @property
+    def killed_for_memory(self) -> int:
+        return 0
+
+    @abstractmethod
+    def ask_to_stop(self) -> None:
+        """Ask every trial to save and pause. This is safe to call in a signal handler."""
+
+    @abstractmethod
+    def lost(self) -> dict[Machine, str]:
+        """Return the machines that have left the cluster, each with the reason."""
+
+    def require_visible(self, *paths: Path) -> None:
+        """Raise an error unless a Ray worker starts on every node and sees all of `paths`.
+
+        Without this check, Ray would wait for ever for workers that cannot start.
+        """
+
+        def find_missing() -> list[Path]:
+            return [path for path in paths if not exists_now(path)]
+
+        for node, missing in self.on_each_node(find_missing).items():
+            if missing:
+                name = self.node_names[node]
+                raise MugdistError(f"{missing[0]}: not on {name}; use a folder that nodes share")
+
+    def on_each_node(self, function: Callable[[], Any]) -> dict[str, Any]:
+        """Call a function on every node, and return its results by the node's id."""
+        import ray
+
+        calls = {node: start_on(node, function) for node in self.node_names}
+        results = {}
+        for node, call in calls.items():
+            try:
+                results[node] = ray.get(call, timeout=_SECONDS_FOR_A_WORKER)
+            except ray.exceptions.RayError:
+                name = self.node_names[node]
+                raise MugdistError(
+                    f"Ray starts no worker with mugdist on {name}; see raylet.err"
+                ) from None
+        return results
+
+    def loss_of(self, lost: Mapping[Machine, str]) -> MugdistError:
+        """Return the error to raise for the loss of machines that the trials need."""
+        if self.killed_for_memory:  # a requeued job would run out of memory too
+            return MugdistError(f"{describe(lost)} ran out of memory; {OUT_OF_MEMORY_REMEDY}")
+        return NodeLostError(
+            f"lost {describe(lost)}, which the trials need; the same command resumes"
+        )
+
+
+def start_on(node: str, function: Callable[[], Any], gpus: int = 0) -> Any:
+    """Start a call on the node with this id, and return Ray's reference to its result."""
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    there = NodeAffinitySchedulingStrategy(node, soft=False)
+    task = ray.remote(num_cpus=0, num_gpus=gpus)(function)
+    return task.options(scheduling_strategy=there).remote()
+
+
+def live_nodes() -> dict[str, dict[str, Any]]:
+    """Return Ray's description of each node that is alive, by its id."""
+    import ray
+
+    return {node["NodeID"]: node for node in ray.nodes() if node["Alive"]}
+
+
+def describe(lost: Mapping[Machine, str]) -> str:
+    return ", ".join(f"{m.name or 'this machine'} ({cause})" for m, cause in lost.items())
 
 
 class _Agent:
@@ -245,3 +345,114 @@ def _prune_logs(folder: Path) -> None:
     for path in archives:
         if path.name.partition(".")[0] not in stamps[-_FAILURES_WHOSE_LOGS_ARE_KEPT:]:
             path.unlink()
+
+
+class JoinedCluster(Cluster):
+    def __init__(self, scratch: Path, dashboard: str | None) -> None:
+        import ray
+
+        self.dashboard = dashboard
+        self._scratch = scratch
+        self._requests_to_stop: queue.SimpleQueue[bool] = queue.SimpleQueue()
+        self.nodes: dict[str, Machine] = {}  # by Ray's id
+        own = ray.get_runtime_context().get_node_id()
+        for name, node in sorted(live_nodes().items(), key=lambda item: item[0] != own):
+            offered = (node["Resources"].get(kind, 0) for kind in ("CPU", "GPU", "memory"))
+            cores, gpus, memory = map(int, offered)
+            if cores or name == own:  # a head often offers no cores
+                # Ray does not say how much memory a GPU has, so the host's stands for it too.
+                self.nodes[name] = Machine(cores, gpus, memory, memory, node["NodeManagerHostname"])
+        self.machines = list(self.nodes.values())
+
+    @property
+    def scratch(self) -> Path:
+        return self._scratch
+
+    @property
+    def node_names(self) -> dict[str, str]:
+        alive = live_nodes()
+        return {node: machine.name for node, machine in self.nodes.items() if node in alive}
+
+    def ask_to_stop(self) -> None:
+        self.is_stopping = True
+        self._requests_to_stop.put(True)  # a signal handler may not call Ray, so a thread does
+
+    def lost(self) -> dict[Machine, str]:
+        alive, machines = live_nodes(), zip(self.nodes, self.machines, strict=True)
+        return {machine: "it does not answer" for node, machine in machines if node not in alive}
+
+    @contextlib.contextmanager
+    def with_scratch_on_every_node(self) -> Iterator[None]:
+        """Make the scratch folder on every node, and pass a request to stop on to it."""
+        scratch = self.scratch
+        self.on_each_node(lambda: _make_private(scratch))
+        relay = threading.Thread(target=self._relay_stop, daemon=True)
+        relay.start()
+        try:
+            yield
+        finally:
+            self._requests_to_stop.put(False)
+            relay.join()
+            with contextlib.suppress(MugdistError):
+                self.on_each_node(lambda: shutil.rmtree(scratch, ignore_errors=True))
+
+    def _relay_stop(self) -> None:
+        stop_file = self.scratch / STOP
+        if self._requests_to_stop.get():
+            with contextlib.suppress(MugdistError):  # the monitor reports a lost node
+                self.on_each_node(lambda: stop_file.touch())
+
+
+@contextlib.contextmanager
+def join(address: str) -> Iterator[JoinedCluster]:
+    """Join the Ray at HOST:PORT, or with `auto` the one that this machine belongs to."""
+    if address != "auto":
+        _require_listener(address)
+    with scratch_folder() as scratch, contextlib.ExitStack() as stack:
+        try:
+            dashboard = stack.enter_context(joined(address, _for_workers(scratch)))
+        except MugdistError:
+            raise
+        except Exception as error:  # Ray has no error type of its own for these
+            cause = str(error).strip().partition("\n")[0]
+            raise MugdistError(
+                f"--address {address}: cannot join Ray ({cause}). Run this on one of that "
+                "cluster's nodes, with its version of Ray and its token"
+            ) from None
+        cluster = JoinedCluster(scratch, dashboard)
+        stack.enter_context(cluster.with_scratch_on_every_node())
+        yield cluster
+
+
+def _require_listener(address: str) -> None:
+    """Refuse a mistaken address at once. Ray would try it for minutes."""
+    try:
+        parts = urlsplit(f"//{address}")
+        host, port = parts.hostname, parts.port
+    except ValueError:
+        host = port = None
+    if not (host and port) or "/" in address:
+        raise MugdistError(
+            f"--address {quoted(address)}: give auto, or the HOST:PORT that `ray start --head` "
+            "printed, and not a ray:// or http:// address"
+        )
+    try:
+        socket.create_connection((host, port), _SECONDS_TO_ANSWER).close()
+    except OSError as error:
+        cause = error.strerror or "no answer"
+        raise MugdistError(f"--address {address}: no Ray listens there ({cause})") from None
+
+
+def _for_workers(scratch: Path) -> dict[str, str]:
+    """Return the variables that workers need, since they do not descend from this process."""
+    variables = {name: text for name, text in os.environ.items() if name.startswith("MUGDIST_")}
+    if paths := os.environ.get("PYTHONPATH"):
+        absolute = (str(Path(path).resolve()) for path in paths.split(os.pathsep))
+        variables["PYTHONPATH"] = os.pathsep.join(absolute)
+    return variables | {SCRATCH_VARIABLE: str(scratch)}
+
+
+def _make_private(folder: Path) -> None:
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if folder.stat().st_uid != os.getuid():
+        raise PermissionError(f"{folder} belongs to another user")

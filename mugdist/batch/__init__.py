@@ -1,1 +1,0 @@
-"""Moved to commands/jobs.py."""
