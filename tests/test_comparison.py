@@ -17,7 +17,7 @@ from mugdist.sweep.activity import seconds_of_work_left
 from mugdist.sweep.comparison import describe_figures
 from mugdist.sweep.folder import CurvePoint
 from mugdist.sweep.ledger import Ledger
-from mugdist.sweep.results import candidates, everyone
+from mugdist.sweep.results import candidates, flattened
 from mugdist.sweep.views import leaderboard
 
 POINT = {"lr": 0.1, "negatives": 2}
@@ -93,6 +93,7 @@ def test_the_leaderboard_has_no_figure_for_a_model_that_knows_no_item(tmp_path):
             figures["coverage"] = 0
     text = leaderboard(folder_of(tmp_path, trials), trials, concurrency=1)
     assert (text.count("AttE-altern-00"), "50.0" in text) == (3, False)
+    assert "50.0" not in run("status", tmp_path).stdout
 
 
 def write_experiment(folder, scratch):
@@ -143,9 +144,9 @@ def test_a_heat_map_has_the_best_trial_of_each_negative_rate_and_learning_rate(t
         for number, (*point, accuracy) in enumerate(tried)
     ]
     folder = folder_of(tmp_path, trials, space=space)
-    field = everyone(candidates(folder, trials))
+    field = flattened(candidates(folder, trials))
     findings = SimpleNamespace(
-        definition=folder.definition, goal=folder.definition.goal, everyone=field
+        definition=folder.definition, goal=folder.definition.goal, candidates=field
     )
     add, rh, _ = heat_maps(findings).figure.axes
     assert (add.get_title(), add.get_xlabel(), add.get_ylabel()) == (

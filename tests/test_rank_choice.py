@@ -9,10 +9,9 @@ from support import ROOT, SMALL, run, small_settings
 from mugdist.cluster.machine import Machine
 from mugdist.model.geometry import PARTS
 from mugdist.model.layout import RowLayout
-from mugdist.parallel.sizes import TableSize
+from mugdist.parallel.sizes import TableSize, choose_ranks
 from mugdist.sweep.definition import load_sweep
 from mugdist.sweep.resources import lay_out
-from mugdist.train.rank_choice import choose_ranks
 
 GIB = 2**30
 

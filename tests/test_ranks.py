@@ -18,15 +18,14 @@ from support import WARM, relative_error, small_settings
 
 from mugdist.data.dataset import Dataset
 from mugdist.errors import MugdistError
-from mugdist.evaluate.benchmarks import read_benchmarks
-from mugdist.evaluate.catalogue import find_goal
+from mugdist.evaluate.catalogue import find_goal, read_benchmarks
 from mugdist.model.layout import RowLayout
 from mugdist.parallel.launch import run_ranks
 from mugdist.parallel.table import ShardedTable
-from mugdist.sweep.scoring import Scorer
 from mugdist.train import negatives
 from mugdist.train.checkpoint import Checkpoint, CheckpointStore
 from mugdist.train.trainer import Trainer
+from mugdist.train.validation import Scorer
 
 STEPS = 200
 # The knowledge graph's epoch is 6 batches of 272 examples and one of 64, which idles other ranks.
@@ -105,7 +104,7 @@ def observe(trainer, scorer):
 
 def final_scores(trainer, scorer):
     with mock.patch.object(trainer.schedule, "total", trainer.step):
-        scores = scorer.score(trainer, ["Rt"], find_goal(["plane"])).json
+        scores = scorer.score(trainer, ["Rt"], find_goal(["plane"]))
     return scores["completion"]["validation"]["mrr"], scores["plane"]["test"]["Rt"]["accuracy"]
 
 

@@ -14,7 +14,7 @@ from support import ROOT, import_tune, newest_step, small_settings
 from mugdist.cluster.machine import Resources
 from mugdist.errors import MugdistError
 from mugdist.evaluate import ranking
-from mugdist.evaluate.benchmarks import read_benchmarks
+from mugdist.evaluate.catalogue import read_benchmarks
 from mugdist.model.geometry import PARTS
 from mugdist.sweep.definition import load_sweep
 from mugdist.sweep.folder import TrialRecord

@@ -305,7 +305,7 @@ def test_several_objectives_keep_and_draw_their_front(command, dataset, language
     figures = evaluate(tmp_path / "model", dataset.folder, language.benchmarks)
     found = {
         "clean_mrr": figures["completion"]["validation"]["clean"]["mrr"],
-        "men": figures["similarity"]["men_validation"]["spearman"],
+        "men": figures["sets"]["men_dataset_natural_form_full"]["validation"]["spearman"],
     }
     assert found == pytest.approx(last["scores"], abs=1e-3)
     refusal = run("best", out, "--trial", "RotE-altern-099", "--out", tmp_path / "no", status=1)

@@ -60,9 +60,11 @@ def show_status(status: dict[str, Any]) -> None:
     _show_standings("Configuration", status["configurations"])
     _show_standings("Baseline", status["baselines"])
     _show_front(status["front"])
+    is_scored = winner["validation_accuracy"] is not None or not goal.has_splits
+    score = goal.describe(winner["score"]) if is_scored else "no figure"
     say(
         f"{'Winner' if status['finished'] else 'Leader so far'}: {winner['configuration']}, trial "
-        f"{winner['trial']}, with {goal.describe(winner['score'])} on "
+        f"{winner['trial']}, with {score} on "
         f"{'validation' if goal.is_per_split else goal.title}."
     )
     if goal.is_per_split and (coverage := winner["validation_coverage"]) < _LOW_COVERAGE:

@@ -43,7 +43,6 @@ class OwnItems(Splits):
 
 def encode_plane(plane: Any) -> bytes:
     """Return the copy that a sweep keeps. Its checksum is the sweep's `plane_fingerprint`."""
-    plane = {k: s[0].splits if isinstance(s, tuple) else s for k, s in plane.items()}  # SHIM
     return json.dumps(plane).encode()
 
 

@@ -17,8 +17,7 @@ from mugdist.evaluate.splits import LabelledSplits, PlaneFigures, Scores
 from mugdist.report.published import BEST, PLANE_FINGERPRINT, PUBLISHED, Published
 from mugdist.sweep import results
 from mugdist.sweep.definition import Search
-from mugdist.sweep.evidence import read_kept_plane, read_test_scores
-from mugdist.sweep.folder import SweepFolder, TrialRecord
+from mugdist.sweep.folder import SweepFolder, TrialRecord, read_kept_plane, read_test_scores
 from mugdist.sweep.results import Candidate
 
 
@@ -43,7 +42,7 @@ class Findings:
         self.fields = results.candidates(self.folder, self.trials)
         self.all_fields = results.all_fields(self.folder, self.trials)
         self.leaders = {n: results.leader(field) for n, field in self.all_fields.items() if field}
-        self.candidates = results.everyone(self.fields)
+        self.candidates = results.flattened(self.fields)
         self.vocabulary = Vocabulary.read(sweep, self.folder.manifest)
         self.troubles: dict[str, None] = {}  # messages about damaged files, as an ordered set
         self._judged: dict[tuple[tuple[str, Composition], ...], PerSplit] = {}

@@ -55,7 +55,7 @@ def _contest(findings: Findings) -> tuple[Goal, list[Candidate]]:
     Baselines are included, and each trial is under its best composition.
     """
     goal = findings.goal if findings.goal.several else _WITHOUT_SEVERAL
-    everyone = (c._replace(goal=goal) for c in results.everyone(findings.all_fields))
+    everyone = (c._replace(goal=goal) for c in results.flattened(findings.all_fields))
     if not (field := results.one_per_trial(c for c in everyone if c.score is not None)):
         titles = " and ".join(part.title for part in goal.parts)
         raise MissingError(f"no finished trial was scored on {titles}")

@@ -17,7 +17,7 @@ from mugdist.sweep.results import (
     all_fields,
     baselines,
     candidates,
-    everyone,
+    flattened,
     leader,
     unsettled,
     with_weights,
@@ -83,7 +83,7 @@ def _export_trial(sweep: Path, name: str, out: Path, with_checkpoint: bool) -> C
             hint = f"those of {', '.join(kept)}" if kept else "none yet"
             raise MugdistError(f"{sweep}: has no final weights of {quoted(name)}; it keeps {hint}")
         as_baseline = baselines(folder, trials).get(kept[meant[0]].configuration)
-        return kept[meant[0]], len(as_baseline or everyone(candidates(folder, trials)))
+        return kept[meant[0]], len(as_baseline or flattened(candidates(folder, trials)))
 
     return _export(folder, Vocabulary.read(sweep, folder.manifest), choose, out, with_checkpoint)
 
@@ -208,7 +208,7 @@ def _current_field(folder: SweepFolder, configuration: str | None) -> list[Candi
             f"{folder.path}: no configuration {quoted(configuration)}; "
             f"{suggestion(configuration, fields)}"
         )
-    field = everyone(fields) if configuration is None else fields[configuration]
+    field = flattened(fields) if configuration is None else fields[configuration]
     if not field:
         raise MugdistError(
             f"{folder.path}: no trial of {configuration or 'this sweep'} has finished; "

@@ -16,7 +16,7 @@ def objective_of(folder: SweepFolder, trial: TrialRecord, evaluation: Evaluation
     """Return the value on which the trial is chosen, under its best composition."""
     search = folder.searches[trial.search]
     goal, served = folder.goal_of(trial), folder.definition.served_by(search, trial.number)
-    scores = (goal.score(evaluation.results, composition) for composition in served.values())
+    scores = (goal.score(evaluation.scores, composition) for composition in served.values())
     return max((score for score in scores if score is not None), default=None)
 
 

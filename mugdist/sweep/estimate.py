@@ -32,8 +32,7 @@ from mugdist.parallel.sizes import TableSize
 from mugdist.parallel.world import RankPlacement, join_world
 from mugdist.sweep.definition import Search, SweepDefinition
 from mugdist.sweep.folder import SETTLED, SweepFolder, SweepManifest, trial_name
-from mugdist.sweep.inputs import check_inputs, require_resumable
-from mugdist.sweep.preflight import try_plugins
+from mugdist.sweep.inputs import check_inputs, require_resumable, try_plugins
 from mugdist.sweep.run import with_defaults
 from mugdist.sweep.search import blind_points
 from mugdist.train.checkpoint import KEPT

@@ -1,24 +1,27 @@
 """The files of a sweep. They hold all its state, so it can be resumed or moved without Tune's."""
 
+import json
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
+import numpy as np
+import safetensors.numpy
 from pydantic import Field
 
 from mugdist.config.settings import Composition, Settings
 from mugdist.config.space import Point
 from mugdist.data.dataset import DatasetManifest
+from mugdist.entailment.items import Item
 from mugdist.errors import MugdistError
-from mugdist.evaluate.catalogue import require_plugins
+from mugdist.evaluate.catalogue import require_plugins, upgrade_figures
 from mugdist.evaluate.completion import MRR
 from mugdist.evaluate.objectives import Goal, Objective
+from mugdist.evaluate.pairs import MEN
 from mugdist.evaluate.plane import plane_figures
-from mugdist.evaluate.results import Json, Results
-from mugdist.evaluate.similarity import MEN
-from mugdist.storage import Manifest, Record
+from mugdist.evaluate.splits import Part, Scores, Splits
+from mugdist.storage import Json, Manifest, Record, replace_file
 from mugdist.sweep.definition import Search, SweepDefinition
 from mugdist.train.checkpoint_manifest import checkpoint_folder, read_if_whole
 
@@ -27,6 +30,9 @@ State = Literal["running", "paused", "finished", "stopped_early", "diverged", "f
 # The states in which a trial is over. A resumed sweep runs trials in any other state again.
 SETTLED: tuple[State, ...] = ("finished", "stopped_early", "diverged")
 
+PLANE_FILE = "plane.json"  # with each trial's scores, it lets a report do without the benchmarks
+
+_SCORES_FILE = "plane-test.safetensors"
 _POINTS_OF_A_CURVE = 40
 _USUAL_HEADLINES = (MRR, MEN)
 
@@ -41,6 +47,8 @@ def _upgrade_sweep(content: Json) -> Json:
 
 def _upgrade_trial(content: Json) -> Json:
     """Turn version 1 into version 2. `SweepFolder.read_trial` fills in an empty fingerprint."""
+    for evaluation in content["evaluations"]:
+        evaluation["scores"] = upgrade_figures(evaluation["scores"])
     return content | {"dataset_fingerprint": content.get("dataset_fingerprint") or ""}
 
 
@@ -65,14 +73,10 @@ class Evaluation(Record):
     # others are measured once, at the last milestone.
     scores: Json
 
-    @cached_property
-    def results(self) -> Results:
-        return Results(self.scores)
-
     @property
     def accuracies(self) -> dict[Composition, float]:
         """Return PLANE's validation accuracy under each composition that knows any item."""
-        figures = plane_figures(self.results, "validation")
+        figures = plane_figures(self.scores, "validation")
         return {name: each.accuracy for name, each in figures.items() if each.coverage != 0}
 
     def headlines(self, goal: Goal) -> dict[Objective, float]:
@@ -87,7 +91,7 @@ class Evaluation(Record):
 
     def measured(self, objectives: Sequence[Objective]) -> dict[Objective, float]:
         """Return the values of those objectives that were measured."""
-        values = {each: each.read(self.results, "add", None) for each in objectives}
+        values = {each: each.read(self.scores, "add", None) for each in objectives}
         return {each: value for each, value in values.items() if value is not None}
 
 
@@ -242,3 +246,40 @@ class SweepFolder:
                 f"{self.trial_folder(trial.name)}: was trained on another dataset than its sweep; "
                 f"{TrialRecord.REMEDY}"
             )
+
+
+def read_kept_plane(folder: SweepFolder) -> dict[Part, Splits] | None:
+    """Return the sweep's copy of PLANE, or None if its manifest lists none."""
+    if PLANE_FILE not in folder.manifest.files:
+        return None
+    return {
+        part: {
+            int(number): [Item(tuple(first), tuple(second), *rest) for first, second, *rest in rows]
+            for number, rows in splits.items()
+        }
+        for part, splits in json.loads(folder.manifest.read_bytes(folder.path, PLANE_FILE)).items()
+    }
+
+
+def write_test_scores(trial_folder: Path, scores: dict[Composition, Scores]) -> dict[str, str]:
+    """Write the score of each test item, and return the file's checksum by its name."""
+    with np.errstate(over="ignore"):  # a score that overflows to infinity gives the same answer
+        arrays = {
+            f"{composition}.{number}": values.astype(np.float32)
+            for composition, splits in scores.items()
+            for number, values in splits.items()
+        }
+    return replace_file(trial_folder / _SCORES_FILE, safetensors.numpy.save(arrays))
+
+
+def read_test_scores(
+    folder: SweepFolder, trial: TrialRecord, composition: Composition
+) -> Scores | None:
+    if _SCORES_FILE not in trial.files:
+        return None
+    arrays = safetensors.numpy.load(trial.read_bytes(folder.trial_folder(trial.name), _SCORES_FILE))
+    return {
+        int(key.removeprefix(f"{composition}.")): values.astype(np.float64)
+        for key, values in arrays.items()
+        if key.startswith(f"{composition}.")
+    }

@@ -1,8 +1,10 @@
-"""Checking that a dataset and benchmarks suit a sweep, and are the ones that it began with."""
+"""Checking that a dataset, benchmarks and plug-ins suit a sweep, and are those it began with."""
 
 import hashlib
 import logging
 from pathlib import Path
+
+import numpy as np
 
 from mugdist.config.settings import describe_changes
 from mugdist.data.dataset import Dataset
@@ -11,9 +13,17 @@ from mugdist.evaluate.benchmark import Benchmarks
 from mugdist.evaluate.catalogue import BENCHMARKS, plugins_of, read_benchmarks, require_plugins
 from mugdist.evaluate.completion import Completion
 from mugdist.evaluate.file_names import SIMILARITY_FILES
+from mugdist.evaluate.model_view import ModelView
 from mugdist.evaluate.pairs import MEN, SIMILARITY
 from mugdist.evaluate.plane import PLANE, PLANE_ACCURACY, plane_in
 from mugdist.evaluate.splits import encode_plane
+from mugdist.evaluate.suite import Suite
+from mugdist.files.text import normalise_word
+from mugdist.model.geometry import ARCHITECTURES
+from mugdist.model.initial import initial_relations, initial_rows
+from mugdist.model.layout import RowLayout
+from mugdist.model.model import Model
+from mugdist.model.part_check import check_plugin_parts
 from mugdist.sweep.definition import SweepDefinition
 from mugdist.sweep.folder import SweepManifest
 
@@ -26,8 +36,8 @@ def read_sets(definition: SweepDefinition, benchmarks: Path | None) -> Benchmark
     if benchmarks is None:
         if parts:
             raise MugdistError(f"the objective {parts[0].name} needs --benchmarks")
-        return {PLANE.name: {}}  # SHIM
-    sets: Benchmarks = {PLANE.name: {}} | read_benchmarks(benchmarks)  # SHIM
+        return {}
+    sets = read_benchmarks(benchmarks)
     try:
         for part in [PLANE_ACCURACY] * (benchmarks / "plane").exists() + parts:
             BENCHMARKS[part.benchmark].check_files(part, sets.get(part.benchmark, {}))
@@ -113,3 +123,32 @@ def require_resumable(out: Path, wanted: SweepManifest, sets: Benchmarks) -> Swe
                 "another --out"
             )
     return stored
+
+
+def try_plugins(definition: SweepDefinition, dataset: Dataset, sets: Benchmarks) -> None:
+    """Call each search's architecture and loss, and score an untrained model on each set.
+
+    A mistake in a plug-in would otherwise fail every trial.
+    """
+    vocabulary, searches = dataset.vocabulary, list(definition.searches())
+    for search in {search.architecture: search for search in searches}.values():
+        settings = definition.trial_settings(search, {})
+        check_plugin_parts(settings, vocabulary.graphs_of(search.method))
+    if own := {name: sets[name] for name in plugins_of(sets)}:
+        suite = Suite(own, None)
+        words = [word for word in vocabulary.words if normalise_word(word) in suite.words]
+        model = _untrained(searches[0].architecture, definition.settings.dim, words, dataset)
+        suite.run(ModelView(model, dataset, model.compositions))
+
+
+def _untrained(architecture: str, dim: int, words: list[str], dataset: Dataset) -> Model:
+    vocabulary, defined = dataset.vocabulary, ARCHITECTURES.find(architecture)
+    names = vocabulary.relations_of([*dataset.manifest.graphs])
+    return Model(
+        architecture=defined,
+        words=words,
+        rows=initial_rows(0, np.arange(len(words)), RowLayout(dim)),
+        relation_names=names,
+        relations=initial_relations(0, defined, 2 * len(names), dim),
+        hypernym=vocabulary.hypernym_relation,
+    )

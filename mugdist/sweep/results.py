@@ -46,6 +46,11 @@ class Candidate(NamedTuple):
         values = (part.read(self.results, self.composition, None) for part in self.goal.parts)
         return [value for value in values if value is not None]
 
+    @property
+    def knows_plane(self) -> bool:
+        """Tell whether it knows the words of any item. If not, its accuracy is no figure."""
+        return self.composition in self.trial.evaluations[-1].accuracies
+
     def plane(self, part: Part) -> PlaneFigures | None:
         return plane_figures(self.results, part).get(self.composition)
 
@@ -70,7 +75,7 @@ def all_fields(folder: SweepFolder, trials: Sequence[TrialRecord]) -> Fields:
     return candidates(folder, trials) | baselines(folder, trials)
 
 
-def everyone(fields: Fields) -> list[Candidate]:
+def flattened(fields: Fields) -> list[Candidate]:
     """Return the candidates of all configurations in one list."""
     return [candidate for field in fields.values() for candidate in field]
 
@@ -119,7 +124,7 @@ def front(field: Iterable[Candidate]) -> list[Candidate]:
 
 def trade_off(folder: SweepFolder, trials: Iterable[TrialRecord]) -> list[Candidate]:
     """Return the Pareto front without the baselines, or nothing if there is only one objective."""
-    return front(everyone(candidates(folder, trials))) if folder.definition.goal.several else []
+    return front(flattened(candidates(folder, trials))) if folder.definition.goal.several else []
 
 
 def with_weights(folder: SweepFolder, trials: Sequence[TrialRecord]) -> list[Candidate]:
@@ -204,7 +209,7 @@ def plan(folder: SweepFolder, trials: Sequence[TrialRecord]) -> list[TrialId]:
     settled = {trial.place for trial in trials if trial.state in SETTLED}
     if definition.seeds == 1 or not settled.issuperset(places):
         return places
-    field = everyone(candidates(folder, trials))
+    field = flattened(candidates(folder, trials))
     chosen = [leader(field), *chosen_per_split(field).values()] if field else []
     if definition.rerun == "leaders":
         chosen += [leader(each) for each in all_fields(folder, trials).values() if each]
@@ -243,7 +248,7 @@ def summarise_trials(folder: SweepFolder, trials: Sequence[TrialRecord]) -> dict
         "fallbacks": {trial.name: trial.fallback for trial in trials if trial.fallback},
         "objective": folder.definition.objective,
         "leak_free": not folder.definition.adapts_to_plane,
-        "winner": _standing(everyone(fields), trials),
+        "winner": _standing(flattened(fields), trials),
         "configurations": {name: _standing(field, trials) for name, field in fields.items()},
         "baselines": {
             name: _standing(field, trials) for name, field in baselines(folder, trials).items()
@@ -291,10 +296,10 @@ def _standing(field: Sequence[Candidate], trials: Sequence[TrialRecord]) -> dict
         "score": best.score,
         "chosen_on": best.goal.title,
         "objectives": [part.name for part in best.goal.parts],
-        "validation_accuracy": validation.accuracy if validation else None,
+        "validation_accuracy": validation.accuracy if validation and best.knows_plane else None,
         "validation_coverage": validation.coverage if validation else None,
         "validation_mrr": MRR.read(best.results, best.composition, None),
-        "per_split_test": figure_of(per_split),
+        "per_split_test": figure_of(per_split) if best.knows_plane else None,
         "reruns": [
             {"trial": again.trial.name, "score": again.score, "per_split_test": figure_of(chosen)}
             for again, chosen in reruns

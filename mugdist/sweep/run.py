@@ -17,24 +17,22 @@ from mugdist.config.settings import METHOD_ROLES
 from mugdist.data.advice import describe_subsampling, warn_of_few_shared_words
 from mugdist.data.dataset import Dataset
 from mugdist.errors import MugdistError, StoppedError
-from mugdist.evaluate.benchmarks import Benchmarks
-from mugdist.evaluate.plane import PLANE
-from mugdist.evaluate.splits import encode_plane
+from mugdist.evaluate.benchmark import Benchmarks
 from mugdist.lock import Lock
 from mugdist.parallel.signals import Watchdog, stopping_gently
 from mugdist.storage import replace_file, staged_folder
 from mugdist.sweep.activity import JobRecord
 from mugdist.sweep.definition import SweepDefinition
-from mugdist.sweep.evidence import PLANE_FILE
-from mugdist.sweep.folder import SweepFolder, SweepManifest
+from mugdist.sweep.folder import PLANE_FILE, SweepFolder, SweepManifest
 from mugdist.sweep.inputs import (
+    kept_plane,
     manifest_of,
     read_sets,
     require_resumable,
+    try_plugins,
     warn_of_unchosen_baselines,
 )
 from mugdist.sweep.ledger import Ledger
-from mugdist.sweep.preflight import try_plugins
 from mugdist.sweep.resources import (
     ResourcePlan,
     announce,
@@ -235,7 +233,7 @@ def _opened(
         warn_of_other_version(out, stored)
         files = stored.files
         if PLANE_FILE not in files or not (out / PLANE_FILE).exists():
-            files = files | replace_file(out / PLANE_FILE, encode_plane(sets[PLANE.name]))
+            files = files | replace_file(out / PLANE_FILE, kept_plane(sets))
         kept = {"files": files, "mugdist_version": stored.mugdist_version}
         if (current := wanted.model_copy(update=kept)).model_dump() != stored.model_dump():
             current.write(out)

@@ -102,7 +102,7 @@ def _optuna_point(
     settled = [trial for trial in others if trial.state in SETTLED]
     scored = (trial for trial in settled if trial.state != "diverged")
     values = {
-        t.name: max(goal.scores(t.evaluations[-1].results).values(), default=0.0) for t in scored
+        t.name: max(goal.scores(t.evaluations[-1].scores).values(), default=0.0) for t in scored
     }
     diverged = min([0.0, *values.values()])  # a correlation can be negative
     for trial in settled:

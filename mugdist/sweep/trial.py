@@ -27,12 +27,11 @@ from mugdist.cluster.ray.setup import SCRATCH_VARIABLE
 from mugdist.config.settings import Composition
 from mugdist.data.dataset import Dataset
 from mugdist.errors import DiskFullError, DivergedError, StoppedError, explain_os_error
-from mugdist.evaluate.benchmarks import Benchmarks
-from mugdist.evaluate.judge import Scores
+from mugdist.evaluate.benchmark import Benchmarks
+from mugdist.evaluate.splits import Scores
 from mugdist.parallel.signals import heartbeat
 from mugdist.sweep.comparison import Row, latest_figures
-from mugdist.sweep.evidence import write_test_scores
-from mugdist.sweep.folder import CurvePoint, Evaluation, SweepFolder, TrialRecord
+from mugdist.sweep.folder import CurvePoint, Evaluation, SweepFolder, TrialRecord, write_test_scores
 
 if TYPE_CHECKING:
     from torch.distributed import Store
@@ -135,7 +134,7 @@ class Rank:
     """One rank of a sweep's trials. Every rank must call `join` and `advance` together."""
 
     def __init__(self, job: Job, rank: int) -> None:
-        from mugdist.sweep.scoring import Scorer
+        from mugdist.train.validation import Scorer
 
         self._job, self._rank = job, rank
         self._folder = SweepFolder(job.sweep)
@@ -279,15 +278,15 @@ class Rank:
         search, folder = self._folder.searches[trial.search], self._folder.trial_folder(trial.name)
         files: dict[str, str] = {}
 
-        def keep(scores: dict[Composition, Scores]) -> None:
+        def keep(of_items: dict[Composition, Scores]) -> None:
             try:
-                files.update(self._world.leader(lambda: write_test_scores(folder, scores)))
+                files.update(self._world.leader(lambda: write_test_scores(folder, of_items)))
             except OSError as error:
                 raise explain_os_error(error, folder, "cannot be written") from None
 
         goal = self._folder.goal_of(trial)
-        results = self._scorer.score(trainer, search.compositions, goal, keep, self._job.wants_stop)
-        evaluation = Evaluation(milestone=milestone, step=trainer.step, scores=results.json)
+        scores = self._scorer.score(trainer, search.compositions, goal, keep, self._job.wants_stop)
+        evaluation = Evaluation(milestone=milestone, step=trainer.step, scores=scores)
         earlier = [old for old in trial.evaluations if old.step < trainer.step]
         return trial.changed(step=trainer.step, evaluations=[*earlier, evaluation], files=files)
 

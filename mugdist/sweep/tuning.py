@@ -260,7 +260,7 @@ def should_stop(folder: SweepFolder, trial: TrialRecord, others: Sequence[TrialR
     decision and shown their records. So a resumed sweep needs no other state, and a trial that one
     composition would stop can go on under another.
     """
-    compositions = folder.goal_of(trial).scores(trial.evaluations[-1].results)
+    compositions = folder.goal_of(trial).scores(trial.evaluations[-1].scores)
     return bool(compositions) and all(_stops(folder, trial, others, name) for name in compositions)
 
 
@@ -271,7 +271,7 @@ def _stops(
 
     def results(of: TrialRecord) -> Iterator[tuple[Any, dict[str, float]]]:
         for each in of.evaluations:
-            if (score := goal.score(each.results, composition)) is not None:
+            if (score := goal.score(each.scores, composition)) is not None:
                 yield _TrialStub(of.name), {"milestone": each.milestone, "objective": score}
 
     scheduler = _scheduler(folder.definition)

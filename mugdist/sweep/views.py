@@ -199,9 +199,7 @@ def _leaders(folder: SweepFolder, trials: Sequence[TrialRecord]) -> Iterator[lis
         leaders = [results.leader(field) for field in fields(folder, trials).values() if field]
         while leaders:
             leaders.remove(best := results.leader(leaders))
-            # A model that knows no item's words answers "no" to all, which is no figure.
-            is_scored = best.composition in best.trial.evaluations[-1].accuracies
-            is_shown = best.score is not None and (is_scored or not best.goal.has_splits)
+            is_shown = best.score is not None and (best.knows_plane or not best.goal.has_splits)
             score = best.goal.describe(best.score or 0) if is_shown else "-"
             point = describe_point(best.trial.point)
             yield [best.configuration + mark, best.trial.name, point, score]

@@ -1,29 +1,38 @@
 """Validation while training.
 
 `train_and_validate` is the loop of `train` and of a sweep's trials. `Validator` is what `train`
-does at each pause: it keeps the history, the curves and the best weights.
+does at each pause: it keeps the history, the curves and the best weights. `Scorer` is what a trial
+does there.
 """
 
 import logging
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mugdist.config.settings import Graph, Settings
+from mugdist.config.settings import Composition, Graph, Settings
 from mugdist.data.dataset import Dataset
 from mugdist.errors import MugdistError, StoppedError
+from mugdist.evaluate.benchmark import Benchmarks
 from mugdist.evaluate.completion import summarise
 from mugdist.evaluate.held_out import Task, load_task
+from mugdist.evaluate.model_view import ModelView
+from mugdist.evaluate.objectives import Goal
 from mugdist.evaluate.ranking import CandidateTails, rank_tails
+from mugdist.evaluate.splits import Scores
+from mugdist.evaluate.suite import Suite
+from mugdist.files.text import normalise_word
+from mugdist.model.model import Model
 from mugdist.model.saved import BEST_IN_RUN, CHECKPOINTS_IN_RUN
 from mugdist.parallel.relations import VALUES
-from mugdist.storage import remove_folder, remove_leftovers, staged_folder
+from mugdist.storage import Json, remove_folder, remove_leftovers, staged_folder
 from mugdist.train.checkpoint import Checkpoint, CheckpointStore
 from mugdist.train.checkpoint_manifest import saved_steps
 from mugdist.train.history import History, Validation
@@ -60,7 +69,7 @@ def train_and_validate(
             raise StoppedError(message) from None
 
 
-def rank_in_training(
+def _rank_in_training(
     trainer: Trainer, weights: Snapshot, wants_stop: Callable[[], bool], task: Task
 ) -> NDArray[np.float64]:
     """Return the rank of each true tail. Every rank must call this together.
@@ -138,9 +147,10 @@ class Validator:
         return [*map(self._trainer.pause_at, ends), total]
 
     def _validate(self) -> Validation:
-        trainer, weights, wants_stop = self._trainer, self._trainer.snapshot(), self._wants_stop
+        trainer = self._trainer
+        rank = partial(_rank_in_training, trainer, trainer.snapshot(), self._wants_stop)
         graphs = {
-            graph: summarise(task, rank_in_training(trainer, weights, wants_stop, task))
+            graph: summarise(task, rank(task), trainer.saw_other_graph)
             for graph, task in self._tasks.items()
         }
         latest = Validation(step=trainer.step, graphs=graphs)
@@ -192,3 +202,54 @@ def _write_curves(folder: Path, latest: Validation, loss: float | None) -> None:
             writer.write_event(
                 Event(wall_time=time.time(), step=latest.step, summary=scalar(tag, value))
             )
+
+
+class Scorer:
+    """Scores any trial on one dataset. Every rank must call `score` together.
+
+    Only the rows that a benchmark names ever travel.
+    """
+
+    def __init__(self, dataset: Dataset, sets: Benchmarks) -> None:
+        self._dataset, self._vocabulary = dataset, dataset.vocabulary
+        self._suite = Suite(sets, dataset)
+        # Match words in any letter case, since which spelling stands for a word depends on the
+        # method.
+        spellings, needed = enumerate(self._vocabulary.words), self._suite.words
+        self._ids = np.array([i for i, w in spellings if normalise_word(w) in needed], np.int64)
+
+    def score(
+        self,
+        trainer: Trainer,
+        compositions: Sequence[Composition],
+        goal: Goal,
+        keep_test_scores: Callable[[dict[Composition, Scores]], None] | None = None,
+        wants_stop: Callable[[], bool] = lambda: False,
+    ) -> Json:
+        """Score a trial with the code that `evaluate` runs on a saved model, so the two agree.
+
+        Before the last step it measures only validation figures: the cheap ones and the goal.
+        """
+        weights = trainer.snapshot()
+        model = self._model(trainer, weights)
+        view = ModelView(
+            model=model,
+            dataset=self._dataset,
+            compositions=[name for name in compositions if name in model.compositions],
+            rank_tails=partial(_rank_in_training, trainer, weights, wants_stop),
+            interim_goal=None if trainer.step == trainer.schedule.total else goal,
+            keep_test_scores=keep_test_scores,
+        )
+        return self._suite.run(view)
+
+    def _model(self, trainer: Trainer, weights: Snapshot) -> Model:
+        """Return a model that has just the words of the benchmarks."""
+        ids = self._ids[self._vocabulary.words_of(trainer.graphs)[self._ids]]
+        return Model(
+            architecture=trainer.architecture,
+            words=[self._vocabulary.words[index] for index in ids],
+            rows=weights.table.lookup(ids).cpu(),
+            relation_names=trainer.relation_names,
+            relations=weights.relations[VALUES].cpu(),
+            hypernym=self._vocabulary.hypernym_relation,
+        )
