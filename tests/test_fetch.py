@@ -1,15 +1,15 @@
 """`fetch`, against mirrors on loopback. Nothing here asks the published addresses."""
 
 import hashlib
+from collections import defaultdict
 
 import pytest
 from mirror import build_mirror, serving
-from support import folder_bytes, run
+from support import folder_bytes, items_in, run
 
 from mugdist import MugdistError
 from mugdist.commands.jobs import Sources
 from mugdist.data.parser import find_parser
-from mugdist.evaluate.benchmarks import read_benchmarks, read_several
 from mugdist.fetch import run as fetching
 from mugdist.fetch.catalogue import read_catalogue
 
@@ -52,8 +52,11 @@ def test_the_published_files_pass_their_checksums(real_data, pipeline, tmp_path,
         assert server.requests.total() == asked
     assert Sources(data, [], []).find() == ([str(data / "wn18rr")], [data / "text8.zip"])
     added = ["similarity", "entailment/hypernymysuite", "entailment/hyperlex/hyperlex-all.txt"]
-    published = read_several([real_data / name for name in ("benchmarks", *added)])
-    assert read_benchmarks(data / "benchmarks") == published
+    published = defaultdict(dict)
+    for name in ("benchmarks", *added):
+        for benchmark, sets in items_in(real_data / name).items():
+            published[benchmark] |= sets
+    assert items_in(data / "benchmarks") == published
     assert (data / "en_core_web_sm/config.cfg").exists()
     assert find_parser(None, [data / "text8.zip"]) in ("en_core_web_sm", f"{data}/en_core_web_sm")
 

@@ -159,11 +159,7 @@ def test_a_name_with_a_space_is_one_word_everywhere(tmp_path):
     items = write_rows(tmp_path / "items", [("ice cream", "food", 1)])
     pairs = write_rows(tmp_path / "pairs", [("ice cream", "food", 7)])
     figures = api.evaluate(tmp_path / "run", benchmarks=[items, pairs])
-    assert (
-        figures["plane"]["test"]["add"]["coverage"]
-        == figures["similarity"]["pairs"]["coverage"]
-        == 1
-    )
+    assert figures["plane"]["test"]["add"]["coverage"] == figures["sets"]["pairs"]["coverage"] == 1
     assert "ice_cream" in mugdist.load(tmp_path / "run")
     with pytest.raises(MugdistError, match="evaluate them one at a time"):
         api.evaluate(tmp_path / "run", benchmarks=[items, items])
@@ -208,8 +204,11 @@ def test_the_treebank_trains_and_other_forms_score_like_their_twins(real_data, t
         for folder in ("benchmarks", "other-forms", "archives")
     )
     assert clean["phrases"]["VO"]["Rh"]["relation"] == "obj"
-    assert clean["similarity"]["simlex"]["coverage"] > 0.1
-    assert archives["similarity"] == clean["similarity"]
     assert other["phrases"] == clean["phrases"]
-    for key in ("simlex", "ws353_rel"):
-        assert other["similarity"][key] == clean["similarity"][key]
+    assert clean["sets"]["simlex-999"]["coverage"] > 0.1
+    twins = [(archives, name, name) for name in clean["sets"]]
+    twins += [(other, "simlex999", "simlex-999")]
+    twins += [(other, "wordsim353-rel", "wordsim_relatedness_goldstandard")]
+    for figures, name, twin in twins:
+        for key in ("items", "coverage", "spearman", "test"):
+            assert figures["sets"][name][key] == clean["sets"][twin][key], name

@@ -71,7 +71,7 @@ def test_each_heavy_library_has_one_home():
     [
         ("mugdist.cli.app", "torch numpy pydantic"),
         (
-            "mugdist.data.prepare, mugdist.sweep.results, mugdist.cli.views",
+            "mugdist.data.prepare, mugdist.sweep.results, mugdist.evaluate.tables",
             "torch ray mpi4py spacy",
         ),
         ("mugdist, mugdist.api", "torch numpy"),

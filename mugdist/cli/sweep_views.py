@@ -8,7 +8,7 @@ from mugdist.config.space import describe_point
 from mugdist.errors import duration, first_few
 from mugdist.evaluate.catalogue import find_goal
 from mugdist.evaluate.completion import MRR
-from mugdist.evaluate.figures import describe_share
+from mugdist.evaluate.tables import describe_share
 
 _LOW_COVERAGE = 0.8
 _MOST_NAMES = 4

@@ -10,7 +10,6 @@ from typer import Argument, Option
 
 from mugdist.cli import options
 from mugdist.cli.terminal import ending_clearly, say, say_fallback, say_json, say_table
-from mugdist.cli.views import show_evaluation
 from mugdist.commands import local
 from mugdist.config.dialect import Dialect
 from mugdist.errors import MugdistError
@@ -95,7 +94,20 @@ def evaluate(
         label_free=label_free,
         answers=answers,
     )
-    (say_json if as_json else show_evaluation)(figures)
+    (say_json if as_json else _show_evaluation)(figures)
+
+
+def _show_evaluation(figures: dict[str, Any]) -> None:
+    from mugdist.evaluate.catalogue import BENCHMARKS
+    from mugdist.evaluate.tables import tables_of
+
+    model = figures["model"]
+    name = "-".join(filter(None, (model["architecture"], model["method"], model["composition"])))
+    say(f"{name or model['file']}, dim {model['dim']}, {model['words']:,} words\n")
+    for table in (table for each in BENCHMARKS.values() for table in tables_of(each, figures)):
+        say_table(table.header, table.rows)
+        for note in table.notes:
+            say(f"{note}\n")
 
 
 def doctor() -> None:

@@ -44,7 +44,7 @@ from mugdist.config.space import (
 from mugdist.errors import MugdistError, quoted, suggestion
 from mugdist.evaluate.catalogue import find_goal, find_objective, in_usual_order
 from mugdist.evaluate.objectives import Goal
-from mugdist.evaluate.similarity import MEN
+from mugdist.evaluate.pairs import MEN
 
 TrackerName = Literal["mlflow", "wandb"]
 
