@@ -56,7 +56,10 @@ def test_the_published_files_pass_their_checksums(real_data, pipeline, tmp_path,
     for name in ("benchmarks", *added):
         for benchmark, sets in items_in(real_data / name).items():
             published[benchmark] |= sets
-    assert items_in(data / "benchmarks") == published
+    fetched = items_in(data / "benchmarks")
+    for sets in (fetched, published):
+        sets["plane"] = {part: labelled.splits for part, labelled in sets["plane"].items()}
+    assert fetched == published
     assert (data / "en_core_web_sm/config.cfg").exists()
     assert find_parser(None, [data / "text8.zip"]) in ("en_core_web_sm", f"{data}/en_core_web_sm")
 

@@ -3,6 +3,7 @@
 import ast
 import graphlib
 import re
+import shlex
 import subprocess
 import sys
 
@@ -13,13 +14,14 @@ from mugdist.config.settings import GraphSettings, Settings
 from mugdist.errors import printable
 from mugdist.sweep.definition import SweepOptions
 
+PAPER = shlex.quote(str(ROOT / "tune/paper.yaml"))
 FOUNDATION = (
     "__version__ errors tabular paths plugins storage caches jit stopwatch hashing "
     "grouping liveness lock scratch team"
 )
 LAYERS = (
     f"{FOUNDATION} cluster config files data model entailment kernels parallel evaluate train "
-    "sweep report use fetch shipped bench demo doctor commands api batch cli __main__"
+    "sweep report use fetch shipped bench demo doctor commands api cli __main__"
 )
 
 
@@ -99,6 +101,11 @@ def test_commands_import_only_what_they_need(modules, absent):
         ("bench method=altern", "bench times one graph's steps"),
         ("bench .", "give a dataset to bench as --dataset"),
         ("bench --dataset nowhere", "nowhere: no such dataset"),
+        ("train . --out run --ranks 0", "--ranks: expected auto or a number from 1 to 256"),
+        (
+            f"sweep {PAPER} --dataset . --out sweep early_stopping=true",
+            "early_stopping: this key is gone; delete it, and for true set scheduler=median",
+        ),
         ("status .", "not a sweep"),
         ("report . --out report", "not a sweep"),
         ("status nowhere --watch", "nowhere: no such sweep"),
@@ -107,7 +114,7 @@ def test_commands_import_only_what_they_need(modules, absent):
     ],
 )
 def test_a_mistake_ends_with_one_line(tmp_path, arguments, message):
-    failed = run(*arguments.split(), status=1, cwd=tmp_path)
+    failed = run(*shlex.split(arguments), status=1, cwd=tmp_path)
     assert (failed.stdout, len(failed.stderr.splitlines())) == ("", 1)
     assert message in failed.stderr
     assert not list(tmp_path.iterdir())
@@ -155,7 +162,7 @@ def test_every_setting_is_documented_with_its_default():
         re.findall(r"^\| `(\w+)` \| ([^|]*) \|", (ROOT / "docs/settings.md").read_text(), re.M)
     )
     for key, field in (Settings.model_fields | GraphSettings.model_fields).items():
-        if key not in ("kg", "syntax", "graphs"):
+        if key not in ("kg", "syntax", "graphs", "method"):  # `method` has no fixed default
             default = f"{field.default:g}" if isinstance(field.default, float) else field.default
             assert default is None or str(default) in rows[key], key
     sweeps = (ROOT / "docs/sweeps.md").read_text()

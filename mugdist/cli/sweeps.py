@@ -54,9 +54,9 @@ def sweep(
 
 def conclude(status: dict[str, Any]) -> None:
     """Print a sweep's results, and then raise if it is unfinished or has no winner."""
-    from mugdist.cli.sweep_views import show_status
+    from mugdist.cli.status import show_sweep
 
-    show_status(status)
+    show_sweep(status)
     local.require_winner(status)
 
 

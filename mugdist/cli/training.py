@@ -1,10 +1,10 @@
 """The commands that train and score one model, and that time and check a machine."""
 
 import sys
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -15,6 +15,10 @@ from mugdist.config.dialect import Dialect
 from mugdist.errors import MugdistError
 from mugdist.stopwatch import PHASES
 
+if TYPE_CHECKING:
+    from mugdist.train.trainer import Round
+
+_SECONDS_PER_FRAME = 0.5
 _CASE = ("back end", "sampler", "threads", "ranks")
 
 
@@ -33,7 +37,6 @@ def train(
     origin: options.Origin = None,
 ) -> None:
     """Train one model. The same command resumes it. Runs under srun, mpiexec and torchrun too."""
-    from mugdist.cli.progress import training_progress
     from mugdist.cluster.launchers import find_launch
     from mugdist.cluster.processes import exiting_at_once
     from mugdist.model.manifest import ModelManifest
@@ -47,11 +50,30 @@ def train(
             ranks=count,
             config=config,
             start_from=origin,
-            progress=training_progress if sys.stderr.isatty() else local.logged_progress,
+            progress=_progress_bar if sys.stderr.isatty() else local.logged_progress,
         )
         if model:
             say_fallback("The training", ModelManifest.read(model).fallback)
             say(f"The model is in {model}")
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Callable[["Round"], None]]:
+    from rich.console import Console
+    from rich.progress import BarColumn, TextColumn
+    from rich.progress import Progress as ProgressBar
+
+    from mugdist.train.history import Meter, Progress
+
+    columns = BarColumn(bar_width=None), TextColumn("{task.description}", markup=False)
+    with ProgressBar(*columns, console=Console(stderr=True), auto_refresh=False) as bar:
+        task = bar.add_task("starting", total=None)
+
+        def draw(now: Progress) -> None:
+            bar.update(task, description=str(now), completed=now.step, total=now.total_steps)
+            bar.refresh()
+
+        yield Meter(_SECONDS_PER_FRAME, draw).add
 
 
 def evaluate(

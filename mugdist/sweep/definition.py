@@ -103,7 +103,6 @@ class SweepOptions(Section):
     scheduler: Literal["none", "asha", "median"] = "none"
     grace_milestones: int = Field(default=1, ge=1, le=100)
     reduction_factor: int = Field(default=3, ge=2, le=100)
-    early_stopping: bool = False
     seeds: int = Field(default=1, ge=1, le=100)
     rerun: Literal["winner", "leaders"] = "winner"
     ranks: int | None = Field(default=None, ge=1)
@@ -142,7 +141,7 @@ class SweepOptions(Section):
 
     @property
     def stops_early(self) -> bool:
-        return self.scheduler != "none" or self.early_stopping
+        return self.scheduler != "none"
 
     @property
     def is_adaptive(self) -> bool:
@@ -230,6 +229,8 @@ def load_sweep(file: Path, arguments: Overrides, parts: Parts) -> SweepDefinitio
     searched: dict[str, DimensionEntries] = {}
     pinned: dict[str, Layer] = {}
     for layer in read_layers(file, arguments):
+        if removed := layer.get("early_stopping"):
+            raise removed.error("this key is gone; delete it, and for true set scheduler=median")
         require_known_parts(layer, parts)
         new_pinned, known = _take_pinned(layer, parts["architecture"]), setting_keys(layer)
         require_known(layer, [*SweepOptions.model_fields, *known, *space_keys(layer)])
@@ -280,8 +281,6 @@ def _with_a_working_scheduler(options: SweepOptions, entries: Layer) -> SweepOpt
     """Return the options with the scheduler's milestones. Raise if it could never stop a trial."""
     if options.scheduler == "none":
         return options
-    if options.early_stopping:
-        raise entries["early_stopping"].error("is a scheduler of its own; keep one of the two")
     if options.scheduler == "asha" and "milestones" not in entries:
         options = options.model_copy(update={"milestones": _MILESTONES_FOR_ASHA})
     if options.milestones <= options.grace_milestones:

@@ -98,7 +98,9 @@ def seconds_on_cpus(
     definition: SweepDefinition, data: Dataset | GuessedSize, out: Path, layout: Resources
 ) -> float:
     """Return roughly how long the rest of a sweep takes, without running or compiling anything."""
-    words = data.manifest.words if isinstance(data, Dataset) else _USUAL_WORDS
+    words = _USUAL_WORDS
+    if isinstance(data, Dataset):
+        words, definition = data.manifest.words, with_defaults(definition, data, out)
 
     def pace(settings: Settings, graph: Graph) -> float:
         return _recorded_seconds(settings, graph, words)

@@ -1,9 +1,9 @@
-"""Run on the laptop: log in to the dashboard with Chromium, and print what its pages show.
+"""Run on the laptop: log in to the dashboard with Chromium, and print what its leaderboard shows.
 
 Usage: browse.py URL TOKEN_FILE SCREENSHOT
 
-For each line `PAGE PATTERN` of its input, it waits until that page shows the pattern, and prints
-the page's text as one line of JSON. PAGE is `leaderboard`, `actors` or `log`.
+For each pattern in its input, it waits until the leaderboard shows it, and prints the page's text
+as one line of JSON.
 """
 
 import json
@@ -28,17 +28,6 @@ def leaderboard(page):
     return " ".join(page.inner_text("body").split())
 
 
-def actors(page):
-    page.goto("about:blank")
-    page.goto(f"{url}/#/actors")
-    page.wait_for_timeout(2000)
-    return "\n".join(" ".join(row.split()) for row in page.get_by_role("row").all_inner_texts())
-
-
-def log(page):
-    return page.request.get(f"{url}/api/v0/logs/file?node_ip=10.7.0.11&filename=trials.log").text()
-
-
 url, token_file, screenshot = sys.argv[1:]
 with sync_playwright() as playwright:
     browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
@@ -49,8 +38,7 @@ with sync_playwright() as playwright:
     page.get_by_role("button", name="Submit").click()
     page.locator("input[type=password]").wait_for(state="hidden")
     for line in sys.stdin:
-        name, pattern = line.strip().split(" ", 1)
-        look, deadline = globals()[name], time.monotonic() + PATIENCE
-        while not re.search(pattern, text := look(page)) and time.monotonic() < deadline:
+        pattern, deadline = line.strip(), time.monotonic() + PATIENCE
+        while not re.search(pattern, text := leaderboard(page)) and time.monotonic() < deadline:
             pass
         print(json.dumps(text), flush=True)

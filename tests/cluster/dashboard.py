@@ -29,12 +29,12 @@ def tunnelled(cluster, job):
 
 @contextmanager
 def browsing(cluster, url, token_file):
-    """Yields a function that waits until a page shows a pattern, and returns the page's text."""
+    """Yields a function that waits until the leaderboard shows a pattern, and returns its text."""
     words = ".venv/bin/python", "browse.py", url, token_file, "shot.png"
     browser = cluster.start(*words, on="laptop", stdin=subprocess.PIPE)
 
-    def see(page, pattern):
-        print(page, pattern, file=browser.stdin, flush=True)
+    def see(pattern):
+        print(pattern, file=browser.stdin, flush=True)
         line = browser.stdout.readline()
         assert line.startswith('"'), line + browser.stdout.read()
         text = json.loads(line)
