@@ -22,7 +22,7 @@ from mugdist.train.run import train
 CASES = ROOT / "tests/cases"
 WORDS = 200
 CHANCE = sum(1 / rank for rank in range(1, WORDS + 1)) / WORDS
-MEMORISING = ["architecture=TransE", "dim=32", "negatives=5", "epochs=40", "every=1"]
+MEMORISING = ["architecture=TransE", "dim=32", "negatives=5", "kg.epochs=20", "syntax.epochs=80"]
 
 
 def write(path, triples):
@@ -78,7 +78,7 @@ def test_on_a_random_graph_no_clean_figure_is_above_chance(way, seed, tmp_path):
         path = train(earlier.folder, tmp_path / "first", settings, 1, id)
         if way == "word vectors":
             [path] = mugdist.load(path).export(tmp_path / "vectors.txt")
-        origin = Origin.find(path)
+        origin, settings = Origin.find(path), settings.replace({"kg.epochs": 1, "kg.lr": 0.01})
     settings = settings.replace({"validate_every": 40})
     train(dataset.folder, tmp_path / "run", settings, 1, id, origin)
     found = api.evaluate(tmp_path / "run", dataset=dataset.folder)["completion"]

@@ -1,7 +1,6 @@
 """A knowledge graph's triples as they will be stored: read, closed, thinned and split."""
 
 import itertools
-import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -20,7 +19,6 @@ Parts = Mapping[Split, Iterable[NamedTriple]]
 
 # `calibrate` needs edges that the model has not seen, so WordNet always holds a few out.
 _WORDNET_SHARES = (0.0025, 0.0)
-_log = logging.getLogger(__name__)
 
 
 class KnowledgeReader:
@@ -87,8 +85,10 @@ class KnowledgeReader:
     ) -> Iterator[NamedTriple]:
         """Yield the stated triples, and then those that they imply and that are not `unseen`."""
         if any(isinstance(triple, WeightedTriple) for triple in stated):
-            _log.warning("%s: its weights are left out, since --closure has none to give", path)
-            stated = [(head, relation, tail) for head, relation, tail in stated]
+            raise MugdistError(
+                f"{path}: has weights, but --closure has none for the triples that it adds; to "
+                "train without them, write - in their place in --columns, or give --columns weight=-"
+            )
         self._closable.update(relation for _, relation, _ in stated)
         yield from map(self._word_level, stated)
         for relation in dict.fromkeys(self._settings.closure):
