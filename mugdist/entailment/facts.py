@@ -1,5 +1,6 @@
 """What a dataset states about a model's words, in the form that a calibration stores."""
 
+import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -42,6 +43,7 @@ _LINKS: dict[str, Link] = {
 }
 _DECISIVE: tuple[Link, ...] = ("kinds", "synonyms", "antonyms", "parts")
 _VERB_FORMS = (("ied", "y"), ("ed", "e"), ("ed", ""), ("ing", "e"), ("ing", ""))
+_CACHED_WORDS = 2**14
 _TAIL = 2**32 - 1
 
 
@@ -50,6 +52,8 @@ class Facts:
 
     def __init__(self, model: Model, arrays: Mapping[str, np.ndarray]) -> None:
         self.arrays, self._model = dict(arrays), model
+        # A question asks for the forms of each of its words many times.
+        self._base_forms = functools.lru_cache(_CACHED_WORDS)(self._find_base_forms)
 
     @classmethod
     def of(cls, model: Model, dataset: "Dataset") -> Self:
@@ -115,6 +119,9 @@ class Facts:
         A word may be a form of another and a noun itself, like "glasses". A verb's base counts only
         if no noun is meant, so that a rose does not rise.
         """
+        return self._base_forms(word, is_verb)
+
+    def _find_base_forms(self, word: str, is_verb: bool) -> list[str]:
         nouns = [word, *self.tails("plurals", word), *singulars(word)]
         verbs = [*self.tails("forms", word), *stems(word, _VERB_FORMS)]
         nouns, verbs = (list(filter(self.in_taxonomy, forms)) for forms in (nouns, verbs))

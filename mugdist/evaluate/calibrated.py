@@ -201,19 +201,17 @@ def _predictors(
     model: "Model", fits: Mapping[int, Calibration], facts: Facts
 ) -> dict[str, Predictor]:
     """Return the ways to answer each split under its own fit."""
+    answerers = {number: CalibratedAnswerer(model, fit, facts) for number, fit in fits.items()}
+    return {
+        "adjective": by_split(lambda n, items: _by_adjective(model, fits[n], items)),
+        "full": by_split(lambda n, items: _answer(answerers[n], items, use_graph=True)),
+        "vectors": by_split(lambda n, items: _answer(answerers[n], items, use_graph=False)),
+    }
 
-    def answers(use_graph: bool) -> Predictor:
-        return by_split(lambda n, items: _answer(model, fits[n], facts, items, use_graph))
 
-    adjective = by_split(lambda n, items: _by_adjective(model, fits[n], items))
-    return {"adjective": adjective, "full": answers(True), "vectors": answers(False)}
-
-
-def _answer(
-    model: "Model", fit: Calibration, facts: Facts, items: Sequence[Item], use_graph: bool
-) -> Floats:
+def _answer(answerer: CalibratedAnswerer, items: Sequence[Item], use_graph: bool) -> Floats:
     texts = [(" ".join(item.premise), " ".join(item.conclusion)) for item in items]
-    return answer_scores(CalibratedAnswerer(model, fit, facts), texts, use_graph)
+    return answer_scores(answerer, texts, use_graph)
 
 
 def _by_adjective(model: "Model", fit: ModifierClasses, items: Sequence[Item]) -> Floats:
@@ -250,9 +248,9 @@ def _with_nouns(model: ModelView, splits: OodSplits) -> Json:
     facts, scored = read_facts(saved, model.manifest, dataset), defaultdict(list)
     for number, items in splits.test.items():
         fit = fit_calibration(saved, dataset, facts, {f"train-{number}": splits.train[number]}, {})
-        entails = np.array([item.entails for item in items])
+        answerer, entails = CalibratedAnswerer(saved, fit, facts), [i.entails for i in items]
         for name, use_graph in zip(ANSWERS, (True, False), strict=True):
-            scored[name].append((_answer(saved, fit, facts, items, use_graph), entails))
+            scored[name].append((_answer(answerer, items, use_graph), np.array(entails)))
     return {name: _mean(each) for name, each in scored.items()}
 
 
