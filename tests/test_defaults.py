@@ -1,16 +1,24 @@
 """A default depends only on the dataset, and a resume keeps what its run began with."""
 
 import logging
+import shutil
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
-from support import ROOT
+from support import ROOT, make_dataset, run
 
 from mugdist.config.defaults import LARGE_TRIPLES, log_defaults, resolve_settings
 from mugdist.config.settings import Settings
 from mugdist.config.sources import load_settings
+from mugdist.data.dataset import Dataset
 from mugdist.errors import MugdistError
 from mugdist.model.geometry import PARTS
+from mugdist.model.manifest import ModelManifest
+from mugdist.sweep.definition import load_sweep
+from mugdist.sweep.folder import SweepManifest
+from mugdist.sweep.run import with_defaults
+from mugdist.train.run import train
 
 
 def graphs(**triples):
@@ -100,3 +108,36 @@ def test_the_defaults_are_always_logged(caplog, data, words):
         log_defaults(asked := typed("lr=0.1"), resolve_settings(asked, data))
     assert {words, "method=altern"} <= {*caplog.text.split()}
     assert ".lr=" not in caplog.text
+
+
+@pytest.mark.parametrize("is_large", [False, True])
+@pytest.mark.parametrize("has_corpus", [False, True])
+def test_a_trial_and_train_resolve_the_same_settings(
+    dataset, language, tmp_path, is_large, has_corpus
+):
+    dataset = dataset if has_corpus else make_dataset(tmp_path / "graph", language.kg)
+    (file := tmp_path / "sweep.yaml").write_text("objective: mrr\nspace: {kg.lr: [0.1, 0.2]}")
+    given = ["dim=4", "epochs=1", "device=cpu", "threads=1"]
+    with mock.patch.dict(LARGE_TRIPLES, {"kg": 1, "syntax": 1} if is_large else {}):
+        definition = with_defaults(load_sweep(file, given, PARTS), dataset, tmp_path / "sweep")
+        model = train(dataset.folder, tmp_path / "run", typed(*given, "kg.lr=0.1"), 1, id)
+    [search], settings = definition.searches(), ModelManifest.read(model).settings
+    assert definition.trial_settings(search, {"kg.lr": 0.1}).flat() == settings.flat()
+    assert settings.method == ("altern" if has_corpus else "kge")
+    assert settings.kg.batch_size == (4096 if is_large and has_corpus else 1024)
+
+
+@pytest.mark.parametrize("given", ["", "dim=4 batch_size=4 epochs=24 pool=3 lr=0.05"])
+def test_a_run_of_the_first_release_resumes_with_its_own_values(tmp_path, given):
+    stored = shutil.copytree(ROOT / "tests/stored/version-1", tmp_path / "stored")
+    run("train", stored / "dataset", "--out", stored / "paused-run", "device=cpu", *given.split())
+    own = ModelManifest.read(stored / "paused-run/model").settings.kg
+    assert (own.pool, own.chunk, Settings().kg.chunk) == (3, 64, 32)
+
+
+def test_a_sweep_of_the_first_release_keeps_its_own_values():
+    stored = ROOT / "tests/stored/version-1"
+    asked = load_sweep(stored / "sweep.yaml", [], PARTS)
+    definition = with_defaults(asked, Dataset(stored / "dataset"), stored / "sweep")
+    begun = SweepManifest.read(stored / "sweep").definition
+    assert definition.affecting_results() == begun.affecting_results() != asked.affecting_results()

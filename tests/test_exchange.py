@@ -82,8 +82,7 @@ def outlast_the_timeouts(path, rank):
         world = join_world(RankPlacement(rank, 2, rendezvous=store))
     assert store.timeout == timeout  # NCCL would connect through it only now
     assert deepspeed.utils.groups._clone_world_group() is torch.distributed.group.WORLD
-    with world.waiting_for_files():
-        assert world.leader(lambda: time.sleep(9) or "exported") == "exported"
+    assert world.patient.leader(lambda: time.sleep(9) or "exported") == "exported"
 
 
 def test_ranks_wait_for_the_leaders_checksums_and_export(tmp_path):

@@ -16,7 +16,7 @@ from mugdist.parallel import launch
 from mugdist.parallel.launch import run_ranks
 from mugdist.parallel.routes import plan_fixed_routes
 from mugdist.stopwatch import untimed
-from mugdist.train import learners, loaders, negatives
+from mugdist.train import backends, learners, loaders, negatives
 from mugdist.train.checkpoint import CheckpointStore
 from mugdist.train.schedule import Span
 from mugdist.train.trainer import Trainer
@@ -138,10 +138,12 @@ def compare_backends(dataset, folder, world, report, _wants_stop):
 
     with (
         mock.patch.object(Replay, "capture", capture),
+        mock.patch.object(backends._log, "warning") as warning,
         start(dataset, folder, world, "triton") as trainer,
     ):
         assert (trainer.backend.name, trainer.backend.can_replay) == ("triton", False)
-        assert "launched one by one" in trainer.fallback
+        assert trainer.fallback is None
+        assert "launched one by one" in warning.call_args.args[0]
         assert next(trainer.train(2)).loss > 0
     report(world.each(lambda: (error, waits)))
 

@@ -227,7 +227,8 @@ def test_deepspeed_compiles_nothing_and_prints_nothing(dataset, tmp_path):
     done = run("train", dataset.folder, "--out", tmp_path / "run", *SMALL, env=environment)
     assert done.stdout == f"The model is in {tmp_path}/run/model\n"
     assert "examples/s" in done.stderr
-    assert all(line.startswith(("training", "step")) for line in done.stderr.splitlines())
+    own = "for the settings that are not given", "training", "step"
+    assert all(line.startswith(own) for line in done.stderr.splitlines())
     assert not (tmp_path / "built").exists()
 
 

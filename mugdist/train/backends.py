@@ -92,7 +92,8 @@ def _agree_on_backend(
     for backend in [] if faults else backends:
         if not (fault := on_any_rank(find_fault(backend, settings, graphs, world.device))):
             if not faults:
-                return backend, _limit_replays(world, backend)
+                _limit_replays(world, backend)
+                return backend, None
             reason = f"autograd runs the query in place of its kernel: {faults[0]}"
             _log.warning("%s", reason)
             return backend, reason
@@ -102,14 +103,13 @@ def _agree_on_backend(
     return TorchBackend(ARCHITECTURES.find(settings.architecture)), next(iter(faults), None)
 
 
-def _limit_replays(world: World, backend: Backend) -> str | None:
-    """Stop the back end's replays if they cannot hold an exchange, and then return the reason."""
+def _limit_replays(world: World, backend: Backend) -> None:
+    """Stop the back end's replays if they cannot hold an exchange. The kernels stay the same."""
     if world.size > 1 and backend.can_replay and (fault := find_fault_of_replayed_exchange(world)):
         backend.can_replay = False
-        reason = f"the kernels are launched one by one, since in a CUDA graph with NCCL {fault}"
-        _log.warning("%s", reason)
-        return reason
-    return None
+        _log.warning(
+            "the kernels are launched one by one, since in a CUDA graph with NCCL %s", fault
+        )
 
 
 def tilings() -> tuple["Tiling", ...]:

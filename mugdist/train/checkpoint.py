@@ -190,10 +190,10 @@ class CheckpointStore:
             self.prune(KEPT)
 
         try:
-            with world.waiting_for_files(), ExitStack() as leader_only:
-                staging = world.leader(stage)
-                row_files = world.each(write_rows)
-                world.leader(publish)
+            with ExitStack() as leader_only:
+                staging = world.patient.leader(stage)
+                row_files = world.patient.each(write_rows)
+                world.patient.leader(publish)
         except OSError as error:
             raise explain_os_error(error, target, "cannot be written") from None
 

@@ -77,8 +77,9 @@ class RowLearner:
         self.table = table = ShardedTable(
             world, words, context.layout, alignment=backend.row_alignment, spare=spare
         )
-        with world.waiting_for_files():
-            world.each(lambda: table.fill(start.read) if start else table.initialise(settings.seed))
+        world.patient.each(
+            lambda: table.fill(start.read) if start else table.initialise(settings.seed)
+        )
         counts = {graph: 2 * len(vocabulary.relations[graph]) for graph in feeds}
         self.relations = ReplicatedRelations(
             world, settings, counts, context.relation_state(), first_step, total_steps
