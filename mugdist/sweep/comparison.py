@@ -69,7 +69,7 @@ def all_settings(folder: SweepFolder, trial: TrialRecord) -> Row:
 
 
 def trial_rows(folder: SweepFolder) -> list[Row]:
-    """Return a row for each trial that has begun, as docs/trials.md describes it."""
+    """Return a row for each trial that has begun, as docs/sweeps.md describes it."""
     trials = folder.read_trials()
     groups = (
         [{"trial": t.name, "state": t.state} | varied_settings(folder, t) for t in trials],
