@@ -300,7 +300,7 @@ def test_a_full_disk_ends_a_sweep_at_once_and_keeps_its_leader(command, small_di
     arguments = command(out, *ONE_SEARCH, "dim=128", "concurrency=1")
     run(*arguments, "trials=1")
     fill(small_disk, leaving=100_000)  # enough for records, but not for a table
-    assert "for a trial's 3 checkpoints" in run(*arguments, "trials=9", status=1).stderr
+    assert "MiB for a trial's " in run(*arguments, "trials=9", status=1).stderr
     args = [*arguments, "trials=9"], (log := tmp_path / "log")
     (driver := WARM.Process(target=run_as_if_the_disk_filled_later, args=args)).start()
     driver.join(PATIENCE)

@@ -1,7 +1,6 @@
 """What one node makes, another finds at once, though it has just seen it missing."""
 
 import shutil
-from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
@@ -63,7 +62,7 @@ def test_checkpoints_are_saved_together_and_found(shared, finished_run, monkeypa
     monkeypatch.setattr(checkpoint, "save_tensors", lambda path, _: path.write_bytes(b"rows"))
 
     def save(team):
-        team.waiting_for_files, team.patient = nullcontext, team
+        team.patient = team
         team.each(store.newest)
         store.save(saved.manifest, SimpleNamespace(world=team, tensors={}), {})
 

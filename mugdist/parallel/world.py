@@ -64,18 +64,6 @@ class World(Team):
     def device_name(self) -> str:
         return torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else "cpu"
 
-    @contextmanager
-    def waiting_for_files(self) -> Iterator[None]:
-        """Lift the usual timeout of `each` and `leader`, for work that grows with the table.
-
-        Every rank must enter this together.
-        """
-        usual, self._gather = self._gather, self.patient._gather
-        try:
-            yield
-        finally:
-            self._gather = usual
-
     def sum(self, tensor: Tensor) -> Tensor:
         """Sum `tensor` over all ranks, in place. Every rank must call this together."""
         if self._mailboxes:

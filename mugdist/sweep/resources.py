@@ -1,7 +1,7 @@
 """How a sweep divides its machines among its trials, and whether they and its disk suffice."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -139,9 +139,12 @@ def _tables(definition: SweepDefinition, words: int) -> list[TableSize]:
 
 
 def require_disk_for_trials(
-    out: Path, definition: SweepDefinition, words: int, concurrency: int
+    out: Path, definition: SweepDefinition, words: int, concurrency: int, paused: Iterable[str] = ()
 ) -> None:
-    """Raise unless the disk can hold the smallest trial. Warn if it may not hold the sweep."""
+    """Raise unless the disk can hold the smallest trial. Warn if it may not hold the sweep.
+
+    The checkpoints of the `paused` trials will be replaced, so their room counts as free.
+    """
     tables = _tables(definition, words)
     # A trial saves at each milestone, and deletes an older checkpoint only once the new is whole.
     saves = min(definition.milestones, KEPT + 1)
@@ -152,7 +155,8 @@ def require_disk_for_trials(
         "the running trials' checkpoints": concurrency * (KEPT + 1) * tables[-1].bytes,
         "the leaders' weights": leaders * tables[-1].bytes,
     }
-    require_disk(out, out.glob("trials/*/checkpoints/step-*"), least, most)
+    stored = (path for name in paused for path in out.glob(f"trials/{name}/checkpoints/step-*"))
+    require_disk(out, stored, least, most)
 
 
 def lay_out(

@@ -23,7 +23,7 @@ from mugdist.parallel.signals import Watchdog, stopping_gently
 from mugdist.storage import replace_file, staged_folder
 from mugdist.sweep.activity import JobRecord
 from mugdist.sweep.definition import SweepDefinition
-from mugdist.sweep.folder import PLANE_FILE, SweepFolder, SweepManifest
+from mugdist.sweep.folder import PLANE_FILE, SETTLED, SweepFolder, SweepManifest
 from mugdist.sweep.inputs import (
     kept_plane,
     manifest_of,
@@ -105,7 +105,9 @@ def sweep_on(
         if ledger.remaining or are_behind(ledger):
             layout = lay_out(hosts.machines, definition, words, ledger.remaining or 1)
             if ledger.remaining and not is_new:
-                require_disk_for_trials(out, definition, words, layout.resources.concurrency)
+                paused = [trial.name for trial in ledger.trials if trial.state not in SETTLED]
+                concurrency = layout.resources.concurrency
+                require_disk_for_trials(out, definition, words, concurrency, paused)
             if ledger.remaining:
                 log_defaults(asked.replace({"method": definition.method[0]}), definition.settings)
                 warn_of_unchosen_baselines(definition, sets)
