@@ -158,9 +158,12 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_setting_is_documented_with_its_default():
-    rows = dict(
-        re.findall(r"^\| `(\w+)` \| ([^|]*) \|", (ROOT / "docs/settings.md").read_text(), re.M)
-    )
+    page = (ROOT / "docs/settings.md").read_text()
+    rows = dict(re.findall(r"^\| `(\w+)` \| ([^|]*) \|", page, re.M))
+    header, small = (re.search(rf"^\| {name} \|.*", page, re.M)[0] for name in ("Dataset", "Small"))
+    for key, default in zip(header.split("|"), small.split("|"), strict=True):
+        if rows.get(key := key.strip(" `").rpartition(".")[2]) == "By dataset":
+            rows[key] = default
     for key, field in (Settings.model_fields | GraphSettings.model_fields).items():
         if key not in ("kg", "syntax", "graphs", "method"):  # `method` has no fixed default
             default = f"{field.default:g}" if isinstance(field.default, float) else field.default
