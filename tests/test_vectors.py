@@ -11,6 +11,7 @@ import mugdist
 from mugdist import MugdistError, api
 from mugdist.files.vectors import read_vectors
 
+MEN = "men_dataset_natural_form_full"
 WORDS = ["the", "Café", "dog_food", "1984"]
 VECTORS = np.random.default_rng(0).normal(size=(4, 5)).astype(np.float32)
 
@@ -74,7 +75,7 @@ def test_exported_vectors_score_as_their_model_does(finished_run, language, data
     (graded := tmp_path / "graded.csv").write_text(rows)
     data = {"benchmarks": [language.benchmarks, graded], "dataset": dataset.folder}
     own, theirs = api.evaluate(finished_run, **data), api.evaluate(path, **data)
-    assert theirs["sets"]["simlex-999"] == own["sets"]["simlex-999"]
+    assert theirs["sets"][MEN] == own["sets"][MEN]
     assert theirs["phrases"]["AN"] == {"add": own["phrases"]["AN"]["add"]}
     assert theirs["sets"]["graded"]["score"] == "cosine"
     assert not theirs.keys() & {"plane", "completion"}

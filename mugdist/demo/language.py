@@ -22,6 +22,7 @@ _ADJECTIVES_PER_FAMILY = {"I": 4, "N": 4, "O": 8}  # by PLANE class
 _SPLITS = 5
 _NOUNS_PER_ADJECTIVE = 4  # in a PLANE split
 _HELD_OUT_TRIPLES = 40
+_ONE_WAY_TRIPLES = 80  # as in a real graph, some symmetric triples lack their reverse
 
 _ENGLISH = {  # the families, the kinds in each, and the adjectives of each PLANE class
     "family": ("vehicle", "weapon", "animal"),
@@ -73,22 +74,25 @@ class Language:
     def write_graph(self, folder: Path) -> None:
         """Write WordNet-style triples as train.txt, valid.txt and test.txt.
 
-        Each held-out triple is a training triple of a symmetric relation, reversed.
+        Some nouns of one kind are called similar in training, and others of them are held out.
         """
-        similar = [
+        siblings = [
             pair
             for nouns in self._nouns.values()
             for pair in itertools.combinations(nouns, 2)
-            if self._hypernym[pair[0]] == self._hypernym[pair[1]] and self._random.random() < 0.4
+            if self._hypernym[pair[0]] == self._hypernym[pair[1]]
         ]
+        similar = [pair for pair in siblings if self._random.random() < 0.4]
         self._random.shuffle(similar)
-        mirrored = [(second, "_similar_to", first) for first, second in similar]
+        unstated = sorted({*siblings} - {*similar})[::3]
+        held_out = [(first, "_similar_to", second) for first, second in unstated]
         train = [(noun, "_hypernym", parent) for noun, parent in self._hypernym.items()]
         train += [(first, "_similar_to", second) for first, second in similar]
+        train += [(second, "_similar_to", first) for first, second in similar[_ONE_WAY_TRIPLES:]]
         splits = {
-            "valid": mirrored[:_HELD_OUT_TRIPLES],
-            "test": mirrored[_HELD_OUT_TRIPLES : 2 * _HELD_OUT_TRIPLES],
-            "train": train + mirrored[2 * _HELD_OUT_TRIPLES :],
+            "valid": held_out[::2][:_HELD_OUT_TRIPLES],
+            "test": held_out[1::2][:_HELD_OUT_TRIPLES],
+            "train": train,
         }
         for name, triples in splits.items():
             rows = ((f"{head}.n.01", relation, f"{tail}.n.01") for head, relation, tail in triples)
