@@ -80,7 +80,7 @@ def test_the_demo_runs_and_runs_again(installs, finished_run, tmp_path):
     assert "synthetic" in shown
     answers = " ".join(shown.split("$ mugdist entails")[1].split())
     assert re.search("red car vehicle yes .* fake gun weapon no .* dogs animals yes", answers)
-    assert list(installs[0].glob("mugdist/sweep/__pycache__/worker.*"))  # it was that copy
+    assert list(installs[0].glob("mugdist/sweep/__pycache__/trial.*"))  # it was that copy
     assert status_of(demo / "sweep")["winner"]["validation_accuracy"] > 0.55
     assert (demo / "report/figures/figure-8.png").exists()
     assert "Already prepared" in run("demo", demo).stdout
