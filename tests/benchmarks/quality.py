@@ -16,10 +16,10 @@ from mugdist.config.defaults import with_large_defaults
 from mugdist.config.sources import load_settings
 from mugdist.data.dataset import Dataset
 from mugdist.evaluate import ranking
-from mugdist.evaluate.benchmarks import read_benchmarks
+from mugdist.evaluate.catalogue import read_benchmarks
 from mugdist.evaluate.held_out import load_task
 from mugdist.evaluate.measures import spearman
-from mugdist.evaluate.predictors import KnownPairs
+from mugdist.evaluate.predictors import by_cosine
 from mugdist.model.geometry import PARTS
 from mugdist.model.model import Model
 from mugdist.parallel.world import RankPlacement, join_world
@@ -31,6 +31,11 @@ SEEDS = range(3)
 GOAL = 0.39, 0.52  # the MRR and MEN whose time is reported
 MARGINS = 0.01, 0.02  # by which defaults may trail independent negatives
 FIRST_RELEASE = "a67199e"  # whose defaults are still those for little data
+
+
+def read_men(folder):
+    sets = read_benchmarks(folder)["similarity"].items()
+    return next(own.items for name, own in sets if name.lower().startswith("men"))
 
 
 def curve(dataset, men, settings, points=POINTS, clock=time.process_time):
@@ -61,8 +66,9 @@ def similarity_of(trainer, men):
     model = Model(
         trainer.architecture, words, trainer.table.values, names, trainer.relations.values
     )
-    known = KnownPairs(model, part := men.validation_part())
-    return spearman(known.cosines().of(known.is_known).forward, part.ratings[known.is_known])
+    cosines = by_cosine(model, part := men.validation_part()).forward
+    is_known = ~np.isnan(cosines)
+    return spearman(cosines[is_known], part.ratings[is_known])
 
 
 def logged_curve(log, dataset, men, settings):
@@ -91,7 +97,7 @@ def seconds_to_goal(found):
 
 
 def own_curve(places, seed, *overrides):
-    men = read_benchmarks(places.data / "benchmarks")["similarity"]["men"]
+    men = read_men(places.data / "benchmarks")
     settings = with_large_defaults(load_settings(None, [*overrides, f"seed={seed}"], PARTS))
     return logged_curve(places.kept / "curves.jsonl", Dataset(places.dataset()), men, settings)
 
