@@ -1,6 +1,8 @@
 """Trials as rows, as a leaderboard and as a Tune experiment, from made-up records."""
 
 import csv
+import json
+import shutil
 import tempfile
 from pathlib import Path
 from types import SimpleNamespace
@@ -9,13 +11,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from records import folder_of, rated, record, store
-from support import import_tune, open_with_tune, run, status_of
+from support import ROOT, import_tune, open_with_tune, run, status_of
 
 from mugdist import api
 from mugdist.report.search_figures import heat_maps
 from mugdist.sweep.activity import seconds_of_work_left
 from mugdist.sweep.comparison import describe_figures
-from mugdist.sweep.folder import CurvePoint
+from mugdist.sweep.folder import CurvePoint, SweepFolder
 from mugdist.sweep.ledger import Ledger
 from mugdist.sweep.results import candidates, flattened
 from mugdist.sweep.views import leaderboard
@@ -94,6 +96,22 @@ def test_the_leaderboard_has_no_figure_for_a_model_that_knows_no_item(tmp_path):
     text = leaderboard(folder_of(tmp_path, trials), trials, concurrency=1)
     assert (text.count("AttE-altern-00"), "50.0" in text) == (3, False)
     assert "50.0" not in run("status", tmp_path).stdout
+
+
+@pytest.mark.parametrize("sample", ["version-1/sweep", "version-2-sweep"])
+def test_a_stored_sweep_has_its_winner_and_its_trials_dataset(sample):
+    folder = SweepFolder(ROOT / "tests/stored" / sample)
+    [trial], status = folder.read_trials(), status_of(folder.path)
+    assert trial.dataset_fingerprint == folder.manifest.dataset_fingerprint
+    assert (status["finished"], status["winner"]["trial"]) == (True, trial.name)
+
+
+def test_a_stored_sweeps_early_stopping_becomes_the_median_rule(tmp_path):
+    path = shutil.copytree(ROOT / "tests/stored/version-1/sweep", tmp_path / "sweep") / "sweep.json"
+    content = json.loads(path.read_text())
+    content["definition"]["early_stopping"] = True
+    path.write_text(json.dumps(content))
+    assert SweepFolder(path.parent).definition.scheduler == "median"
 
 
 def write_experiment(folder, scratch):

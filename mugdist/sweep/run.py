@@ -13,7 +13,7 @@ from mugdist.cluster.ray.driver import Cluster, JoinedCluster, RayCluster, join
 from mugdist.cluster.ray.setup import write_token
 from mugdist.cluster.slurm import Allocation
 from mugdist.config.defaults import log_defaults, resolve_settings
-from mugdist.config.settings import METHOD_ROLES
+from mugdist.config.settings import METHOD_ROLES, Settings, targets
 from mugdist.data.advice import describe_subsampling, warn_of_few_shared_words
 from mugdist.data.dataset import Dataset
 from mugdist.errors import MugdistError, StoppedError
@@ -109,7 +109,7 @@ def sweep_on(
                 concurrency = layout.resources.concurrency
                 require_disk_for_trials(out, definition, words, concurrency, paused)
             if ledger.remaining:
-                log_defaults(asked.replace({"method": definition.method[0]}), definition.settings)
+                _log_defaults(asked, definition)
                 warn_of_unchosen_baselines(definition, sets)
                 describe_subsampling(dataset, definition.settings)
                 announce(layout, definition, words, ledger.remaining)
@@ -129,6 +129,14 @@ def with_defaults(definition: SweepDefinition, dataset: Dataset, out: Path) -> S
     found = definition.model_copy(update={"method": stored.method if stored else [settings.method]})
     # If this method cannot learn the objective, keep the usual one, whose check says why.
     return definition if all(map(found.is_baseline, found.searches())) else found
+
+
+def _log_defaults(asked: Settings, definition: SweepDefinition) -> None:
+    """Log the defaults that the trials take, which leaves out what the sweep itself varies."""
+    resolved = definition.settings.flat()
+    varied = ["method", *(target for key in definition.space for target in targets(key))]
+    given = asked.replace({key: resolved[key] for key in varied if key in resolved})
+    log_defaults(given, definition.settings)
 
 
 def _run(
