@@ -137,7 +137,7 @@ def test_libkges_ids_get_their_names_also_in_an_archive(tmp_path):
     ("folder", "sizes"), [("libkge", [8, 8, 8]), ("prefixed", [8, 8, 8]), ("partly", [6, 1, 1])]
 )
 def test_splits_under_other_names(tmp_path, folder, sizes):
-    found = graph(tmp_path, CASES / "split-names" / folder)
+    found = graph(tmp_path, CASES / "split-names" / folder, keep_held_out=True)
     assert [len(triples) for triples in found.values()] == sizes
     assert set(found["train"]) <= set(POND)
 

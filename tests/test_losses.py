@@ -210,11 +210,12 @@ def test_held_out_files_need_no_weights(tmp_path, held_out, last, columns):
     assert named_triples(dataset, "kg", "valid") == [tuple("bra")]
 
 
-def test_a_closure_leaves_the_weights_out(tmp_path, caplog):
+def test_a_closure_refuses_weights(tmp_path):
     (path := tmp_path / "graph.tsv").write_text(WEIGHTED)
-    dataset = make_dataset(tmp_path / "data", path, closure=["r"], keep_senses=True)
+    with pytest.raises(MugdistError, match="has weights, but --closure has none"):
+        make_dataset(tmp_path / "data", path, closure=["r"])
+    dataset = make_dataset(tmp_path / "data", path, closure=["r"], columns="weight=-")
     assert dataset.manifest.graphs["kg"].columns == 3
-    assert "its weights are left out" in caplog.text
 
 
 def test_weights_survive_a_split_and_can_be_ignored(tmp_path):

@@ -13,7 +13,7 @@ from support import PAGES, PATIENCE, ROOT
 from mugdist.cli.app import app
 from mugdist.data.dataset import PrepareSettings
 
-RUNNABLE = ("own-data", "using")  # in order: each uses the files of those before it
+RUNNABLE = ("data", "using")  # in order: each uses the files of those before it
 
 
 def blocks(page):

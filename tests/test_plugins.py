@@ -150,16 +150,16 @@ def test_a_mistake_in_a_part_is_named_at_the_start(
 
 
 @pytest.mark.parametrize(
-    ("transform", "warning"),
+    ("transform", "cause"),
     [
         (lambda x, w: x.mul_(w), "changes its arguments"),
-        (lambda x, w: x * w / w.norm(), "answers will depend on the batch"),
+        (lambda x, w: x * w / w.norm(), "answers would depend on the batch"),
     ],
 )
-def test_a_suspect_architecture_gets_a_warning(registered, caplog, transform, warning):
+def test_an_architecture_that_would_give_wrong_answers_is_refused(registered, transform, cause):
     mugdist.architecture("Mine", w=mugdist.Initial.UNIFORM)(transform)
-    check_plugin_parts(small_settings("architecture=Mine"), [])
-    assert warning in caplog.text
+    with pytest.raises(MugdistError, match=cause):
+        check_plugin_parts(small_settings("architecture=Mine"), [])
 
 
 @pytest.mark.parametrize(

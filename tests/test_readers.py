@@ -457,7 +457,7 @@ def test_the_published_benchmarks(real_data):
     sizes = {name: len(pairs) for name, pairs in sets["similarity"].items()}
     assert sizes == {"simlex": 999, "men": 3000, "ws353_sim": 203, "ws353_rel": 252}
     assert sets["similarity"]["simlex"][0] == ("old", "new", 1.58)
-    assert [len(items) for items in sets["plane"]["test"].values()] == [
+    assert [len(items) for items in sets["plane"]["test"].splits.values()] == [
         3400,
         3400,
         3408,

@@ -87,7 +87,7 @@ class KnowledgeReader:
         if any(isinstance(triple, WeightedTriple) for triple in stated):
             raise MugdistError(
                 f"{path}: has weights, but --closure has none for the triples that it adds; to "
-                "train without them, write - in their place in --columns, or give --columns weight=-"
+                "leave them out, give --columns weight=-, or - in their place"
             )
         self._closable.update(relation for _, relation, _ in stated)
         yield from map(self._word_level, stated)

@@ -41,7 +41,8 @@ def reach(places, name):
         valid, test = (figures["completion"][part] for part in ("validation", "test"))
         print(
             f"{name}, seed {seed}: {run.seconds:.0f} s, MRR {valid['mrr']:.4f} on validation and "
-            f"{test['mrr']:.4f} on test, Hits@1 {test['hits_at_1']:.4f}, Hits@10 "
+            f"{test['mrr']:.4f} on test, clean {test['clean']['mrr']:.4f}, "
+            f"Hits@1 {test['hits_at_1']:.4f}, Hits@10 "
             f"{test['hits_at_10']:.4f} {figures.get('triple_classification', '')}",
             flush=True,
         )

@@ -16,11 +16,10 @@ import numpy as np
 import yaml
 from matplotlib.figure import Figure
 from measuring import remembered
-from quality import curve
+from quality import curve, read_men
 
 from mugdist.config.sources import load_settings
 from mugdist.data.dataset import Dataset
-from mugdist.evaluate.benchmarks import read_benchmarks
 from mugdist.files.conllu import parse_block, sentence_blocks
 from mugdist.model.geometry import PARTS
 
@@ -41,7 +40,7 @@ def dataset_of(places, task):
 
 
 def men_of(places):
-    return read_benchmarks(places.data / "benchmarks")["similarity"]["men"]
+    return read_men(places.data / "benchmarks")
 
 
 def write_graph(dataset, path):

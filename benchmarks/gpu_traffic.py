@@ -1,6 +1,6 @@
 """Counts the launches of one GPU step and the bytes that they move. It needs no GPU.
 
-    python tests/benchmarks/gpu_traffic.py [--words N] [--ranks N] [KEY=VALUE...]
+    python benchmarks/gpu_traffic.py [--words N] [--ranks N] [KEY=VALUE...]
 
 The step runs under Triton's interpreter, at a sixteenth of the GPU's default batch, of the words
 and of the relations, and the counts are scaled up. Each launch counts a 32-byte sector once if it

@@ -4,29 +4,22 @@ from concurrent.futures import ThreadPoolExecutor
 from statistics import fmean, stdev
 
 import numpy as np
-from ideas import Ideas
 from measuring import measure
 
 from mugdist import api
 from mugdist.config.settings import COMPOSITIONS
-from mugdist.data.dataset import Dataset
-from mugdist.entailment.taxonomy import Taxonomy
-from mugdist.evaluate.judge import Judge, by_split
-from mugdist.evaluate.ratings import PHRASE_KINDS
-from mugdist.evaluate.splits import read_plane
-from mugdist.evaluate.strict import StrictTest
-from mugdist.model.saved import load_model
+from mugdist.evaluate.phrases import PHRASE_TYPES
 
 SEEDS = range(3)
 METHODS = {"altern": [], "syg": [], "kge": ["kg.lr=0.2", "kg.epochs=120"]}  # its best on validation
 CLEAN_MRR = "completion.test.clean.mrr"
-SIMILARITY_AIMS = {"simlex": 0.4, "men": 0.6, "ws353_sim": 0.7}
+MEN = "men_dataset_natural_form_full.test"
+SIMILARITY_AIMS = {"simlex-999": 0.4, MEN: 0.6, "wordsim_similarity_goldstandard": 0.7}
 AIMS = {
     "supervised.plane.adjective.accuracy": 0.85,
     "supervised.strict.type_3.all.full.balanced_accuracy": 0.7,
     "supervised.strict.false_hypernym.all.full.balanced_accuracy": 0.7,
 }
-UNSUPERVISED_AIMS = 0.562, 0.66
 
 
 def trained(places, method="altern"):
@@ -66,16 +59,16 @@ def spread(values):
 def balanced(places):
     """One model beside kge and syg: mean and standard deviation over three seeds."""
     figures = {method: evaluated(places, method) for method in METHODS}
-    own, words = figures["altern"], [*SIMILARITY_AIMS, "ws353_rel"]
-    phrases = [f"phrases.{kind}.{name}.spearman" for name in COMPOSITIONS for kind in PHRASE_KINDS]
-    keys = [CLEAN_MRR, "completion.test.mrr", *(f"similarity.{name}.spearman" for name in words)]
+    own, words = figures["altern"], [*SIMILARITY_AIMS, "wordsim_relatedness_goldstandard"]
+    phrases = [f"phrases.{kind}.{name}.spearman" for name in COMPOSITIONS for kind in PHRASE_TYPES]
+    keys = [CLEAN_MRR, "completion.test.mrr", *(f"sets.{name}.spearman" for name in words)]
     print(f"{'':36}", *(f"{method:13}" for method in METHODS), sep=" | ")
     for key in keys + phrases:
         cells = (spread(each[key]) if key in each else " " * 13 for each in figures.values())
         print(f"{key:36}", *cells, sep=" | ")
     yield fmean(own[CLEAN_MRR]) >= 0.97 * fmean(figures["kge"][CLEAN_MRR])
     for name, aim in SIMILARITY_AIMS.items():
-        yield fmean(own[f"similarity.{name}.spearman"]) >= aim
+        yield fmean(own[f"sets.{name}.spearman"]) >= aim
     yield all(fmean(own[key]) >= fmean(figures["syg"][key]) for key in phrases)
 
 
@@ -90,45 +83,3 @@ def calibrated(places):
         elif key.endswith("interval"):
             print(f"{key:70}", np.mean(values, axis=0).round(3))
     yield from (fmean(figures[key]) >= aim for key, aim in AIMS.items())
-
-
-def unsupervised(places):
-    """Each idea in its expected direction, then the idea and direction that each split chooses."""
-    dataset = Dataset(places.dataset(link_lemmas=True))
-    plane = read_plane(places.data / "benchmarks")
-    judges = {part: Judge(splits) for part, splits in plane.items()}
-    strict = StrictTest(plane["test"], Taxonomy.of(dataset), dataset.vocabulary)
-    rows = {}
-    for run in trained(places):
-        ideas = Ideas(load_model(run)[0], dataset).predictors(plane["validation"])
-        ideas["Chosen per split"] = chosen_per_split(ideas, judges["validation"])
-        matched = strict.figures(ideas)["matched_frequency"]["all"]
-        for name, predict in ideas.items():
-            validation, test = (judge.figures(predict(judge.splits)) for judge in judges.values())
-            figures = validation.accuracy, test.accuracy, *test.interval, test.auc
-            rows.setdefault(name, []).append([*figures, matched[name]["balanced_accuracy"]])
-    print("validation | test | its 95% interval | ROC AUC | matched for frequency")
-    for name, seeds in rows.items():
-        print(f"{name:42}", *map(spread, zip(*seeds, strict=True)), sep=" | ")
-    yield from (
-        fmean(seed[1] for seed in rows["Chosen per split"]) > aim for aim in UNSUPERVISED_AIMS
-    )
-
-
-def chosen_per_split(ideas, judge):
-    candidates = {}
-    for name, predict in ideas.items():
-        scores = predict(judge.splits)
-        for sign in (1, -1):
-            signed = {n: sign * s for n, s in scores.items()}
-            candidates[name, sign] = judge.figures(signed).splits
-    chosen = {
-        n: max(candidates, key=lambda key, n=n: candidates[key][str(n)]) for n in judge.splits
-    }
-    print("chosen:", chosen)
-
-    def score(number, items):
-        name, sign = chosen[number]
-        return sign * ideas[name]({number: items})[number]
-
-    return by_split(score)

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import fmean
 
-from beyond import SEEDS, flat, spread
+from balanced import MEN, SEEDS, flat, spread
 from measuring import ROOT, measure
 
 from mugdist import api
@@ -19,9 +19,9 @@ AIMS = {
     "sets.hyperlex-all.test.spearman": 0.65,
     "sets.wbless.test.accuracy": 0.9,
     "sets.bless.test.average_precision": 0.85,
-    "similarity.simlex_test.spearman": 0.55,
+    "sets.simlex-999.test.spearman": 0.55,
     "sets.simverb-3000-test.spearman": 0.5,
-    "similarity.men.spearman": 0.7,
+    f"sets.{MEN}.spearman": 0.7,
     "sets.plane-ood.accuracy": 0.85,
     "sets.everyday_test.accuracy": 0.9,
 }

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 MUGDIST = [sys.executable, "-m", "mugdist"]
-ROOT = Path(__file__).parent.parent.parent
+ROOT = Path(__file__).parent.parent
 
 
 class Measured(NamedTuple):
@@ -24,17 +24,16 @@ class Places(NamedTuple):
     kept: Path  # datasets and logs, which a later run may reuse
     scratch: Path
     peers: Path | None  # the Python of their environment
-    first_release: Path | None = None  # a checkout of it
 
     def corpus(self, parts=16):
         return sorted((self.data / "wikipedia/parsed").iterdir())[:parts]
 
     def dataset(self, parts=16, link_lemmas=False, window=0):
-        """WN18RR and this many parts of the corpus."""
+        """WN18RR and this many parts of the corpus. Without lemmas, it is as the paper has it."""
         name = f"parts-{parts}{'-linked' * link_lemmas}{f'-window-{window}' * bool(window)}"
         if not (out := self.kept / name).exists():
             inputs = ["--kg", self.data / "wn18rr", "--corpus", *self.corpus(parts)]
-            added = "--window", window, *["--link-lemmas"] * link_lemmas
+            added = "--window", window, "--link-lemmas" if link_lemmas else "--keep-held-out"
             measure("prepare", *inputs, *added, "--out", out)
         return out
 

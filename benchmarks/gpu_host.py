@@ -1,6 +1,6 @@
 """Times what the host does for each step of one GPU, with subsampling. It needs no GPU.
 
-    python tests/benchmarks/gpu_host.py DATASET [KEY=VALUE...]
+    python benchmarks/gpu_host.py DATASET [KEY=VALUE...]
 
 The real training loop runs at `preset=gpu`, and its kernels and replays return at once.
 Copies, the sum of the losses and the relations' Adam are done by the CPU. That takes longer than

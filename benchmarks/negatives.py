@@ -23,7 +23,7 @@ def matched_accuracy(findings, field):
 
 def describe(sweep):
     findings = Findings(sweep)
-    joint = [c for c in findings.everyone if "-kge" not in c.configuration]
+    joint = [c for c in findings.candidates if "-kge" not in c.configuration]
     for name, field in (findings.fields | {"static or altern": joint}).items():
         figures = findings.per_split(field).figures
         low, high = (100 * end for end in figures.interval)

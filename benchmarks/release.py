@@ -1,7 +1,7 @@
 """Compares this checkout with an earlier one: the bits of short runs, and speed in turns.
 
 git worktree add ../earlier COMMIT
-python tests/benchmarks/release.py ../earlier bits|speed
+python benchmarks/release.py ../earlier bits|speed
 """
 
 import itertools
@@ -52,15 +52,13 @@ import sys, time
 from pathlib import Path
 from mugdist.config.settings import Settings
 from mugdist.data.dataset import Dataset
-from mugdist.parallel.world import join_world
-from mugdist.parallel import world as module
+from mugdist.parallel.world import RankPlacement, join_world
 from mugdist.train.checkpoint import CheckpointStore
 from mugdist.train.trainer import Trainer
 
-placement = getattr(module, "RankPlacement", None) or module.Seat
 settings = Settings().replace({"method": "syg", "dim": 300, "epochs": 99, "device": "cpu"})
 dataset = Dataset(Path(sys.argv[1]))
-trainer = Trainer(join_world(placement()), dataset, settings, 1, CheckpointStore(Path()))
+trainer = Trainer(join_world(RankPlacement()), dataset, settings, 1, CheckpointStore(Path()))
 for _ in sys.stdin:
     began = time.perf_counter()
     list(trainer.train(trainer.step + 32))

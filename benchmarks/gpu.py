@@ -1,6 +1,6 @@
 """Times the real training loop on one GPU, on made-up triples with a corpus's skew.
 
-    python tests/benchmarks/gpu.py [--words N] [--ranks N...] [--kernels] [KEY=VALUE...]
+    python benchmarks/gpu.py [--words N] [--ranks N...] [--kernels] [KEY=VALUE...]
 
 The settings start from `method=syg dim=300` and 16,384 examples for each rank. With `--ranks`, the
 GPU does one rank's whole work, and a copy in its own memory stands for each exchange. The cost

@@ -1,9 +1,8 @@
 """The speed, memory and quality targets, measured. Run it on a quiet machine.
 
-    python tests/benchmarks/run.py DATA [NAME...] [--keep DIR] [--peers PYTHON]
-                                   [--first-release DIR]
+    python benchmarks/run.py DATA [NAME...] [--keep DIR] [--peers PYTHON]
 
-DATA is laid out as docs/development.md describes. The exit status is 1 if a target is missed.
+DATA is laid out as docs/architecture.md describes. The exit status is 1 if a target is missed.
 """
 
 import argparse
@@ -11,14 +10,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-import beyond
+import balanced
 import completion
 import entailment
 import plugin_speed
 import scale
 import speed
 import usage
-from causes import causes
 from measuring import Places
 from negatives import negatives
 from quality import pools, quality
@@ -31,11 +29,11 @@ BENCHMARKS = {
     for benchmark in (
         *(speed.peers, plugin_speed.plugins, scaling, speed.sweep),
         *(completion.completion, completion.parts),
-        *(quality, pools, races, causes, negatives, asha),
+        *(quality, pools, races, negatives, asha),
         *(scale.prepare, scale.memory, scale.table),
         *(scale.traffic, scale.large_graph, scale.prediction),
         *(usage.start, usage.text, usage.warm),
-        *(beyond.balanced, beyond.calibrated, beyond.unsupervised),
+        *(balanced.balanced, balanced.calibrated),
         *(entailment.entailment, entailment.unseen_words),
     )
 }
@@ -47,7 +45,6 @@ def main():
     parser.add_argument("names", nargs="*", metavar="|".join(BENCHMARKS))
     parser.add_argument("--keep", type=Path, help="for datasets and logs that later runs reuse")
     parser.add_argument("--peers", type=Path, help="the Python of the peers' environment")
-    parser.add_argument("--first-release", type=Path, help="a checkout of a67199e")
     options = parser.parse_args()
     if unknown := set(options.names) - set(BENCHMARKS):
         parser.error(f"no such benchmark: {', '.join(unknown)}")
@@ -57,11 +54,7 @@ def main():
             print(f"\n{name}: {BENCHMARKS[name].__doc__}", flush=True)
             with tempfile.TemporaryDirectory() as scratch:
                 places = Places(
-                    options.data,
-                    options.keep or Path(kept),
-                    Path(scratch),
-                    options.peers,
-                    options.first_release,
+                    options.data, options.keep or Path(kept), Path(scratch), options.peers
                 )
                 if not all(list(BENCHMARKS[name](places))):
                     missed.append(name)
