@@ -122,7 +122,7 @@ def main():
                 learner._loader._widen_routes()
             watch_kernels()
             planning = count(lambda: learner.look_ahead(work))[1]
-            step = count(lambda: learner.train(work, trainer.lap))
+            step = count(lambda: learner.train(work, trainer.end_phase))
         model = count_step(dataset.vocabulary, settings, settings.roles[0], ranks)
     for name, times in launches.items():
         print(f"{name}: {times} launches, {SCALE * moved[name] / 1e6:.1f} MB")

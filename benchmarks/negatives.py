@@ -10,9 +10,9 @@ from mugdist.report.findings import Findings
 GRID = "method=[kge,static,altern]", "seeds=1", "milestones=1", "space.lr=[0.2]"
 
 
-def matched_accuracy(findings, field):
+def matched_accuracy(findings, rivals):
     """Return the per-split figure on the test items whose adjectives are matched for frequency."""
-    vocabulary, scores = findings.vocabulary, findings.per_split(field).scores
+    vocabulary, scores = findings.vocabulary, findings.per_split(rivals).scores
     counts = dict(zip(vocabulary.words, vocabulary.corpus_count.tolist(), strict=True))
     accuracies = []
     for split, items in findings.plane["test"].items():
@@ -24,12 +24,12 @@ def matched_accuracy(findings, field):
 def describe(sweep):
     findings = Findings(sweep)
     joint = [c for c in findings.candidates if "-kge" not in c.configuration]
-    for name, field in (findings.fields | {"static or altern": joint}).items():
-        figures = findings.per_split(field).figures
+    for name, rivals in (findings.by_configuration | {"static or altern": joint}).items():
+        figures = findings.per_split(rivals).figures
         low, high = (100 * end for end in figures.interval)
         print(
             f"{name:20} {100 * figures.accuracy:.1f} ({low:.1f} to {high:.1f}), "
-            f"{figures.yes_share:4.0%} yes, matched {100 * matched_accuracy(findings, field):.1f}"
+            f"{figures.yes_share:4.0%} yes, matched {100 * matched_accuracy(findings, rivals):.1f}"
         )
 
 

@@ -149,7 +149,7 @@ def one_core():
 def races(places):
     """A peer's best MRR within 20 minutes comes 10 times sooner, and gensim's MEN no later."""
     if not places.peers:
-        raise SystemExit("the peers need --peers PYTHON; see docs/development.md")
+        raise SystemExit("the peers need --peers PYTHON; see docs/architecture.md")
     curves = {}
     for task, recipes in RECIPES.items():
         peers = [name for name in recipes if name not in ("source", "mugdist")]

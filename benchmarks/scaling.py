@@ -6,12 +6,12 @@ import statistics
 import time
 from collections import defaultdict
 
-from mugdist import jit
 from mugdist.config.defaults import with_large_defaults
 from mugdist.config.settings import Settings
 from mugdist.data.dataset import Dataset
+from mugdist.kernels.stopwatch import Stopwatch
+from mugdist.numerics import jit
 from mugdist.parallel.launch import run_ranks
-from mugdist.stopwatch import Stopwatch
 from mugdist.train.trainer import timing_trainer
 
 # A virtual machine's speed changes within seconds, so the turns are many and short.
@@ -28,7 +28,7 @@ def take_turns(folder, world, report, _wants_stop):
     def turn(name, trainer, threads):
         jit.set_threads(threads)
         stopwatch, began = Stopwatch(), time.perf_counter()
-        trainer.lap = stopwatch.lap
+        trainer.end_phase = stopwatch.end_phase
         examples = sum(done.examples for done in trainer.train(trainer.step + STEPS_PER_TURN))
         phases[name].append(stopwatch.seconds)
         return examples / (time.perf_counter() - began)

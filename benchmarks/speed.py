@@ -31,7 +31,7 @@ def ratio(rates, ours, theirs, target):
 def peers(places):
     """One core, against PyTorch-BigGraph, PyKEEN and our own PyTorch back end."""
     if not places.peers:
-        raise SystemExit("the peers need --peers PYTHON; see docs/development.md")
+        raise SystemExit("the peers need --peers PYTHON; see docs/architecture.md")
     dataset, triples = Dataset(places.dataset()), places.scratch / "triples.npy"
     np.save(triples, dataset.read(dataset.manifest.graphs["syntax"].shards[0])[:300_000])
     environment = os.environ | {"OMP_NUM_THREADS": "1", "PYSTOW_HOME": str(places.scratch)}

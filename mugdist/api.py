@@ -1,4 +1,4 @@
-"""The commands as Python functions. docs/python.md has examples.
+"""The commands as Python functions. docs/using.md has examples.
 
 Each takes paths and lists in any usual form, and calls the function that the command line calls. It
 reports through the logger "mugdist", and raises `MugdistError` with the command's message.
@@ -13,7 +13,7 @@ from typing import Any, Literal
 from mugdist.commands import local
 from mugdist.commands.child import call_in_child
 from mugdist.config.dialect import Dialect
-from mugdist.paths import PathLike
+from mugdist.disk import PathLike
 
 __all__ = ["best", "calibrate", "evaluate", "prepare", "report", "sweep", "train", "trials"]
 

@@ -57,7 +57,7 @@ def finished_run(dataset, tmp_path_factory):
 @pytest.fixture(scope="session")
 def real_data():
     if "MUGDIST_TEST_DATA" not in os.environ:
-        pytest.skip("set MUGDIST_TEST_DATA to a folder of the public data (docs/development.md)")
+        pytest.skip("set MUGDIST_TEST_DATA to a folder of the public data (docs/architecture.md)")
     return Path(os.environ["MUGDIST_TEST_DATA"])
 
 
@@ -67,7 +67,7 @@ def pipeline():
     if "MUGDIST_TEST_PARSER" in os.environ:
         return Path(os.environ["MUGDIST_TEST_PARSER"])
     if not (installed := importlib.util.find_spec("en_core_web_sm")):
-        pytest.skip("install en_core_web_sm, or set MUGDIST_TEST_PARSER (docs/development.md)")
+        pytest.skip("install en_core_web_sm, or set MUGDIST_TEST_PARSER (docs/architecture.md)")
     return Path(installed.origin).parent
 
 

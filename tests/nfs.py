@@ -14,7 +14,7 @@ from pathlib import Path
 
 from support import PATIENCE
 
-from mugdist.team import Team
+from mugdist.cluster.team import Team
 
 _stat = os.stat
 

@@ -18,6 +18,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from mugdist.cli.app import main
 from mugdist.cluster.ray.setup import DRIVER_ENVIRONMENT
+from mugdist.cluster.team import Team
 from mugdist.config.sources import load_settings
 from mugdist.data.dataset import Dataset, PrepareSettings
 from mugdist.data.prepare import prepare
@@ -29,7 +30,6 @@ from mugdist.model.geometry import PARTS
 from mugdist.model.saved import load_model
 from mugdist.sweep.folder import SweepFolder
 from mugdist.sweep.results import summarise
-from mugdist.team import Team
 from mugdist.train.run import train
 
 ROOT = Path(__file__).parent.parent

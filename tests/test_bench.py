@@ -9,7 +9,7 @@ from mugdist.bench.run import list_cases
 from mugdist.bench.synthetic import write_synthetic
 from mugdist.cli.training import show_bench
 from mugdist.config.settings import Settings
-from mugdist.stopwatch import PHASES
+from mugdist.kernels.stopwatch import PHASES
 
 QUICK = ["--seconds", 0.2, "--repeats", 1, "dim=16", "device=cpu", "threads=1"]
 

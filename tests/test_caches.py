@@ -9,12 +9,12 @@ from unittest import mock
 import pytest
 from support import PATIENCE, ROOT, SMALL, assert_same_bits, run
 
-from mugdist import jit
-from mugdist.caches import temporary_caches
 from mugdist.cluster.ray.setup import _private_home, scratch_folder
+from mugdist.disk.scratch import temporary_caches
+from mugdist.numerics import jit
 
 DRAW = (
-    "import numpy as np, sys; from mugdist.hashing import draws; "
+    "import numpy as np, sys; from mugdist.numerics.hashing import draws; "
     "print(draws(np.uint64(1), np.arange(3, dtype=sys.argv[1])), len(draws.stats.cache_hits))"
 )
 
@@ -71,7 +71,7 @@ def test_a_temporary_folder_that_others_can_write_to_is_passed_over(tmp_path, mo
 
 
 @pytest.mark.parametrize(
-    "edited", ["kernels/series.py", "model/hyperbolic.py", "hashing.py", "train/new.py"]
+    "edited", ["kernels/series.py", "model/hyperbolic.py", "numerics/hashing.py", "train/new.py"]
 )
 def test_any_source_that_a_kernel_may_use_is_part_of_its_identity(tmp_path, monkeypatch, edited):
     monkeypatch.setattr(jit, "_PACKAGE", tmp_path)
@@ -96,7 +96,7 @@ def test_a_read_only_install_and_home_prepare_train_and_pull(language, finished_
     """As in a container's image, which ships the compiled step but not the other kernels."""
     image, work = tmp_path / "image", tmp_path / "work"
     shutil.copytree(ROOT / "mugdist", image / "mugdist", symlinks=True)
-    for path in image.glob("mugdist/__pycache__/numba/mugdist.hashing.*"):
+    for path in image.glob("mugdist/__pycache__/numba/mugdist.numerics.hashing.*"):
         path.unlink()
     mounting = f'mount --bind -o ro {image} {image} && exec "$@"'
     launcher = ["unshare", "--mount", "sh", "-c", mounting, "sh"]
@@ -112,4 +112,4 @@ def test_a_read_only_install_and_home_prepare_train_and_pull(language, finished_
     run("train", "dataset", "--out", "run", *SMALL, "threads=1", **where)
     assert_same_bits(work / "run", finished_run)
     run("best", ROOT / "tests/stored/version-1/sweep", "--out", "model", **where)
-    assert any(work.glob("kernels-mugdist-*/numba/mugdist.hashing.*"))
+    assert any(work.glob("kernels-mugdist-*/numba/mugdist.numerics.hashing.*"))

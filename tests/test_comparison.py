@@ -14,7 +14,7 @@ from records import folder_of, rated, record, store
 from support import ROOT, import_tune, open_with_tune, run, status_of
 
 from mugdist import api
-from mugdist.report.search_figures import heat_maps
+from mugdist.report.search import heat_maps
 from mugdist.sweep.activity import seconds_of_work_left
 from mugdist.sweep.comparison import describe_figures
 from mugdist.sweep.folder import CurvePoint, SweepFolder
@@ -164,7 +164,7 @@ def test_a_heat_map_has_the_best_trial_of_each_negative_rate_and_learning_rate(t
     folder = folder_of(tmp_path, trials, space=space)
     field = flattened(candidates(folder, trials))
     findings = SimpleNamespace(
-        definition=folder.definition, goal=folder.definition.goal, candidates=field
+        definition=folder.definition, objectives=folder.definition.objectives, candidates=field
     )
     add, rh, _ = heat_maps(findings).figure.axes
     assert (add.get_title(), add.get_xlabel(), add.get_ylabel()) == (

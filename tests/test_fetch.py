@@ -9,7 +9,7 @@ from support import folder_bytes, items_in, run
 
 from mugdist import MugdistError
 from mugdist.commands.jobs import Sources
-from mugdist.data.parser import find_parser
+from mugdist.data.parses import find_parser
 from mugdist.fetch import run as fetching
 from mugdist.fetch.catalogue import read_catalogue
 

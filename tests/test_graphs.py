@@ -29,7 +29,7 @@ from mugdist import MugdistError
 from mugdist.config.settings import Settings
 from mugdist.config.sources import load_settings
 from mugdist.data.dataset import Dataset
-from mugdist.data.graph_names import name_graphs
+from mugdist.data.inputs import name_graphs
 from mugdist.evaluate.held_out import load_task
 from mugdist.model.geometry import PARTS
 from mugdist.model.saved import load_model

@@ -16,7 +16,7 @@ from mugdist.evaluate.ranking import rank_in_model
 from mugdist.model.geometry import ARCHITECTURES
 from mugdist.model.model import Model
 from mugdist.use.export import export_vectors
-from mugdist.use.links import relation_ids
+from mugdist.use.matches import relation_ids
 
 
 class CountedName(str):

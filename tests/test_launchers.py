@@ -21,8 +21,8 @@ from support import (
     wait_until,
 )
 
-from mugdist.cluster.launchers import Launch, find_launch
 from mugdist.cluster.network import LOOPBACK, reserve_port
+from mugdist.cluster.processes import Launch, find_launch
 from mugdist.config.settings import Settings
 from mugdist.errors import MugdistError
 from mugdist.parallel import launched

@@ -10,14 +10,14 @@ import time
 import pytest
 from support import PATIENCE, make_dataset, small_settings, wait_until
 
-from mugdist import lock
+from mugdist.disk import lock
+from mugdist.disk.lock import Lock
 from mugdist.errors import LockedError
-from mugdist.lock import Lock
 from mugdist.train.run import train
 
 HOLD = """
 import pathlib, sys
-from mugdist.lock import Lock
+from mugdist.disk.lock import Lock
 with Lock(pathlib.Path(sys.argv[1])).held():
     print(flush=True)
     sys.stdin.read()

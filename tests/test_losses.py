@@ -56,7 +56,7 @@ def test_all_words_are_a_pool_that_holds_each_once(dataset, tmp_path, name, numb
         adagrad = Adagrad(sums, torch.tensor(trainer._feeds["kg"].rates(span)))
         expected = TorchBackend(trainer.architecture).step(batch, table, relations, adagrad)
 
-        loss = trainer._learner.train([(0, span)], trainer.lap)
+        loss = trainer._learner.train([(0, span)], trainer.end_phase)
         assert float(loss) == pytest.approx(float(expected), rel=1e-5)
         assert relative_error(trainer.table.values - start, table - start) < 1e-4
         assert relative_error(trainer.table.accumulators, sums) < 1e-4

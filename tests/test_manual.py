@@ -61,7 +61,6 @@ def test_every_option_of_prepare_is_explained():
 
 def test_the_plugins_that_are_shown_are_those_that_are_tested():
     files = [path.read_text() for path in ROOT.glob("docs/examples/*.py")]
-    pages = ROOT / "docs/extending.md", ROOT / "docs/benchmarks.md"
-    shown = [code for page in pages for kind, code in blocks(page) if kind == "python"]
+    shown = [code for kind, code in blocks(ROOT / "docs/extending.md") if kind == "python"]
     assert len(shown) == 3
     assert all(any(file.endswith(code) for file in files) for code in shown)

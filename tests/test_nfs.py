@@ -6,13 +6,13 @@ from types import SimpleNamespace
 import pytest
 from nfs import Nfs, on_another_node, on_two_nodes
 
+from mugdist.cluster.team import Team
 from mugdist.commands.jobs import is_prepared
 from mugdist.data.dataset import Dataset, PrepareSettings
 from mugdist.data.prepare import prepare
-from mugdist.lock import Lock
+from mugdist.disk.lock import Lock
+from mugdist.disk.storage import exists_now
 from mugdist.parallel import launched
-from mugdist.storage import exists_now
-from mugdist.team import Team
 from mugdist.train import checkpoint
 from mugdist.train.checkpoint import Checkpoint, CheckpointStore
 

@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import make_dataset, small_settings
 
-from mugdist import hashing
 from mugdist.data.dataset import directed
 from mugdist.data.stream import ExampleStream
 from mugdist.data.subsample import keeping_chances
+from mugdist.numerics import hashing
 from mugdist.parallel.world import RankPlacement, join_world
 from mugdist.train.feed import Feed
 from mugdist.train.negatives import Draws, NegativeSampler

@@ -8,9 +8,9 @@ import tempfile
 import pytest
 from support import PATIENCE, ROOT, run
 
-from mugdist.lock import sole_writer
-from mugdist.scratch import temporary_folder
-from mugdist.storage import staging_path
+from mugdist.disk.lock import sole_writer
+from mugdist.disk.scratch import temporary_folder
+from mugdist.disk.storage import staging_path
 
 STORED = ROOT / "tests/stored/version-1"
 WRITERS = {
@@ -46,7 +46,7 @@ def test_only_a_dead_processs_temporary_folder_is_cleared(tmp_path, monkeypatch)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     (users := tmp_path / "mugs").mkdir()
     killed = (
-        "import os; from mugdist.scratch import temporary_folder as t\n"
+        "import os; from mugdist.disk.scratch import temporary_folder as t\n"
         f"with t({str(tmp_path)!r}): os._exit(0)"
     )
     with temporary_folder() as living:

@@ -11,7 +11,8 @@ from gensim.models import KeyedVectors
 from support import ONE_SEARCH, ROOT, run
 
 import mugdist
-from mugdist import MugdistError, plugins
+from mugdist import MugdistError
+from mugdist.config import plugins
 from mugdist.evaluate.model_view import ModelView
 from mugdist.model.saved import load_model
 

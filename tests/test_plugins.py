@@ -13,7 +13,8 @@ from problems import assert_matches_autograd, problem
 from support import ROOT, SMALL, relative_error, run, small_settings, status_of, weights
 
 import mugdist
-from mugdist import MugdistError, plugins
+from mugdist import MugdistError
+from mugdist.config import plugins
 from mugdist.kernels.fused.backend import FusedBackend
 from mugdist.kernels.hoisting import hoisted
 from mugdist.model import geometry
@@ -99,7 +100,7 @@ def test_an_installed_plugin_needs_no_variable(stretched, home, tmp_path):
     about = tmp_path / "stretching-1.dist-info"
     about.mkdir()
     (about / "METADATA").write_text("Name: stretching\nVersion: 1\n")
-    (about / "entry_points.txt").write_text("[mugdist.plugins]\nstretching = stretch\n")
+    (about / "entry_points.txt").write_text("[mugdist.config.plugins]\nstretching = stretch\n")
     shutil.copy(ROOT / "docs/examples/stretch.py", tmp_path)
     installed = os.environ | {"PYTHONPATH": f"{tmp_path}:{ROOT}"}
     run("export", stretched, "--out", tmp_path / "vectors.txt", env=installed)

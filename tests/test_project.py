@@ -15,13 +15,9 @@ from mugdist.errors import printable
 from mugdist.sweep.definition import SweepOptions
 
 PAPER = shlex.quote(str(ROOT / "tune/paper.yaml"))
-FOUNDATION = (
-    "__version__ errors tabular paths plugins storage caches jit stopwatch hashing "
-    "grouping liveness lock scratch team"
-)
 LAYERS = (
-    f"{FOUNDATION} cluster config files data model entailment kernels parallel evaluate train "
-    "sweep report use fetch shipped bench demo doctor commands api cli __main__"
+    "__version__ errors disk numerics cluster config files data model entailment kernels parallel "
+    "evaluate train sweep report use fetch shipped bench demo doctor commands api cli __main__"
 )
 
 
@@ -64,7 +60,7 @@ def test_each_heavy_library_has_one_home():
     assert homes("ray", 1) == {"cluster", "sweep"}
     assert homes("deepspeed", 2) == {"parallel/deepspeed_setup"}
     assert homes("triton", 2) == {"kernels/gpu"}
-    assert homes("spacy", 2) == {"data/parser"}
+    assert homes("spacy", 2) == {"data/parses"}
     assert homes("mpi4py", 2) == {"data/mpi"}
 
 

@@ -18,7 +18,7 @@ from support import WARM, relative_error, small_settings
 
 from mugdist.data.dataset import Dataset
 from mugdist.errors import MugdistError
-from mugdist.evaluate.catalogue import find_goal, read_benchmarks
+from mugdist.evaluate.catalogue import find_objectives, read_benchmarks
 from mugdist.model.layout import RowLayout
 from mugdist.parallel.launch import run_ranks
 from mugdist.parallel.table import ShardedTable
@@ -104,7 +104,7 @@ def observe(trainer, scorer):
 
 def final_scores(trainer, scorer):
     with mock.patch.object(trainer.schedule, "total", trainer.step):
-        scores = scorer.score(trainer, ["Rt"], find_goal(["plane"]))
+        scores = scorer.score(trainer, ["Rt"], find_objectives(["plane"]))
     return scores["completion"]["validation"]["mrr"], scores["plane"]["test"]["Rt"]["accuracy"]
 
 

@@ -31,12 +31,11 @@ from support import (
 from mugdist.errors import MugdistError
 from mugdist.evaluate.splits import encode_plane, read_plane
 from mugdist.evaluate.suite import evaluate
-from mugdist.report.contents import sections_of
+from mugdist.report.cells import Table, as_csv, as_latex, shown
+from mugdist.report.comparisons import _tried_at_every_rate
 from mugdist.report.drawing import own_style
 from mugdist.report.findings import Findings
-from mugdist.report.other_figures import _tried_at_every_rate
-from mugdist.report.run import write_report
-from mugdist.report.table import Table, as_csv, as_latex, shown
+from mugdist.report.run import sections_of, write_report
 from mugdist.sweep.best import export_best
 
 pytestmark = pytest.mark.slow

@@ -8,7 +8,7 @@ from records import GRID, define, folder_of, rated, record, store, with_scores
 from mugdist.config.settings import Settings
 from mugdist.config.space import Range
 from mugdist.errors import MugdistError
-from mugdist.evaluate.catalogue import find_goal
+from mugdist.evaluate.catalogue import find_objectives
 from mugdist.sweep.ledger import Ledger
 from mugdist.sweep.resources import Machine, lay_out
 from mugdist.sweep.results import Candidate, front, summarise
@@ -125,7 +125,9 @@ def test_plane_among_several_objectives_is_still_chosen_per_split(tmp_path):
 
 @given(st.lists(st.tuples(st.integers(0, 4), st.integers(0, 4)), max_size=12))
 def test_the_front_is_what_nothing_dominates(figures):
-    field = [Candidate(rated(n, *each), "add", find_goal(BOTH)) for n, each in enumerate(figures)]
+    field = [
+        Candidate(rated(n, *each), "add", find_objectives(BOTH)) for n, each in enumerate(figures)
+    ]
     assert sorted(candidate.trial.number for candidate in front(field)) == [
         number
         for number, (x, y) in enumerate(figures)

@@ -12,10 +12,10 @@ from support import ON_GPU, Waits, relative_error, small_settings
 
 from mugdist.data.dataset import Dataset
 from mugdist.kernels.replay import Replay
+from mugdist.kernels.stopwatch import untimed
 from mugdist.parallel import launch
 from mugdist.parallel.launch import run_ranks
 from mugdist.parallel.routes import plan_fixed_routes
-from mugdist.stopwatch import untimed
 from mugdist.train import backends, learners, loaders, negatives
 from mugdist.train.checkpoint import CheckpointStore
 from mugdist.train.schedule import Span
@@ -77,7 +77,7 @@ def rounds_of_work():
 def take_rounds(trainer):
     losses = []
     for work, following in itertools.pairwise([*rounds_of_work(), []]):
-        losses.append(float(trainer._learner.train(work, trainer.lap)))
+        losses.append(float(trainer._learner.train(work, trainer.end_phase)))
         trainer._learner.look_ahead(following)
     table = trainer.table
     rows = table.lookup(np.arange(table.sharding.n_rows))

@@ -9,6 +9,7 @@ import pytest
 from support import assert_same_bits, relative_error, run, weights
 
 import mugdist
+from mugdist.data.dataset import Dataset
 from mugdist.evaluate.suite import evaluate
 from mugdist.model.geometry import PARTS
 from mugdist.model.saved import load_model
@@ -106,3 +107,14 @@ def test_a_stored_dataset_of_named_graphs_trains_its_stored_model(tmp_path):
     train(stored / "dataset", tmp_path / "again", manifest.settings, 1, id)
     assert max(map(relative_error, weights(tmp_path / "again"), weights(stored / "run"))) < 1e-3
     assert Checkpoint.find(stored / "run").manifest.step == manifest.step
+
+
+def test_a_stored_model_knows_its_graphs_words():
+    stored = Path(__file__).with_name("stored")
+    model, dataset = (
+        load_model(stored / "version-2-model")[0],
+        Dataset(stored / "version-2/dataset"),
+    )
+    assert_same_bits(stored / "version-2-model", stored / "version-2/run")
+    sizes = {graph: entry.words for graph, entry in dataset.manifest.graphs.items()}
+    assert {graph: each.sum() for graph, each in model.members.items()} == sizes

@@ -328,7 +328,7 @@ def test_the_host_never_waits_within_a_step(dataset, tmp_path, added):
         try:
             with Waits() as waits:
                 work = list(enumerate(spans, trainer.step))  # with an update of the relations
-                loss = trainer._learner.train(work, trainer.lap)
+                loss = trainer._learner.train(work, trainer.end_phase)
             assert waits.seen == []
         finally:
             if ON_GPU:

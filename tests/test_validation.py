@@ -118,7 +118,7 @@ def test_a_stop_ends_a_long_step_that_does_not_look_for_one(dataset, tmp_path, s
         threading.Event().wait(PATIENCE)
 
     with (
-        mock.patch("mugdist.parallel.signals._SECONDS_OF_GRACE", 0),
+        mock.patch("mugdist.parallel.stopping._SECONDS_OF_GRACE", 0),
         mock.patch(f"mugdist.{step}", endless),
         pytest.raises(StoppedError, match="with nothing new to save"),
     ):

@@ -1,4 +1,4 @@
-# The run behind docs/reproduction.md: the paper's 27 configurations and the syg baselines with
+# The run behind docs/results.md: the paper's 27 configurations and the syg baselines with
 # shared negatives, sized for 2 cores and about 19 million tokens. 12 searches of 6 trials, then the
 # winners under two more seeds.
 architecture: [RotE, RefE, AttE]

@@ -20,10 +20,10 @@ from mugdist.bench.timing import Limits, Timing, measure_limits, time_cases
 from mugdist.config.defaults import log_defaults, resolve_settings, with_large_defaults
 from mugdist.config.settings import SYNTAX, Settings
 from mugdist.data.dataset import Dataset
+from mugdist.disk.scratch import temporary_folder
 from mugdist.errors import MugdistError, StoppedError
 from mugdist.parallel.devices import DeviceType, choose_device, usable_cores
 from mugdist.parallel.launch import run_ranks
-from mugdist.scratch import temporary_folder
 
 FORMAT_VERSION = 1
 

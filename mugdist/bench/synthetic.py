@@ -8,7 +8,7 @@ from mugdist.config.settings import ROLES, Graph
 from mugdist.data.dataset import Dataset, DatasetManifest, GraphEntry, PrepareSettings, write_shard
 from mugdist.data.fingerprints import dataset_fingerprint
 from mugdist.data.vocabulary import Vocabulary
-from mugdist.storage import staged_folder, sync_and_checksum
+from mugdist.disk.storage import staged_folder, sync_and_checksum
 
 # These are the sizes of WN18RR together with 19 million tokens of Wikipedia.
 WORDS = 92_000

@@ -13,9 +13,9 @@ import torch
 
 from mugdist.config.settings import Settings
 from mugdist.data.dataset import Dataset
+from mugdist.kernels.stopwatch import Phase, Stopwatch
 from mugdist.parallel.launch import Report
 from mugdist.parallel.world import World
-from mugdist.stopwatch import Phase, Stopwatch
 from mugdist.train.trainer import Trainer, timing_trainer
 
 # Warming up and timing the phases take these fractions of `seconds`, in addition to `seconds`.
@@ -59,7 +59,7 @@ def _time(world: World, dataset: Dataset, settings: Settings, seconds: float) ->
         # The phases are timed separately from the rate, since timing them makes a GPU finish each
         # phase before the next may start.
         stopwatch = Stopwatch(functools.partial(wait_for, world.device))
-        trainer.lap = stopwatch.lap
+        trainer.end_phase = stopwatch.end_phase
         _train_for(trainer, _SHARE_FOR_PHASES * seconds)
     total, on_gpu = sum(stopwatch.seconds.values()), world.device.type == "cuda"
     return Timing(

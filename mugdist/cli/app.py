@@ -43,7 +43,7 @@ def demo(
     """Prepare, sweep, report and calibrate on a made-up language, and ask a few questions."""
     from mugdist.demo.language import QUESTIONS
     from mugdist.demo.workspace import SWEEP_FILE, open_workspace
-    from mugdist.storage import remove_folder
+    from mugdist.disk.storage import remove_folder
     from mugdist.use.embeddings import load
 
     paths = open_workspace(folder, has_english=True)

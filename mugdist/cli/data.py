@@ -11,8 +11,7 @@ from mugdist.commands import local
 from mugdist.errors import MugdistError, ReportedElsewhereError, counted, quoted
 
 if TYPE_CHECKING:
-    from mugdist.data.account import Account
-    from mugdist.data.dataset import DatasetManifest, GraphEntry
+    from mugdist.data.dataset import Account, DatasetManifest, GraphEntry
     from mugdist.data.preview import Preview
 
 _MOST_INPUTS = 20
@@ -71,7 +70,7 @@ def prepare(
     **given: Any,
 ) -> None:
     """Turn knowledge graphs and a corpus into a dataset. Runs under mpiexec too."""
-    from mugdist.cluster.launchers import mpi_tasks
+    from mugdist.cluster.processes import mpi_tasks
     from mugdist.config.preparing import PrepareSettings
     from mugdist.data.preview import preview
 

@@ -243,7 +243,7 @@ def _input(file: Path) -> Path:
 
 def _relations_of(model: "Embeddings") -> Callable[[str], bool]:
     """Return a test of whether a name stands for exactly one of the model's relations."""
-    from mugdist.use.links import spellings
+    from mugdist.use.matches import spellings
 
     names = Counter(each for relation in model.relations for each in spellings(*relation))
     return lambda name: names[name] == 1

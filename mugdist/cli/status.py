@@ -9,13 +9,13 @@ from typing import Any
 from mugdist.cli.terminal import say, say_fallback, say_table
 from mugdist.cluster.ray.dashboard import describe
 from mugdist.config.space import describe_point
+from mugdist.disk.lock import Lock
+from mugdist.disk.storage import kind_of
 from mugdist.errors import MugdistError, duration, first_few
-from mugdist.evaluate.catalogue import find_goal
+from mugdist.evaluate.catalogue import find_objectives
 from mugdist.evaluate.completion import MRR
 from mugdist.evaluate.tables import describe_share
-from mugdist.lock import Lock
-from mugdist.parallel.signals import stalled_ranks
-from mugdist.storage import kind_of
+from mugdist.parallel.stopping import stalled_ranks
 from mugdist.sweep.activity import LIVE, describe_job, examples_per_second, seconds_of_work_left
 from mugdist.sweep.folder import SweepFolder, SweepManifest
 from mugdist.sweep.results import summarise_with_weights
@@ -191,24 +191,24 @@ def show_sweep(status: dict[str, Any]) -> None:
     if not (winner := status["winner"]):
         say("No trial has finished.")
         return
-    goal = find_goal(winner["objectives"])
+    objectives = find_objectives(winner["objectives"])
     _show_standings("Configuration", status["configurations"])
     _show_standings("Baseline", status["baselines"])
     _show_front(status["front"])
-    is_scored = winner["validation_accuracy"] is not None or not goal.has_splits
-    score = goal.describe(winner["score"]) if is_scored else "no figure"
+    is_scored = winner["validation_accuracy"] is not None or not objectives.has_splits
+    score = objectives.describe(winner["score"]) if is_scored else "no figure"
     say(
         f"{'Winner' if status['finished'] else 'Leader so far'}: {winner['configuration']}, trial "
         f"{winner['trial']}, with {score} on "
-        f"{'validation' if goal.is_per_split else goal.title}."
+        f"{'validation' if objectives.is_per_split else objectives.title}."
     )
-    if goal.is_per_split and (coverage := winner["validation_coverage"]) < _LOW_COVERAGE:
+    if objectives.is_per_split and (coverage := winner["validation_coverage"]) < _LOW_COVERAGE:
         say(
             f"It knows the words of only {100 * coverage:.0f}% of the items and answers the rest "
             '"no", so its score may reflect its vocabulary.'
         )
     if reruns := winner["reruns"]:
-        say(f"Under other seeds: {', '.join(goal.describe(r['score']) for r in reruns)}.")
+        say(f"Under other seeds: {', '.join(objectives.describe(r['score']) for r in reruns)}.")
     if figure := winner["per_split_test"]:
         say(f"Per-split test accuracy over all configurations: {_percent(figure)}%.")
         if again := [_percent(r["per_split_test"]) for r in reruns if r["per_split_test"]]:
@@ -278,19 +278,23 @@ def _score_column(best: dict[str, Any] | None) -> dict[str, str]:
     """
     if not best or best["score"] is None:
         return {}
-    goal = find_goal(best["objectives"])
-    if goal.is_per_split or goal.parts == (MRR,):
+    objectives = find_objectives(best["objectives"])
+    if objectives.is_per_split or objectives.parts == (MRR,):
         return {}
-    return {"geometric mean" if goal.several else goal.title: goal.describe(best["score"])}
+    return {
+        "geometric mean" if objectives.several else objectives.title: objectives.describe(
+            best["score"]
+        )
+    }
 
 
 def _show_front(front: list[dict[str, Any]]) -> None:
     if not front:
         return
-    goals = {name: find_goal([name]) for name in front[0]["scores"]}
+    goals = {name: find_objectives([name]) for name in front[0]["scores"]}
     rows = (
         [each["trial"], describe_point(each["point"])]
-        + [goal.describe(each["scores"][name]) for name, goal in goals.items()]
+        + [objectives.describe(each["scores"][name]) for name, objectives in goals.items()]
         for each in front
     )
     say_table(("On the front", "point", *(g.title for g in goals.values())), rows, text_columns=2)

@@ -10,7 +10,7 @@ from mugdist.cli import options
 from mugdist.cli.terminal import say, say_json, say_table
 from mugdist.commands import local
 from mugdist.errors import MugdistError
-from mugdist.tabular import csv_of_records
+from mugdist.files.tabular import csv_of_records
 
 if TYPE_CHECKING:
     from mugdist.sweep.estimate import Estimate
@@ -109,8 +109,10 @@ def best(
             say(f"Left out {model.name}: none of its trials has finished")
             continue
         name = f"{chosen.trial.name} {describe_point(chosen.trial.point)}".strip()
-        goal, score = chosen.goal, chosen.score
-        merit = "not chosen" if score is None else f"{goal.describe(score)} on {goal.title}"
+        objectives, score = chosen.objectives, chosen.score
+        merit = (
+            "not chosen" if score is None else f"{objectives.describe(score)} on {objectives.title}"
+        )
         say(f"Saved {chosen.configuration} to {model}: trial {name}, {merit}")
 
 

@@ -13,7 +13,7 @@ from mugdist.cli.terminal import ending_clearly, say, say_fallback, say_json, sa
 from mugdist.commands import local
 from mugdist.config.dialect import Dialect
 from mugdist.errors import MugdistError
-from mugdist.stopwatch import PHASES
+from mugdist.kernels.stopwatch import PHASES
 
 if TYPE_CHECKING:
     from mugdist.train.trainer import Round
@@ -37,8 +37,7 @@ def train(
     origin: options.Origin = None,
 ) -> None:
     """Train one model. The same command resumes it. Runs under srun, mpiexec and torchrun too."""
-    from mugdist.cluster.launchers import find_launch
-    from mugdist.cluster.processes import exiting_at_once
+    from mugdist.cluster.processes import exiting_at_once, find_launch
     from mugdist.model.manifest import ModelManifest
 
     count: Any = int(ranks) if ranks and ranks.isdecimal() else ranks  # the command checks it

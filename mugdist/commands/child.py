@@ -24,7 +24,7 @@ from queue import SimpleQueue
 from typing import Any, ParamSpec, TypeVar, cast
 
 from mugdist.errors import MugdistError, StoppedError, explain_os_error, printable
-from mugdist.parallel.signals import WARNING, defer_warning
+from mugdist.parallel.stopping import WARNING, defer_warning
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")

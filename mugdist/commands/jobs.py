@@ -24,12 +24,12 @@ from mugdist.data import mpi
 from mugdist.data.dataset import Dataset, DatasetManifest
 from mugdist.data.inputs import examine_inputs, find_inputs
 from mugdist.data.parses import PARSE_FILES, default_parses
+from mugdist.disk.lock import Lock
+from mugdist.disk.storage import exists_now, require_vacant
 from mugdist.errors import MugdistError, StoppedError, counted, duration
 from mugdist.files.corpus import identify
-from mugdist.lock import Lock
 from mugdist.parallel.gpus import require_usable
-from mugdist.parallel.signals import WARNING, stopping_gently
-from mugdist.storage import exists_now, require_vacant
+from mugdist.parallel.stopping import WARNING, stopping_gently
 from mugdist.sweep.definition import SweepDefinition
 from mugdist.sweep.folder import SETTLED, SweepFolder, SweepManifest
 
@@ -179,12 +179,12 @@ def sweep(
 
 def smoke(job: Allocation, folder: Path) -> None:
     """Run one trial of two ranks on made-up data, in `folder`. It is kept only after a failure."""
+    from mugdist.cluster.team import Team
     from mugdist.commands.local import load_definition
     from mugdist.data.prepare import prepare
     from mugdist.demo.workspace import SWEEP_FILE, open_workspace
     from mugdist.sweep.resources import survey_nodes
     from mugdist.sweep.run import SweepHosts, sweep
-    from mugdist.team import Team
 
     machines = survey_nodes(job.nodes, "auto")
     if len(machines) > 1:  # one rank per node, so that the trial uses the network

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from mugdist.config.settings import Settings
     from mugdist.config.sources import Overrides
     from mugdist.data.dataset import DatasetManifest
-    from mugdist.data.graph_names import GraphSources
+    from mugdist.data.inputs import GraphSources
     from mugdist.sweep.definition import SweepDefinition
     from mugdist.train.origin import Origin
     from mugdist.train.trainer import Round
@@ -41,7 +41,7 @@ def prepare(
 ) -> "DatasetManifest | None":
     """Write a dataset. Return its manifest, or None on all MPI tasks but the first."""
     from mugdist.config.preparing import PrepareSettings
-    from mugdist.data.graph_names import name_graphs
+    from mugdist.data.inputs import name_graphs
     from mugdist.data.mpi import join_team
     from mugdist.data.prepare import prepare
 
@@ -74,7 +74,7 @@ def train(
     Tasks of a launcher that share `out` train one model together. Return the model's folder, or
     None on all of those tasks but the first.
     """
-    from mugdist.cluster.launchers import find_launch
+    from mugdist.cluster.processes import find_launch
     from mugdist.parallel.launched import meeting
     from mugdist.train.run import train, train_as_launched
 
@@ -124,7 +124,7 @@ def evaluate(
     `extras` turn on further measures, like `strict=True`.
     """
     from mugdist.evaluate.suite import evaluate
-    from mugdist.train.unfinished import as_model
+    from mugdist.train.checkpoint import as_model
 
     with as_model(model, dataset) as folder:
         return evaluate(folder, dataset, benchmarks, dialect, **extras)

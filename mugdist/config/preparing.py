@@ -9,8 +9,8 @@ from typing import Any, Literal, Self
 from pydantic import Field, ValidationError, field_validator, model_validator
 
 from mugdist.config.dialect import Dialect
+from mugdist.disk.storage import Record
 from mugdist.errors import MugdistError, quoted, suggestion
-from mugdist.storage import Record
 
 CorpusFormat = Literal["conllu", "text", "triples", "contexts"]
 

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 import yaml
 from pydantic import BaseModel, ValidationError
 
+from mugdist.config.plugins import hint_for
 from mugdist.config.settings import (
     EXECUTION_KEYS,
     SHARDED_KEYS,
@@ -23,7 +24,6 @@ from mugdist.config.settings import (
     spread,
 )
 from mugdist.errors import MugdistError, bad_line, explain_os_error, quoted, suggestion
-from mugdist.plugins import hint_for
 
 PRESET = "preset"
 MAX_FILE_BYTES = 2**18

@@ -2,7 +2,7 @@
 
 import hashlib
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -21,17 +21,54 @@ from mugdist.config.settings import (
     Settings,
     role_of,
 )
-from mugdist.data.account import Account
 from mugdist.data.vocabulary import Vocabulary
+from mugdist.disk.storage import Manifest, Record
 from mugdist.errors import DamagedError, DatasetReplacedError, MugdistError, suggestion
-from mugdist.files.triples import Split
-from mugdist.storage import Manifest, Record
+from mugdist.files.triples import NamedTriple, Split
 
+FIRST_TRIPLES = 2
+_EXAMPLES = 3
+_LONGEST_NAME = 60
 Triples = NDArray[np.int32]  # [n, 3]: head id, relation id within its graph, tail id
 # Weighted triples have a further column, which holds the bits of a float32. So a weight stays with
 # its triple through every shuffle.
 WEIGHT = 3
 WEIGHTED = "weighted_triples"  # the key in `GraphEntry.read` of a graph with weights
+
+
+class Input(Record):
+    file: str
+    role: str  # train, valid, test or corpus
+    format: str
+    first_triples: list[NamedTriple]
+
+    @classmethod
+    def of(cls, file: str, role: str, format: str, triples: Iterable[NamedTriple]) -> "Input":
+        first = [(_short(head), _short(name), _short(tail)) for head, name, tail in triples]
+        return cls(file=file, role=role, format=format, first_triples=first)
+
+
+class Occurrences(Record):
+    count: int
+    examples: list[str] = []
+
+    @classmethod
+    def of(cls, names: Sequence[str]) -> "Occurrences":
+        return cls(count=len(names), examples=[*map(_short, names[:_EXAMPLES])])
+
+
+class Account(Record):
+    inputs: list[Input] = []
+    findings: dict[str, Occurrences] = {}  # by kind, such as "literals"; docs/formats.md lists them
+
+
+def corpus_account(inputs: list[Input], masked_sentences: int) -> Account:
+    findings = {"masked_sentences": Occurrences(count=masked_sentences)} if masked_sentences else {}
+    return Account(inputs=inputs, findings=findings)
+
+
+def _short(name: str) -> str:
+    return name if len(name) <= _LONGEST_NAME else name[:_LONGEST_NAME] + "..."
 
 
 class Shard(Record):

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from mugdist import hashing
 from mugdist.data.dataset import GraphEntry, Triples
 from mugdist.data.vocabulary import HYPERNYM_FILE, RELATIONS_FILE, WORDS_FILE
+from mugdist.numerics import hashing
 
 
 def dataset_fingerprint(files: dict[str, str], graphs: Iterable[GraphEntry]) -> str:

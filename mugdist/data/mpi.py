@@ -6,10 +6,10 @@ import re
 from collections.abc import Sequence
 
 from mugdist.cluster import steps
-from mugdist.cluster.launchers import mpi_tasks
+from mugdist.cluster.processes import mpi_tasks
 from mugdist.cluster.slurm import Node
+from mugdist.cluster.team import Team
 from mugdist.errors import MugdistError
-from mugdist.team import Team
 
 _log = logging.getLogger(__name__)
 

@@ -16,40 +16,41 @@ from pathlib import Path
 
 import numpy as np
 
-from mugdist import hashing
+from mugdist.cluster.team import Team
 from mugdist.config.settings import KNOWLEDGE, SYNTAX, Graph
 from mugdist.data import advice
-from mugdist.data.account import Account, Input, corpus_account
 from mugdist.data.dataset import (
     WEIGHTED,
+    Account,
     Dataset,
     DatasetManifest,
     GraphEntry,
+    Input,
     PrepareSettings,
     Shard,
     Triples,
+    corpus_account,
     decode_shard,
     with_weights,
     write_shard,
 )
 from mugdist.data.fingerprints import dataset_fingerprint, graph_fingerprint, knowledge_fingerprint
-from mugdist.data.graph_names import GraphSources
-from mugdist.data.inputs import Splits, examine_inputs
+from mugdist.data.inputs import GraphSources, Splits, examine_inputs
 from mugdist.data.knowledge import KnowledgeReader
 from mugdist.data.parses import Parses, default_parses, parse_texts
 from mugdist.data.scan import Piece, Scanner, Tally
 from mugdist.data.shuffle import Shuffle
 from mugdist.data.vocabulary import WORDNET_HYPERNYM, Vocabulary, graph_number
+from mugdist.disk.lock import sole_folder
+from mugdist.disk.storage import (
+    refresh,
+    sync_and_checksum,
+)
 from mugdist.errors import MugdistError
 from mugdist.files.corpus import Source
 from mugdist.files.text import normalise_word
 from mugdist.files.triples import Split
-from mugdist.lock import sole_folder
-from mugdist.storage import (
-    refresh,
-    sync_and_checksum,
-)
-from mugdist.team import Team
+from mugdist.numerics import hashing
 
 
 def prepare(

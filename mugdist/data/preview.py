@@ -8,11 +8,10 @@ from typing import NamedTuple
 from mugdist.config.preparing import PrepareSettings
 from mugdist.config.settings import SYNTAX, Graph
 from mugdist.data import advice
-from mugdist.data.account import Account, Input, corpus_account
-from mugdist.data.graph_names import GraphSources
-from mugdist.data.graph_reading import GraphReading
-from mugdist.data.inputs import examine_inputs
-from mugdist.data.parser import Parser
+from mugdist.data.dataset import Account, Input, corpus_account
+from mugdist.data.inputs import GraphSources, examine_inputs
+from mugdist.data.knowledge import GraphReading
+from mugdist.data.parses import Parser
 from mugdist.data.scan import Tally, first_arcs
 from mugdist.files.conllu import Parsed, parse_block, sentence_blocks
 from mugdist.files.corpus import Source, read_extracted

@@ -18,8 +18,7 @@ import numpy as np
 
 from mugdist.config.preparing import PrepareSettings
 from mugdist.config.settings import SYNTAX, Graph
-from mugdist.data.account import FIRST_TRIPLES
-from mugdist.data.dataset import Triples, with_weights
+from mugdist.data.dataset import FIRST_TRIPLES, Triples, with_weights
 from mugdist.data.knowledge import Parts
 from mugdist.errors import MugdistError
 from mugdist.files.conllu import Parsed, parse_block, sentence_blocks

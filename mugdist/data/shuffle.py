@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from mugdist import hashing
 from mugdist.data.dataset import WEIGHT, Triples
+from mugdist.numerics import hashing
 
 _BUFFER_TRIPLES = 2**21
 

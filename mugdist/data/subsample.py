@@ -9,10 +9,10 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from mugdist import hashing
 from mugdist.config.settings import Graph, Settings, role_of
 from mugdist.data.dataset import Dataset, Shard, Triples
 from mugdist.data.vocabulary import Vocabulary
+from mugdist.numerics import hashing
 
 # Caches the fraction of triples that is kept, since computing it reads a shard.
 _KEPT_SHARES: dict[tuple[str, Graph, float], float] = {}

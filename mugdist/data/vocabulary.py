@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mugdist.config.settings import KNOWLEDGE, METHOD_ROLES, SYNTAX, Graph, Method, role_of
+from mugdist.disk.storage import Manifest, replace_file, sync_and_checksum
 from mugdist.files.text import index_words
-from mugdist.storage import Manifest, replace_file, sync_and_checksum
 
 WORDS_FILE = "vocabulary.tsv"
 RELATIONS_FILE = "relations.tsv"

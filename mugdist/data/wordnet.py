@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mugdist.data import relations
+from mugdist.data import english as relations
 from mugdist.data.closure import ancestors
 from mugdist.files.text import normalise_word
 from mugdist.files.triples import NamedTriple

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mugdist.demo.language import Language
+from mugdist.disk.storage import staged_folder
 from mugdist.errors import MugdistError
-from mugdist.storage import staged_folder
 
 SWEEP_FILE = "sweep.yaml"
 

@@ -7,8 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mugdist.cluster.launchers import find_launch
-from mugdist.cluster.processes import exiting_at_once
+from mugdist.cluster.processes import exiting_at_once, find_launch
 from mugdist.data.mpi import join_team
 from mugdist.errors import MugdistError, ReportedElsewhereError
 

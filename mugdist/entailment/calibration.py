@@ -11,15 +11,14 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from mugdist.config.settings import SYNTAX
+from mugdist.disk.lock import Lock
+from mugdist.disk.storage import Manifest, Record, replace_file
 from mugdist.entailment.facts import Facts
 from mugdist.errors import LockedError, MugdistError
-from mugdist.lock import Lock
 from mugdist.model.arrays import Array
-from mugdist.model.cosines import cosines, lengths
-from mugdist.model.layout import BIASES, VECTOR
+from mugdist.model.layout import BIASES, VECTOR, cosines, lengths
 from mugdist.model.manifest import ModelManifest
 from mugdist.model.model import ADJECTIVE_MODIFIER, Model
-from mugdist.storage import Manifest, Record, replace_file
 
 Floats = NDArray[np.float64]
 _FACTS_FILE = "calibration-{}.safetensors"

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mugdist.config.settings import SYNTAX
-from mugdist.data import relations
-from mugdist.data.plurals import singulars, stems
+from mugdist.data import english as relations
+from mugdist.data.english import singulars, stems
 from mugdist.files.conllu import LEMMA
 from mugdist.model.model import Model
 

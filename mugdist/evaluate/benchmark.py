@@ -21,8 +21,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mugdist.config.dialect import UNSTATED, Dialect
+from mugdist.config.plugins import blaming, place_of, plugin_of
 from mugdist.config.settings import Composition, Role, role_of
 from mugdist.data.dataset import Dataset
+from mugdist.disk.storage import Json
 from mugdist.errors import MugdistError, first_few
 from mugdist.evaluate.file_names import is_test, is_validation, stem_of
 from mugdist.evaluate.model_view import ModelView
@@ -31,8 +33,6 @@ from mugdist.files.archives import open_bytes
 from mugdist.files.columns import Schema, read_table
 from mugdist.files.tables import Row, read_rows
 from mugdist.files.text import normalise_word
-from mugdist.plugins import blaming, place_of, plugin_of
-from mugdist.storage import Json
 
 SETS = "sets"  # the key in the JSON of `evaluate` under which each set has its figures
 
@@ -78,7 +78,7 @@ class Benchmark(ABC):
 
     # The rest has defaults that suit a user's benchmark.
     schema: Schema | None = None  # if set, `read` gets these columns, found by their header
-    is_quick = False  # whether a trial is scored at each milestone even if its goal is another
+    is_quick = False  # whether a trial is scored at each milestone even if its objective is another
     # If set, its values go under these keys of the JSON and not under `sets.NAME`. Each key has a
     # table, whose title is given here.
     keys: Mapping[str, str] = {}

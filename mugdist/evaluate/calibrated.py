@@ -16,6 +16,7 @@ import numpy as np
 
 from mugdist.config.settings import Composition
 from mugdist.data.dataset import Dataset
+from mugdist.disk.storage import Json
 from mugdist.entailment.answers import CalibratedAnswerer
 from mugdist.entailment.calibration import Calibration, ModifierClasses
 from mugdist.entailment.facts import Facts
@@ -45,7 +46,6 @@ from mugdist.evaluate.strict import StrictTest
 from mugdist.files.archives import files_in
 from mugdist.files.fields import bare_name
 from mugdist.files.tables import Row
-from mugdist.storage import Json
 
 if TYPE_CHECKING:
     from mugdist.model.model import Model

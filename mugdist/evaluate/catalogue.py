@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import TypeVar
 
 from mugdist.config.dialect import UNSTATED, Dialect
+from mugdist.config.plugins import VARIABLE, Registry, plugin_of, require_plain_name
+from mugdist.disk.storage import Json
 from mugdist.entailment.items import ITEMS, is_label
 from mugdist.errors import MugdistError, bad_line, quoted
 from mugdist.evaluate.benchmark import SETS, Benchmark, Benchmarks
 from mugdist.evaluate.calibrated import BeyondThePaper, PlaneOutOfDistribution
 from mugdist.evaluate.completion import Completion, TripleClassification
 from mugdist.evaluate.file_names import SIMILARITY_FILES, known_key, stem_of
-from mugdist.evaluate.objectives import Goal, Objective
+from mugdist.evaluate.objectives import Objective, Objectives
 from mugdist.evaluate.pairs import (
     GRADED_PAIRS,
     LABELLED_PAIRS,
@@ -29,8 +31,6 @@ from mugdist.evaluate.plane import PLANE, PlaneControls
 from mugdist.files.archives import files_in, is_pipe, require_file
 from mugdist.files.columns import Schema
 from mugdist.files.tables import SAMPLE_ROWS, read_rows
-from mugdist.plugins import VARIABLE, Registry, plugin_of, require_plain_name
-from mugdist.storage import Json
 
 _BUILT_IN = (
     PLANE,
@@ -86,9 +86,9 @@ def find_objective(name: str) -> Objective:
     )
 
 
-def find_goal(names: Iterable[str]) -> Goal:
+def find_objectives(names: Iterable[str]) -> Objectives:
     try:
-        return Goal(tuple(map(find_objective, names)))
+        return Objectives(tuple(map(find_objective, names)))
     except ValueError as error:
         raise MugdistError(f"the objective {error}") from None
 

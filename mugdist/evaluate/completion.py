@@ -11,6 +11,7 @@ import numpy as np
 from mugdist.config.settings import KNOWLEDGE, Composition, Graph
 from mugdist.data.clean import saw_only
 from mugdist.data.dataset import Dataset, Shard
+from mugdist.disk.storage import Json, Record
 from mugdist.errors import MugdistError, quoted, suggestion
 from mugdist.evaluate import measures
 from mugdist.evaluate.benchmark import Benchmarks, Derived, Figures, ItemSet, Sets
@@ -21,8 +22,7 @@ from mugdist.evaluate.model_view import ModelView
 from mugdist.evaluate.objectives import Measure, Measurement, Measures, Objective, figure_at, reader
 from mugdist.files.fields import bare_name
 from mugdist.files.triples import NamedTriple, Split, read_triples
-from mugdist.grouping import places_by_id
-from mugdist.storage import Json, Record
+from mugdist.model.arrays import places_by_id
 
 if TYPE_CHECKING:
     from mugdist.model.model import Model

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from mugdist.config.settings import Composition
 from mugdist.data.clean import is_stated
 from mugdist.data.dataset import Dataset
-from mugdist.data.plurals import singulars
+from mugdist.data.english import singulars
 from mugdist.errors import MugdistError, first_few, quoted
 from mugdist.evaluate.held_out import Task
 from mugdist.evaluate.measures import Flags, Floats
-from mugdist.evaluate.objectives import Goal
+from mugdist.evaluate.objectives import Objectives
 from mugdist.files.text import Phrase, normalise_word
 
 if TYPE_CHECKING:
@@ -55,8 +55,8 @@ class ModelView:
     rank_tails: Callable[[Task], Floats] | None = None
     keep_test_scores: Callable[[dict[Composition, Mapping[int, Floats]]], None] | None = None
     # Set while the trial is still training. Test data is then left alone, and slow validation
-    # figures are measured only if this goal needs them.
-    interim_goal: Goal | None = None
+    # figures are measured only if this objective needs them.
+    interim_objectives: Objectives | None = None
 
     benchmark: str = ""  # the name of the one that is being scored
     words: Collection[str] = ()  # those that it named

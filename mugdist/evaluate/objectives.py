@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from mugdist.config.settings import COMPOSITIONS, METHOD_ROLES, Composition, Method, Role
-from mugdist.storage import Json
+from mugdist.disk.storage import Json
 
 
 class Measurement(NamedTuple):
@@ -64,7 +64,7 @@ class Objective:
 
 
 @dataclass(frozen=True)
-class Goal:
+class Objectives:
     """What a sweep maximises: one objective, or the geometric mean of several."""
 
     parts: tuple[Objective, ...]
@@ -104,7 +104,7 @@ class Goal:
     def score(
         self, results: Json, composition: Composition, split: str | None = None
     ) -> float | None:
-        """Return the goal's value, or None unless every part was measured.
+        """Return the objective's value, or None unless every part was measured.
 
         A product ranks trials the same whatever each part's scale, and whoever else competes.
         """
@@ -117,9 +117,9 @@ class Goal:
         return math.pow(math.prod(max(score, 0.0) for score in scores), 1 / len(scores))
 
     def scores(self, results: Json) -> dict[Composition, float]:
-        """Return the goal's value under each composition that was measured.
+        """Return the objective's value under each composition that was measured.
 
-        If the goal does not depend on the composition, only `add` is returned.
+        If the objective does not depend on the composition, only `add` is returned.
         """
         names = COMPOSITIONS if self.has_splits else COMPOSITIONS[:1]
         return {name: x for name in names if (x := self.score(results, name)) is not None}

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from mugdist.config.settings import COMPOSITIONS, Composition
+from mugdist.disk.storage import Json
 from mugdist.entailment.items import ITEMS, LABELS, MOST_WORDS, code_of, items_in
 from mugdist.errors import MugdistError, bad_line, quoted
 from mugdist.evaluate import measures
@@ -45,7 +46,6 @@ from mugdist.files.columns import Column, Schema, as_number, is_number
 from mugdist.files.pairs import FEWEST_OF_SIMVERB, without_tags
 from mugdist.files.tables import Row
 from mugdist.files.text import normalise_word
-from mugdist.storage import Json
 
 _REVERSED = -1.0
 _LABELS = {text: float(value) for text, value in LABELS.items()} | {"-1": _REVERSED}
@@ -179,7 +179,7 @@ class PairBenchmark(Benchmark):
         del values["items"]
         parts = {"validation": items.in_validation, "test": ~items.in_validation}
         values |= {k: figures(scores, rows, everything) for k, rows in parts.items() if rows.any()}
-        if model.interim_goal:
+        if model.interim_objectives:
             return Figures(values, coverage)
         by_graph = self.parts_by_graph(model, items).items()
         words = (word for pair in items for text in pair[:2] for word in text.split())

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from mugdist.config.settings import COMPOSITIONS, SYNTAX, Composition
-from mugdist.data.relations import ADJECTIVE, COMPOUND, OBJECT
+from mugdist.data.english import ADJECTIVE, COMPOUND, OBJECT
 from mugdist.data.vocabulary import Relation
+from mugdist.disk.storage import Json
 from mugdist.errors import MugdistError, bad_line, quoted
 from mugdist.evaluate.benchmark import Benchmark, Figures, ItemSet, Sets, digest_of
 from mugdist.evaluate.file_names import PHRASES_FILE, PHRASES_KEY, recognise, validation_third
@@ -23,7 +24,6 @@ from mugdist.evaluate.predictors import rounded_cosines
 from mugdist.files.columns import Column, Schema, is_number
 from mugdist.files.tables import Row
 from mugdist.files.text import Phrase, normalise_word
-from mugdist.storage import Json
 
 if TYPE_CHECKING:
     from mugdist.model.model import Model
@@ -98,7 +98,7 @@ class PhraseSimilarity(Benchmark):
         self, model: ModelView, items: list[PhrasePair], validation: list[PhrasePair]
     ) -> Figures:
         parts = {"phrases_validation": validation}
-        if not model.interim_goal:
+        if not model.interim_objectives:
             chosen = set(validation)
             test = [pair for pair in items if pair not in chosen]
             parts = {"phrases": items, **parts, "phrases_test": test}

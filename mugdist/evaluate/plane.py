@@ -10,6 +10,7 @@ import numpy as np
 from mugdist.config.dialect import UNSTATED, Dialect
 from mugdist.config.settings import SYNTAX, Composition
 from mugdist.data.dataset import Dataset
+from mugdist.disk.storage import Json
 from mugdist.entailment.items import ITEMS, Item, as_known, items_in
 from mugdist.errors import MugdistError, quoted
 from mugdist.evaluate.benchmark import Benchmark, Benchmarks, Derived, Figures, ItemSet, Sets
@@ -30,7 +31,6 @@ from mugdist.evaluate.splits import (
     read_plane,
 )
 from mugdist.files.tables import Row
-from mugdist.storage import Json
 
 if TYPE_CHECKING:
     from mugdist.model.model import Model

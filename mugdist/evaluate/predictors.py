@@ -10,7 +10,7 @@ from mugdist.config.settings import Composition
 from mugdist.data.vocabulary import Vocabulary
 from mugdist.evaluate.measures import Flags, Floats
 from mugdist.files.text import Phrase
-from mugdist.model.cosines import cosines
+from mugdist.model.layout import cosines
 
 if TYPE_CHECKING:
     from mugdist.entailment.answers import Answerer

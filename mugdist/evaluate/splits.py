@@ -11,11 +11,11 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from mugdist.disk.storage import Record
 from mugdist.entailment.items import Item, read_items
 from mugdist.errors import MugdistError
 from mugdist.evaluate.measures import Flags, area_under_roc, central_range, mean_and_error
 from mugdist.files.archives import files_in
-from mugdist.storage import Record
 
 Part = Literal["validation", "test"]
 PARTS: tuple[Part, ...] = ("validation", "test")

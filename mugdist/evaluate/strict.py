@@ -10,8 +10,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from mugdist.data.closure import ancestors
+from mugdist.data.english import singulars
 from mugdist.data.holdout import shuffle_key
-from mugdist.data.plurals import singulars
+from mugdist.disk.storage import Json
 from mugdist.entailment.facts import Facts
 from mugdist.entailment.items import (
     CARRYING_OVER,
@@ -25,7 +26,6 @@ from mugdist.evaluate.measures import mean_and_error
 from mugdist.evaluate.model_view import ModelView
 from mugdist.evaluate.splits import Predictor, Scores, Splits
 from mugdist.files.text import normalise_word
-from mugdist.storage import Json
 
 Edge = tuple[str, str]  # a noun and its kind
 Kinds = Callable[[str], set[str]]  # from a noun to itself and all that it is a kind of

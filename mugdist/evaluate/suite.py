@@ -6,6 +6,7 @@ from pathlib import Path
 
 from mugdist.config.dialect import UNSTATED, Dialect
 from mugdist.data.dataset import Dataset
+from mugdist.disk.storage import Json
 from mugdist.entailment.answers import Answerer, find_calibrated
 from mugdist.errors import MugdistError
 from mugdist.evaluate.benchmark import SETS, Benchmarks
@@ -16,7 +17,6 @@ from mugdist.files.vectors import is_vector_file, read_vectors
 from mugdist.model.manifest import ModelManifest
 from mugdist.model.model import Model
 from mugdist.model.saved import load_model
-from mugdist.storage import Json
 
 
 class Suite:
@@ -30,10 +30,10 @@ class Suite:
     def run(self, model: ModelView) -> Json:
         """Return the figures. A trial that is still training sees validation items only."""
         results: Json = {}
-        goal = model.interim_goal
+        objectives = model.interim_objectives
         for name, sets in self._sets.items():
             benchmark = BENCHMARKS[name]
-            is_wanted = goal is None or benchmark.is_quick or goal.needs(name)
+            is_wanted = objectives is None or benchmark.is_quick or objectives.needs(name)
             if not (sets and is_wanted and benchmark.applies_to(model)):
                 continue
             view = replace(model, benchmark=name, words=self._words.get(name, ()))
@@ -45,7 +45,7 @@ class Suite:
                         f"{name} and another benchmark both have a set called {key}; rename a "
                         "file, or narrow the names that they read"
                     )
-                if items := each.validation if goal else each.items:
+                if items := each.validation if objectives else each.items:
                     validation = each.validation or twins.get(without_part(key), ())
                     _merge(results, benchmark.figures(view, key, items, validation))
         return results

@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from mugdist.disk.storage import Json
 from mugdist.evaluate.benchmark import Benchmark
-from mugdist.storage import Json
 
 # Under each of these keys are the figures of several parts or predictors. This is how they are
 # labelled.

@@ -13,10 +13,10 @@ import pooch
 import requests
 
 from mugdist.config.preparing import DEFAULT_PARSER
-from mugdist.data.parser import is_installed
+from mugdist.data.parses import is_installed
+from mugdist.disk.storage import checksum, staged_file, staged_folder
 from mugdist.errors import MugdistError
 from mugdist.fetch.catalogue import Download, is_address, read_catalogue
-from mugdist.storage import checksum, staged_file, staged_folder
 
 _SECONDS_OF_SILENCE = 30
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 10.0

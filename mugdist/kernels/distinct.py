@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mugdist.jit import Ints, compiled
 from mugdist.kernels.interface import Loans
+from mugdist.numerics.jit import Ints, compiled
 
 
 def distinct(ids: Tensor) -> tuple[Tensor, Tensor]:

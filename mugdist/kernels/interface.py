@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from mugdist.config.settings import GraphSettings
-from mugdist.stopwatch import Lap, untimed
+from mugdist.kernels.stopwatch import PhaseTimer, untimed
 
 ADAGRAD_EPSILON = 1e-8  # is added inside the square root
 
@@ -84,7 +84,7 @@ class Backend(Protocol):
         relations: Relations,
         adagrad: Adagrad,
         loans: Loans | None = None,
-        lap: Lap = untimed,
+        end_phase: PhaseTimer = untimed,
     ) -> float | Tensor:
         """Compute the batch's gradients, update `table` in place, and return the summed loss.
 
@@ -103,7 +103,11 @@ class Backend(Protocol):
 
 
 def differentiate(
-    backend: Backend, batch: Batch, rows: Tensor, relations: Relations, lap: Lap = untimed
+    backend: Backend,
+    batch: Batch,
+    rows: Tensor,
+    relations: Relations,
+    end_phase: PhaseTimer = untimed,
 ) -> tuple[float | Tensor, Tensor]:
     """Return the loss and the gradient of `rows`, which may be overwritten, and update nothing."""
     found: list[Tensor] = []
@@ -115,4 +119,4 @@ def differentiate(
     biases = rows.shape[1] - relations.values.shape[-1]
     unused = Adagrad(rows.new_empty(0, 1 + biases), rows.new_zeros(2))
     loans = Loans(rows, batch.slots[:0], keep)
-    return backend.step(batch, rows[:0], relations, unused, loans, lap), found[0]
+    return backend.step(batch, rows[:0], relations, unused, loans, end_phase), found[0]

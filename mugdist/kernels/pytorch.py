@@ -7,10 +7,10 @@ from torch.nn.functional import pad
 from mugdist.kernels.added import added_losses
 from mugdist.kernels.distinct import rows_in_use
 from mugdist.kernels.interface import ADAGRAD_EPSILON, Adagrad, Backend, Batch, Loans, Relations
+from mugdist.kernels.stopwatch import PhaseTimer, untimed
 from mugdist.model.geometry import LOSSES, Architecture, is_softmax
 from mugdist.model.layout import PAIR, VECTOR, with_pair
 from mugdist.model.parts import Queries
-from mugdist.stopwatch import Lap, untimed
 
 
 class TorchBackend(Backend):
@@ -26,7 +26,7 @@ class TorchBackend(Backend):
         relations: Relations,
         adagrad: Adagrad,
         loans: Loans | None = None,
-        lap: Lap = untimed,
+        end_phase: PhaseTimer = untimed,
     ) -> Tensor:
         borrowed = loans.borrowed if loans else table[:0]
         positions, slots = rows_in_use(batch.slots, len(table), loans)
@@ -39,14 +39,14 @@ class TorchBackend(Backend):
         loss = self._loss(batch, words, parameters)
         loss = with_added_losses(loss, self._architecture, batch, words, relations)
         of_rows, of_relations = torch.autograd.grad(loss, (touched, parameters))
-        lap("kernel")
+        end_phase("kernel")
 
         relations.gradient.add_(of_relations)
         if loans:
             of_rows.index_add_(0, lent, loans.settle(of_rows[: len(borrowed)]))
-            lap("exchange")
+            end_phase("exchange")
         self.update(table, positions, of_rows[len(borrowed) :], adagrad)
-        lap("update")
+        end_phase("update")
         return loss.detach()
 
     def update(self, table: Tensor, positions: Tensor, gradient: Tensor, adagrad: Adagrad) -> None:

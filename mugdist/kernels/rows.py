@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from mugdist.jit import Floats, Ints, compiled
 from mugdist.kernels.fused.packets import FLOATS_PER_CACHE_LINE, prefetch, prefetch_for_write, row
+from mugdist.numerics.jit import Floats, Ints, compiled
 
 _ROWS_AHEAD = 4  # further than in a step, since a row is only copied
 

@@ -5,18 +5,21 @@ NumPy, because importing torch takes several times as long as everything else th
 """
 
 import sys
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-# An `Array` is a tensor or a NumPy array. Type checkers see a tensor, and the tests run both.
 if TYPE_CHECKING:
     from torch import Tensor as Array
 else:
     Array = Any
 
 __all__ = ["Array"]
+
+
+# An `Array` is a tensor or a NumPy array. Type checkers see a tensor, and the tests run both.
 
 
 def is_numpy(x: object) -> bool:
@@ -62,3 +65,11 @@ def sigmoid(x: Array) -> Array:
 
 def in_float64(x: Array) -> Array:
     return cast(Array, np.asarray(x, np.float64)) if is_numpy(x) else x.double()
+
+
+def places_by_id(ids: Sequence[int]) -> dict[int, list[int]]:
+    """Return where each id occurs, so that the queries of one relation are answered together."""
+    places = defaultdict(list)
+    for place, number in enumerate(ids):
+        places[number].append(place)
+    return places

@@ -7,14 +7,14 @@ import torch
 from scipy.special import ndtri
 from torch import Tensor
 
-from mugdist import hashing
 from mugdist.config.settings import Settings
-from mugdist.data.relations import ANTONYM
+from mugdist.data.english import ANTONYM
 from mugdist.data.vocabulary import Vocabulary
-from mugdist.hashing import Purpose
-from mugdist.jit import Ints
 from mugdist.model.geometry import ARCHITECTURES, Architecture, Initial
 from mugdist.model.layout import RowLayout
+from mugdist.numerics import hashing
+from mugdist.numerics.hashing import Purpose
+from mugdist.numerics.jit import Ints
 
 _SMALL_DEVIATION = 1e-3
 _ROTATION = "rotation"

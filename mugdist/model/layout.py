@@ -8,11 +8,16 @@ the pair of one graph. `VECTOR`, `HEAD_BIAS` and `TAIL_BIAS` index such a row, [
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
 from mugdist.config.settings import Graph, Settings
 from mugdist.model.arrays import Array, join
 
 PAIR = 2
 VECTOR, BIASES, HEAD_BIAS, TAIL_BIAS = slice(0, -PAIR), slice(-PAIR, None), -2, -1
+
+_SHORTEST = 1e-12  # so that a vector of zeros has a cosine of 0 with any other
 
 
 class RowLayout(NamedTuple):
@@ -73,3 +78,16 @@ def with_pair(rows: Array, dim: int, head_bias: int) -> Array:
     if rows.shape[-1] == dim + PAIR:
         return rows
     return join([rows[..., :dim], rows[..., head_bias : head_bias + PAIR]])
+
+
+def lengths(vectors: NDArray[np.floating]) -> NDArray[np.floating]:
+    """Return the length of each vector, to divide by: [n, dim] gives [n]."""
+    norms: NDArray[np.floating] = np.sqrt(np.vecdot(vectors, vectors)).clip(min=_SHORTEST)
+    return norms
+
+
+def cosines(first: ArrayLike, second: ArrayLike) -> NDArray[np.float64]:
+    """Return the cosine of each pair of rows' vectors: [n, dim + 2] twice gives [n]."""
+    left, right = (np.asarray(rows)[:, VECTOR] for rows in (first, second))
+    found: NDArray[np.float64] = np.vecdot(left, right) / (lengths(left) * lengths(right))
+    return found

@@ -1,18 +1,16 @@
 """Trying a plug-in's architecture and loss on a few numbers, so that mistakes show at once."""
 
-import logging
 from collections.abc import Iterable
 
 import torch
 from torch import Tensor
 
+from mugdist.config.plugins import blaming, place_of, plugin_of
 from mugdist.config.settings import Graph, GraphSettings, Settings
 from mugdist.errors import MugdistError
 from mugdist.model.geometry import ARCHITECTURES, LOSSES, Architecture
-from mugdist.plugins import blaming, place_of, plugin_of
 
 _EXAMPLES = 3
-_log = logging.getLogger(__name__)
 
 
 def check_plugin_parts(settings: Settings, graphs: Iterable[Graph]) -> None:
@@ -34,19 +32,16 @@ def _check_architecture(architecture: Architecture, dim: int, generator: torch.G
         found = transform(*copies)
         _require_shape(found, (_EXAMPLES, dim), "[n, dim]", f"{place_of(transform)}: {title}")
         alone = transform(*inputs[:, :1].clone())
+    subject = f"{place_of(transform)}: {title}"
     if not torch.equal(torch.stack(copies), inputs):
-        _log.warning(
-            "%s: %s changes its arguments, which is slow and may spoil a model's vectors; write "
-            "x = x * y in place of x *= y",
-            place_of(transform),
-            title,
+        raise MugdistError(
+            f"{subject} changes its arguments, which would spoil a model's vectors; write "
+            "x = x * y in place of x *= y"
         )
-    elif not torch.allclose(alone, found[:1], rtol=1e-3, atol=1e-4, equal_nan=True):
-        _log.warning(
-            "%s: %s gives an example another query when it is alone, so answers will depend on "
-            "the batch; take sums and norms over the last dimension only",
-            place_of(transform),
-            title,
+    if not torch.allclose(alone, found[:1], rtol=1e-3, atol=1e-4, equal_nan=True):
+        raise MugdistError(
+            f"{subject} gives an example another query when it is alone, so answers would depend "
+            "on the batch; take sums and norms over the last dimension only"
         )
 
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, NamedTuple, TypeVar, cast
 
+from mugdist.config.plugins import Registry, plugin_of, require_plain_name
 from mugdist.config.settings import GraphSettings
 from mugdist.model import hyperbolic
 from mugdist.model.arrays import Array, is_numpy, unstack
 from mugdist.model.layout import HEAD_BIAS, TAIL_BIAS, VECTOR
-from mugdist.plugins import Registry, plugin_of, require_plain_name
 
 TRANSLATION, CURVATURE = "translation", "curvature"
 

@@ -16,11 +16,11 @@ import torch
 
 from mugdist.cluster.machine import OUT_OF_MEMORY_REMEDY, OutOfMemoryWatch
 from mugdist.cluster.processes import describe_end
+from mugdist.disk.scratch import temporary_folder
 from mugdist.errors import MugdistError, sendable_error
 from mugdist.parallel.devices import DeviceType
-from mugdist.parallel.signals import ignoring_stop_signals, stopping_gently
+from mugdist.parallel.stopping import ignoring_stop_signals, stopping_gently
 from mugdist.parallel.world import RankPlacement, World, join_world
-from mugdist.scratch import temporary_folder
 
 Report = Callable[[Any], None]
 # Every rank calls this with its world, a function that reports to the caller, and a function that

@@ -15,13 +15,14 @@ from typing import NamedTuple
 import torch
 from torch.distributed import DistError, PrefixStore, Store
 
-from mugdist.cluster.launchers import Launch
 from mugdist.cluster.network import LOOPBACK, internal_address
+from mugdist.cluster.processes import Launch
 from mugdist.cluster.slurm import expand_hosts, is_in_job
 from mugdist.config.settings import Settings
 from mugdist.data.mpi import leave_team, require_team
+from mugdist.disk.lock import folder_while_used
+from mugdist.disk.storage import exists_now
 from mugdist.errors import MugdistError, ReportedElsewhereError
-from mugdist.lock import folder_while_used
 from mugdist.parallel import nccl
 from mugdist.parallel.devices import choose_device, choose_threads, usable_cores
 from mugdist.parallel.world import (
@@ -33,7 +34,6 @@ from mugdist.parallel.world import (
     join_world,
     serve_store,
 )
-from mugdist.storage import exists_now
 
 # gloo has no exception class of its own, so its errors are recognised by their text.
 _LOST_CONTACT = re.compile(r"Connection (closed|reset) by peer|Broken pipe|Timed out waiting")

@@ -19,10 +19,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mugdist.cluster.team import Team
 from mugdist.errors import MugdistError
-from mugdist.jit import Ints
 from mugdist.kernels.rows import gather_rows
-from mugdist.team import Team
+from mugdist.numerics.jit import Ints
 
 SWITCH = "MUGDIST_SHARED_MEMORY"  # set it to 0 to leave all exchanges to gloo
 

@@ -13,8 +13,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from mugdist.jit import Ints, compiled
 from mugdist.kernels.distinct import first_seen
+from mugdist.numerics.jit import Ints, compiled
 from mugdist.parallel.world import World
 
 _PADDING = -1

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mugdist.jit import Ints
 from mugdist.kernels.interface import Loans
 from mugdist.model.initial import initial_rows
 from mugdist.model.layout import RowLayout
+from mugdist.numerics.jit import Ints
 from mugdist.parallel.routes import FixedRoute, Route, plan_routes
 from mugdist.parallel.world import World
 

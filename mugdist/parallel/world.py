@@ -16,10 +16,10 @@ from torch import Tensor
 from torch.distributed import Store, TCPStore
 
 from mugdist.cluster.network import GLOO_INTERFACE, interface_of
+from mugdist.cluster.team import Team
 from mugdist.parallel import nccl
 from mugdist.parallel.deepspeed_setup import start_communication
 from mugdist.parallel.mailboxes import open_mailboxes
-from mugdist.team import Team
 
 MEETING_TIMEOUT = timedelta(minutes=5)  # a cold import from a network file system can take minutes
 

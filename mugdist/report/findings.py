@@ -1,17 +1,20 @@
-"""The contents of a sweep's folder, read once for all tables and figures."""
+"""The contents of a sweep's folder, read once for all tables and figures, and what it lacks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from mugdist.config.plugins import VARIABLE
 from mugdist.config.settings import METHOD_ROLES, Composition, Method, Settings
 from mugdist.data.vocabulary import Vocabulary
 from mugdist.errors import DamagedError, MugdistError, quoted, suggestion
 from mugdist.evaluate.benchmark import Benchmark
+from mugdist.evaluate.catalogue import BENCHMARKS
 from mugdist.evaluate.controls import evaluate_controls
+from mugdist.evaluate.file_names import PHRASES_FILE, SIMILARITY_FILES
 from mugdist.evaluate.measures import mean_and_error
-from mugdist.evaluate.objectives import Goal, Measure, Measurement, Measures
+from mugdist.evaluate.objectives import Measure, Measurement, Measures, Objectives
 from mugdist.evaluate.pairs import MEN
 from mugdist.evaluate.splits import LabelledSplits, PlaneFigures, Scores
 from mugdist.report.published import BEST, PLANE_FINGERPRINT, PUBLISHED, Published
@@ -19,6 +22,8 @@ from mugdist.sweep import results
 from mugdist.sweep.definition import Search
 from mugdist.sweep.folder import SweepFolder, TrialRecord, read_kept_plane, read_test_scores
 from mugdist.sweep.results import Candidate
+
+_MOST_NAMES = 6
 
 
 class MissingError(Exception):
@@ -36,18 +41,20 @@ class Findings:
     def __init__(self, sweep: Path, focus: str | None = None) -> None:
         self.folder = SweepFolder(sweep)
         self.definition = self.folder.definition
-        self.goal = self.definition.goal
+        self.objectives = self.definition.objectives
         self.trials = self.folder.read_trials()
         self.status = results.summarise_trials(self.folder, self.trials)
-        self.fields = results.candidates(self.folder, self.trials)
-        self.all_fields = results.all_fields(self.folder, self.trials)
-        self.leaders = {n: results.leader(field) for n, field in self.all_fields.items() if field}
-        self.candidates = results.flattened(self.fields)
+        self.by_configuration = results.candidates(self.folder, self.trials)
+        self.with_baselines = results.with_baselines(self.folder, self.trials)
+        self.leaders = {
+            n: results.leader(rivals) for n, rivals in self.with_baselines.items() if rivals
+        }
+        self.candidates = results.flattened(self.by_configuration)
         self.vocabulary = Vocabulary.read(sweep, self.folder.manifest)
         self.troubles: dict[str, None] = {}  # messages about damaged files, as an ordered set
         self._judged: dict[tuple[tuple[str, Composition], ...], PerSplit] = {}
-        if focus is not None and focus not in self.fields:
-            hint = suggestion(focus, self.fields)
+        if focus is not None and focus not in self.by_configuration:
+            hint = suggestion(focus, self.by_configuration)
             raise MugdistError(f"{sweep}: no configuration {quoted(focus)}; {hint}")
         self._focus = focus
         try:
@@ -66,7 +73,7 @@ class Findings:
     def is_on_plane(self) -> bool:
         """Tell whether the sweep is scored on PLANE, or on items of that kind."""
         scored = (each.accuracies for trial in self.trials for each in trial.evaluations)
-        return bool(self.plane) or self.goal.has_splits or any(scored)
+        return bool(self.plane) or self.objectives.has_splits or any(scored)
 
     @property
     def published(self) -> dict[str, Published]:
@@ -90,10 +97,11 @@ class Findings:
 
     def best_on_men(self, method: Method, architecture: str) -> list[Candidate]:
         """Return the search's best trial on MEN's validation third, if any was scored on it."""
-        field = [
-            Candidate(trial, "add", Goal((MEN,))) for trial in self.finished(method, architecture)
+        rivals = [
+            Candidate(trial, "add", Objectives((MEN,)))
+            for trial in self.finished(method, architecture)
         ]
-        scored = [candidate for candidate in field if candidate.score is not None]
+        scored = [candidate for candidate in rivals if candidate.score is not None]
         return [results.leader(scored)] if scored else []
 
     def finished(self, method: Method, architecture: str | None = None) -> list[TrialRecord]:
@@ -131,15 +139,15 @@ class Findings:
             raise MissingError("the sweep holds no copy of PLANE's test splits")
         return LabelledSplits(self.plane["test"])
 
-    def on_plane(self, field: Iterable[Candidate]) -> list[Candidate]:
-        return [candidate for candidate in field if candidate.accuracies("test")]
+    def on_plane(self, rivals: Iterable[Candidate]) -> list[Candidate]:
+        return [candidate for candidate in rivals if candidate.accuracies("test")]
 
     def require_plane(self) -> None:
         if not self.on_plane(self.candidates):
             raise MissingError("no finished trial was scored on PLANE's test splits")
 
-    def per_split(self, field: Sequence[Candidate]) -> PerSplit | None:
-        return self.judge_choices(results.chosen_per_split(self.on_plane(field)))
+    def per_split(self, rivals: Sequence[Candidate]) -> PerSplit | None:
+        return self.judge_choices(results.chosen_per_split(self.on_plane(rivals)))
 
     def judge_choices(self, chosen: dict[str, Candidate]) -> PerSplit | None:
         key = tuple((candidate.trial.name, candidate.composition) for candidate in chosen.values())
@@ -149,9 +157,9 @@ class Findings:
             self._judged[key] = PerSplit(figures, scores)
         return self._judged.get(key)
 
-    def controls(self, field: Sequence[Candidate]) -> dict[str, PlaneFigures]:
-        """Score the controls, with as many coin guessers as PLANE had candidates in `field`."""
-        guessers = len(field) if self.goal.has_splits else 1
+    def controls(self, rivals: Sequence[Candidate]) -> dict[str, PlaneFigures]:
+        """Score the controls, with as many coin guessers as PLANE had candidates in `rivals`."""
+        guessers = len(rivals) if self.objectives.has_splits else 1
         return evaluate_controls(self.plane or {}, self.vocabulary, max(1, guessers))
 
     def _test_scores(self, chosen: dict[str, Candidate]) -> Scores | None:
@@ -190,3 +198,46 @@ def values_of(trials: Iterable[TrialRecord], measure: Measure) -> list[float]:
 
 def leading_values(leaders: Iterable[Candidate], measure: Measure) -> list[float]:
     return values_of((leader.trial for leader in leaders), measure)
+
+
+def find_gaps(findings: Findings) -> Iterator[str]:
+    status, definition = findings.status, findings.definition
+    counts = {state: n for state, n in status["counts"].items() if n and state != "finished"}
+    if counts.keys() - {"stopped_early"}:  # that is what a scheduler is for
+        verdict = "Some trials did not finish" if status["finished"] else "The sweep is unfinished"
+        listed = ", ".join(f"{n} {state.replace('_', ' ')}" for state, n in counts.items())
+        yield f"{verdict}: {listed}." + ("" if status["finished"] else " Leaders may still change.")
+    if empty := [name for name, rivals in findings.with_baselines.items() if not rivals]:
+        yield f"No trial has finished for {_some(empty)}."
+    if definition.seeds == 1:
+        yield "Every figure rests on one seed. Resume the sweep with seeds=3 to rerun the winner."
+    for name, module in findings.folder.manifest.plugins.items():
+        if name not in BENCHMARKS:
+            yield f"The benchmark {name} is left out. To show it, name {module} in {VARIABLE}."
+    if old := [t.name for t in findings.trials if t.state == "finished" and not t.platform]:
+        yield (
+            f"A release before 0.3 scored {_some(old)}, and kept only PLANE's accuracies and the "
+            "validation MRR. For the rest, delete such a trial's folder and resume the sweep."
+        )
+    if findings.is_on_plane:
+        yield from _beside_the_paper(findings)
+    yield from findings.troubles
+
+
+def _beside_the_paper(findings: Findings) -> Iterator[str]:
+    if not findings.published:
+        yield "The items are not the paper's splits of PLANE, so no published figure is shown."
+    if absent := [name for name in findings.published if name not in findings.with_baselines]:
+        yield f"The sweep leaves out {len(absent)} of the paper's configurations: {_some(absent)}."
+    if "syg" not in findings.definition.method:
+        yield "There is no syg baseline. Add syg to method, and resume the sweep."
+    used = findings.folder.manifest.rating_fingerprints
+    if unread := [name for name in (*SIMILARITY_FILES.values(), PHRASES_FILE) if name not in used]:
+        yield f"The sweep was not scored on {_some(unread)}."
+    if findings.plane is None:
+        yield "The controls need a copy of PLANE in the sweep. Repeating its command adds one."
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+    return ", ".join(names[:_MOST_NAMES]) + more

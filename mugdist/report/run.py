@@ -3,24 +3,133 @@
 import base64
 import contextlib
 import hashlib
+import re
+from collections.abc import Callable, Iterable
+from functools import partial
 from importlib import resources
 from pathlib import Path
 from typing import NamedTuple
 
 import jinja2
 
+from mugdist.disk.lock import sole_folder
+from mugdist.disk.storage import Manifest, replace_file, require_vacant
+from mugdist.evaluate.benchmark import Benchmark
 from mugdist.evaluate.catalogue import BENCHMARKS
-from mugdist.lock import sole_folder
-from mugdist.report.contents import Exhibit, sections_of
-from mugdist.report.drawing import own_style
-from mugdist.report.findings import Findings, MissingError
-from mugdist.report.gaps import find_gaps
-from mugdist.report.table import Number, Table, as_csv, as_latex, shown
-from mugdist.storage import Manifest, replace_file, require_vacant
+from mugdist.report import comparisons, entailment, search, tables
+from mugdist.report.cells import Number, Table, as_csv, as_latex, shown
+from mugdist.report.comparisons import Comparison
+from mugdist.report.drawing import Chart, own_style
+from mugdist.report.findings import Findings, MissingError, find_gaps
 
 PAGE = "index.html"
-
 _PIXELS_PER_INCH = 105
+
+
+class Exhibit(NamedTuple):
+    name: str
+    title: str
+    make: Callable[[Findings], Table | Chart]
+    is_folded: bool = False  # whether the page collapses it until it is opened
+    is_sortable: bool = False
+
+    @property
+    def plain_title(self) -> str:
+        """Return the title without its number in the paper."""
+        return re.sub(r"^(Table|Figure) \d+\. ", "", self.title)
+
+
+def _compared(
+    subject: str, numbers: tuple[int, int], comparison: Callable[[Findings], Comparison]
+) -> list[Exhibit]:
+    first, second = numbers
+    return [
+        Exhibit(
+            f"figure-{first}",
+            f"Figure {first}. {subject} by method",
+            lambda findings: comparisons.by_method(comparison(findings)),
+        ),
+        Exhibit(
+            f"figure-{second}",
+            f"Figure {second}. {subject} against the negative rate",
+            lambda findings: comparisons.by_negatives(findings, comparison(findings)),
+        ),
+    ]
+
+
+_OF_THE_PAPER = {
+    "Entailment": [
+        Exhibit("controls", "The sweep beside its controls", entailment.controls),
+        Exhibit("overview", "Every configuration on PLANE", entailment.overview),
+        Exhibit("table-2", "Table 2. PLANE accuracy", entailment.accuracy),
+        Exhibit("seeds", "Under other seeds", entailment.seeds),
+        Exhibit(
+            "figure-1",
+            "Figure 1. Accuracy by adjective class and inference type",
+            entailment.accuracy_by_class,
+        ),
+        Exhibit("figure-2", "Figure 2. Distribution of scores", entailment.score_distributions),
+        Exhibit("classes", "Accuracy by class and type", entailment.by_class, is_folded=True),
+        Exhibit("adjectives", "The heaviest adjectives", entailment.adjectives, is_folded=True),
+    ],
+    "Graph completion": [
+        Exhibit("completion", "Graph completion", tables.completion),
+        *_compared("Graph completion", (3, 6), comparisons.completion),
+    ],
+    "Word similarity": [
+        Exhibit("word-similarity", "Word similarity", tables.word_similarity),
+        Exhibit(
+            "chosen-on-men",
+            "Word similarity on equal terms",
+            tables.word_similarity_on_equal_terms,
+        ),
+        *_compared("Word similarity", (4, 5), comparisons.word_similarity),
+    ],
+    "Phrase similarity": [
+        Exhibit("phrase-similarity", "Phrase similarity", tables.phrase_similarity),
+        *_compared("Phrase similarity", (7, 8), comparisons.phrase_similarity),
+    ],
+}
+_OF_THE_SWEEP = {
+    "Trials": [
+        Exhibit("leaders", "The leaders", tables.leaders),
+        Exhibit("trials", "Every trial", tables.trials, is_sortable=True),
+        Exhibit("by-setting", "The objective by each setting", search.by_setting),
+        Exhibit("heat-maps", "The objective by two settings", search.heat_maps),
+        Exhibit("table-3", "Table 3. The chosen settings", entailment.hyperparameters),
+        Exhibit("learning-curves", "Learning curves", search.learning_curves),
+    ],
+    "Trade-offs": [
+        Exhibit("trade-off", "What one objective costs in another", search.trade_off),
+        Exhibit("front", "The trials on the front", search.on_the_front),
+    ],
+    "Provenance": [
+        Exhibit("data", "Data", tables.data),
+        Exhibit("versions", "Versions", tables.versions),
+        Exhibit("settings", "Settings", tables.settings, is_folded=True),
+    ],
+}
+
+
+def sections_of(scored: Iterable[Benchmark], is_on_plane: bool = True) -> dict[str, list[Exhibit]]:
+    """Return the exhibits by section, with a table for each benchmark with sets in `scored`.
+
+    A sweep that has nothing to do with PLANE opens with its trials, and has no paper's numbers.
+    """
+    sections = dict(_OF_THE_PAPER)
+    if not is_on_plane:
+        sections = {"Trials": []} | sections | {"Entailment": []}
+    for each in (each for each in scored if not each.keys):
+        table = Exhibit(f"sets-{each.name}", each.title, partial(tables.of_sets, each))
+        sections[each.title] = [*sections.get(each.title, []), table]
+    for title, exhibits in _OF_THE_SWEEP.items():
+        sections[title] = [*sections.get(title, []), *exhibits]
+    if is_on_plane:
+        return sections
+    return {
+        title: [each._replace(title=each.plain_title) for each in exhibits]
+        for title, exhibits in sections.items()
+    }
 
 
 class ReportManifest(Manifest):
@@ -121,7 +230,7 @@ def _page(
     return environment.from_string(template).render(
         name=findings.folder.path.resolve().name,
         status=findings.status,
-        objective=findings.goal,
+        objective=findings.objectives,
         is_on_plane=findings.is_on_plane,
         is_published=bool(findings.published),
         sections=sections,

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import Literal
 
-from mugdist.storage import replace_file
+from mugdist.disk.storage import replace_file
 
 Outcome = Literal["written", "unchanged", "kept"]
 

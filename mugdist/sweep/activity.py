@@ -10,9 +10,9 @@ from typing import Any
 
 from mugdist.cluster.ray.dashboard import Dashboard
 from mugdist.cluster.slurm import QueuedJob, own_jobs, submit_line
+from mugdist.disk.lock import Lock
+from mugdist.disk.storage import Manifest
 from mugdist.errors import DamagedError
-from mugdist.lock import Lock
-from mugdist.storage import Manifest
 from mugdist.sweep.folder import SETTLED, SweepFolder, TrialRecord
 from mugdist.sweep.results import plan
 

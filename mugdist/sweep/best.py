@@ -7,19 +7,19 @@ from collections.abc import Callable
 from pathlib import Path
 
 from mugdist.data.vocabulary import Vocabulary
+from mugdist.disk.lock import sole_folder
 from mugdist.errors import MugdistError, first_few, quoted, suggestion
-from mugdist.lock import sole_folder
 from mugdist.model.manifest import ModelManifest, Selection
 from mugdist.model.saved import CHECKPOINT_IN_MODEL
 from mugdist.sweep.folder import SweepFolder, TrialRecord
 from mugdist.sweep.results import (
     Candidate,
-    all_fields,
     baselines,
     candidates,
     flattened,
     leader,
     unsettled,
+    with_baselines,
     with_weights,
 )
 from mugdist.train.checkpoint import Checkpoint
@@ -195,14 +195,14 @@ def _selection(best: Candidate, rivals: int) -> Selection:
         configuration=best.configuration,
         composition=best.composition,
         trial=best.trial.name,
-        objective=best.goal.key(best.composition),
+        objective=best.objectives.key(best.composition),
         score=best.score,
         rivals=rivals,
     )
 
 
 def _current_field(folder: SweepFolder, configuration: str | None) -> list[Candidate]:
-    fields = (candidates if configuration is None else all_fields)(folder, folder.read_trials())
+    fields = (candidates if configuration is None else with_baselines)(folder, folder.read_trials())
     if configuration is not None and configuration not in fields:
         raise MugdistError(
             f"{folder.path}: no configuration {quoted(configuration)}; "

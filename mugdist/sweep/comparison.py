@@ -15,15 +15,20 @@ Row = dict[str, Any]
 def objective_of(folder: SweepFolder, trial: TrialRecord, evaluation: Evaluation) -> float | None:
     """Return the value on which the trial is chosen, under its best composition."""
     search = folder.searches[trial.search]
-    goal, served = folder.goal_of(trial), folder.definition.served_by(search, trial.number)
-    scores = (goal.score(evaluation.scores, composition) for composition in served.values())
+    objectives, served = (
+        folder.objectives_of(trial),
+        folder.definition.served_by(search, trial.number),
+    )
+    scores = (objectives.score(evaluation.scores, composition) for composition in served.values())
     return max((score for score in scores if score is not None), default=None)
 
 
 def figures_of(folder: SweepFolder, trial: TrialRecord, evaluation: Evaluation) -> Row:
     """Return the objective, and every figure of the evaluation that could have been one."""
     offered = (each for kind in BENCHMARKS.values() for each in kind.objectives())
-    plain = [each for each in (*folder.goal_of(trial).parts, *offered) if not each.is_per_split]
+    plain = [
+        each for each in (*folder.objectives_of(trial).parts, *offered) if not each.is_per_split
+    ]
     return {
         "objective": objective_of(folder, trial, evaluation),
         **{f"plane_validation/{name}": x for name, x in evaluation.accuracies.items()},
@@ -100,13 +105,17 @@ def describe_figures(folder: SweepFolder, trial: TrialRecord, brief: bool = Fals
     """
     if not trial.evaluations:
         return []
-    goal, latest = folder.goal_of(trial), trial.evaluations[-1]
+    objectives, latest = folder.objectives_of(trial), trial.evaluations[-1]
     plane = [f"PLANE {name} {100 * x:.1f}" for name, x in latest.accuracies.items()]
-    headlines = {each: f"{each.label} {x:.3f}" for each, x in latest.headlines(goal).items()}
-    own = [headlines.pop(part) for part in goal.parts if part in headlines]
-    is_whole = bool(plane) or not goal.has_splits  # PLANE has no figure if no item is known
-    if goal.several and is_whole and (mean := objective_of(folder, trial, latest)) is not None:
+    headlines = {each: f"{each.label} {x:.3f}" for each, x in latest.headlines(objectives).items()}
+    own = [headlines.pop(part) for part in objectives.parts if part in headlines]
+    is_whole = bool(plane) or not objectives.has_splits  # PLANE has no figure if no item is known
+    if (
+        objectives.several
+        and is_whole
+        and (mean := objective_of(folder, trial, latest)) is not None
+    ):
         own.insert(0, f"geometric mean {mean:.3f}")
-    if goal.has_splits:
+    if objectives.has_splits:
         own, plane = own + plane, []
     return own if brief else [*own, *plane, *headlines.values()]

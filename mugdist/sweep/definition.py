@@ -42,8 +42,8 @@ from mugdist.config.space import (
     written_dimensions,
 )
 from mugdist.errors import MugdistError, quoted, suggestion
-from mugdist.evaluate.catalogue import find_goal, find_objective, in_usual_order
-from mugdist.evaluate.objectives import Goal
+from mugdist.evaluate.catalogue import find_objective, find_objectives, in_usual_order
+from mugdist.evaluate.objectives import Objectives
 from mugdist.evaluate.pairs import MEN
 
 TrackerName = Literal["mlflow", "wandb"]
@@ -123,21 +123,21 @@ class SweepOptions(Section):
         return [self.objective] if isinstance(self.objective, str) else self.objective
 
     @property
-    def goal(self) -> Goal:
-        return find_goal(self.objective_names)
+    def objectives(self) -> Objectives:
+        return find_objectives(self.objective_names)
 
     def is_baseline(self, search: Search) -> bool:
-        """Tell whether the search lacks a graph that the goal needs, and so can never win."""
-        return not self.goal.applies_to(search.method)
+        """Tell whether the search lacks a graph that the objective needs, and so can never win."""
+        return not self.objectives.applies_to(search.method)
 
-    def goal_of(self, search: Search) -> Goal:
-        """Return the goal by which a search's trials are chosen.
+    def objectives_of(self, search: Search) -> Objectives:
+        """Return the objective by which a search's trials are chosen.
 
         A baseline keeps only the objectives that its graph can teach, or else uses MEN.
         """
         if not self.is_baseline(search):
-            return self.goal
-        return Goal(tuple(self.goal.taught_by(search.method) or [MEN]))
+            return self.objectives
+        return Objectives(tuple(self.objectives.taught_by(search.method) or [MEN]))
 
     @property
     def stops_early(self) -> bool:
@@ -150,7 +150,7 @@ class SweepOptions(Section):
     @property
     def adapts_to_plane(self) -> bool:
         """Tell whether all PLANE validation splits steer the search, so that test figures leak."""
-        return self.is_adaptive and self.goal.has_splits
+        return self.is_adaptive and self.objectives.has_splits
 
 
 class SweepDefinition(SweepOptions):
@@ -303,7 +303,7 @@ def _require_a_contest(options: SweepOptions, origin: str) -> None:
     if not any(options.searches()):
         raise MugdistError(f"{origin}: no configuration is left, since kge composes only with add")
     if all(map(options.is_baseline, options.searches())):
-        if options.goal.several:
+        if options.objectives.several:
             raise MugdistError(
                 f"{origin}: {' and '.join(options.method)} cannot learn all of "
                 f"{', '.join(options.objective)}; add a method that trains on their graphs"

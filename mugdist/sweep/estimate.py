@@ -22,8 +22,7 @@ from mugdist.config.preparing import PrepareSettings
 from mugdist.config.settings import SYNTAX, Graph, Settings, role_of
 from mugdist.config.space import Point
 from mugdist.data.dataset import Dataset
-from mugdist.data.graph_names import GraphSources
-from mugdist.data.inputs import find_inputs
+from mugdist.data.inputs import GraphSources, find_inputs
 from mugdist.data.subsample import examples_per_epoch
 from mugdist.files.archives import open_bytes
 from mugdist.files.corpus import identify
@@ -151,7 +150,7 @@ def _most_kept(definition: SweepDefinition, search: Search, sizes: list[int]) ->
 
     Each composition may have its own leader, and every trial may be on the Pareto front.
     """
-    has_front = definition.goal.several and not definition.is_baseline(search)
+    has_front = definition.objectives.several and not definition.is_baseline(search)
     return sum(sizes if has_front else sorted(sizes)[-len(search.compositions) :])
 
 

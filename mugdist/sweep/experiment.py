@@ -20,7 +20,7 @@ from ray.tune import Checkpoint
 from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.logger import CSVLoggerCallback, JsonLoggerCallback, LoggerCallback, TBXLoggerCallback
 
-from mugdist.storage import remove_folder, remove_leftovers, replace_file
+from mugdist.disk.storage import remove_folder, remove_leftovers, replace_file
 from mugdist.sweep.comparison import Row, all_settings, curve_of, varied_settings
 from mugdist.sweep.definition import TrackerName
 from mugdist.sweep.folder import SETTLED, SweepFolder, TrialRecord

@@ -13,15 +13,15 @@ from pydantic import Field
 from mugdist.config.settings import Composition, Settings
 from mugdist.config.space import Point
 from mugdist.data.dataset import DatasetManifest
+from mugdist.disk.storage import Json, Manifest, Record, replace_file
 from mugdist.entailment.items import Item
 from mugdist.errors import MugdistError
 from mugdist.evaluate.catalogue import require_plugins, upgrade_figures
 from mugdist.evaluate.completion import MRR
-from mugdist.evaluate.objectives import Goal, Objective
+from mugdist.evaluate.objectives import Objective, Objectives
 from mugdist.evaluate.pairs import MEN
 from mugdist.evaluate.plane import plane_figures
 from mugdist.evaluate.splits import Part, Scores, Splits
-from mugdist.storage import Json, Manifest, Record, replace_file
 from mugdist.sweep.definition import Search, SweepDefinition
 from mugdist.train.checkpoint_manifest import checkpoint_folder, read_if_whole
 
@@ -79,14 +79,14 @@ class Evaluation(Record):
         figures = plane_figures(self.scores, "validation")
         return {name: each.accuracy for name, each in figures.items() if each.coverage != 0}
 
-    def headlines(self, goal: Goal) -> dict[Objective, float]:
+    def headlines(self, objectives: Objectives) -> dict[Objective, float]:
         """Return the validation figures to show beside PLANE's.
 
-        They are the goal's objectives, and MRR and MEN where the goal has none from their
+        They are the objective's objectives, and MRR and MEN where the objective has none from their
         benchmark.
         """
-        usual = [each for each in _USUAL_HEADLINES if not goal.needs(each.benchmark)]
-        own = [part for part in goal.parts if not part.is_per_split]
+        usual = [each for each in _USUAL_HEADLINES if not objectives.needs(each.benchmark)]
+        own = [part for part in objectives.parts if not part.is_per_split]
         return self.measured([*own, *usual])
 
     def measured(self, objectives: Sequence[Objective]) -> dict[Objective, float]:
@@ -205,8 +205,8 @@ class SweepFolder:
         require_plugins({k: v for k, v in self.manifest.plugins.items() if k in chosen_on}, path)
         self.searches: dict[str, Search] = {s.name: s for s in self.definition.searches()}
 
-    def goal_of(self, trial: TrialRecord) -> Goal:
-        return self.definition.goal_of(self.searches[trial.search])
+    def objectives_of(self, trial: TrialRecord) -> Objectives:
+        return self.definition.objectives_of(self.searches[trial.search])
 
     def settings_of(self, trial: TrialRecord) -> Settings:
         search = self.searches[trial.search]

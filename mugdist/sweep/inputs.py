@@ -31,8 +31,8 @@ _log = logging.getLogger(__name__)
 
 
 def read_sets(definition: SweepDefinition, benchmarks: Path | None) -> Benchmarks:
-    """Read the benchmarks, and refuse them if they lack what the goal needs."""
-    parts = [part for part in definition.goal.parts if part.benchmark != Completion.name]
+    """Read the benchmarks, and refuse them if they lack what the objective needs."""
+    parts = [part for part in definition.objectives.parts if part.benchmark != Completion.name]
     if benchmarks is None:
         if parts:
             raise MugdistError(f"the objective {parts[0].name} needs --benchmarks")
@@ -60,14 +60,14 @@ def check_inputs(
 
 
 def manifest_of(definition: SweepDefinition, dataset: Dataset, sets: Benchmarks) -> SweepManifest:
-    """Return the sweep's manifest. Refuse a dataset that lacks what the methods or goal need."""
+    """Return the sweep's manifest. Refuse a dataset that lacks what the sweep needs."""
     for search in definition.searches():
         dataset.require_graphs(definition.settings, search.method)
     for key in definition.varied_keys:
         if key.startswith("graphs."):
             dataset.require_graph(key.split(".")[1])
     compositions = {name for search in definition.searches() for name in search.compositions}
-    for part in definition.goal.parts:
+    for part in definition.objectives.parts:
         BENCHMARKS[part.benchmark].check_dataset(part, dataset, compositions)
     return SweepManifest(
         definition=definition,
@@ -86,7 +86,7 @@ def manifest_of(definition: SweepDefinition, dataset: Dataset, sets: Benchmarks)
 
 def warn_of_unchosen_baselines(definition: SweepDefinition, sets: Benchmarks) -> None:
     baselines = filter(definition.is_baseline, definition.searches())
-    needs_men = any(MEN in definition.goal_of(search).parts for search in baselines)
+    needs_men = any(MEN in definition.objectives_of(search).parts for search in baselines)
     if needs_men and not SIMILARITY.chosen_on(MEN, sets.get(MEN.benchmark, {})):
         _log.warning(
             "the benchmarks lack %s, on which a syg baseline is chosen; its first trial stands",
@@ -105,7 +105,7 @@ def require_resumable(out: Path, wanted: SweepManifest, sets: Benchmarks) -> Swe
     # An objective may be the mean over its validation sets, which one more set would change.
     steering = [
         file
-        for part in wanted.definition.goal.parts
+        for part in wanted.definition.objectives.parts
         for each in BENCHMARKS[part.benchmark].chosen_on(part, sets.get(part.benchmark, {}))
         for file in each.fingerprints
         if file not in stored.rating_fingerprints

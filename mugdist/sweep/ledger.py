@@ -3,8 +3,8 @@
 import logging
 
 from mugdist.config.space import Point, describe_point
-from mugdist.parallel.signals import remove_heartbeats
-from mugdist.storage import exists_now, remove_folder, remove_leftovers
+from mugdist.disk.storage import exists_now, remove_folder, remove_leftovers
+from mugdist.parallel.stopping import remove_heartbeats
 from mugdist.sweep.comparison import describe_figures
 from mugdist.sweep.folder import SETTLED, SweepFolder, TrialId, TrialRecord
 from mugdist.sweep.results import lacking_weights, plan, with_weights

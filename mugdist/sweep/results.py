@@ -1,7 +1,7 @@
 """Choosing a sweep's best trials, and the figures that may be reported for them.
 
-A field is the candidates that compete in one configuration, and its leader is the best of them. The
-winner is the best of all fields. The front is the Pareto front of several objectives.
+A configuration's leader is the best of the candidates that compete in it, and the winner is the
+best of all. The front is the Pareto front of several objectives.
 """
 
 import math
@@ -11,12 +11,12 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, get_args
 
 from mugdist.config.settings import COMPOSITIONS, Composition
+from mugdist.disk.storage import Json
 from mugdist.evaluate.completion import MRR
 from mugdist.evaluate.measures import mean_and_error
-from mugdist.evaluate.objectives import Goal, figure_at
+from mugdist.evaluate.objectives import Objectives, figure_at
 from mugdist.evaluate.plane import PLANE_ACCURACY, plane_figures
 from mugdist.evaluate.splits import Part, PlaneFigures
-from mugdist.storage import Json
 from mugdist.sweep.folder import SETTLED, State, SweepFolder, TrialId, TrialRecord
 
 
@@ -25,7 +25,7 @@ class Candidate(NamedTuple):
 
     trial: TrialRecord
     composition: Composition
-    goal: Goal
+    objectives: Objectives
 
     @property
     def configuration(self) -> str:
@@ -37,13 +37,13 @@ class Candidate(NamedTuple):
 
     @property
     def score(self) -> float | None:
-        """Return its value on the goal. A baseline has none if the benchmarks lack MEN."""
-        return self.goal.score(self.results, self.composition)
+        """Return its value on the objective. A baseline has none if the benchmarks lack MEN."""
+        return self.objectives.score(self.results, self.composition)
 
     @property
     def scores(self) -> list[float]:
-        """Return its value on each part of the goal that was measured."""
-        values = (part.read(self.results, self.composition, None) for part in self.goal.parts)
+        """Return its value on each part of the objective that was measured."""
+        values = (part.read(self.results, self.composition, None) for part in self.objectives.parts)
         return [value for value in values if value is not None]
 
     @property
@@ -59,63 +59,63 @@ class Candidate(NamedTuple):
         return figure_at(self.results, "plane", part, self.composition, "splits") or {}
 
 
-Fields = dict[str, list[Candidate]]  # the candidates of each configuration, perhaps none
+ByConfiguration = dict[str, list[Candidate]]  # the candidates of each configuration, perhaps none
 
 
-def candidates(folder: SweepFolder, trials: Iterable[TrialRecord]) -> Fields:
+def candidates(folder: SweepFolder, trials: Iterable[TrialRecord]) -> ByConfiguration:
     """Return the candidates of every configuration that can win, which excludes baselines."""
-    return _fields(folder, trials, of_baselines=False)
+    return _by_configuration(folder, trials, of_baselines=False)
 
 
-def baselines(folder: SweepFolder, trials: Iterable[TrialRecord]) -> Fields:
-    return _fields(folder, trials, of_baselines=True)
+def baselines(folder: SweepFolder, trials: Iterable[TrialRecord]) -> ByConfiguration:
+    return _by_configuration(folder, trials, of_baselines=True)
 
 
-def all_fields(folder: SweepFolder, trials: Sequence[TrialRecord]) -> Fields:
+def with_baselines(folder: SweepFolder, trials: Sequence[TrialRecord]) -> ByConfiguration:
     return candidates(folder, trials) | baselines(folder, trials)
 
 
-def flattened(fields: Fields) -> list[Candidate]:
+def flattened(by_configuration: ByConfiguration) -> list[Candidate]:
     """Return the candidates of all configurations in one list."""
-    return [candidate for field in fields.values() for candidate in field]
+    return [candidate for rivals in by_configuration.values() for candidate in rivals]
 
 
-def leader(field: Iterable[Candidate], split: str | None = None) -> Candidate:
-    """Return the best candidate on the goal. With `split`, a per-split objective uses only that.
+def leader(rivals: Iterable[Candidate], split: str | None = None) -> Candidate:
+    """Return the best candidate. With `split`, a per-split objective uses only that split.
 
     A tie goes to the lower trial number, so the order of finishing does not matter.
     """
 
     def order(c: Candidate) -> tuple[Any, ...]:
-        score = c.goal.score(c.results, c.composition, split)
+        score = c.objectives.score(c.results, c.composition, split)
         score = -math.inf if score is None else score
-        if c.goal.is_per_split:
+        if c.objectives.is_per_split:
             return -score, c.trial.number, c.configuration
         # Where a trial scores the same under every composition, PLANE chooses among those.
         accuracy = PLANE_ACCURACY.read(c.results, c.composition, split) or 0
         # Geometric means tie at 0 once a part is negative. Break such ties by the parts, so that
         # the winner is still on the front.
-        others = (part for part in c.goal.parts if not part.is_per_split)
+        others = (part for part in c.objectives.parts if not part.is_per_split)
         parts = [-(part.read(c.results, c.composition, None) or 0) for part in others]
         number, composition = c.trial.number, COMPOSITIONS.index(c.composition)
         return -score, parts, number, c.trial.search, -accuracy, composition
 
-    return min(field, key=order)
+    return min(rivals, key=order)
 
 
-def one_per_trial(field: Iterable[Candidate]) -> list[Candidate]:
+def one_per_trial(rivals: Iterable[Candidate]) -> list[Candidate]:
     """Return each trial under its best composition."""
     by_trial = defaultdict(list)
-    for candidate in field:
+    for candidate in rivals:
         by_trial[candidate.trial.name].append(candidate)
     return list(map(leader, by_trial.values()))
 
 
-def front(field: Iterable[Candidate]) -> list[Candidate]:
+def front(rivals: Iterable[Candidate]) -> list[Candidate]:
     """Return the trials that no other dominates, sorted from the best on the first objective."""
     kept: list[Candidate] = []
     # In this order a trial comes after any that dominates it.
-    for each in sorted(one_per_trial(field), key=lambda c: c.scores, reverse=True):
+    for each in sorted(one_per_trial(rivals), key=lambda c: c.scores, reverse=True):
         scores = each.scores
         if not any(k.scores != scores and all(map(operator.ge, k.scores, scores)) for k in kept):
             kept.append(each)
@@ -124,7 +124,9 @@ def front(field: Iterable[Candidate]) -> list[Candidate]:
 
 def trade_off(folder: SweepFolder, trials: Iterable[TrialRecord]) -> list[Candidate]:
     """Return the Pareto front without the baselines, or nothing if there is only one objective."""
-    return front(flattened(candidates(folder, trials))) if folder.definition.goal.several else []
+    return (
+        front(flattened(candidates(folder, trials))) if folder.definition.objectives.several else []
+    )
 
 
 def with_weights(folder: SweepFolder, trials: Sequence[TrialRecord]) -> list[Candidate]:
@@ -132,7 +134,7 @@ def with_weights(folder: SweepFolder, trials: Sequence[TrialRecord]) -> list[Can
 
     A trial that drops out of these never comes back, so its weights can be deleted.
     """
-    leaders = [leader(field) for field in all_fields(folder, trials).values() if field]
+    leaders = [leader(rivals) for rivals in with_baselines(folder, trials).values() if rivals]
     return one_per_trial(leaders + trade_off(folder, trials))
 
 
@@ -153,11 +155,11 @@ def unsettled(folder: SweepFolder, trials: Sequence[TrialRecord]) -> list[TrialI
     return [place for place in plan(folder, trials) if place not in settled]
 
 
-def chosen_per_split(field: Sequence[Candidate]) -> dict[str, Candidate]:
+def chosen_per_split(rivals: Sequence[Candidate]) -> dict[str, Candidate]:
     """Return for each test split the candidate that its own validation split chooses."""
-    if not field or not all(c.accuracies("test") and c.accuracies("validation") for c in field):
+    if not rivals or not all(c.accuracies("test") and c.accuracies("validation") for c in rivals):
         return {}
-    return {split: leader(field, split) for split in field[0].accuracies("validation")}
+    return {split: leader(rivals, split) for split in rivals[0].accuracies("validation")}
 
 
 def figure_of(chosen: dict[str, Candidate]) -> dict[str, Any] | None:
@@ -177,14 +179,14 @@ def figure_of(chosen: dict[str, Candidate]) -> dict[str, Any] | None:
 
 
 def by_seed(
-    field: Sequence[Candidate], trials: Iterable[TrialRecord]
+    rivals: Sequence[Candidate], trials: Iterable[TrialRecord]
 ) -> list[tuple[Candidate, dict[str, Candidate]]]:
     """Return (leader, choice for each split) for the first seed, then for each rerun's seed.
 
     The choices are empty for a seed under which any of them was not rerun.
     """
     finished = {trial.place: trial for trial in trials if trial.state == "finished"}
-    chosen = [leader(field), *(per_split := chosen_per_split(field)).values()]
+    chosen = [leader(rivals), *(per_split := chosen_per_split(rivals)).values()]
     found = []
     for repeat in sorted({place.repeat for place in finished}):
         places = ((c, c.trial.place._replace(repeat=repeat)) for c in chosen)
@@ -209,10 +211,10 @@ def plan(folder: SweepFolder, trials: Sequence[TrialRecord]) -> list[TrialId]:
     settled = {trial.place for trial in trials if trial.state in SETTLED}
     if definition.seeds == 1 or not settled.issuperset(places):
         return places
-    field = flattened(candidates(folder, trials))
-    chosen = [leader(field), *chosen_per_split(field).values()] if field else []
+    rivals = flattened(candidates(folder, trials))
+    chosen = [leader(rivals), *chosen_per_split(rivals).values()] if rivals else []
     if definition.rerun == "leaders":
-        chosen += [leader(each) for each in all_fields(folder, trials).values() if each]
+        chosen += [leader(each) for each in with_baselines(folder, trials).values() if each]
     return places + [
         place._replace(repeat=repeat)
         for place in dict.fromkeys(candidate.trial.place for candidate in chosen)
@@ -238,7 +240,10 @@ def summarise_with_weights(folder: SweepFolder, trials: Sequence[TrialRecord]) -
 
 
 def summarise_trials(folder: SweepFolder, trials: Sequence[TrialRecord]) -> dict[str, Any]:
-    fields, known = candidates(folder, trials), {trial.place: trial.state for trial in trials}
+    by_configuration, known = (
+        candidates(folder, trials),
+        {trial.place: trial.state for trial in trials},
+    )
     planned = [known.get(place, "pending") for place in plan(folder, trials)]
     states = Counter(known.values())
     return {
@@ -248,10 +253,12 @@ def summarise_trials(folder: SweepFolder, trials: Sequence[TrialRecord]) -> dict
         "fallbacks": {trial.name: trial.fallback for trial in trials if trial.fallback},
         "objective": folder.definition.objective,
         "leak_free": not folder.definition.adapts_to_plane,
-        "winner": _standing(flattened(fields), trials),
-        "configurations": {name: _standing(field, trials) for name, field in fields.items()},
+        "winner": _standing(flattened(by_configuration), trials),
+        "configurations": {
+            name: _standing(rivals, trials) for name, rivals in by_configuration.items()
+        },
         "baselines": {
-            name: _standing(field, trials) for name, field in baselines(folder, trials).items()
+            name: _standing(rivals, trials) for name, rivals in baselines(folder, trials).items()
         },
         "front": [
             {
@@ -268,34 +275,38 @@ def summarise_trials(folder: SweepFolder, trials: Sequence[TrialRecord]) -> dict
     }
 
 
-def _fields(folder: SweepFolder, trials: Iterable[TrialRecord], of_baselines: bool) -> Fields:
+def _by_configuration(
+    folder: SweepFolder, trials: Iterable[TrialRecord], of_baselines: bool
+) -> ByConfiguration:
     definition = folder.definition
     searches = {
         n: s for n, s in folder.searches.items() if definition.is_baseline(s) == of_baselines
     }
-    goals = {name: definition.goal_of(search) for name, search in searches.items()}
-    fields: Fields = {name: [] for search in searches.values() for name in search.configurations}
+    goals = {name: definition.objectives_of(search) for name, search in searches.items()}
+    by_configuration: ByConfiguration = {
+        name: [] for search in searches.values() for name in search.configurations
+    }
     for trial in trials:
         # Reruns do not compete, since one could win by the luck of its seed.
         if trial.state == "finished" and not trial.repeat and trial.search in searches:
             search = searches[trial.search]
             for name, composition in definition.served_by(search, trial.number).items():
-                fields[name].append(Candidate(trial, composition, goals[trial.search]))
-    return fields
+                by_configuration[name].append(Candidate(trial, composition, goals[trial.search]))
+    return by_configuration
 
 
-def _standing(field: Sequence[Candidate], trials: Sequence[TrialRecord]) -> dict[str, Any] | None:
-    if not field:
+def _standing(rivals: Sequence[Candidate], trials: Sequence[TrialRecord]) -> dict[str, Any] | None:
+    if not rivals:
         return None
-    (best, per_split), *reruns = by_seed(field, trials)
+    (best, per_split), *reruns = by_seed(rivals, trials)
     validation = best.plane("validation")
     return {
         "configuration": best.configuration,
         "trial": best.trial.name,
         "point": best.trial.point,
         "score": best.score,
-        "chosen_on": best.goal.title,
-        "objectives": [part.name for part in best.goal.parts],
+        "chosen_on": best.objectives.title,
+        "objectives": [part.name for part in best.objectives.parts],
         "validation_accuracy": validation.accuracy if validation and best.knows_plane else None,
         "validation_coverage": validation.coverage if validation else None,
         "validation_mrr": MRR.read(best.results, best.composition, None),

@@ -16,11 +16,11 @@ from mugdist.config.defaults import log_defaults, resolve_settings
 from mugdist.config.settings import METHOD_ROLES, Settings, targets
 from mugdist.data.advice import describe_subsampling, warn_of_few_shared_words
 from mugdist.data.dataset import Dataset
+from mugdist.disk.lock import Lock
+from mugdist.disk.storage import replace_file, staged_folder
 from mugdist.errors import MugdistError, StoppedError
 from mugdist.evaluate.benchmark import Benchmarks
-from mugdist.lock import Lock
-from mugdist.parallel.signals import Watchdog, stopping_gently
-from mugdist.storage import replace_file, staged_folder
+from mugdist.parallel.stopping import Watchdog, stopping_gently
 from mugdist.sweep.activity import JobRecord
 from mugdist.sweep.definition import SweepDefinition
 from mugdist.sweep.folder import PLANE_FILE, SETTLED, SweepFolder, SweepManifest

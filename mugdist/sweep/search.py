@@ -16,7 +16,7 @@ from optuna.distributions import (
 )
 
 from mugdist.config.space import MAX_GRID_POINTS, Dimension, Point, Value, grid_size
-from mugdist.evaluate.objectives import Goal
+from mugdist.evaluate.objectives import Objectives
 from mugdist.sweep.definition import Search, SweepDefinition
 from mugdist.sweep.folder import SETTLED, TrialRecord
 
@@ -37,7 +37,7 @@ def propose(
     if definition.strategy != "optuna":
         return _pinned_point(definition, search, number)
     tried = [trial.point for trial in others]
-    point = _optuna_point(definition, definition.goal_of(search), number, others)
+    point = _optuna_point(definition, definition.objectives_of(search), number, others)
     # If every dimension is a list, Optuna repeats points, and a repeated training teaches nothing.
     for fallback in range(definition.trials_per_search):
         if point not in tried:
@@ -90,7 +90,7 @@ def _draw(dimension: Dimension, generator: np.random.Generator) -> Value:
 
 
 def _optuna_point(
-    definition: SweepDefinition, goal: Goal, number: int, others: Sequence[TrialRecord]
+    definition: SweepDefinition, objectives: Objectives, number: int, others: Sequence[TrialRecord]
 ) -> Point:
     distributions = {key: _distribution(values) for key, values in definition.space.items()}
     seed = np.random.SeedSequence([definition.settings.seed, number]).generate_state(1)[0]
@@ -102,7 +102,8 @@ def _optuna_point(
     settled = [trial for trial in others if trial.state in SETTLED]
     scored = (trial for trial in settled if trial.state != "diverged")
     values = {
-        t.name: max(goal.scores(t.evaluations[-1].scores).values(), default=0.0) for t in scored
+        t.name: max(objectives.scores(t.evaluations[-1].scores).values(), default=0.0)
+        for t in scored
     }
     diverged = min([0.0, *values.values()])  # a correlation can be negative
     for trial in settled:

@@ -29,7 +29,7 @@ from mugdist.data.dataset import Dataset
 from mugdist.errors import DiskFullError, DivergedError, StoppedError, explain_os_error
 from mugdist.evaluate.benchmark import Benchmarks
 from mugdist.evaluate.splits import Scores
-from mugdist.parallel.signals import heartbeat
+from mugdist.parallel.stopping import heartbeat
 from mugdist.sweep.comparison import Row, latest_figures
 from mugdist.sweep.folder import CurvePoint, Evaluation, SweepFolder, TrialRecord, write_test_scores
 
@@ -284,8 +284,10 @@ class Rank:
             except OSError as error:
                 raise explain_os_error(error, folder, "cannot be written") from None
 
-        goal = self._folder.goal_of(trial)
-        scores = self._scorer.score(trainer, search.compositions, goal, keep, self._job.wants_stop)
+        objectives = self._folder.objectives_of(trial)
+        scores = self._scorer.score(
+            trainer, search.compositions, objectives, keep, self._job.wants_stop
+        )
         evaluation = Evaluation(milestone=milestone, step=trainer.step, scores=scores)
         earlier = [old for old in trial.evaluations if old.step < trainer.step]
         return trial.changed(step=trainer.step, evaluations=[*earlier, evaluation], files=files)

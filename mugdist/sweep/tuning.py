@@ -24,7 +24,7 @@ from mugdist.cluster.ray.driver import Cluster, describe
 from mugdist.config.settings import Composition
 from mugdist.data.dataset import Dataset
 from mugdist.errors import DiskFullError, MugdistError, StoppedError
-from mugdist.parallel.signals import WARNING, RankWatch, remove_heartbeats
+from mugdist.parallel.stopping import WARNING, RankWatch, remove_heartbeats
 from mugdist.sweep.definition import SweepDefinition
 from mugdist.sweep.folder import SweepFolder, TrialRecord
 from mugdist.sweep.ledger import Ledger
@@ -260,18 +260,18 @@ def should_stop(folder: SweepFolder, trial: TrialRecord, others: Sequence[TrialR
     decision and shown their records. So a resumed sweep needs no other state, and a trial that one
     composition would stop can go on under another.
     """
-    compositions = folder.goal_of(trial).scores(trial.evaluations[-1].scores)
+    compositions = folder.objectives_of(trial).scores(trial.evaluations[-1].scores)
     return bool(compositions) and all(_stops(folder, trial, others, name) for name in compositions)
 
 
 def _stops(
     folder: SweepFolder, trial: TrialRecord, others: Sequence[TrialRecord], composition: Composition
 ) -> bool:
-    goal = folder.goal_of(trial)
+    objectives = folder.objectives_of(trial)
 
     def results(of: TrialRecord) -> Iterator[tuple[Any, dict[str, float]]]:
         for each in of.evaluations:
-            if (score := goal.score(each.scores, composition)) is not None:
+            if (score := objectives.score(each.scores, composition)) is not None:
                 yield _TrialStub(of.name), {"milestone": each.milestone, "objective": score}
 
     scheduler = _scheduler(folder.definition)

@@ -17,14 +17,14 @@ from pathlib import Path
 
 from mugdist.cluster.ray.setup import this_python
 from mugdist.config.space import describe_point
+from mugdist.disk.storage import replace_file
 from mugdist.errors import duration, explain_os_error, printable
-from mugdist.storage import replace_file
+from mugdist.files.tabular import aligned
 from mugdist.sweep import results
 from mugdist.sweep.activity import examples_per_second, seconds_of_work_left
 from mugdist.sweep.comparison import describe_figures, objective_of
 from mugdist.sweep.folder import SETTLED, SweepFolder, TrialRecord
 from mugdist.sweep.ledger import Ledger
-from mugdist.tabular import aligned
 
 EXPERIMENT = "tune"  # the folder that Tune's own classes open
 SNAPSHOT = "experiment_state-mugdist.json"  # the file in it that lists the trials
@@ -178,8 +178,8 @@ def leaderboard(folder: SweepFolder, trials: Sequence[TrialRecord], concurrency:
 def _headlines(
     folder: SweepFolder, trials: Sequence[TrialRecord], concurrency: int
 ) -> Iterator[str]:
-    name, goal = printable(folder.path.resolve().name), folder.definition.goal
-    yield f"{name}, chosen on {goal.title}, at {time.strftime('%H:%M:%S %Z')}"
+    name, objectives = printable(folder.path.resolve().name), folder.definition.objectives
+    yield f"{name}, chosen on {objectives.title}, at {time.strftime('%H:%M:%S %Z')}"
     states = Counter(trial.state for trial in trials)
     done, running, failed = sum(states[s] for s in SETTLED), states["running"], states["failed"]
     left = len(results.unsettled(folder, trials)) - running - failed
@@ -199,8 +199,10 @@ def _leaders(folder: SweepFolder, trials: Sequence[TrialRecord]) -> Iterator[lis
         leaders = [results.leader(field) for field in fields(folder, trials).values() if field]
         while leaders:
             leaders.remove(best := results.leader(leaders))
-            is_shown = best.score is not None and (best.knows_plane or not best.goal.has_splits)
-            score = best.goal.describe(best.score or 0) if is_shown else "-"
+            is_shown = best.score is not None and (
+                best.knows_plane or not best.objectives.has_splits
+            )
+            score = best.objectives.describe(best.score or 0) if is_shown else "-"
             point = describe_point(best.trial.point)
             yield [best.configuration + mark, best.trial.name, point, score]
 

@@ -13,12 +13,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from mugdist import hashing
 from mugdist.config.settings import GraphSettings
 from mugdist.data.dataset import WEIGHT, Triples
-from mugdist.jit import Floats, compiled
 from mugdist.kernels.interface import Batch
 from mugdist.model.geometry import is_softmax
+from mugdist.numerics import hashing
+from mugdist.numerics.jit import Floats, compiled
 from mugdist.train.negatives import Draws, NegativeSampler, in_batch_order
 
 # A step's draws are numbered. The negative tails start at 0, and these follow far behind them.

@@ -3,7 +3,7 @@
 import json
 import logging
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,15 +12,22 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from mugdist.data.dataset import Dataset
 from mugdist.data.vocabulary import Vocabulary
+from mugdist.disk.scratch import temporary_folder
+from mugdist.disk.storage import kind_of, refresh, remove_folder, staged_folder, sync_and_checksum
 from mugdist.errors import DamagedError, MugdistError, NewerFormatError, explain_os_error
-from mugdist.jit import Floats, Ints
-from mugdist.model.manifest import ModelManifest, Selection
-from mugdist.model.provenance import find_stored
-from mugdist.model.saved import CHECKPOINT_IN_MODEL, CHECKPOINTS_IN_RUN, save_model, save_tensors
+from mugdist.model.manifest import ModelManifest, Selection, find_stored
+from mugdist.model.saved import (
+    CHECKPOINT_IN_MODEL,
+    CHECKPOINTS_IN_RUN,
+    MODEL_IN_RUN,
+    save_model,
+    save_tensors,
+)
+from mugdist.numerics.jit import Floats, Ints
 from mugdist.parallel.relations import VALUES
 from mugdist.parallel.table import ROWS, ShardedTable, blocks
-from mugdist.storage import kind_of, refresh, remove_folder, staged_folder, sync_and_checksum
 from mugdist.train.checkpoint_manifest import CheckpointManifest, checkpoint_folder, saved_steps
 
 KEPT = 2  # checkpoints per training; the older one is used if the newer is damaged
@@ -224,3 +231,23 @@ def _read_rows(path: Path, tensor: str, positions: Ints) -> Floats:
             block = np.frombuffer(file.read(4 * width * (wanted.max() + 1 - first)), "<f4")
             rows[is_here] = block.reshape(-1, width)[wanted - first]
     return rows
+
+
+@contextmanager
+def as_model(path: Path, dataset: Path | None) -> Iterator[Path]:
+    """Yield a temporary model for a checkpoint or an unfinished run, and else `path` itself."""
+    is_unfinished = kind_of(path) == "run" and not (path / MODEL_IN_RUN).exists()
+    if not (is_unfinished or CheckpointManifest.path(path).exists()):
+        yield path
+        return
+    if dataset is None:
+        raise MugdistError(
+            f"{path}: has not finished, and a checkpoint has no words; give --dataset"
+        )
+    checkpoint, data = Checkpoint.find(path), Dataset(dataset)
+    if checkpoint.manifest.dataset_fingerprint != data.manifest.fingerprint:
+        raise MugdistError(f"{path}: was trained on another dataset than {dataset}; give its own")
+    _log.info("evaluating the checkpoint of step %s", f"{checkpoint.manifest.step:,}")
+    with temporary_folder() as folder:
+        checkpoint.export(data.vocabulary, model := folder / MODEL_IN_RUN)
+        yield model

@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 
 from mugdist.config.settings import Settings
+from mugdist.disk.storage import Manifest, exists_now, refresh
 from mugdist.errors import MugdistError, NewerFormatError
 from mugdist.model.manifest import distrust_origin
-from mugdist.storage import Manifest, exists_now, refresh
 
 
 class CheckpointManifest(Manifest):
@@ -26,7 +26,7 @@ class CheckpointManifest(Manifest):
     saw_other_graph: bool = False
     total_steps: int | None = None
     fallback: str | None = None  # why the latest steps fell back to slower code, if they did
-    plugins: dict[str, str] | None = None  # see `model/provenance.py`
+    plugins: dict[str, str] | None = None  # see `model/manifest.py`
 
 
 def checkpoint_folder(checkpoints: Path, step: int) -> Path:

@@ -10,13 +10,12 @@ from torch import Tensor
 
 from mugdist.config.settings import Graph, Settings
 from mugdist.data.dataset import Dataset, Triples
-from mugdist.data.stream import ExampleStream
+from mugdist.data.stream import ExampleStream, ShardPass, ShardPrefetcher
 from mugdist.data.subsample import Subsample
-from mugdist.data.visits import Visit, Visits
 from mugdist.kernels.interface import Batch
+from mugdist.kernels.stopwatch import PhaseTimer, untimed
 from mugdist.model.layout import RowLayout
 from mugdist.parallel.world import World
-from mugdist.stopwatch import Lap, untimed
 from mugdist.train.batches import BatchMaker, Share, StepInput, pack_numbers, sendable, upload
 from mugdist.train.negatives import NegativeSampler, count_classes, negative_weights
 from mugdist.train.schedule import Span, Work
@@ -68,17 +67,17 @@ class Feed:
         )
         self._draws_on_device = draws_on_device
 
-    def take(self, span: Span, step: int, lap: Lap = untimed) -> Batch:
+    def take(self, span: Span, step: int, end_phase: PhaseTimer = untimed) -> Batch:
         """Return this rank's share of a step's batch. Its slots are word ids."""
         share, examples = self._read(span)
-        lap("read")
+        end_phase("read")
         if self._draws_on_device:
             key, device = self.sampler.step_key(step), self._world.device
             sent = StepInput.pack(examples, key, self.rates(span), device).to(device)
             batch = self._batches.on_device(sent, share)
         else:
             batch = self._batches.on_host(np.asarray(examples), step, share)
-        lap("sample")
+        end_phase("sample")
         return batch
 
     def step_inputs(self, work: Work) -> Iterator[StepInput]:
@@ -124,7 +123,7 @@ class Feed:
         """
         while spans:
             _, epoch, start, _ = spans[0]
-            end = self._stream.visits.end_of_visit(epoch, start)
+            end = self._stream.prefetcher.end_of_shard(epoch, start)
             count = max(1, sum(span.epoch == epoch and span.stop <= end for span in spans))
             examples = self._stream.read(epoch, start, spans[count - 1].stop)
             sizes = [span.stop - span.start for span in spans[:count]]
@@ -134,7 +133,7 @@ class Feed:
 
 @dataclass
 class _LoadedShard:
-    visit: Visit
+    shard_pass: ShardPass
     on_host: Triples | None  # None if the shard is on the GPU already
     kept: Tensor | None = None  # int32[any, columns]: the triples after subsampling
     examples: Tensor | None = None  # all of them in order, if this rank is alone
@@ -164,31 +163,31 @@ class DeviceStream:
         self._none = torch.empty(0, columns, dtype=torch.int32, device=world.device)
         self._resident: dict[str, Tensor] = {}  # by the shard's file
         self._resident_bytes = 0
-        self.visits = Visits(
+        self.prefetcher = ShardPrefetcher(
             dataset, graph, seed, self._subsample, self._load, ahead, self._resident
         )
 
     def read(self, epoch: int, start: int, stop: int) -> Tensor:
         """Return what `ExampleStream.read` does, on the GPU. The host does not wait for it."""
-        parts = [self._take(*part) for part in self.visits.parts(epoch, start, stop)]
+        parts = [self._take(*part) for part in self.prefetcher.parts(epoch, start, stop)]
         return parts[0] if len(parts) == 1 else torch.cat([self._none, *parts])
 
     def close(self) -> None:
-        self.visits.close()
+        self.prefetcher.close()
         self._resident.clear()
 
-    def _load(self, visit: Visit) -> _LoadedShard:
+    def _load(self, shard_pass: ShardPass) -> _LoadedShard:
         # This runs on another thread, which must not touch the GPU while a step is captured.
-        if visit.shard.file in self._resident:
-            return _LoadedShard(visit, None)
-        return _LoadedShard(visit, self._dataset.read(visit.shard, weighted=True))
+        if shard_pass.shard.file in self._resident:
+            return _LoadedShard(shard_pass, None)
+        return _LoadedShard(shard_pass, self._dataset.read(shard_pass.shard, weighted=True))
 
     def _take(self, loaded: _LoadedShard, places: range) -> Tensor:
         from mugdist.kernels.gpu import examples as kernels  # CPU builds of torch lack Triton
 
         if loaded.kept is None:
             loaded.kept = self._kept(loaded)
-        how = loaded.visit.order_key, self._first_relation
+        how = loaded.shard_pass.order_key, self._first_relation
         if self._world.size > 1:
             return kernels.permuted_examples(loaded.kept, places, *how)
         if loaded.examples is None:
@@ -199,7 +198,7 @@ class DeviceStream:
     def _kept(self, loaded: _LoadedShard) -> Tensor:
         from mugdist.kernels.gpu import examples as kernels  # CPU builds of torch lack Triton
 
-        shard = loaded.visit.shard
+        shard = loaded.shard_pass.shard
         if (triples := self._resident.get(shard.file)) is None:
             assert loaded.on_host is not None
             triples = upload(loaded.on_host, self._world.device)
@@ -208,7 +207,7 @@ class DeviceStream:
                 self._resident_bytes += triples.nbytes
         if (size := self._subsample.size(shard)) == len(triples):
             return triples
-        return kernels.subsample(triples, self._chances, size, loaded.visit.subsample_key)
+        return kernels.subsample(triples, self._chances, size, loaded.shard_pass.subsample_key)
 
     @cached_property
     def _chances(self) -> Tensor:

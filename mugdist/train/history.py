@@ -12,8 +12,8 @@ from statistics import fmean
 from typing import TYPE_CHECKING
 
 from mugdist.config.settings import Graph
+from mugdist.disk.storage import Manifest, Record, remove_leftovers
 from mugdist.evaluate.completion import RankFigures
-from mugdist.storage import Manifest, Record, remove_leftovers
 
 if TYPE_CHECKING:
     from mugdist.train.trainer import Round

@@ -18,9 +18,9 @@ from torch import Tensor
 from mugdist.config.settings import Graph
 from mugdist.kernels.interface import Batch
 from mugdist.kernels.replay import Replay
+from mugdist.kernels.stopwatch import PhaseTimer, untimed
 from mugdist.parallel.routes import FixedRoute, Route, plan_fixed_routes
 from mugdist.parallel.table import ShardedTable
-from mugdist.stopwatch import Lap, untimed
 from mugdist.train.batches import StepInput
 from mugdist.train.feed import Feed
 from mugdist.train.schedule import Span, Work
@@ -48,10 +48,10 @@ class HostLoader:
         self._batches: Iterator[LoadedBatch] = iter(())
         self._rates: dict[tuple[float, float], Tensor] = {}  # they take few values
 
-    def start(self, work: Work, lap: Lap) -> None:
-        self._batches = self._load(work, lap)
+    def start(self, work: Work, end_phase: PhaseTimer) -> None:
+        self._batches = self._load(work, end_phase)
 
-    def run(self, step: Callable[[], Loss], span: Span, lap: Lap) -> Loss:
+    def run(self, step: Callable[[], Loss], span: Span, end_phase: PhaseTimer) -> Loss:
         return step()
 
     def next_batch(self, span: Span) -> LoadedBatch:
@@ -63,38 +63,40 @@ class HostLoader:
     def close(self) -> None:
         self._batches = iter(())  # it refers back to this object, and would keep the table alive
 
-    def _load(self, work: Work, lap: Lap) -> Iterator[LoadedBatch]:
+    def _load(self, work: Work, end_phase: PhaseTimer) -> Iterator[LoadedBatch]:
         size = _STEPS_DRAWN_TOGETHER
-        groups = (self._draw(work[i : i + size], lap) for i in range(0, len(work), size))
+        groups = (self._draw(work[i : i + size], end_phase) for i in range(0, len(work), size))
         if self._table.world.size == 1:
             yield from itertools.chain.from_iterable(groups)
             return
         # Rows cannot be sent early without going stale. Ids can, so those of the next group cross
         # the network while this one trains.
-        pending = (self._send_ids(group, lap) for group in groups)
+        pending = (self._send_ids(group, end_phase) for group in groups)
         following = next(pending, None)
         while following:
             routed = following()
-            lap("exchange")
+            end_phase("exchange")
             following = next(pending, None)
             yield from routed
 
-    def _draw(self, work: Work, lap: Lap) -> list[LoadedBatch]:
+    def _draw(self, work: Work, end_phase: PhaseTimer) -> list[LoadedBatch]:
         group = []
         for number, span in work:
             feed = self._feeds[span.graph]
             if (rates := feed.rates(span)) not in self._rates:
                 self._rates[rates] = self._table.values.new_tensor(rates)
-            group.append(LoadedBatch(feed.take(span, number, lap), None, self._rates[rates]))
+            group.append(LoadedBatch(feed.take(span, number, end_phase), None, self._rates[rates]))
         return group
 
-    def _send_ids(self, group: list[LoadedBatch], lap: Lap) -> Callable[[], list[LoadedBatch]]:
+    def _send_ids(
+        self, group: list[LoadedBatch], end_phase: PhaseTimer
+    ) -> Callable[[], list[LoadedBatch]]:
         """Start to plan the group's routes. Return a function that waits, and adds them to it."""
         sampled = [i for i, each in enumerate(group) if each.batch.settings.sampler != "all"]
         if not sampled:
             return lambda: group
         await_routes = self._table.plan([group[i].batch.slots for i in sampled])
-        lap("exchange")
+        end_phase("exchange")
 
         def with_routes() -> list[LoadedBatch]:
             for i, route in zip(sampled, await_routes(), strict=True):
@@ -125,30 +127,30 @@ class DeviceLoader:
         self._capacities = dict.fromkeys(feeds, 1)
         self._needs: list[tuple[Graph, Tensor]] = []
 
-    def start(self, work: Work, lap: Lap) -> None:
+    def start(self, work: Work, end_phase: PhaseTimer) -> None:
         if self._world.size == 1:
             self._queue = self._read(work)
             return
         self.look_ahead(work)
         while self._widen_routes():
             self.look_ahead(work)
-        lap("exchange")
+        end_phase("exchange")
         self._queue = iter([self._planned.pop(number) for number, _ in work])
 
-    def run(self, step: Callable[[], Loss], span: Span, lap: Lap) -> Loss:
+    def run(self, step: Callable[[], Loss], span: Span, end_phase: PhaseTimer) -> Loss:
         """Send the next input to the device, and take `step`, by a replay if possible.
 
         A replay repeats the kernels of the first `step` that was given for this graph.
         """
         graph, own, device = span.graph, self._feeds[span.graph].settings, self._world.device
         inputs, is_sampled = next(self._queue), own.sampler != "all"
-        lap("read")
+        end_phase("read")
         if self._world.size > 1 and is_sampled:
             self._world.sent_bytes += 2 * self._lent_rows(graph) * self._table.values.stride(0) * 4
         # A CUDA graph has one shape and cannot be timed by phase, so a short or timed batch runs
         # without one. It gets copies too, since the kernels are compiled for their alignment.
         is_full = span.stop - span.start == own.batch_size
-        if not (self._can_replay and is_sampled and is_full and lap is untimed):
+        if not (self._can_replay and is_sampled and is_full and end_phase is untimed):
             self._current = tuple(each.to(device, non_blocking=True, copy=True) for each in inputs)
             return step()
         if graph not in self._captured:

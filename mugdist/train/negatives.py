@@ -18,12 +18,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from mugdist import hashing
 from mugdist.config.settings import Graph, GraphSettings, Settings
 from mugdist.data.subsample import keeping_chances
 from mugdist.data.vocabulary import Vocabulary
-from mugdist.hashing import Purpose
-from mugdist.jit import Index, Ints, compiled, inlined, threaded
+from mugdist.numerics import hashing
+from mugdist.numerics.hashing import Purpose
+from mugdist.numerics.jit import Index, Ints, compiled, inlined, threaded
 
 Chances = NDArray[np.float64]
 

@@ -14,19 +14,24 @@ from mugdist.config.settings import Settings, describe_changes
 from mugdist.data.clean import saw_only
 from mugdist.data.dataset import Dataset
 from mugdist.data.vocabulary import Vocabulary
+from mugdist.disk.storage import kind_of
 from mugdist.errors import MugdistError
 from mugdist.files.text import index_words, normalise_word
 from mugdist.files.vectors import WordVectors, is_vector_file, read_dimension, read_vectors
-from mugdist.jit import Ints
 from mugdist.model import saved
 from mugdist.model.initial import initial_rows, starting_relations
 from mugdist.model.layout import RowLayout
 from mugdist.model.manifest import ModelManifest
-from mugdist.model.saved import BEST_IN_RUN, CHECKPOINT_IN_MODEL, CHECKPOINTS_IN_RUN, MODEL_IN_RUN
-from mugdist.model.stored_rows import read_rows
+from mugdist.model.saved import (
+    BEST_IN_RUN,
+    CHECKPOINT_IN_MODEL,
+    CHECKPOINTS_IN_RUN,
+    MODEL_IN_RUN,
+    read_rows,
+)
+from mugdist.numerics.jit import Ints
 from mugdist.parallel.relations import VALUES
 from mugdist.parallel.table import ROWS
-from mugdist.storage import kind_of
 from mugdist.train.checkpoint import Checkpoint, CheckpointStore
 
 _log = logging.getLogger(__name__)

@@ -13,17 +13,17 @@ from mugdist.config.settings import Settings, describe_changes
 from mugdist.data.advice import describe_subsampling, warn_of_few_shared_words
 from mugdist.data.dataset import Dataset, DatasetManifest
 from mugdist.data.subsample import examples_per_epoch
+from mugdist.disk.lock import Lock
+from mugdist.disk.storage import Manifest, kind_of, remove_leftovers
 from mugdist.errors import DamagedError, MugdistError
-from mugdist.lock import Lock
 from mugdist.model.manifest import ModelManifest
 from mugdist.model.saved import BEST_IN_RUN, CHECKPOINTS_IN_RUN, MODEL_IN_RUN
 from mugdist.parallel.devices import choose_device, choose_threads, gpu_bytes, usable_cores
 from mugdist.parallel.launch import Report, explaining_lack_of_memory, run_ranks
 from mugdist.parallel.launched import Rendezvous
-from mugdist.parallel.signals import Watchdog, heartbeat, remove_heartbeats
 from mugdist.parallel.sizes import TableSize, choose_ranks, require_disk, require_memory
+from mugdist.parallel.stopping import Watchdog, heartbeat, remove_heartbeats
 from mugdist.parallel.world import World
-from mugdist.storage import Manifest, kind_of, remove_leftovers
 from mugdist.train.checkpoint import KEPT, Checkpoint, CheckpointStore
 from mugdist.train.checkpoint_manifest import CheckpointManifest
 from mugdist.train.history import History, recorded_progress

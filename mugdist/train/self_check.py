@@ -14,7 +14,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mugdist import hashing
 from mugdist.config.settings import Graph, Settings
 from mugdist.data.dataset import Triples, directed
 from mugdist.data.subsample import keep_triples
@@ -25,6 +24,7 @@ from mugdist.kernels.pytorch import TorchBackend
 from mugdist.kernels.replay import SWITCH, Replay
 from mugdist.model.geometry import ARCHITECTURES, Initial
 from mugdist.model.layout import RowLayout
+from mugdist.numerics import hashing
 from mugdist.parallel.table import aligned_rows
 from mugdist.parallel.world import World
 from mugdist.train.batches import BatchMaker, Share, StepInput, upload

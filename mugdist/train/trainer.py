@@ -9,24 +9,24 @@ from typing import NamedTuple
 
 import torch
 
-from mugdist import jit
 from mugdist.config.settings import Settings
 from mugdist.data.dataset import Dataset
 from mugdist.data.subsample import examples_per_epoch
+from mugdist.disk.storage import refresh
 from mugdist.errors import DivergedError
+from mugdist.kernels.stopwatch import PhaseTimer, untimed
 from mugdist.model.geometry import ARCHITECTURES
-from mugdist.model.provenance import find_stored, plugins_used
+from mugdist.model.manifest import find_stored, plugins_used
+from mugdist.numerics import jit
 from mugdist.parallel.relations import VALUES
 from mugdist.parallel.world import World
-from mugdist.stopwatch import Lap, untimed
-from mugdist.storage import refresh
 from mugdist.train.backends import choose_backend
 from mugdist.train.checkpoint import Checkpoint, CheckpointStore
 from mugdist.train.checkpoint_manifest import CheckpointManifest
 from mugdist.train.feed import Feed
-from mugdist.train.learners import DenseLearner, RowLearner, Snapshot, TrainingContext
 from mugdist.train.origin import Start, VectorStart, saw_other_graph
 from mugdist.train.schedule import Schedule, Work
+from mugdist.train.step import DenseLearner, RowLearner, Snapshot, TrainingContext
 
 _STEPS_PER_ROUND = 32
 
@@ -88,7 +88,7 @@ class Trainer:
         else:
             self._learner = learner = RowLearner(context, self.step, total)
             self.table, self.relations = learner.table, learner.relations  # the live weights
-        self.lap: Lap = untimed
+        self.end_phase: PhaseTimer = untimed
         self._checkpoints = checkpoints
         self._origin = resume.manifest.origin if resume else origin.digest if origin else None
         self.saw_other_graph = saw_other_graph(resume or origin, dataset)
@@ -105,13 +105,13 @@ class Trainer:
         while work:
             began = time.monotonic()
             with self._threads_left_to_the_backend():
-                loss = self._learner.train(work, self.lap)
+                loss = self._learner.train(work, self.end_phase)
             steps, examples = len(work), sum(span.stop - span.start for _, span in work)
             self.step += steps
             self._learner.look_ahead(work := self._next_round(until))
             is_due = time.monotonic() - self._saved_at >= self.settings.checkpoint_seconds
             loss, checkpoint, stop = self._sum_over_ranks(float(loss), is_due, wants_stop())
-            self.lap("deepspeed")
+            self.end_phase("deepspeed")
             self.was_stopped = bool(stop)
             if not math.isfinite(loss):
                 raise self._diverged("the loss is")

@@ -19,12 +19,13 @@ from numpy.typing import NDArray
 
 from mugdist.config.settings import Composition, Graph, Settings
 from mugdist.data.dataset import Dataset
+from mugdist.disk.storage import Json, remove_folder, remove_leftovers, staged_folder
 from mugdist.errors import MugdistError, StoppedError
 from mugdist.evaluate.benchmark import Benchmarks
 from mugdist.evaluate.completion import summarise
 from mugdist.evaluate.held_out import Task, load_task
 from mugdist.evaluate.model_view import ModelView
-from mugdist.evaluate.objectives import Goal
+from mugdist.evaluate.objectives import Objectives
 from mugdist.evaluate.ranking import CandidateTails, rank_tails
 from mugdist.evaluate.splits import Scores
 from mugdist.evaluate.suite import Suite
@@ -32,11 +33,10 @@ from mugdist.files.text import normalise_word
 from mugdist.model.model import Model
 from mugdist.model.saved import BEST_IN_RUN, CHECKPOINTS_IN_RUN
 from mugdist.parallel.relations import VALUES
-from mugdist.storage import Json, remove_folder, remove_leftovers, staged_folder
 from mugdist.train.checkpoint import Checkpoint, CheckpointStore
 from mugdist.train.checkpoint_manifest import saved_steps
 from mugdist.train.history import History, Validation
-from mugdist.train.learners import Snapshot
+from mugdist.train.step import Snapshot
 from mugdist.train.trainer import Round, Trainer
 
 _CURVES_IN_RUN = "curves"
@@ -222,13 +222,13 @@ class Scorer:
         self,
         trainer: Trainer,
         compositions: Sequence[Composition],
-        goal: Goal,
+        objectives: Objectives,
         keep_test_scores: Callable[[dict[Composition, Scores]], None] | None = None,
         wants_stop: Callable[[], bool] = lambda: False,
     ) -> Json:
         """Score a trial with the code that `evaluate` runs on a saved model, so the two agree.
 
-        Before the last step it measures only validation figures: the cheap ones and the goal.
+        Before the last step it measures only validation figures: the cheap ones and the objective.
         """
         weights = trainer.snapshot()
         model = self._model(trainer, weights)
@@ -237,7 +237,7 @@ class Scorer:
             dataset=self._dataset,
             compositions=[name for name in compositions if name in model.compositions],
             rank_tails=partial(_rank_in_training, trainer, weights, wants_stop),
-            interim_goal=None if trainer.step == trainer.schedule.total else goal,
+            interim_objectives=None if trainer.step == trainer.schedule.total else objectives,
             keep_test_scores=keep_test_scores,
         )
         return self._suite.run(view)

@@ -1,4 +1,4 @@
-"""The public interface to a trained model. docs/python.md has examples."""
+"""The public interface to a trained model. docs/using.md has examples."""
 
 import logging
 from collections.abc import Iterable, Iterator
@@ -12,22 +12,27 @@ from numpy.typing import NDArray
 
 from mugdist.config.settings import COMPOSITIONS, SYNTAX, Composition, Graph
 from mugdist.data.vocabulary import Relation
+from mugdist.disk import PathLike
 from mugdist.entailment.answers import Answerer, find_calibrated
 from mugdist.entailment.rules import Source
 from mugdist.errors import MugdistError, quoted, suggestion
 from mugdist.files.text import Phrase
-from mugdist.grouping import places_by_id
-from mugdist.model.arrays import Array, in_float64, sigmoid
-from mugdist.model.cosines import cosines, lengths
-from mugdist.model.layout import VECTOR
+from mugdist.model.arrays import Array, in_float64, places_by_id, sigmoid
+from mugdist.model.layout import VECTOR, cosines, lengths
 from mugdist.model.manifest import ModelManifest
 from mugdist.model.model import ADJECTIVE_MODIFIER, Model
 from mugdist.model.saved import open_model
 from mugdist.model.spelling import can_resolve, resolve
-from mugdist.paths import PathLike
 from mugdist.use.export import ExportFormat, export_vectors
-from mugdist.use.links import RelationName, find_relation, relation_ids
-from mugdist.use.matches import NUMBERS_PER_BLOCK, best_tails, best_words, blocks
+from mugdist.use.matches import (
+    NUMBERS_PER_BLOCK,
+    RelationName,
+    best_tails,
+    best_words,
+    blocks,
+    find_relation,
+    relation_ids,
+)
 from mugdist.use.matches import Match as Match
 
 if TYPE_CHECKING:

@@ -10,10 +10,10 @@ from typing import IO, BinaryIO, Literal, get_args
 
 import numpy as np
 
+from mugdist.disk.lock import sole_writer
+from mugdist.disk.storage import remove_leftovers_of, staged_file
 from mugdist.errors import MugdistError, quoted, suggestion
-from mugdist.lock import sole_writer
 from mugdist.model.model import Model
-from mugdist.storage import remove_leftovers_of, staged_file
 
 ExportFormat = Literal["word2vec", "word2vec-binary", "tsv", "npz"]
 

@@ -1,4 +1,4 @@
-"""Ranking a model's words for each query, a block of queries at a time."""
+"""Finding the relations that a user names, and ranking words a block of queries at a time."""
 
 import itertools
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -8,13 +8,41 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mugdist.config.settings import Graph
-from mugdist.errors import MugdistError
+from mugdist.data.vocabulary import Relation
+from mugdist.errors import MugdistError, quoted, suggestion
 from mugdist.files.text import Phrase
-from mugdist.grouping import places_by_id
-from mugdist.model.arrays import Array
+from mugdist.model.arrays import Array, places_by_id
 from mugdist.model.model import Model
 
+RelationName = str | Relation  # "_hypernym", "kg:_hypernym" or ("kg", "_hypernym")
 NUMBERS_PER_BLOCK = 2**24
+
+
+def spellings(graph: Graph, name: str) -> tuple[RelationName, ...]:
+    return name, f"{graph}:{name}", (graph, name)
+
+
+def find_relation(model: Model, wanted: RelationName) -> Relation:
+    graphs = model.graphs
+    text = wanted if isinstance(wanted, str) else ":".join(wanted)
+    graph, _, name = text.partition(":")
+    options = [(graph, name), *((each, text) for each in graphs if isinstance(wanted, str))]
+    found = [relation for relation in options if relation in model.relation_ids]
+    if len(found) > 1:
+        prefixes = " or ".join(f"{graph}:" for graph, _ in found)
+        which = "both" if len(found) == 2 else "several"
+        raise MugdistError(f"{which} graphs have {quoted(text)}; put {prefixes} before it")
+    if not found:
+        has_graph = name and (graph in graphs or not isinstance(wanted, str))
+        known = (":".join(each) if has_graph else each[1] for each in model.relation_names)
+        raise MugdistError(f"the model has no relation {quoted(text)}; {suggestion(text, known)}")
+    return found[0]
+
+
+def relation_ids(model: Model, names: Sequence[RelationName], reverse: bool) -> list[int]:
+    """Return the row of each relation in `model.relations`, or that of its reciprocal."""
+    rows = {name: model.relation_ids[find_relation(model, name)] for name in dict.fromkeys(names)}
+    return [rows[name] + reverse for name in names]
 
 
 class Match(NamedTuple):

@@ -8,7 +8,7 @@ from torch import Tensor
 from mugdist.model.layout import PAIR
 from mugdist.model.model import Model
 from mugdist.model.spelling import require_known, spelling_of
-from mugdist.use.links import RelationName, relation_ids
+from mugdist.use.matches import RelationName, relation_ids
 
 
 class TripleScorer(torch.nn.Module):

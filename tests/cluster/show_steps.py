@@ -11,7 +11,7 @@ CPUS = ["sh", "-c", "echo $SLURMD_NODENAME=$(nproc)"]
 GPUS = ["sh", "-c", "echo $SLURMD_NODENAME=$CUDA_VISIBLE_DEVICES"]
 LAUNCH = """
 import os
-from mugdist.cluster.launchers import find_launch, mpi_tasks
+from mugdist.cluster.processes import find_launch, mpi_tasks
 launcher, _, size = find_launch()
 print(f"{os.environ['SLURMD_NODENAME']}={launcher},{size},{mpi_tasks()[0]}")
 """

@@ -20,8 +20,8 @@ from mugdist.cluster.machine import Machine, OutOfMemoryWatch
 from mugdist.cluster.network import internal_address
 from mugdist.cluster.processes import adopt_orphans, describe_end, end_descendants
 from mugdist.cluster.ray.setup import Head, logs_of, scratch_folder, started_node
+from mugdist.disk.storage import Record
 from mugdist.errors import MugdistError
-from mugdist.storage import Record
 
 STOP = "stop"  # makes trials save and pause; also the name of the file that tells them to
 DONE = "done"  # all went well; if the input ends without this, the logs are kept

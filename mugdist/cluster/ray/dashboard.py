@@ -12,7 +12,7 @@ from typing import Literal
 
 from mugdist.cluster.network import LOOPBACK, internal_address, reserve_port
 from mugdist.cluster.slurm import Node
-from mugdist.storage import Record
+from mugdist.disk.storage import Record
 
 Exposure = Literal["off", "local", "internal"]
 

@@ -29,8 +29,8 @@ from mugdist.cluster.ray import agent
 from mugdist.cluster.ray.agent import DONE, STOP, AgentReport, StartRequest
 from mugdist.cluster.ray.setup import SCRATCH_VARIABLE, Head, connected, joined, scratch_folder
 from mugdist.cluster.slurm import Node
+from mugdist.disk.storage import exists_now
 from mugdist.errors import EXIT_NODE_LOST, MugdistError, NodeLostError, StoppedError, quoted
-from mugdist.storage import exists_now
 
 _SECONDS_TO_START = 300  # a cold import from a network file system can take minutes
 _SECONDS_FOR_A_WORKER = 120

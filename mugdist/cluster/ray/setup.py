@@ -15,10 +15,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mugdist.caches import USERS_TMPDIR, user_cache, users_tmpdir
 from mugdist.cluster.machine import Machine
+from mugdist.disk.scratch import USERS_TMPDIR, temporary_folder, user_cache, users_tmpdir
 from mugdist.errors import MugdistError
-from mugdist.scratch import temporary_folder
 
 SCRATCH_VARIABLE = "MUGDIST_SCRATCH"  # tells a worker where its own node's scratch folder is
 

@@ -1,5 +1,5 @@
 # Not in the paper: one model for both graph completion and similarity. Prepare its dataset with
-# --link-lemmas. docs/beyond.md has the reasons.
+# --link-lemmas. docs/recipes.md has the reasons.
 architecture: RotE
 method: altern
 dim: 256

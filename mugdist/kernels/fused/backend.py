@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mugdist.jit import Floats
 from mugdist.kernels.added import added_losses
 from mugdist.kernels.autograd import AutogradQueries
 from mugdist.kernels.distinct import rows_in_use
@@ -18,8 +17,9 @@ from mugdist.kernels.fused.state import BY_AUTOGRAD, Buffers, StepData, chain_us
 from mugdist.kernels.fused.update import GradientTarget, update_rows
 from mugdist.kernels.interface import Adagrad, Backend, Batch, Loans, Relations
 from mugdist.kernels.known import FusedQuery, fused_loss, fused_metric
+from mugdist.kernels.stopwatch import PhaseTimer, untimed
 from mugdist.model.geometry import Architecture
-from mugdist.stopwatch import Lap, untimed
+from mugdist.numerics.jit import Floats
 
 _NO_ROWS, _NO_NUMBERS = np.empty((0, 0), np.float32), np.empty(0, np.float32)
 
@@ -45,7 +45,7 @@ class FusedBackend(Backend):
         relations: Relations,
         adagrad: Adagrad,
         loans: Loans | None = None,
-        lap: Lap = untimed,
+        end_phase: PhaseTimer = untimed,
     ) -> float:
         positions, slots = rows_in_use(batch.slots, len(table), loans)
         target = _target(table, positions, loans.borrowed if loans else None, adagrad)
@@ -53,7 +53,7 @@ class FusedBackend(Backend):
         n_borrowed, n_rows = len(step.borrowed), len(step.borrowed) + len(positions)
         work = self._buffers_for(step, max(n_rows, len(slots)), relations.values.shape)
         chain_uses(slots.numpy(), work.first_use[:n_rows], work.next_use)
-        lap("sample")
+        end_phase("sample")
 
         n, added = len(step.relation_ids), 0.0
         if batch.settings.has_added_losses:
@@ -70,15 +70,15 @@ class FusedBackend(Backend):
                 halves += torch.from_numpy(step.added[:n]).view(halves.shape)
         else:
             losses = compute_gradients(step, work, target)
-        lap("kernel")
+        end_phase("kernel")
         returned, d_relations = _NO_ROWS, _flat(relations.gradient)
         if loans:
             merge(step, work, target, d_relations, returned, (0, n_borrowed))
-            lap("update")
+            end_phase("update")
             returned = loans.settle(loans.borrowed).numpy()  # which now holds its gradient
-            lap("exchange")
+            end_phase("exchange")
         merge(step, work, target, d_relations, returned, (n_borrowed, n_rows))
-        lap("update")
+        end_phase("update")
         return float(sum(losses.tolist())) + added
 
     def update(self, table: Tensor, positions: Tensor, gradient: Tensor, adagrad: Adagrad) -> None:

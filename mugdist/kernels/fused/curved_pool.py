@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mugdist.jit import Floats, Index, compiled, inlined
 from mugdist.kernels.fused import hyperbolic, vectors
 from mugdist.kernels.fused.hyperbolic import Lift
 from mugdist.kernels.fused.packets import Address, row, shift
+from mugdist.numerics.jit import Floats, Index, compiled, inlined
 
 
 class Partials(NamedTuple):

@@ -5,7 +5,7 @@ A call to the maths library would keep the loops that use them from being vector
 
 import numpy as np
 
-from mugdist.jit import inlined
+from mugdist.numerics.jit import inlined
 
 _F = np.float32
 # Beyond this, exp(-|x|) < 2e-11 is negligible, and its products would turn denormal and slow.

@@ -10,7 +10,6 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from mugdist.jit import Floats, Index, Ints, Real, compiled, inlined, threaded
 from mugdist.kernels.fused import hyperbolic, metrics, queries, vectors
 from mugdist.kernels.fused.curved_pool import make_partials
 from mugdist.kernels.fused.losses import SOFTMAX, true_to_slopes
@@ -33,6 +32,7 @@ from mugdist.kernels.fused.update import (
     apply_gradient,
     prefetch_state,
 )
+from mugdist.numerics.jit import Floats, Index, Ints, Real, compiled, inlined, threaded
 
 _SHARES_OF_A_LANE = [5, 2, 1]  # each further block costs sums of its own
 

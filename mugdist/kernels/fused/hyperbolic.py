@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mugdist.jit import Index, Real, compiled, inlined
 from mugdist.kernels.fused import vectors
 from mugdist.kernels.fused.functions import log1p, polynomial, softplus_and_slope
 from mugdist.kernels.fused.packets import Address
 from mugdist.kernels.series import COSH_SERIES, SINH_SERIES
 from mugdist.model.hyperbolic import MAX_RADIUS, MIN_CURVATURE, TINY
+from mugdist.numerics.jit import Index, Real, compiled, inlined
 
 _F = np.float32
 _LIMIT, _TINY, _MIN_CURVATURE = _F(MAX_RADIUS**2), _F(TINY), _F(MIN_CURVATURE)

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from mugdist.jit import Floats, Index, Real, compiled, inlined
 from mugdist.kernels.fused.functions import exp_of_minus, log1p, softplus_and_slope
 from mugdist.kernels.fused.packets import Address, row, shift
 from mugdist.kernels.fused.state import Buffers, StepData
 from mugdist.kernels.known import FusedLoss
+from mugdist.numerics.jit import Floats, Index, Real, compiled, inlined
 
 _F = np.float32
 _ADVERSARIAL, SOFTMAX = int(FusedLoss.ADVERSARIAL), int(FusedLoss.SOFTMAX)

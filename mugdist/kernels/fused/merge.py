@@ -3,7 +3,6 @@
 import numba
 import numpy as np
 
-from mugdist.jit import Floats, Index, compiled, inlined, threaded
 from mugdist.kernels.fused import metrics, queries, vectors
 from mugdist.kernels.fused.packets import Address, row
 from mugdist.kernels.fused.state import (
@@ -22,6 +21,7 @@ from mugdist.kernels.fused.update import (
     apply_gradient,
     prefetch_state,
 )
+from mugdist.numerics.jit import Floats, Index, compiled, inlined, threaded
 
 _SLOTS_PER_TURN = 16  # lanes take turns, because the first slots have the most uses
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from mugdist.jit import Index, Real, inlined
 from mugdist.kernels.fused import hyperbolic, vectors
 from mugdist.kernels.fused.packets import Address
 from mugdist.kernels.known import FusedMetric
+from mugdist.numerics.jit import Index, Real, inlined
 
 _DISTANCE, POINCARE = int(FusedMetric.SQUARED_DISTANCE), int(FusedMetric.POINCARE)
 

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mugdist.jit import Floats, Index, Real, inlined
 from mugdist.kernels.fused import curved_pool, metrics, vectors
 from mugdist.kernels.fused.curved_pool import Partials
 from mugdist.kernels.fused.losses import NO_SCORE, negatives_to_slopes
@@ -20,6 +19,7 @@ from mugdist.kernels.fused.update import (
     apply_gradient,
     prefetch_state,
 )
+from mugdist.numerics.jit import Floats, Index, Real, inlined
 
 
 class Chunk(NamedTuple):

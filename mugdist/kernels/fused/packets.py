@@ -15,7 +15,7 @@ from numba.core import cgutils
 from numba.core.typing import templates
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
-from mugdist.jit import Index, Real
+from mugdist.numerics.jit import Index, Real
 
 
 def _register_width() -> int:

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from numba.core import cgutils
 
-from mugdist.jit import Index, compiled, inlined
 from mugdist.kernels.fused.packets import (
     FUSING,
     PACKET,
@@ -25,6 +24,7 @@ from mugdist.kernels.fused.packets import (
     splat,
     store,
 )
+from mugdist.numerics.jit import Index, compiled, inlined
 
 _PACKETS_PER_TILE = 2
 COLUMNS = _PACKETS_PER_TILE * PACKET  # a product's columns come in multiples of this

@@ -7,7 +7,6 @@ gradient is one number: the derivative by its angle. That is kept in the first h
 
 import numpy as np
 
-from mugdist.jit import Index, inlined
 from mugdist.kernels.fused import vectors
 from mugdist.kernels.fused.functions import sigmoid
 from mugdist.kernels.fused.packets import (
@@ -23,6 +22,7 @@ from mugdist.kernels.fused.packets import (
 )
 from mugdist.kernels.known import FusedQuery
 from mugdist.model.geometry import PAIR_EPSILON
+from mugdist.numerics.jit import Index, inlined
 
 _ROTE, _ATTE = int(FusedQuery.ROTATION), int(FusedQuery.ATTENTION)
 _REFE, _TRANSE = int(FusedQuery.REFLECTION), int(FusedQuery.TRANSLATION)

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mugdist.jit import Floats, Index, Ints, compiled, inlined
 from mugdist.kernels.fused.packets import Address, row
+from mugdist.numerics.jit import Floats, Index, Ints, compiled, inlined
 
 NO_USE = -1
 BY_AUTOGRAD = -1  # the value of `StepData.query` when there is no `FusedQuery`

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from mugdist.jit import Floats, Index, Ints, Real, compiled, inlined, threaded
 from mugdist.kernels.fused import packets, vectors
 from mugdist.kernels.fused.packets import Address, row
 from mugdist.kernels.interface import ADAGRAD_EPSILON
+from mugdist.numerics.jit import Floats, Index, Ints, Real, compiled, inlined, threaded
 
 PREFETCH_DISTANCE = 3  # in rows; the rows of a step are scattered through the table
 

@@ -6,9 +6,9 @@ prefetches that row. It prefetches for writing if the function itself writes a r
 
 import numpy as np
 
-from mugdist.jit import Index, Real, inlined
 from mugdist.kernels.fused import packets
 from mugdist.kernels.fused.packets import PACKET, Address, Packet, load, shift, splat, store
+from mugdist.numerics.jit import Index, Real, inlined
 
 
 @inlined

@@ -16,8 +16,8 @@ from mugdist.kernels.gpu.spec import Spec
 from mugdist.kernels.interface import Adagrad, Backend, Batch, Loans, Relations
 from mugdist.kernels.known import FusedQuery, fused_loss, fused_metric
 from mugdist.kernels.replay import may_capture
+from mugdist.kernels.stopwatch import PhaseTimer, untimed
 from mugdist.model.geometry import Architecture
-from mugdist.stopwatch import Lap, untimed
 
 
 class TritonBackend(Backend):
@@ -41,21 +41,21 @@ class TritonBackend(Backend):
         relations: Relations,
         adagrad: Adagrad,
         loans: Loans | None = None,
-        lap: Lap = untimed,
+        end_phase: PhaseTimer = untimed,
     ) -> Tensor:
         # Autograd and the added losses come later, and need the heads and tails as they were.
         is_last = self._query is not None and not batch.settings.has_added_losses
         into = launches.assign_sums(batch, table, adagrad, loans, is_last)
-        lap("sample")
+        end_phase("sample")
         rows = _followed_by(table, loans.borrowed) if loans else table
         loss = self._differentiate(batch, rows, relations, into)
-        lap("kernel")
+        end_phase("kernel")
         if loans:
             returned = loans.settle(into.rows[len(into.positions) :])
-            lap("exchange")
+            end_phase("exchange")
             launches.apply_returned(table, loans.lent, returned, into)
         self.update(table, into.positions, into.rows, adagrad)
-        lap("update")
+        end_phase("update")
         return loss
 
     def update(self, table: Tensor, positions: Tensor, gradient: Tensor, adagrad: Adagrad) -> None:

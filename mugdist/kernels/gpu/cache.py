@@ -18,8 +18,8 @@ from triton import knobs
 from triton.runtime.cache import FileCacheManager, get_cache_manager
 
 from mugdist import __version__
-from mugdist.caches import temporary_caches, user_cache
-from mugdist.storage import checksum
+from mugdist.disk.scratch import temporary_caches, user_cache
+from mugdist.disk.storage import checksum
 
 NO_WGMMA = "DISABLE_MMA_V3"  # a variable that Triton's compiler reads
 _CHECKSUM, _VALUE = ".sha256", "value.json"

@@ -6,8 +6,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from mugdist import hashing
 from mugdist.kernels.gpu.sampling import hash_of
+from mugdist.numerics import hashing
 
 _ROUNDS = tl.constexpr(hashing.PERMUTATION_ROUNDS)
 _ROWS_PER_PROGRAM = 256

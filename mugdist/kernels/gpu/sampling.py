@@ -4,7 +4,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from mugdist import hashing
+from mugdist.numerics import hashing
 
 _INCREMENT = tl.constexpr(hashing.INCREMENT)
 _FIRST_MIXER = tl.constexpr(hashing.MIXERS[0])

@@ -1,35 +1,52 @@
-"""The tables on entailment. Each leads with the per-split figure."""
+"""The tables and figures on entailment. Each leads with the per-split figure."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+from scipy.special import expit
+
 from mugdist.config.settings import Settings
 from mugdist.config.space import describe_point
+from mugdist.entailment.items import ADJECTIVE_CLASSES
 from mugdist.evaluate.completion import TEST_MRR
 from mugdist.evaluate.controls import describe_control
 from mugdist.evaluate.pairs import paper_measures
 from mugdist.evaluate.splits import ONE_SIDED_SHARE, RESAMPLES, PlaneFigures
+from mugdist.report.cells import Cell, Interval, Number, Table, averaged, percent
+from mugdist.report.drawing import Chart, Estimate, bars, colour, finish, panels, reference
 from mugdist.report.findings import Findings, MissingError, PerSplit, leading_values
 from mugdist.report.published import BEST
-from mugdist.report.table import Cell, Interval, Number, Table, averaged, percent
 from mugdist.sweep import results
 from mugdist.sweep.results import Candidate
 
 PER_SPLIT = "Per-split test %"
 _HEAVIEST_ADJECTIVES = 20
 _Row = dict[str, Cell]
+_BINS = np.linspace(0, 1, 26)
+_INCHES_PER_CONFIGURATION = 0.19
+_CONTROL_LINES = {
+    "always_yes": ('always "yes"', "-"),
+    "in_graph": ("words in the graph", ":"),
+    "frequency": ("adjective frequency", "--"),
+}
 
 
 def controls(findings: Findings) -> Table:
     findings.require_plane()
     candidates = findings.candidates
     mugs = [c for c in candidates if len(findings.settings_of(c.trial).roles) > 1]
-    fields = {"All configurations": candidates}
-    fields |= {"static and altern only": mugs} if 0 < len(mugs) < len(candidates) else {}
-    rows = [{"Predictor": name} | _judged(findings.per_split(f)) for name, f in fields.items()]
+    by_configuration = {"All configurations": candidates}
+    by_configuration |= {"static and altern only": mugs} if 0 < len(mugs) < len(candidates) else {}
+    rows = [
+        {"Predictor": name} | _judged(findings.per_split(f)) for name, f in by_configuration.items()
+    ]
     of_all = findings.controls(candidates)
-    of_one = findings.controls(max(findings.fields.values(), key=len))
+    of_one = findings.controls(max(findings.by_configuration.values(), key=len))
     named = {
         describe_control(name, figures.guessers): figures
         for name, figures in (*of_all.items(), *of_one.items())
@@ -54,7 +71,7 @@ def accuracy(findings: Findings) -> Table:
         leader, paper = findings.leaders.get(name), findings.published.get(name)
         validation = leader.plane("validation") if leader else None
         is_known = not validation or validation.coverage != 0
-        figures = _judged(findings.per_split(findings.all_fields[name]))
+        figures = _judged(findings.per_split(findings.with_baselines[name]))
         rows.append(
             {"Configuration": name, PER_SPLIT: figures.pop(PER_SPLIT)}
             | {"Published %": paper and Number(paper.accuracy, ".1f", paper.standard_error)}
@@ -81,17 +98,17 @@ def hyperparameters(findings: Findings) -> Table:
                 "Learning rate": _per_graph(settings, "lr"),
                 "Also searched": describe_point(others) or None,
                 "Trial": leader.trial.name,
-                "Chosen from": Number(len(findings.all_fields[name]), "d"),
+                "Chosen from": Number(len(findings.with_baselines[name]), "d"),
             }
         )
     if not rows:
         raise MissingError("no trial has finished")
     definition = findings.definition
     baselines = {
-        f" A {search.method} baseline is chosen on {definition.goal_of(search).title}.": None
+        f" A {search.method} baseline is chosen on {definition.objectives_of(search).title}.": None
         for search in filter(definition.is_baseline, definition.searches())
     }
-    return Table(rows, f"Each leader is chosen on {findings.goal.title}.{''.join(baselines)}")
+    return Table(rows, f"Each leader is chosen on {findings.objectives.title}.{''.join(baselines)}")
 
 
 def by_class(findings: Findings) -> Table:
@@ -135,10 +152,13 @@ def adjectives(findings: Findings) -> Table:
 
 
 def seeds(findings: Findings) -> Table:
-    fields: dict[str, Sequence[Candidate]] = {"Winner": findings.candidates}
-    fields |= findings.all_fields if findings.definition.rerun == "leaders" else {}
+    by_configuration: dict[str, Sequence[Candidate]] = {"Winner": findings.candidates}
+    by_configuration |= findings.with_baselines if findings.definition.rerun == "leaders" else {}
     rows = [
-        row for title, field in fields.items() if field for row in _reruns(findings, title, field)
+        row
+        for title, rivals in by_configuration.items()
+        if rivals
+        for row in _reruns(findings, title, rivals)
     ]
     if not rows:
         raise MissingError("no rerun under another seed has finished")
@@ -158,15 +178,15 @@ def siblings_of_focus(findings: Findings) -> dict[str, PerSplit]:
     """Return the results of each configuration of the focus's search that kept its item scores."""
     focus = findings.focus
     names = findings.search_of(focus.trial).configurations
-    judged = {name: findings.per_split(findings.all_fields[name]) for name in names}
+    judged = {name: findings.per_split(findings.with_baselines[name]) for name in names}
     kept = {name: each for name, each in judged.items() if each and each.scores}
     if focus.configuration not in kept:
         raise MissingError(f"the scores of {focus.configuration} on single items were not kept")
     return kept
 
 
-def _reruns(findings: Findings, title: str, field: Sequence[Candidate]) -> Iterator[_Row]:
-    repeats = results.by_seed(field, findings.trials)
+def _reruns(findings: Findings, title: str, rivals: Sequence[Candidate]) -> Iterator[_Row]:
+    repeats = results.by_seed(rivals, findings.trials)
     for again, chosen in repeats if len(repeats) > 1 else ():
         others = TEST_MRR | paper_measures()
         score = None if again.score is None else Number(again.score)
@@ -215,3 +235,93 @@ def _per_graph(settings: Settings, key: str) -> Cell:
     if len(set(values.values())) == 1:
         return Number(values[settings.roles[0]], ".5g")
     return ", ".join(f"{graph} {value:.5g}" for graph, value in values.items())
+
+
+def overview(findings: Findings) -> Chart:
+    findings.require_plane()
+    names = configurations_on_plane(findings)
+    figure = Figure((7.5, 1.6 + _INCHES_PER_CONFIGURATION * len(names)), layout="constrained")
+    axes = figure.subplots()
+    for row, name in enumerate(names):
+        judged = findings.per_split(findings.with_baselines[name])
+        if judged and judged.figures.coverage != 0:
+            if interval := judged.figures.interval:
+                axes.hlines(row, 100 * interval[0], 100 * interval[1], color=colour(0))
+            mean, label = 100 * judged.figures.accuracy, "this sweep, with 95% interval"
+            axes.plot(mean, row, "o", color=colour(0), markersize=5, label=label)
+        if paper := findings.published.get(name):
+            axes.plot(paper.accuracy, row, "D", color=colour(1), markersize=4, label="published")
+    controls = findings.controls(max(findings.by_configuration.values(), key=len))
+    if (coins := controls.get("coins_per_split")) and coins.interval:
+        label = f"best of {coins.guessers:,} coin guessers, 95%"
+        axes.axvspan(*(100 * end for end in coins.interval), color="#eee", zorder=0, label=label)
+    for name, (label, dashes) in _CONTROL_LINES.items():
+        if name in controls:
+            share = controls[name].accuracy
+            axes.axvline(100 * share, color="#444", ls=dashes, linewidth=1, zorder=1, label=label)
+    axes.set_yticks(range(len(names)), names)
+    axes.set(ylim=(len(names) - 0.4, -0.6), xlabel="PLANE test accuracy, per split (%)")
+    source = " The published figures are from the paper's own corpus." * bool(findings.published)
+    return finish(figure, f"Table 2 with the controls.{source}", legend_columns=3)
+
+
+def accuracy_by_class(findings: Findings) -> Chart:
+    siblings = siblings_of_focus(findings)
+    figure, [row] = panels(1, len(siblings))
+    for axes, (name, judged) in zip(row, siblings.items(), strict=True):
+        groups, types = judged.figures.by_class_and_type, list(judged.figures.by_type)
+        series: dict[str, list[Estimate | None]] = {}
+        for adjective_class in ADJECTIVE_CLASSES:
+            found = (groups.get(f"{adjective_class}_{kind}") for kind in types)
+            series[adjective_class] = [
+                (100 * each.accuracy, 100 * (each.standard_error or 0)) if each else None
+                for each in found
+            ]
+        bars(axes, types, series)
+        axes.set(title=name, xlabel="Inference type", ylim=(0, 105))
+    row[0].set_ylabel("Test accuracy (%)")
+    return finish(
+        figure,
+        "Per split, with the standard error over splits. Under types 1 and 2 only intensional "
+        'adjectives are labelled "no", so a model that leans to one answer has bars that mirror.',
+    )
+
+
+def score_distributions(findings: Findings) -> Chart:
+    name = findings.focus.configuration
+    scores = siblings_of_focus(findings)[name].scores or {}
+    groups = defaultdict(list)
+    for number, items in findings.test_splits.splits.items():
+        for item, score in zip(items, expit(scores[number]), strict=True):
+            groups[item.adjective_class, item.inference_type, item.entails].append(score)
+    types = sorted({kind for _, kind, _ in groups})
+    figure, [row] = panels(1, len(ADJECTIVE_CLASSES))
+    for axes, adjective_class in zip(row, ADJECTIVE_CLASSES, strict=True):
+        for (found, kind, entails), values in sorted(groups.items()):
+            if found == adjective_class:
+                _violin(axes, types.index(kind), np.array(values), entails)
+        reference(axes, 0.5, "threshold")
+        axes.set_xticks(range(len(types)), list(map(str, types)))
+        axes.set(title=adjective_class, xlabel="Inference type", ylim=(0, 1))
+    row[0].set_ylabel("sigmoid(score)")
+    figure.suptitle(name)
+    return finish(
+        figure,
+        "Histograms over the test splits, each split under the trial that it chose, and each "
+        "scaled to its own peak. Items with an unknown word have no score and are left out.",
+    )
+
+
+def _violin(axes: Axes, position: int, values: NDArray[np.float64], entails: bool) -> None:
+    """Draw a mirrored histogram. Smoothing would spill past 0 and 1, where most scores lie."""
+    counts, _ = np.histogram(values[~np.isnan(values)], _BINS)
+    widths = np.repeat(0.42 * counts / max(counts.max(), 1), 2)
+    axes.fill_betweenx(
+        y=np.repeat(_BINS, 2)[1:-1],
+        x1=position - widths,
+        x2=position + widths,
+        color=colour(0 if entails else 5),
+        alpha=0.8,
+        linewidth=0,
+        label=f'labelled "{"yes" if entails else "no"}"',
+    )

@@ -18,8 +18,8 @@ from numba.core import caching, compiler, serialize
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-from mugdist.caches import temporary_caches, user_cache
-from mugdist.storage import replace_file
+from mugdist.disk.scratch import temporary_caches, user_cache
+from mugdist.disk.storage import replace_file
 
 Floats = NDArray[np.float32]
 Ints = NDArray[np.int64]
@@ -28,8 +28,8 @@ Index = int | np.int64
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-_PACKAGE = Path(__file__).parent
-_SHARED_FOLDERS = ("kernels", "model")  # other folders use these, and the package's own modules
+_PACKAGE = Path(__file__).parent.parent
+_SHARED_FOLDERS = ("kernels", "model", "numerics")  # the compiled code of other folders uses these
 _OPTIONS: dict[str, Any] = {
     # These flags let sums vectorise. Full fast-math would also assume that there are no NaNs, and
     # so hide divergence.
@@ -119,5 +119,5 @@ def _folders() -> Iterator[Path]:
 def _sources_digest(folder: Path) -> str:
     """Hash all that the compiled code of a package's folder may call or take constants from."""
     folders = {folder, *(_PACKAGE / name for name in _SHARED_FOLDERS)}
-    paths = {*_PACKAGE.glob("*.py"), *(path for each in folders for path in each.rglob("*.py"))}
+    paths = {path for each in folders for path in each.rglob("*.py")}
     return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(paths))).hexdigest()

@@ -9,7 +9,7 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
-from mugdist.jit import Ints, compiled, inlined
+from mugdist.numerics.jit import Ints, compiled, inlined
 
 INCREMENT = 0x9E3779B97F4A7C15
 MIXERS = 0xBF58476D1CE4E5B9, 0x94D049BB133111EB

@@ -16,7 +16,7 @@ from typing import TypeVar
 from mugdist.errors import MugdistError, quoted, suggestion
 
 VARIABLE = "MUGDIST_PLUGINS"
-ENTRY_POINTS = "mugdist.plugins"
+ENTRY_POINTS = "mugdist.config.plugins"
 
 _Part = TypeVar("_Part")
 _log = logging.getLogger(__name__)

@@ -1,16 +1,40 @@
-"""The folders in which compiled kernels may be cached.
+"""Folders that hold nothing of value: temporary ones, and the caches of compiled kernels."""
 
-A cache only saves time, so a cache that fails never stops a run.
-"""
-
+import json
 import os
+import shutil
 import socket
 import stat
+import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from mugdist.disk.lock import describe_process, is_alive
+from mugdist.errors import naming_full_disk
+
+_PREFIX = "mug"  # short, since Ray puts sockets in one, and their paths are limited
+_OWNER = ".mugdist-owner.json"
 # A sweep points TMPDIR at scratch that it deletes, and keeps the user's own value here.
 USERS_TMPDIR = "MUGDIST_USERS_TMPDIR"
+
+
+@contextmanager
+def temporary_folder(parent: str | None = None) -> Iterator[Path]:
+    """Yield a folder that only this user can access, and delete it afterwards."""
+    _remove_abandoned(Path(parent or tempfile.gettempdir()))
+    with tempfile.TemporaryDirectory(None, _PREFIX, parent, ignore_cleanup_errors=True) as name:
+        with naming_full_disk(Path(name)):
+            Path(name, _OWNER).write_text(json.dumps(describe_process()))
+        yield Path(name)
+
+
+def _remove_abandoned(parent: Path) -> None:
+    for folder in parent.glob(f"{_PREFIX}*"):
+        with suppress(OSError, ValueError, TypeError):
+            is_own = folder.lstat().st_uid == os.getuid()
+            if is_own and is_alive(dict(json.loads((folder / _OWNER).read_bytes()))) is False:
+                shutil.rmtree(folder)
 
 
 def user_cache() -> Path:

@@ -9,11 +9,11 @@ from mugdist.config.settings import COMPOSITIONS, SHARDED_KEYS, Method, targets,
 from mugdist.config.space import Range, describe_point
 from mugdist.evaluate.benchmark import Benchmark
 from mugdist.evaluate.completion import TEST_MRR, Completion
-from mugdist.evaluate.objectives import Goal, Measures
+from mugdist.evaluate.objectives import Measures, Objectives
 from mugdist.evaluate.pairs import MEN, paper_measures
 from mugdist.evaluate.phrases import phrase_measures
+from mugdist.report.cells import Cell, Number, Table, averaged, percent
 from mugdist.report.findings import Findings, MissingError, leading_values, readings_of, values_of
-from mugdist.report.table import Cell, Number, Table, averaged, percent
 from mugdist.sweep.comparison import objective_of, varied_settings
 from mugdist.sweep.results import Candidate
 
@@ -36,7 +36,7 @@ def of_sets(benchmark: Benchmark, findings: Findings) -> Table:
 
 def word_similarity(findings: Findings) -> Table:
     note = "Spearman's rho over the known pairs. MEN is without its validation third."
-    if "syg" in findings.methods and MEN not in findings.goal.parts:
+    if "syg" in findings.methods and MEN not in findings.objectives.parts:
         note += " Only syg is chosen for similarity, which favours it."
     return Table(_by_search(findings, paper_measures()), f"{note} {_OVER_COMPOSITIONS}")
 
@@ -70,8 +70,8 @@ def leaders(findings: Findings) -> Table:
             "Configuration": name,
             "Trial": leader.trial.name,
             "Point": describe_point(leader.trial.point) or None,
-            "Objective": _objective(leader.goal, leader.score),
-            "Chosen on": leader.goal.title,
+            "Objective": _objective(leader.objectives, leader.score),
+            "Chosen on": leader.objectives.title,
         }
         for name, leader in findings.leaders.items()
     ]
@@ -86,13 +86,15 @@ def trials(findings: Findings) -> Table:
     for trial in findings.trials:
         final = trial.evaluations[-1].accuracies if trial.state == "finished" else {}
         measures = TEST_MRR | paper_measures() | phrase_measures("add")
-        varied, goal = varied_settings(folder, trial), folder.goal_of(trial)
+        varied, objectives = varied_settings(folder, trial), folder.objectives_of(trial)
         score = objective_of(folder, trial, trial.evaluations[-1]) if trial.evaluations else None
         rows.append(
             {
                 "Trial": trial.name,
                 "State": trial.state,
-                "Objective": _objective(goal, score) if goal == findings.goal else None,
+                "Objective": _objective(objectives, score)
+                if objectives == findings.objectives
+                else None,
                 **{key: _setting(varied[key]) for key in keys},
                 "Steps %": Number(100 * trial.progress, ".0f"),
                 "Seconds": Number(trial.training_seconds, ".0f"),
@@ -107,7 +109,7 @@ def trials(findings: Findings) -> Table:
     on_plane = " PLANE is on validation, by composition, and ML10 is under add."
     return Table(
         rows,
-        f"The objective is {findings.goal.title}, at the latest milestone."
+        f"The objective is {findings.objectives.title}, at the latest milestone."
         + on_plane * findings.is_on_plane
         + " Seconds are of training. Other figures are of test sets: choosing by them would spoil "
         "them.",
@@ -190,8 +192,8 @@ def _cells(leaders: Sequence[Candidate], measures: Measures) -> _Row:
     return cells | lowest if any(cells.values()) else {}
 
 
-def _objective(goal: Goal, score: float | None) -> Cell:
-    return percent(score) if goal.is_per_split or score is None else Number(score)
+def _objective(objectives: Objectives, score: float | None) -> Cell:
+    return percent(score) if objectives.is_per_split or score is None else Number(score)
 
 
 def _setting(value: object) -> Cell:

@@ -14,6 +14,7 @@ from mugdist.config.settings import Graph, Settings
 from mugdist.data.vocabulary import Vocabulary
 from mugdist.kernels.distinct import distinct
 from mugdist.kernels.interface import Adagrad, Backend, Relations, differentiate
+from mugdist.kernels.stopwatch import PhaseTimer
 from mugdist.model.geometry import ARCHITECTURES, is_softmax
 from mugdist.model.initial import initial_rows, starting_relations
 from mugdist.model.layout import RowLayout
@@ -22,7 +23,6 @@ from mugdist.parallel.relations import VALUES, ReplicatedRelations
 from mugdist.parallel.sizes import spare_rows
 from mugdist.parallel.table import ROWS, ShardedTable, blocks
 from mugdist.parallel.world import World
-from mugdist.stopwatch import Lap
 from mugdist.train.all_words import FullSoftmax
 from mugdist.train.feed import Feed
 from mugdist.train.loaders import DeviceLoader, HostLoader, Loss
@@ -97,15 +97,15 @@ class RowLearner:
             if feed.settings.sampler == "all"
         }
 
-    def train(self, work: Work, lap: Lap) -> Loss:
+    def train(self, work: Work, end_phase: PhaseTimer) -> Loss:
         """Take a round of steps, and return the sum of this rank's losses."""
-        self._loader.start(work, lap)
+        self._loader.start(work, end_phase)
         loss: Loss = 0.0
         for number, span in work:
-            loss += self._step(number, span, lap)
+            loss += self._step(number, span, end_phase)
         return loss
 
-    def _step(self, number: int, span: Span, lap: Lap) -> Loss:
+    def _step(self, number: int, span: Span, end_phase: PhaseTimer) -> Loss:
         table, relations = self.table, self.relations
 
         def train_rows() -> Loss:
@@ -114,27 +114,27 @@ class RowLearner:
             adagrad, loans = Adagrad(table.accumulators, rates), None
             if batch.settings.sampler == "all":
                 loss = self._full_softmaxes[span.graph].step(batch, adagrad)
-                lap("kernel")
+                end_phase("kernel")
                 return loss
 
             # The exchange: borrow the batch's rows that other ranks own, and lend them ours.
             if route:
                 batch, loans = batch._replace(slots=route.slots), table.borrow(route)
-                lap("exchange")
+                end_phase("exchange")
 
             # The kernel and the update: compute the gradients, return those of the borrowed rows
             # through `loans`, and apply Adagrad. The relations' gradient is only added up.
             return self._backend.step(
-                batch, table.values, self._relation_tensors, adagrad, loans, lap
+                batch, table.values, self._relation_tensors, adagrad, loans, end_phase
             )
 
-        loss = self._loader.run(train_rows, span, lap)  # a GPU replays it as one CUDA graph
+        loss = self._loader.run(train_rows, span, end_phase)  # a GPU replays it as one CUDA graph
 
         # The relations: DeepSpeed sums their gradient over the ranks, and applies Adam.
         relations.trained.add(span.graph)
         if (number + 1) % self.period == 0 or number + 1 == self._total_steps:
             relations.update()
-            lap("deepspeed")
+            end_phase("deepspeed")
         return loss
 
     def look_ahead(self, work: Work) -> None:
@@ -179,31 +179,31 @@ class DenseLearner:
         if _STEPS in state:
             self._model.restore_adam(state[_STEPS], stored)
 
-    def train(self, work: Work, lap: Lap) -> Loss:
+    def train(self, work: Work, end_phase: PhaseTimer) -> Loss:
         """Take a round of steps, and return the sum of this rank's losses."""
         self._loss = 0.0
         for number, span in work:
-            self._step(number, span, lap)
+            self._step(number, span, end_phase)
         return self._loss
 
-    def _step(self, number: int, span: Span, lap: Lap) -> None:
+    def _step(self, number: int, span: Span, end_phase: PhaseTimer) -> None:
         feed, backend = self._context.feeds[span.graph], self._context.backend
         per_example = 1 if is_softmax(feed.settings.loss) else 1 + feed.settings.negatives
         terms = (span.stop - span.start) * per_example  # over all ranks
 
         def gradient(table: Tensor, relations: Tensor) -> Gradient:
-            batch = feed.take(span, number, lap)
+            batch = feed.take(span, number, end_phase)
             positions, slots = distinct(batch.slots)
             batch, of_relations = batch._replace(slots=slots), torch.zeros_like(relations)
             loss, of_rows = differentiate(
-                backend, batch, table[positions], Relations(relations, of_relations), lap
+                backend, batch, table[positions], Relations(relations, of_relations), end_phase
             )
             self._loss += loss
             return Gradient(positions, of_rows.div_(terms), of_relations.div_(terms))
 
         # ZeRO gathers the weights, calls `gradient`, sums it over the ranks, and applies Adam.
         self._model.descend(gradient, lr=feed.rates(span)[0])
-        lap("deepspeed")
+        end_phase("deepspeed")
 
     def look_ahead(self, work: Work) -> None:
         pass

@@ -1,4 +1,4 @@
-"""Timing the phases of a training step. The step calls a `Lap` at the end of each phase."""
+"""Timing the phases of a training step. The step calls a `PhaseTimer` at the end of each phase."""
 
 import time
 from collections.abc import Callable
@@ -6,11 +6,11 @@ from typing import Literal, get_args
 
 Phase = Literal["read", "sample", "exchange", "kernel", "update", "deepspeed"]
 PHASES: tuple[Phase, ...] = get_args(Phase)
-Lap = Callable[[Phase], None]
+PhaseTimer = Callable[[Phase], None]
 
 
 def untimed(_phase: Phase) -> None:
-    """Do nothing. This is the `Lap` of a training that is not being timed."""
+    """Do nothing. This is the `PhaseTimer` of a training that is not being timed."""
 
 
 class Stopwatch:
@@ -19,7 +19,7 @@ class Stopwatch:
         self._wait_for_device = wait_for_device
         self._since = time.perf_counter()
 
-    def lap(self, phase: Phase) -> None:
+    def end_phase(self, phase: Phase) -> None:
         self._wait_for_device()
         now = time.perf_counter()
         self.seconds[phase] += now - self._since

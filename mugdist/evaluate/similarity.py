@@ -1,3 +1,0 @@
-"""A former home of these names."""
-
-from mugdist.evaluate.pairs import MEN as MEN
