@@ -53,7 +53,7 @@ def test_every_command_and_option_exists(page):
 
 
 def test_every_option_of_prepare_is_explained():
-    text = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("data", "input"))
+    text = (ROOT / "docs/data.md").read_text()
     shared = ("corpus_separator", "corpus_skip_lines", "corpus_encoding")  # "and so on"
     flags = [f"`--{n.replace('_', '-')}" for n in PrepareSettings.model_fields if n not in shared]
     assert [flag for flag in flags if flag not in text] == []
