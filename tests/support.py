@@ -33,7 +33,7 @@ from mugdist.sweep.results import summarise
 from mugdist.train.run import train
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 MUGDIST = [sys.executable, "-m", "mugdist"]
 MPIEXEC = shutil.which("mpiexec", path=Path(sys.executable).parent) or "mpiexec"
 ON_GPU = os.environ.get("TRITON_INTERPRET") == "0"
