@@ -114,9 +114,9 @@ def test_clean_is_what_a_plain_search_finds(tmp_path_factory, chained, others, a
 
 def test_held_out_triples_are_taken_out_of_training_and_counted(tmp_path):
     options = "--kg", CASES / "repeated-test", "--columns", "head,relation,tail,-,-"
-    printed = run("prepare", *options, "--out", tmp_path / "data").stdout
-    assert "2 that a held-out file has too" in printed
-    assert "dropped none" not in printed
+    done = run("prepare", *options, "--out", tmp_path / "data")
+    assert "2 that a held-out file has too" in done.stdout
+    assert "false" not in done.stderr  # the column of zeros was left out on purpose
 
 
 @pytest.mark.parametrize("closure", [(), "r"])

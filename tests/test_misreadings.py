@@ -21,15 +21,33 @@ def folder_of(tmp_path, **files):
     return folder
 
 
-def test_held_out_labels_beside_training_weights(tmp_path, caplog):
-    train = "a r b 0.5\nb r c 0.7\nc r d 0.2\n"
-    folder = folder_of(
-        tmp_path, train=train, valid="b r d 1\nd r a 0\n", test="a r c 1\na r d -1\n"
-    )
-    dataset = make_dataset(tmp_path / "out", folder, columns="head,relation,tail,weight")
-    entry = dataset.manifest.graphs["kg"]
+def test_held_out_labels_beside_training_weights(tmp_path):
+    train, columns = "a r b 0.5\nb r c 0.7\nc r d 0.2\n", "head,relation,tail,weight"
+    folder = folder_of(tmp_path, train=train, test="a r c 1\na r d -1\n")
+    entry = make_dataset(tmp_path / "out", folder, columns=columns).manifest.graphs["kg"]
     assert (entry.held_out["test"].triples, entry.false["test"].triples) == (1, 1)
-    assert "valid.txt: column 4 is not read, so every triple counts as true" in caplog.text
+    (folder / "valid.txt").write_text("b r d 1\nd r a 0\n")
+    with pytest.raises(MugdistError, match="column 4 may hold weights, or mark false triples"):
+        make_dataset(tmp_path / "doubtful", folder, columns=columns)
+    (folder / "valid.txt").write_text("head relation tail label\nb r d 1\nd r a 0\n")
+    entry = make_dataset(tmp_path / "clear", folder, columns=columns).manifest.graphs["kg"]
+    assert (entry.held_out["valid"].triples, entry.false["valid"].triples) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("content", "columns"),
+    [
+        ("head,relation,tail,label\na,r,b,good\nb,r,c,bad\n", "label=-"),
+        ("drug,relation,target,source\na,r,b,DrugBank\nb,r,c,ChEMBL\n", "head=drug"),
+    ],
+)
+def test_a_column_that_could_change_the_triples_is_not_guessed(tmp_path, content, columns):
+    with pytest.raises(MugdistError, match=f"--columns {columns}"):
+        graph(tmp_path, saved(tmp_path, content))
+    assert graph(tmp_path, saved(tmp_path, content), columns=columns)["train"] == [
+        *AB,
+        tuple("brc"),
+    ]
 
 
 @pytest.mark.parametrize("labels", [("positive", "negative"), ("T", "F"), ("Yes", "no")])
@@ -47,12 +65,10 @@ def test_a_label_may_not_be_blank(tmp_path):
 @pytest.mark.parametrize(
     ("content", "warning"),
     [
-        ("head,relation,tail,label\na,r,b,good\nb,r,c,bad\n", "column 4 is not read"),
         ("source,target,label\na,b,yes\nb,c,no\nc,d,yes\n", "which look like labels"),
-        ("drug,relation,target,source\na,r,b,DrugBank\nc,r,d,ChEMBL\n", "--columns head=drug"),
         ("".join(f"w{n} w{n // 2} r{n % 3}\n" for n in range(300)), "--columns head,tail,relation"),
     ],
-    ids=["label", "relations", "source", "order"],
+    ids=["relations", "order"],
 )
 def test_the_dry_run_warns(tmp_path, content, warning):
     assert warning in run("prepare", "--kg", saved(tmp_path, content), "--dry-run").stderr

@@ -158,9 +158,7 @@ class PlaneControls(Derived):
             _log.info("the frequency control is left out: give --dataset, which has the counts")
         selection, guessers = model.manifest and model.manifest.selection, 1
         if selection and any(key.startswith("plane.") for key in selection.objective.split()):
-            if selection.rivals is None:
-                _log.info("the coin control has one guesser: the model records no rivals")
-            guessers = selection.rivals or 1
+            guessers = selection.rivals
         vocabulary = model.dataset.vocabulary if model.dataset else None
         controls = evaluate_controls(items, vocabulary, guessers)
         return Figures({"controls": {name: each.as_json() for name, each in controls.items()}})

@@ -37,12 +37,12 @@ def open_edges(path: Path, dialect: Dialect, split: Split) -> GraphFile:
         remedy = "if every edge has the same relation, give it, like --relation related_to"
         raise MugdistError(f"{error}; {remedy}") from None
     rows: Iterator[_Row] = (_Row.of(line, fields, dialect.relation) for line, fields in table.rows)
-    if split != "train" and _has_labels_for_weights(table):
+    if split != "train" and _has_labels_for_weights(path, table):
         table = table._replace(order=["label" if c == "weight" else c for c in table.order])
         rows = (row._replace(weight="", label=row.weight) for row in rows)
-    _warn_of_unread_labels(path, table, split)
     if table.header and not dialect.columns:
-        _warn_of_a_late_source(path, table.order, table.header)
+        _refuse_unread_labels(path, table, table.header)
+        _refuse_a_late_source(path, table.order, table.header)
     if dialect.skip_lines is None and not table.header:
         rows = _doubting_the_first(path, rows)
     statements = _statements(path, rows, "label" in table.order, has_weights=split == "train")
@@ -86,44 +86,43 @@ def _are_labels(values: list[str]) -> bool:
     return None not in truths and False in truths
 
 
-def _has_labels_for_weights(table: OpenTable) -> bool:
-    """Tell whether the column that --columns calls weights holds labels that no weight could be."""
-    if table.header or "weight" not in table.order or "label" in table.order:
+def _has_labels_for_weights(path: Path, table: OpenTable) -> bool:
+    """Tell whether the column of a held-out file that --columns calls weights holds labels."""
+    if "weight" not in table.order or "label" in table.order:
         return False
-    values = table.values(table.order.index("weight"))
-    return _are_labels(values) and not {*map(as_number, values)} <= {0, 1}
+    place = table.order.index("weight")
+    if table.header:
+        return bare_name(table.header[place]) == "label"
+    are_labels = _are_labels(values := table.values(place))
+    if are_labels and {*map(as_number, values)} <= {0, 1}:
+        raise MugdistError(
+            f"{path}: column {place + 1} may hold weights, or mark false triples with 0; add a "
+            "header that calls it weight or label"
+        )
+    return are_labels
 
 
-def _warn_of_unread_labels(path: Path, table: OpenTable, split: Split) -> None:
-    unread = (IGNORED,) if split == "train" else (IGNORED, "weight")
+def _refuse_unread_labels(path: Path, table: OpenTable, header: list[str]) -> None:
+    """Refuse a column called label with two unknown values, since one may mark false triples."""
     for place, name in enumerate(table.order):
-        if name not in unread or "label" in table.order:
-            continue
-        values = table.values(place)
-        if table.header:
-            is_suspect = bare_name(table.header[place]) == "label" and len({*values}) == 2
-        else:
-            is_suspect = _are_labels(values) and len(values) > 1
-        if is_suspect:
-            _log.warning(
-                "%s: column %d is not read, so every triple counts as true; if it marks false "
-                "ones, write 1 and 0 in it, under a header that calls it label",
-                path,
-                place + 1,
+        is_unread = name == IGNORED and bare_name(header[place]) == "label"
+        if is_unread and len(values := sorted({*table.values(place)})) == 2:
+            raise MugdistError(
+                f"{path}: the column {quoted(header[place])} holds {quoted(values[0])} and "
+                f"{quoted(values[1])}; if it marks false triples, write 1 and 0 in it, and if all "
+                "are true, give --columns label=-"
             )
 
 
-def _warn_of_a_late_source(path: Path, order: Order, header: list[str]) -> None:
-    """Warn of a header like `drug,relation,target,source`, whose source is a provenance."""
+def _refuse_a_late_source(path: Path, order: Order, header: list[str]) -> None:
+    """Refuse a header like `drug,relation,target,source`, whose source may be a provenance."""
     head, tail = order.index("head"), order.index("tail")
     earlier = [header[at] for at in range(tail) if order[at] == IGNORED and header[at]]
     if head > tail and earlier and bare_name(header[head]) in ("source", "src"):
-        _log.warning(
-            "%s: the column %s is taken for the head; if it tells where a triple comes from, give "
-            "--columns %s",
-            path,
-            quoted(header[head]),
-            shlex.quote(f"head={earlier[-1]}"),
+        own, other = (shlex.quote(f"head={name}") for name in (header[head], earlier[-1]))
+        raise MugdistError(
+            f"{path}: the column {quoted(header[head])} may be the head, or tell where a triple "
+            f"comes from; give --columns {own} or --columns {other}"
         )
 
 

@@ -23,19 +23,18 @@ def plugins_used(settings: Settings, graphs: Iterable[Graph]) -> Plugins:
     return {name: module for name, module in modules.items() if module}
 
 
-def find_stored(name: str, plugins: Plugins | None, folder: Path) -> Architecture:
+def find_stored(name: str, plugins: Plugins, folder: Path) -> Architecture:
     """Return the architecture that stored weights were trained with.
 
-    A module that the weights name is never imported. `plugins` is None if their manifest does not
-    record plug-ins.
+    A module that the weights name is never imported.
     """
-    present, wanted = ARCHITECTURES.get(name), (plugins or {}).get(name)
+    present, wanted = ARCHITECTURES.get(name), plugins.get(name)
     if wanted and not (present and present.plugin):
         raise MugdistError(
             f"{folder}: needs the architecture {quoted(name)} from the plug-in {quoted(wanted)}; "
             f"if you trust that module, name it in {VARIABLE}"
         )
-    if present and present.plugin and plugins is not None and not wanted:
+    if present and present.plugin and not wanted:
         raise MugdistError(
             f"{folder}: was trained with the built-in {name}, but the plug-in {present.plugin} has "
             f"taken that name; rename it, or leave it out of {VARIABLE}"
@@ -60,18 +59,24 @@ class Selection(Record):
     trial: str
     objective: str  # a key in the JSON of `evaluate`, or several separated by spaces
     score: float | None  # None for a baseline that had no score to be chosen by
-    rivals: int | None = None  # how many trials and compositions it was chosen from
+    rivals: int  # how many trials and compositions it was chosen from
 
 
-def distrust_origin(version_1: Json) -> Json:
-    """Upgrade a model or a checkpoint, which did not record whether it began from vectors."""
-    return version_1 | {"saw_other_graph": version_1.get("origin") is not None}
+def upgrade_weights(content: Json) -> Json:
+    """Turn version 1 of a model's or a checkpoint's manifest into version 2.
+
+    It did not record whether its origin was a file of vectors, so any origin is distrusted.
+    """
+    if selection := content.get("selection"):
+        selection["rivals"] = selection.get("rivals") or 1
+    has_origin = content.get("origin") is not None
+    return content | {"saw_other_graph": has_origin, "plugins": content.get("plugins") or {}}
 
 
 class ModelManifest(Manifest):
     KIND = "model"
     FORMAT_VERSION = 2
-    UPGRADES = {1: distrust_origin}
+    UPGRADES = {1: upgrade_weights}
 
     settings: Settings
     dataset_fingerprint: str
@@ -85,7 +90,7 @@ class ModelManifest(Manifest):
     origin: str | None = None
     saw_other_graph: bool = False
     fallback: str | None = None
-    plugins: Plugins | None = None
+    plugins: Plugins = {}
 
     @property
     def layout(self) -> RowLayout:

@@ -92,17 +92,17 @@ def _export_all(sweep: Path, out: Path, with_checkpoint: bool) -> dict[Path, Can
     """Save each configuration's best trial in `out`, under the configuration's name."""
     folder = SweepFolder(sweep)
     vocabulary = Vocabulary.read(sweep, folder.manifest)
-    _current_field(folder, None)  # raises if no trial has finished
+    _current_rivals(folder, None)  # raises if no trial has finished
     leaders: dict[Path, Candidate | None] = {}
     saved: dict[str, Path] = {}  # by trial, since one may lead several configurations
     with sole_folder(out) as staging:
-        for name, field in candidates(folder, folder.read_trials()).items():
-            if not field:
+        for name, rivals in candidates(folder, folder.read_trials()).items():
+            if not rivals:
                 leaders[out / name] = None
                 continue
-            best, model = leader(field), staging / name
+            best, model = leader(rivals), staging / name
             if best.trial.name in saved:
-                _copy_model(saved[best.trial.name], model, _selection(best, len(field)))
+                _copy_model(saved[best.trial.name], model, _selection(best, len(rivals)))
             else:
                 best = _export(folder, vocabulary, _leading(folder, name), model, with_checkpoint)
             leaders[out / name], saved[best.trial.name] = best, model
@@ -184,8 +184,8 @@ def _warn_of_missing_rivals(folder: SweepFolder, configuration: str | None) -> N
 
 def _leading(folder: SweepFolder, configuration: str | None) -> Callable[[], _Choice]:
     def choose() -> _Choice:
-        field = _current_field(folder, configuration)
-        return leader(field), len(field)
+        rivals = _current_rivals(folder, configuration)
+        return leader(rivals), len(rivals)
 
     return choose
 
@@ -201,17 +201,21 @@ def _selection(best: Candidate, rivals: int) -> Selection:
     )
 
 
-def _current_field(folder: SweepFolder, configuration: str | None) -> list[Candidate]:
-    fields = (candidates if configuration is None else with_baselines)(folder, folder.read_trials())
-    if configuration is not None and configuration not in fields:
+def _current_rivals(folder: SweepFolder, configuration: str | None) -> list[Candidate]:
+    by_configuration = (candidates if configuration is None else with_baselines)(
+        folder, folder.read_trials()
+    )
+    if configuration is not None and configuration not in by_configuration:
         raise MugdistError(
             f"{folder.path}: no configuration {quoted(configuration)}; "
-            f"{suggestion(configuration, fields)}"
+            f"{suggestion(configuration, by_configuration)}"
         )
-    field = flattened(fields) if configuration is None else fields[configuration]
-    if not field:
+    rivals = (
+        flattened(by_configuration) if configuration is None else by_configuration[configuration]
+    )
+    if not rivals:
         raise MugdistError(
             f"{folder.path}: no trial of {configuration or 'this sweep'} has finished; "
             "see `mugdist status`"
         )
-    return field
+    return rivals

@@ -195,8 +195,8 @@ def _headlines(
 
 def _leaders(folder: SweepFolder, trials: Sequence[TrialRecord]) -> Iterator[list[str]]:
     """Yield each configuration's leader, the best first, and then the baselines'."""
-    for fields, mark in ((results.candidates, ""), (results.baselines, " (baseline)")):
-        leaders = [results.leader(field) for field in fields(folder, trials).values() if field]
+    for find, mark in ((results.candidates, ""), (results.baselines, " (baseline)")):
+        leaders = [results.leader(rivals) for rivals in find(folder, trials).values() if rivals]
         while leaders:
             leaders.remove(best := results.leader(leaders))
             is_shown = best.score is not None and (

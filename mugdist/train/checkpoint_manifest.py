@@ -6,13 +6,13 @@ from pathlib import Path
 from mugdist.config.settings import Settings
 from mugdist.disk.storage import Manifest, exists_now, refresh
 from mugdist.errors import MugdistError, NewerFormatError
-from mugdist.model.manifest import distrust_origin
+from mugdist.model.manifest import Plugins, upgrade_weights
 
 
 class CheckpointManifest(Manifest):
     KIND = "checkpoint"
     FORMAT_VERSION = 2
-    UPGRADES = {1: distrust_origin}
+    UPGRADES = {1: upgrade_weights}
     REMEDY = "delete the checkpoint and train again"
 
     settings: Settings
@@ -26,7 +26,7 @@ class CheckpointManifest(Manifest):
     saw_other_graph: bool = False
     total_steps: int | None = None
     fallback: str | None = None  # why the latest steps fell back to slower code, if they did
-    plugins: dict[str, str] | None = None  # see `model/manifest.py`
+    plugins: Plugins = {}
 
 
 def checkpoint_folder(checkpoints: Path, step: int) -> Path:
