@@ -9,8 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
-from support import PATIENCE, assert_same_bits, newest_step, wait_until
+from support import PATIENCE, assert_same_bits, is_alive, newest_step, wait_until
 
 from mugdist import MugdistError, StoppedError, api
 from mugdist.commands.child import call_in_child
@@ -74,4 +75,17 @@ def test_an_interrupt_saves_and_stops_a_script_without_a_main_guard(dataset, tmp
     output, log = script.communicate(timeout=PATIENCE)
     assert (output, log.splitlines()[-1]) == ("begun\n", "KeyboardInterrupt")
     assert f"stopped and saved at step {newest_step(out):,}" in log
+    assert [path.name for path in out.iterdir()] == ["checkpoints"]
+
+
+@pytest.mark.slow
+def test_a_training_saves_and_stops_when_its_caller_is_killed(dataset, tmp_path):
+    out, settings = tmp_path / "run", TINY | {"epochs": 10**5, "checkpoint_seconds": 0.5}
+    call = f"api.train({str(dataset.folder)!r}, {str(out)!r}, **{settings})"
+    script = subprocess.Popen([sys.executable, "-c", f"from mugdist import api; {call}"])
+    wait_until(lambda: newest_step(out), script)
+    [child] = psutil.Process(script.pid).children()
+    script.kill()
+    script.wait()
+    wait_until(lambda: not is_alive(child))
     assert [path.name for path in out.iterdir()] == ["checkpoints"]

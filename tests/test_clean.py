@@ -170,3 +170,15 @@ def test_answers_neither_look_up_test_triples_nor_call_a_given_fact_unstated(lan
         data = {"dataset": dataset.folder, "benchmarks": write(tmp_path / "edges.tsv", rows)}
         parts = api.evaluate(model, **data, answers=True)["sets"]["edges"]["by_graph"]
         assert parts.keys() - {"outside"} == {part}
+
+
+def test_a_corpus_that_only_the_origin_saw_is_not_forgotten(tmp_path):
+    options, _ = leaking("the corpus", tmp_path, 0)
+    both, alone = (
+        make_dataset(tmp_path / "both", **options),
+        make_dataset(tmp_path / "alone", options["kg"]),
+    )
+    first = train(both.folder, tmp_path / "first", small_settings(), 1, id)
+    train(both.folder, tmp_path / "run", small_settings("method=kge"), 1, id, Origin.find(first))
+    found = (api.evaluate(tmp_path / "run", dataset=each.folder) for each in (both, alone))
+    assert [each["completion"]["test"]["clean"]["triples"] for each in found] == [60, 0]

@@ -115,6 +115,10 @@ def test_other_items_are_not_set_beside_the_published_figures(report):
     assert ("not the paper&#39;s splits" in page, "56.2" in page) == (True, False)
 
 
+def test_the_number_of_clean_triples_stands_beside_the_mrr(report):
+    assert {float(row["Clean test triples"]) for row in rows_of(report, "completion")} == {40}
+
+
 def test_the_papers_own_items_are(swept, real_data, tmp_path):
     sweep = shutil.copytree(swept, tmp_path / "sweep")
     manifest = json.loads((sweep / "sweep.json").read_text())

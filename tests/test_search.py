@@ -203,3 +203,10 @@ def test_dividing_a_machine(machine, options, words, trials, expected):
 def test_a_trial_too_large_for_the_machine():
     with pytest.raises(MugdistError, match="needs 3 cores, but there are 2"):
         lay_out([Machine(2, 0, GIB)], define(ranks=3), 100, 1)
+
+
+def test_a_trial_whose_objective_cannot_be_computed_ranks_last(tmp_path):
+    trials = [rated(0, mrr=0.5, men=None), rated(1, mrr=0.1, men=-0.2)]
+    for objective in ("men", ["mrr", "men"]):
+        status = summarise(folder_of(tmp_path, trials, objective=objective))
+        assert status["winner"]["trial"] == "AttE-altern-001"

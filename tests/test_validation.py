@@ -22,7 +22,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from mugdist import MugdistError, StoppedError, api
 from mugdist.cli.status import read_status
 from mugdist.evaluate import ranking
-from mugdist.evaluate.completion import RankFigures
+from mugdist.evaluate.completion import CompletionFigures
 from mugdist.model.geometry import PARTS
 from mugdist.model.saved import load_model
 from mugdist.sweep.definition import load_sweep
@@ -161,7 +161,7 @@ def test_three_ranks_validate_like_one(patient, dataset, tmp_path):
 
 @given(strategies.lists(strategies.integers(0, 3), max_size=8), strategies.integers(0, 4))
 def test_patience_counts_the_validations_since_the_first_best(values, patience):
-    figures = ({"kg": RankFigures(mrr=value)} for value in values)
+    figures = ({"kg": CompletionFigures(mrr=value)} for value in values)
     history = History(validations=[Validation(step=n, graphs=f) for n, f in enumerate(figures)])
     since = len(values) - 1 - values.index(max(values)) if values else 0
     assert history.is_out_of(patience) == (0 < patience <= since)

@@ -196,7 +196,7 @@ def show_sweep(status: dict[str, Any]) -> None:
     _show_standings("Baseline", status["baselines"])
     _show_front(status["front"])
     is_scored = winner["validation_accuracy"] is not None or not objectives.has_splits
-    score = objectives.describe(winner["score"]) if is_scored else "no figure"
+    score = objectives.describe(winner["score"] if is_scored else None)
     say(
         f"{'Winner' if status['finished'] else 'Leader so far'}: {winner['configuration']}, trial "
         f"{winner['trial']}, with {score} on "
@@ -291,13 +291,13 @@ def _score_column(best: dict[str, Any] | None) -> dict[str, str]:
 def _show_front(front: list[dict[str, Any]]) -> None:
     if not front:
         return
-    goals = {name: find_objectives([name]) for name in front[0]["scores"]}
+    by_name = {name: find_objectives([name]) for name in front[0]["scores"]}
     rows = (
         [each["trial"], describe_point(each["point"])]
-        + [objectives.describe(each["scores"][name]) for name, objectives in goals.items()]
+        + [objectives.describe(each["scores"][name]) for name, objectives in by_name.items()]
         for each in front
     )
-    say_table(("On the front", "point", *(g.title for g in goals.values())), rows, text_columns=2)
+    say_table(("On the front", "point", *(g.title for g in by_name.values())), rows, text_columns=2)
 
 
 def _percent(figure: dict[str, Any]) -> str:

@@ -134,11 +134,18 @@ def start_process(handler: logging.Handler) -> None:
     log.setLevel(logging.INFO)
 
 
+def _stop_without(parent: Connection) -> None:
+    """Save and stop once the parent is gone. It sends nothing more, so only that ends the wait."""
+    parent.poll(None)
+    os.kill(os.getpid(), WARNING)
+
+
 def _serve(parent: Connection) -> None:
     os.set_inheritable(parent.fileno(), False)
     start_process(sender := _Sender(parent))
     try:
         command, args, kwargs = parent.recv()
+        threading.Thread(target=_stop_without, args=(parent,), daemon=True).start()
         sender.send("result", command(*args, **kwargs))
     except KeyboardInterrupt:
         sender.send("error", StoppedError("stopped; the same call resumes"))

@@ -66,7 +66,7 @@ def with_large_defaults(asked: Settings) -> Settings:
 def log_defaults(asked: Settings, resolved: Settings) -> None:
     """Log each unset key whose value depends on the dataset, or comes from stored settings."""
     given, usual = asked.given(), asked.flat()
-    varying = {"method", *_LARGE_BATCHES, *_LARGE_RATES}
+    varying = {"method", *_LARGE_BATCHES, *(_LARGE_RATES if asked.table == "sharded" else ())}
     taken = [
         f"{key}={value}"
         for key, value in resolved.flat().items()

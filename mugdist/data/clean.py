@@ -25,7 +25,8 @@ class Provenance(Protocol):
     settings: Settings
     dataset_fingerprint: str
     kg_fingerprint: str | None
-    saw_other_graph: bool
+    origin: str | None
+    saw_other_data: bool
 
 
 def saw_only(weights: Provenance, dataset: Dataset) -> bool:
@@ -33,11 +34,11 @@ def saw_only(weights: Provenance, dataset: Dataset) -> bool:
 
     If not, no held-out triple is known to be clean.
     """
-    if SYNTAX in weights.settings.roles:
+    if SYNTAX in weights.settings.roles or weights.origin:  # its origin may have seen the corpus
         is_same = weights.dataset_fingerprint == dataset.manifest.fingerprint
     else:
         is_same = weights.kg_fingerprint == dataset.manifest.kg_fingerprint
-    return is_same and not weights.saw_other_graph
+    return is_same and not weights.saw_other_data
 
 
 def is_clean(dataset: Dataset, triples: Triples) -> Flags:

@@ -1,1 +1,1 @@
-"""The kinds of benchmark, one in each file, and `evaluate`. `catalogue.py` lists the kinds."""
+"""The benchmarks, and `evaluate`. `benchmark.py` defines one, and `catalogue.py` lists them."""

@@ -15,7 +15,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,7 +27,7 @@ from mugdist.disk.storage import Json
 from mugdist.errors import MugdistError, first_few
 from mugdist.evaluate.file_names import is_test, is_validation, stem_of
 from mugdist.evaluate.model_view import ModelView
-from mugdist.evaluate.objectives import Measures, Objective, figure_at, reader
+from mugdist.evaluate.objectives import Measures, Objective, mean_of_all, reader
 from mugdist.files.archives import open_bytes
 from mugdist.files.columns import Schema, read_table
 from mugdist.files.tables import Row, read_rows
@@ -216,14 +215,12 @@ class Benchmark(ABC):
         """Return the mean over the validation items of all sets, or those of the set `within`."""
 
         def read(results: Json, _: Composition, _split: str | None) -> float | None:
-            parts = [
-                own.get("validation", own)
+            values = [
+                own.get("validation", own).get(self.objective)
                 for name, own in self.sets_in(results).items()
                 if within in ("", name) and ("validation" in own or is_validation(name))
             ]
-            return (
-                fmean(figure_at(part, self.objective) or 0.0 for part in parts) if parts else None
-            )
+            return mean_of_all(values)
 
         objective = Objective(
             name=f"{self.name}.{within}" if within else self.name,
@@ -287,7 +284,7 @@ def digest_of(items: object) -> str:
 
 
 def _plain(value: Any) -> Any:
-    """Return figures as JSON holds them. A number that is not finite becomes 0."""
+    """Return figures as JSON holds them. A number that is not finite becomes None."""
     if isinstance(value, Mapping):
         return {key: _plain(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
@@ -296,7 +293,7 @@ def _plain(value: Any) -> Any:
         return int(value)
     if value is None or isinstance(value, str):
         return value
-    return float(value) if math.isfinite(value) else 0.0
+    return float(value) if math.isfinite(value) else None
 
 
 def _warn_of_header(path: Path, rows: Sequence[Row]) -> None:

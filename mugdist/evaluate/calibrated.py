@@ -65,8 +65,8 @@ class BeyondThePaper(Derived):
     objective = "accuracy"
     keys = {
         "strict": "Strict test, balanced %",
-        "label_free": "Label-free, %; strict is balanced",
-        "supervised": "Supervised, %; strict is balanced",
+        "label_free": "Label-free, % (balanced on the strict test)",
+        "supervised": "Supervised, % (balanced on the strict test)",
     }
     shown = ("accuracy", "balanced_accuracy", "interval", "auc")
     hidden = PARTS_OF_A_PREDICTOR
@@ -116,6 +116,9 @@ class BeyondThePaper(Derived):
             fits = {n: fit_calibration(saved, dataset, facts, s, {}) for n, s in labelled.items()}
             values["supervised"] = figures_of(fits)
         return Figures(values)
+
+    def label(self, name: str, figures: Json) -> str:
+        return name.replace("_", " ")
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ _FALSE_FILES: dict[Split, str] = {
 _log = logging.getLogger(__name__)
 
 
-class Ranks(Record):
+class RankingMetrics(Record):
     """The ranking figures on some triples. They are None if there are no triples."""
 
     mrr: float | None = None
@@ -52,24 +52,24 @@ class Ranks(Record):
     triples: int = 0
 
     @classmethod
-    def of(cls, ranks: Floats, sides: int = 2) -> "Ranks":
+    def of(cls, ranks: Floats, sides: int = 2) -> "RankingMetrics":
         if not len(ranks):
             return cls()
         hits = {f"hits_at_{k}": (ranks <= k).mean() for k in (1, 3, 10)}
         return cls(mrr=(1 / ranks).mean(), triples=len(ranks) // sides, **hits)
 
 
-class RankFigures(Ranks):
+class CompletionFigures(RankingMetrics):
     """The figures on one held-out set, with those on its clean triples beside them."""
 
     mrr: float
-    clean: Ranks | None = None  # None only in what an earlier release stored
+    clean: RankingMetrics | None = None  # a stored validation may have None for no clean triple
 
 
-def summarise(task: Task, ranks: Floats, saw_other_data: bool = False) -> RankFigures:
+def summarise(task: Task, ranks: Floats, saw_other_data: bool = False) -> CompletionFigures:
     """If the model saw other data than the task's dataset, no triple is known to be clean."""
     clean = ranks[task.is_clean & (not saw_other_data)]
-    return RankFigures(**dict(Ranks.of(ranks)), clean=Ranks.of(clean))
+    return CompletionFigures(**dict(RankingMetrics.of(ranks)), clean=RankingMetrics.of(clean))
 
 
 class Completion(Derived):
@@ -126,7 +126,10 @@ class Completion(Derived):
     def report_columns(self, trials: Sequence[Json]) -> Measures:
         named = (graph for each in trials for graph in figure_at(each, self.name, "graphs") or ())
         graphs = dict.fromkeys(named) or [""]
-        return {k: x for graph in graphs for k, x in _on_test(list(_METRICS), graph).items()}
+        columns: Measures = {}
+        for graph in graphs:
+            columns |= _on_test(list(_METRICS), graph) | clean_triples(graph)
+        return columns
 
     def objectives(self, within: str = "") -> list[Objective]:
         return [objective_on(metric, within) for metric in _METRICS]
@@ -165,6 +168,11 @@ def objective_on(metric: str, graph: Graph = "") -> Objective:
         read=lambda results, *_: found.value if (found := measure(results)) else None,
         role=KNOWLEDGE,
     )
+
+
+def clean_triples(graph: Graph = "") -> Measures:
+    """Return a report's column that stays when no triple is clean, and the clean MRR is empty."""
+    return {_of_graph("Clean test triples", graph): _measure(graph, "test", "clean", "triples")}
 
 
 def _on_test(metrics: Sequence[str], graph: Graph = "") -> Measures:
@@ -210,8 +218,12 @@ def _score_saved(model: ModelView, task: Task) -> Json:
     sides = {"tail": ranks[is_reversed == 0], "head": ranks[is_reversed == 1]}
     relations = sorted(places_by_id(numbers.tolist()).items(), key=lambda r: (-len(r[1]), r[0]))
     return figures | {
-        "by_side": {side: Ranks.of(each, sides=1).model_dump() for side, each in sides.items()},
-        "by_relation": {names[n]: Ranks.of(ranks[places]).model_dump() for n, places in relations},
+        "by_side": {
+            side: RankingMetrics.of(each, sides=1).model_dump() for side, each in sides.items()
+        },
+        "by_relation": {
+            names[n]: RankingMetrics.of(ranks[places]).model_dump() for n, places in relations
+        },
         "ties": _TIES,
     }
 

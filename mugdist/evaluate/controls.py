@@ -27,7 +27,7 @@ _COINS_IN_ALL_CONTESTS = 10**8  # about a second's work
 
 
 def describe_control(name: str, guessers: int) -> str:
-    coins = f"best of {guessers:,} coin guessers"
+    coins = f"best of {guessers:,} coin guessers" if guessers > 1 else "one coin guesser"
     return {
         "always_yes": 'always "yes"',
         "majority": "always the commoner answer",

@@ -4,8 +4,9 @@ Each objective is a validation figure, and higher is better.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from statistics import fmean
 from typing import Any, NamedTuple
 
 from mugdist.config.settings import COMPOSITIONS, METHOD_ROLES, Composition, Method, Role
@@ -27,6 +28,12 @@ def figure_at(figures: Json, *path: str) -> Any:
     for key in path:
         found = (found or {}).get(key)
     return found
+
+
+def mean_of_all(values: Sequence[float | None]) -> float | None:
+    """Return the mean, or None unless every value was measured. Such a trial ranks last."""
+    known = [value for value in values if value is not None]
+    return fmean(known) if known and len(known) == len(values) else None
 
 
 def reader(*path: str) -> Measure:
@@ -124,5 +131,7 @@ class Objectives:
         names = COMPOSITIONS if self.has_splits else COMPOSITIONS[:1]
         return {name: x for name in names if (x := self.score(results, name)) is not None}
 
-    def describe(self, score: float) -> str:
+    def describe(self, score: float | None) -> str:
+        if score is None:
+            return "no figure"
         return f"{100 * score:.1f}%" if self.is_per_split else f"{score:.3f}"

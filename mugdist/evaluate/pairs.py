@@ -404,8 +404,8 @@ def _published_set(results: Json, key: str) -> Json:
 
 
 def _men_validation(results: Json, _: Composition, _split: str | None) -> float | None:
-    part = figure_at(_published_set(results, "men"), "validation")
-    return part and (part["spearman"] or 0.0)
+    rho: float | None = figure_at(_published_set(results, "men"), "validation", "spearman")
+    return rho
 
 
 SIMILARITY = Similarity()

@@ -18,7 +18,7 @@ from mugdist.evaluate.benchmark import Benchmark, Figures, ItemSet, Sets, digest
 from mugdist.evaluate.file_names import PHRASES_FILE, PHRASES_KEY, recognise, validation_third
 from mugdist.evaluate.measures import spearman
 from mugdist.evaluate.model_view import ModelView
-from mugdist.evaluate.objectives import Measures, Objective, reader
+from mugdist.evaluate.objectives import Measures, Objective, mean_of_all, reader
 from mugdist.evaluate.pairs import read_rating
 from mugdist.evaluate.predictors import rounded_cosines
 from mugdist.files.columns import Column, Schema, is_number
@@ -74,8 +74,8 @@ class PhraseSimilarity(Benchmark):
     schema = PHRASE_PAIRS
     keys = {
         "phrases": "Phrase similarity, Spearman",
-        "phrases_validation": "The same on the validation part",
-        "phrases_test": "The same on the test part",
+        "phrases_validation": "Phrase similarity, validation part",
+        "phrases_test": "Phrase similarity, test part",
     }
     shown = ("spearman", "coverage")
     is_side_by_side = True
@@ -130,7 +130,7 @@ class PhraseSimilarity(Benchmark):
         def read(results: Json, _: Composition, _split: str | None) -> float | None:
             types = results.get("phrases_validation", {}).values()
             values = [each[composition]["spearman"] for each in types if composition in each]
-            return fmean(values) if values else None
+            return mean_of_all(values)
 
         objective = Objective(
             name=f"{self.name}.{within}" if within else self.name,
@@ -180,10 +180,10 @@ def _correlate(model: "Model", pairs: Sequence[PhrasePair]) -> Json:
             sides = ([pair[side] for pair in known] for side in (0, 1))
             cosines = rounded_cosines(*(model.phrase_rows(s, composition, relation) for s in sides))
             figures[name][composition] = {
-                "spearman": spearman(cosines.repeat(np.array(counts, int)), single) or 0.0,
+                "spearman": spearman(cosines.repeat(np.array(counts, int)), single),
                 "coverage": len(known) / len(ratings),
                 "pairs": len(ratings),
-                "spearman_of_means": spearman(cosines, means) or 0.0,
+                "spearman_of_means": spearman(cosines, means),
                 "relation": relation[1] if relation and composition != "add" else None,
             }
     return figures

@@ -163,15 +163,17 @@ class StrictTest:
         return cls(splits, kinds, stated, counts)
 
     def figures(self, predictors: Mapping[str, Predictor]) -> Json:
-        """Score each predictor. A subset is left out unless some split of it has both labels."""
+        """Score each predictor. A set is left out unless some split of it has both labels."""
         figures: Json = defaultdict(lambda: defaultdict(dict))
         for name, splits in self._sets.items():
             items = {number: [each.item for each in split] for number, split in splits.items()}
             for title, predict in predictors.items() if items else ():
                 scores = predict(items)
-                for subset in ("all", "unseen"):
-                    if figure := _balanced_accuracy(splits, scores, subset == "unseen"):
-                        figures[name][subset][title] = figure
+                if whole := _balanced_accuracy(splits, scores, only_unseen=False):
+                    figures[name]["all"][title] = whole
+                if whole and name != "matched_frequency":
+                    unseen = _balanced_accuracy(splits, scores, only_unseen=True)
+                    figures[name]["unseen"][title] = unseen or dict.fromkeys(whole) | {"items": 0}
         return {name: dict(subsets) for name, subsets in figures.items()}
 
 

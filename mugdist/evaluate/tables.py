@@ -29,7 +29,7 @@ _TITLES = {
     "spearman": "Spearman",
     "pearson": "Pearson",
     "yes_share": 'answered "yes"',
-    "one_sided": "nearly all answers are",
+    "one_sided": "its answer to nearly all",
 }
 _COUNTS = ("items", "coverage", "pairs", "triples")  # these say what was scored, and not how well
 _MOST_IN_A_GROUP = 15

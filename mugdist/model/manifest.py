@@ -70,7 +70,7 @@ def upgrade_weights(content: Json) -> Json:
     if selection := content.get("selection"):
         selection["rivals"] = selection.get("rivals") or 1
     has_origin = content.get("origin") is not None
-    return content | {"saw_other_graph": has_origin, "plugins": content.get("plugins") or {}}
+    return content | {"saw_other_data": has_origin, "plugins": content.get("plugins") or {}}
 
 
 class ModelManifest(Manifest):
@@ -88,7 +88,7 @@ class ModelManifest(Manifest):
     selection: Selection | None = None
     # This field and those below are copied from the `CheckpointManifest`.
     origin: str | None = None
-    saw_other_graph: bool = False
+    saw_other_data: bool = False
     fallback: str | None = None
     plugins: Plugins = {}
 

@@ -74,6 +74,8 @@ def averaged(values: Sequence[float]) -> Number | None:
     if not values:
         return None
     mean, error = mean_and_error(values)
+    if all(isinstance(value, int) for value in values) and not error:  # it is a count
+        return Number(mean, ",.0f")
     return Number(mean, ".3f", error)
 
 

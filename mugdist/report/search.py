@@ -271,11 +271,14 @@ def on_the_front(findings: Findings) -> Table:
         trial, scores = candidate.trial, zip(objectives.parts, candidate.scores, strict=True)
         row: dict[str, Cell] = {"Trial": trial.name, "Point": describe_point(trial.point) or None}
         rows.append(row | {_title(part): Number(score) for part, score in scores})
-    return Table(rows, f"{_about_the_front(findings)} No test figure is shown, lest it choose.")
+    return Table(
+        rows,
+        f"{_about_the_front(findings)} Test figures must not steer this choice.",
+    )
 
 
 def _contest(findings: Findings) -> tuple[Objectives, list[Candidate]]:
-    """Return the objective to plot, and the trials that were scored on all its objectives.
+    """Return the objectives to plot, and the trials that were scored on all of them.
 
     Baselines are included, and each trial is under its best composition.
     """

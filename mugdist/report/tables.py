@@ -8,7 +8,7 @@ from mugdist import __version__
 from mugdist.config.settings import COMPOSITIONS, SHARDED_KEYS, Method, targets, title_of
 from mugdist.config.space import Range, describe_point
 from mugdist.evaluate.benchmark import Benchmark
-from mugdist.evaluate.completion import TEST_MRR, Completion
+from mugdist.evaluate.completion import TEST_MRR, Completion, clean_triples
 from mugdist.evaluate.objectives import Measures, Objectives
 from mugdist.evaluate.pairs import MEN, paper_measures
 from mugdist.evaluate.phrases import phrase_measures
@@ -85,7 +85,7 @@ def trials(findings: Findings) -> Table:
     folder, keys = findings.folder, findings.definition.varied_keys
     for trial in findings.trials:
         final = trial.evaluations[-1].accuracies if trial.state == "finished" else {}
-        measures = TEST_MRR | paper_measures() | phrase_measures("add")
+        measures = TEST_MRR | clean_triples() | paper_measures() | phrase_measures("add")
         varied, objectives = varied_settings(folder, trial), folder.objectives_of(trial)
         score = objective_of(folder, trial, trial.evaluations[-1]) if trial.evaluations else None
         rows.append(

@@ -62,7 +62,7 @@ class SweepManifest(Manifest):
     plane_fingerprint: str
     rating_fingerprints: dict[str, str]  # of the other benchmarks, by file name
     dataset: DatasetManifest | None  # version 1 may lack it, until the sweep is resumed
-    plugins: dict[str, str]  # the module of each kind of benchmark that is not built in
+    plugins: dict[str, str]  # the module of each benchmark that is not built in
 
 
 class Evaluation(Record):
@@ -82,8 +82,7 @@ class Evaluation(Record):
     def headlines(self, objectives: Objectives) -> dict[Objective, float]:
         """Return the validation figures to show beside PLANE's.
 
-        They are the objective's objectives, and MRR and MEN where the objective has none from their
-        benchmark.
+        They are the objectives, and also MRR and MEN unless their benchmark has one of those.
         """
         usual = [each for each in _USUAL_HEADLINES if not objectives.needs(each.benchmark)]
         own = [part for part in objectives.parts if not part.is_per_split]

@@ -124,9 +124,8 @@ def front(rivals: Iterable[Candidate]) -> list[Candidate]:
 
 def trade_off(folder: SweepFolder, trials: Iterable[TrialRecord]) -> list[Candidate]:
     """Return the Pareto front without the baselines, or nothing if there is only one objective."""
-    return (
-        front(flattened(candidates(folder, trials))) if folder.definition.objectives.several else []
-    )
+    scored = (each for each in flattened(candidates(folder, trials)) if each.score is not None)
+    return front(scored) if folder.definition.objectives.several else []
 
 
 def with_weights(folder: SweepFolder, trials: Sequence[TrialRecord]) -> list[Candidate]:

@@ -127,8 +127,10 @@ def with_defaults(definition: SweepDefinition, dataset: Dataset, out: Path) -> S
     if "method" in definition.model_fields_set:
         return definition
     found = definition.model_copy(update={"method": stored.method if stored else [settings.method]})
-    # If this method cannot learn the objective, keep the usual one, whose check says why.
-    return definition if all(map(found.is_baseline, found.searches())) else found
+    if all(map(found.is_baseline, found.searches())):
+        return definition  # the usual method's check then says what the dataset lacks
+    _log.info("method is not given, so taking %s", ", ".join(found.method))
+    return found
 
 
 def _log_defaults(asked: Settings, definition: SweepDefinition) -> None:

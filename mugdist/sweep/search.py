@@ -101,10 +101,8 @@ def _optuna_point(
     study = optuna.create_study(direction="maximize", sampler=sampler)
     settled = [trial for trial in others if trial.state in SETTLED]
     scored = (trial for trial in settled if trial.state != "diverged")
-    values = {
-        t.name: max(objectives.scores(t.evaluations[-1].scores).values(), default=0.0)
-        for t in scored
-    }
+    scores = {t.name: objectives.scores(t.evaluations[-1].scores).values() for t in scored}
+    values = {name: max(each) for name, each in scores.items() if each}
     diverged = min([0.0, *values.values()])  # a correlation can be negative
     for trial in settled:
         value = values.get(trial.name, diverged)

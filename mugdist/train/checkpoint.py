@@ -109,7 +109,7 @@ class Checkpoint:
             hypernym=vocabulary.hypernym,
             selection=selection,
             origin=self.manifest.origin,
-            saw_other_graph=self.manifest.saw_other_graph,
+            saw_other_data=self.manifest.saw_other_data,
             fallback=self.manifest.fallback,
             plugins=self.manifest.plugins,
         )

@@ -23,7 +23,7 @@ class CheckpointManifest(Manifest):
     ranks: int
     origin: str | None = None  # the `digest` of what the training began from
     # This is true if its origin saw other data, and so may know held-out triples.
-    saw_other_graph: bool = False
+    saw_other_data: bool = False
     total_steps: int | None = None
     fallback: str | None = None  # why the latest steps fell back to slower code, if they did
     plugins: Plugins = {}

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from mugdist.config.settings import Graph
 from mugdist.disk.storage import Manifest, Record, remove_leftovers
-from mugdist.evaluate.completion import RankFigures
+from mugdist.evaluate.completion import CompletionFigures
 
 if TYPE_CHECKING:
     from mugdist.train.trainer import Round
@@ -23,7 +23,7 @@ _SECONDS_BETWEEN_RECORDS = 5.0
 
 class Validation(Record):
     step: int
-    graphs: dict[Graph, RankFigures]
+    graphs: dict[Graph, CompletionFigures]
 
     @property
     def mrr(self) -> float:

@@ -224,7 +224,7 @@ class Origin:
         raise MugdistError(f"{self.folder}: {cause}; for that, give a model or a finished run")
 
 
-def saw_other_graph(start: Start | None, dataset: Dataset) -> bool:
+def saw_other_data(start: Start | None, dataset: Dataset) -> bool:
     """Tell whether the starting weights may know triples that `dataset` holds out."""
     if start is None:
         return False

@@ -176,6 +176,7 @@ def _open_run(
         _log.info("%s has already finished", out)
         yield None
         return
+    was_begun = kind_of(out) == "run"
     with Lock(out).held():
         resume = checkpoints.newest()
         settings, origin = _resolve(dataset, out, asked, given, resume.manifest if resume else None)
@@ -189,6 +190,8 @@ def _open_run(
             _log.info("resuming from step %s", f"{resume.manifest.step:,}")
         else:
             History.path(out).unlink(missing_ok=True)  # it may be of other settings
+            if was_begun:
+                _log.warning("%s has no checkpoint, so it begins anew, as this command says", out)
         dataset.verify()
         describe_subsampling(dataset, settings)
         if len(settings.roles) > 1:

@@ -24,7 +24,7 @@ from mugdist.train.backends import choose_backend
 from mugdist.train.checkpoint import Checkpoint, CheckpointStore
 from mugdist.train.checkpoint_manifest import CheckpointManifest
 from mugdist.train.feed import Feed
-from mugdist.train.origin import Start, VectorStart, saw_other_graph
+from mugdist.train.origin import Start, VectorStart, saw_other_data
 from mugdist.train.schedule import Schedule, Work
 from mugdist.train.step import DenseLearner, RowLearner, Snapshot, TrainingContext
 
@@ -91,7 +91,7 @@ class Trainer:
         self.end_phase: PhaseTimer = untimed
         self._checkpoints = checkpoints
         self._origin = resume.manifest.origin if resume else origin.digest if origin else None
-        self.saw_other_graph = saw_other_graph(resume or origin, dataset)
+        self.saw_other_data = saw_other_data(resume or origin, dataset)
         self.saved_step, self._saved_at = self.step, time.monotonic()
         self.was_stopped = False  # whether the ranks agreed to stop in the latest round
 
@@ -146,7 +146,7 @@ class Trainer:
             words=table.sharding.n_rows,
             ranks=self.world.size,
             origin=self._origin,
-            saw_other_graph=self.saw_other_graph,
+            saw_other_data=self.saw_other_data,
             total_steps=self.schedule.total,
             fallback=self.fallback,
             plugins=plugins_used(self.settings, self.graphs),

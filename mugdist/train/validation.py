@@ -150,7 +150,7 @@ class Validator:
         trainer = self._trainer
         rank = partial(_rank_in_training, trainer, trainer.snapshot(), self._wants_stop)
         graphs = {
-            graph: summarise(task, rank(task), trainer.saw_other_graph)
+            graph: summarise(task, rank(task), trainer.saw_other_data)
             for graph, task in self._tasks.items()
         }
         latest = Validation(step=trainer.step, graphs=graphs)
