@@ -1,5 +1,7 @@
 import importlib.util
+import json
 import os
+from collections import Counter
 from pathlib import Path
 from unittest import mock
 
@@ -17,15 +19,37 @@ from mugdist.train.run import train  # noqa: E402
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
 
-LONGEST_FILES = ["cluster", "faults", "sweep", "packaging", "triton_compiler", "manual", "mixing"]
-LONGEST_FILES += ["launchers", "evaluate", "graphs", "stored", "dense", "ranks", "plugins"]
-LONGEST_FILES += ["triton", "kernels", "losses"]
+DURATIONS = ROOT / "tests/durations.json"  # seconds by test function, from `--record-durations`
+SLOW_SECONDS = 3
+
+
+def function_of(nodeid):
+    return nodeid.partition("[")[0]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--record-durations", action="store_true", help=f"update {DURATIONS.name}")
 
 
 def pytest_collection_modifyitems(items):
-    """Those first, or one worker ends with a long file while the other idles."""
-    places = {f"test_{name}": place for place, name in enumerate(LONGEST_FILES)}
-    items.sort(key=lambda item: places.get(item.path.stem, len(places)))
+    """Mark what takes long as slow. Long files go first, or one worker would end alone."""
+    seconds, of_file = json.loads(DURATIONS.read_text()), Counter()
+    for name, taken in seconds.items():
+        of_file[name.partition("::")[0]] += taken
+    items.sort(key=lambda item: -of_file[item.nodeid.partition("::")[0]])
+    for item in items:
+        if seconds.get(function_of(item.nodeid), 0) > SLOW_SECONDS:
+            item.add_marker(pytest.mark.slow)
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if config.getoption("--record-durations"):
+        seconds = Counter()
+        for report in (*terminalreporter.getreports("passed"), *terminalreporter.getreports("")):
+            seconds[function_of(report.nodeid)] += report.duration
+        known = json.loads(DURATIONS.read_text()) | seconds
+        rounded = {name: round(taken) for name, taken in sorted(known.items()) if taken >= 1}
+        DURATIONS.write_text(json.dumps(rounded, indent=0) + "\n")
 
 
 @pytest.fixture(scope="session", autouse=True)

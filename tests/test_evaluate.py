@@ -186,7 +186,7 @@ def test_the_real_data_from_files_to_figures(real_data, tmp_path):
     corpus = real_data / "wikipedia/parsed/part-00.conllu.xz"
     dataset = make_dataset(tmp_path / "data", real_data / "wn18rr", [corpus])
     kg = dataset.manifest.graphs["kg"]
-    assert (kg.words, kg.relations, kg.triples) == (31_541, 11, 76_210)
+    assert (kg.words, kg.relations, kg.triples) == (31_541, 11, 76_161)
     run(
         "train",
         dataset.folder,

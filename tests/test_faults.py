@@ -38,7 +38,7 @@ from mugdist.cli.status import read_status
 from mugdist.cluster import machine
 from mugdist.cluster.network import LOOPBACK, reserve_port
 from mugdist.errors import DiskFullError, MugdistError, StoppedError
-from mugdist.parallel import mailboxes, signals
+from mugdist.parallel import mailboxes, stopping
 from mugdist.parallel.devices import usable_cores
 from mugdist.sweep.activity import describe_job
 from mugdist.sweep.best import export_best
@@ -134,7 +134,7 @@ def test_a_dead_rank_a_dead_driver_and_a_corrupt_checkpoint(command, dataset, tm
 
 def impatient():
     return mock.patch.multiple(
-        signals, _SECONDS_OF_A_STALL=4, _SECONDS_OF_GRACE=0, _SECONDS_TO_UNWIND=1
+        stopping, _SECONDS_OF_A_STALL=4, _SECONDS_OF_GRACE=0, _SECONDS_TO_UNWIND=1
     )
 
 

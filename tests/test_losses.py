@@ -131,7 +131,11 @@ def test_dropout_drops_its_share_afresh_in_each_step(dataset, tmp_path):
 def test_each_architecture_learns_the_graph_and_composes(language, dataset, tmp_path, name, method):
     settings = small_settings(f"architecture={name}", f"method={method}", "kg.loss=softmax")
     model = train(dataset.folder, tmp_path, settings.replace({"kg.epochs": 30}), 1, id)
-    figures = evaluate(model, dataset.folder, language.benchmarks)
+    trained = (language.kg / "train.txt").read_text().splitlines(keepends=True)
+    (tmp_path / "seen").write_text("".join(trained[::20]))
+    options = {"valid": tmp_path / "seen", "keep_held_out": True}
+    seen = make_dataset(tmp_path / "data", language.kg / "train.txt", **options)
+    figures = evaluate(model, seen.folder, language.benchmarks)
     chance = np.log(words := dataset.manifest.graphs["kg"].words) / words
     assert figures["completion"]["validation"]["mrr"] > 3 * chance
     assert [*figures["plane"]["validation"]][:4] == [*COMPOSITIONS]

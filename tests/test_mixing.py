@@ -54,7 +54,9 @@ def replace(folder, by):
 
 def test_a_dataset_that_is_replaced_before_the_ranks_open_it(dataset, other, tmp_path, monkeypatch):
     folder, run_ranks = shutil.copytree(dataset.folder, tmp_path / "dataset"), training.run_ranks
-    monkeypatch.setattr(training, "run_ranks", lambda *a: (replace(folder, other), run_ranks(*a)))
+    monkeypatch.setattr(
+        training, "run_ranks", lambda *a, **k: (replace(folder, other), run_ranks(*a, **k))
+    )
     with pytest.raises(DatasetReplacedError, match="dataset: was replaced by another dataset"):
         training.train(folder, tmp_path / "run", small_settings(), 1, id)
 

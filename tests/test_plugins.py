@@ -82,7 +82,7 @@ def test_a_model_names_its_plugin_and_never_imports_it(stretched, home):
 @pytest.mark.slow
 def test_a_sweep_searches_an_architecture_and_a_loss(command, home):
     searched = "architecture=StretchE", "method=altern", "space.loss=[logistic,margin]"
-    run(*command("sweep", *searched, "lr=0.1", "negatives=5"), **home)
+    run(*command("sweep", *searched, "lr=0.1", "negatives=5", "kg.epochs=50"), **home)
     trials = {t["point"]["loss"]: t for t in status_of(home["cwd"] / "sweep")["trials"].values()}
     assert [trials[name]["platform"]["back end"] for name in ("logistic", "margin")] == [
         "numba",

@@ -137,6 +137,7 @@ def test_the_cases_include_a_short_batch_with_idle_ranks(dataset):
     assert 2 * dataset.manifest.graphs["kg"].triples % 272 == 64 == small_settings(*BASE).kg.chunk
 
 
+@pytest.mark.slow
 def test_one_case_draws_from_many_classes(outcomes):
     assert outcomes[1][POOLS]["classes"] >= 8
 
@@ -144,6 +145,7 @@ def test_one_case_draws_from_many_classes(outcomes):
 @pytest.mark.parametrize(
     ("case", "ranks"), [*itertools.product(CASES, (2, 3)), (POOLS, 4), (POOLS, 5)]
 )
+@pytest.mark.slow
 def test_gradients_and_weights_agree_with_one_rank(outcomes, case, ranks):
     alone, shared = outcomes[1][case], outcomes[ranks][case]
     assert shared["step"] == STEPS
@@ -154,12 +156,14 @@ def test_gradients_and_weights_agree_with_one_rank(outcomes, case, ranks):
 
 
 @pytest.mark.parametrize("ranks", [2, 3])
+@pytest.mark.slow
 def test_each_rank_holds_only_its_share(outcomes, dataset, ranks):
     words = len(dataset.vocabulary)
     assert outcomes[ranks]["AttE"]["held"] == [len(range(r, words, ranks)) for r in range(ranks)]
 
 
 @pytest.mark.parametrize("ranks", [2, 3])
+@pytest.mark.slow
 def test_a_sharded_table_scores_like_a_whole_one(outcomes, ranks):
     alone, shared = outcomes[1]["AttE"], outcomes[ranks]["AttE"]
     assert shared["scores"] == pytest.approx(alone["scores"], abs=0.01)
@@ -185,6 +189,7 @@ def test_the_triton_kernels_train_a_sharded_table(language, tmp_path):
     assert found == [("triton", pytest.approx(0, abs=1e-4))]
 
 
+@pytest.mark.slow
 def test_a_rank_restores_from_its_own_file_alone(outcomes, tmp_path):
     start = CheckpointStore(outcomes[3]["folder"] / "AttE").path(STEPS)
     checkpoint = Checkpoint.open(shutil.copytree(start, tmp_path / "copy"))
@@ -222,6 +227,7 @@ def finish(language, start, folder, world, report, _wants_stop):
         report(whole(trainer.table, trainer.table.values).numpy())
 
 
+@pytest.mark.slow
 def test_a_checkpoint_resumes_on_any_number_of_ranks(outcomes, language, tmp_path):
     finals = []
     for before, after in [(1, 1), (2, 1), (2, 3)]:

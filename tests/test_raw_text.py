@@ -25,7 +25,7 @@ from support import (
 )
 
 from mugdist import MugdistError, api
-from mugdist.data import parser
+from mugdist.data import parses
 from mugdist.data.dataset import Dataset, PrepareSettings
 from mugdist.data.parses import PARSE_FILES
 from mugdist.files import passages, text
@@ -148,7 +148,7 @@ def test_a_missing_or_unfit_pipeline_gets_its_remedy(tmp_path, monkeypatch):
     assert "no such folder" in refusal(tmp_path / "nowhere")
     assert "has no dependency parser" in refusal(tmp_path / "blank")
     assert "spaCy cannot load this as a pipeline" in refusal(tmp_path / "empty")
-    monkeypatch.setattr(parser, "is_installed", lambda _: False)
+    monkeypatch.setattr(parses, "is_installed", lambda _: False)
     assert refusal("any").endswith("-m pip install spacy")
 
 

@@ -112,7 +112,7 @@ def test_table_2_leads_with_the_per_split_figure_of_status(report, swept):
 def test_other_items_are_not_set_beside_the_published_figures(report):
     assert not [column for column in rows_of(report, "table-2")[0] if "Published" in column]
     page = re.sub(r'base64,[^"]*', "", (report / "index.html").read_text())
-    assert ("not the paper&#39;s splits" in page, "56.2" in page) == (True, False)
+    assert ("not the paper&#39;s splits" in page, "paper&#39;s best" in page) == (True, False)
 
 
 def test_the_number_of_clean_triples_stands_beside_the_mrr(report):

@@ -16,7 +16,7 @@ from mugdist.kernels.stopwatch import untimed
 from mugdist.parallel import launch
 from mugdist.parallel.launch import run_ranks
 from mugdist.parallel.routes import plan_fixed_routes
-from mugdist.train import backends, learners, loaders, negatives
+from mugdist.train import backends, loaders, negatives, step
 from mugdist.train.checkpoint import CheckpointStore
 from mugdist.train.schedule import Span
 from mugdist.train.trainer import Trainer
@@ -93,8 +93,8 @@ def start(dataset, folder, world, backend, *others):
 def waits_within_a_round(learner):
     work = [(100 + n, Span("kg", 0, 12 * n, 12 * n + 12)) for n in range(4)]
     learner._loader.start(work[:3], untimed)  # the check of the capacity waits
-    for step in work[:2]:  # and so may a capture
-        learner._step(*step, untimed)
+    for early in work[:2]:  # and so may a capture
+        learner._step(*early, untimed)
     with Waits() as waits:
         learner._step(*work[2], untimed)
         learner.look_ahead(work[3:])
@@ -103,7 +103,7 @@ def waits_within_a_round(learner):
 
 @mock.patch.object(negatives, "_WORDS_PER_NEGATIVE", 4)
 @mock.patch.object(loaders, "_SPARE_CAPACITY", 1)
-@mock.patch.object(learners, "spare_rows", mock.Mock(return_value=2))  # the table has to move
+@mock.patch.object(step, "spare_rows", mock.Mock(return_value=2))  # the table has to move
 def compare_backends(dataset, folder, world, report, _wants_stop):
     for seed in (1, 2, 3):
         routes_deliver(world, seed)

@@ -23,6 +23,8 @@ _TAKING_FILES = ("--corpus", "--withhold", "--withhold-words", *_OF_CALIBRATE)
 class _Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Refuse a repeated option that takes one value. Typer would silently keep the last."""
+        if self.name == "calibrate" and "--label-free" in args:
+            ctx.fail("--label-free is gone; leave it out, and calibrate does the same")
         given = Counter(self.make_parser(ctx).parse_args(list(args))[2])
         for option, times in given.items():
             if times > 1 and not (option.multiple or getattr(option, "is_flag", False)):

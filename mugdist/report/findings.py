@@ -182,7 +182,10 @@ class Findings:
 
 def _mean_accuracy(chosen: dict[str, Candidate]) -> PlaneFigures:
     accuracy, error = mean_and_error(c.accuracies("test")[split] for split, c in chosen.items())
-    return PlaneFigures(accuracy=accuracy, standard_error=error)
+    figures = [chosen[split].plane("test") for split in chosen]
+    known = [found.coverage for found in figures if found and found.coverage is not None]
+    coverage = sum(known) / len(known) if known else None
+    return PlaneFigures(accuracy=accuracy, standard_error=error, coverage=coverage)
 
 
 def readings_of(trials: Iterable[TrialRecord], measure: Measure) -> list[Measurement]:

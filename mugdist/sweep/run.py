@@ -1,6 +1,7 @@
 """`sweep`: check everything, create or reopen the folder, and run what remains."""
 
 import contextlib
+import logging
 import socket
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -46,6 +47,8 @@ from mugdist.sweep.views import Leaderboard, Metrics, View, are_behind
 from mugdist.train.run import warn_of_other_version
 
 _LOGS_FOLDER = "logs"
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
