@@ -106,11 +106,13 @@ def trained(dataset, tmp_path_factory):
         *map("".join, itertools.product(["stage ", "one rank, then stage "], "123")),
     ],
 )
+@pytest.mark.slow
 def test_it_matches_plain_pytorch_with_adam(trained, plain, case):
     assert max(map(relative_error, weights(trained(case)), plain)) < 1e-4
 
 
 @pytest.mark.parametrize("case", ["one rank", *(f"stage {stage}" for stage in STAGES)])
+@pytest.mark.slow
 def test_a_resume_gives_the_same_bits(trained, case):
     assert_same_bits(trained(case), trained(f"{case} again"))
 
