@@ -118,7 +118,7 @@ def prediction(places):
     vocabulary = write_synthetic(places.scratch / "dataset", 5_000_000).vocabulary
     for skew in ("Zipf's law", "none"):
         if skew == "none":
-            vocabulary.degree["syntax"][:] = 1
+            vocabulary.degree["syntax"] = vocabulary.degree["syntax"] * 0 + 1
 
         def rate(ranks, link):
             settings = YARDSTICK.replace({"batch_size": (size := 16_384 * ranks)})

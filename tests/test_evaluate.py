@@ -10,6 +10,7 @@ from scipy.stats import rankdata, spearmanr
 from support import make_dataset, run, scored, small_settings
 
 from mugdist.data.dataset import directed
+from mugdist.data.words import Words
 from mugdist.entailment.items import Item
 from mugdist.errors import MugdistError
 from mugdist.evaluate import completion, ranking
@@ -45,7 +46,9 @@ def judged(model, splits, composition):
 def test_plane_by_hand():
     words = {"car": [0, 0, 1, 0], "red": [2, 0, 1, 0], "fake": [4, 0, 1, 0]}
     identity = torch.tensor([[0.0, 0], [1, 0]]).expand(2, 2, 2)
-    model = Model(ROTE, list(words), torch.tensor([*words.values()]).float(), [HYPERNYM], identity)
+    model = Model(
+        ROTE, Words.of(words), torch.tensor([*words.values()]).float(), [HYPERNYM], identity
+    )
     on_the_threshold = Item(("red", "car"), ("car",), True, "intersective", 1)  # 1 - 1 = 0: yes
     far = Item(("fake", "car"), ("car",), False, "intensional", 1)  # 1 - 4: no
     unknown = Item(("big", "car"), ("car",), True, "subsective", 2)  # no, and so wrong

@@ -11,6 +11,7 @@ from support import make_dataset
 
 from mugdist import MugdistError
 from mugdist.config.sources import read_layers
+from mugdist.data.words import Words
 from mugdist.evaluate.held_out import load_task
 from mugdist.evaluate.ranking import rank_in_model
 from mugdist.model.geometry import ARCHITECTURES
@@ -32,7 +33,9 @@ def model_of(words, relations):
     generator, architecture = torch.Generator().manual_seed(0), ARCHITECTURES.find("DistMult")
     rows = torch.randn(len(words), 6, generator=generator)
     table = torch.randn(2 * len(relations), len(architecture.parts), 4, generator=generator)
-    return Model(architecture, words, rows, [("kg", CountedName(r)) for r in relations], table)
+    return Model(
+        architecture, Words.of(words), rows, [("kg", CountedName(r)) for r in relations], table
+    )
 
 
 def ranked(folder, train, test):

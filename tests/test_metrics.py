@@ -16,6 +16,7 @@ from support import scored
 
 from mugdist.config.settings import COMPOSITIONS
 from mugdist.data.vocabulary import Vocabulary
+from mugdist.data.words import Words
 from mugdist.entailment.items import Item
 from mugdist.evaluate.controls import evaluate_controls
 from mugdist.evaluate.splits import LabelledSplits, read_plane
@@ -34,13 +35,13 @@ def random_model(words, labels=()):
     rows = torch.randn(len(words), DIM + 2, generator=generator)
     relations = torch.randn(2 * len(labels), 2, DIM, generator=generator)
     names = [("syntax", label) for label in labels]
-    return Model(ARCHITECTURES["RotE"], list(words), rows, names, relations)
+    return Model(ARCHITECTURES["RotE"], Words.of(words), rows, names, relations)
 
 
 def counted(counts, in_graph=()):
     member = {"kg": np.array([w in in_graph for w in counts]), "syntax": np.ones(len(counts), bool)}
     return Vocabulary(
-        list(counts), np.array([*counts.values()]), member, {}, {"kg": ["r"], "syntax": ["s"]}
+        Words.of(counts), np.array([*counts.values()]), member, {}, {"kg": ["r"], "syntax": ["s"]}
     )
 
 

@@ -15,6 +15,7 @@ from support import ONE_SEARCH, items_in, make_dataset, named_triples, run, scor
 
 import mugdist
 from mugdist import MugdistError, api
+from mugdist.data.words import Words
 from mugdist.evaluate.catalogue import read_benchmarks, read_several
 from mugdist.evaluate.measures import best_threshold
 from mugdist.evaluate.suite import Suite
@@ -28,7 +29,7 @@ def scored_at_random(*paths):
     words = sorted(word for word in suite.words if " " not in word)
     rows = torch.randn(len(words), 6, generator=generator)
     relations = torch.randn(2, 2, 4, generator=generator)
-    model = Model(ARCHITECTURES["RotE"], words, rows, [HYPERNYM], relations)
+    model = Model(ARCHITECTURES["RotE"], Words.of(words), rows, [HYPERNYM], relations)
     return model, scored(model, *paths)
 
 

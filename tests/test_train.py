@@ -26,8 +26,9 @@ from support import (
     weights,
 )
 
+from mugdist.disk.tensors import save_tensors
 from mugdist.errors import MugdistError, StoppedError
-from mugdist.model.saved import load_model, save_tensors
+from mugdist.model.saved import load_model
 from mugdist.parallel.relations import VALUES, ReplicatedRelations
 from mugdist.parallel.world import RankPlacement, join_world
 from mugdist.train import checkpoint

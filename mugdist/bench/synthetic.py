@@ -8,6 +8,7 @@ from mugdist.config.settings import ROLES, Graph
 from mugdist.data.dataset import Dataset, DatasetManifest, GraphEntry, PrepareSettings, write_shard
 from mugdist.data.fingerprints import dataset_fingerprint
 from mugdist.data.vocabulary import Vocabulary
+from mugdist.data.words import Words
 from mugdist.disk.storage import staged_folder, sync_and_checksum
 
 # These are the sizes of WN18RR together with 19 million tokens of Wikipedia.
@@ -49,7 +50,7 @@ def write_synthetic(out: Path, words: int = WORDS, syntax_shards: int = 2) -> Da
                 sources=["synthetic"], words=words, relations=_RELATIONS[graph], shards=shards
             )
         files |= Vocabulary(
-            words=[f"word{number}" for number in range(words)],
+            words=Words.of(f"word{number}" for number in range(words)),
             corpus_count=degree["syntax"],
             member={graph: np.ones(words, bool) for graph in ROLES},
             degree=degree,

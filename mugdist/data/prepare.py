@@ -41,6 +41,7 @@ from mugdist.data.parses import Parses, default_parses, parse_texts
 from mugdist.data.scan import Piece, Scanner, Tally
 from mugdist.data.shuffle import Shuffle
 from mugdist.data.vocabulary import WORDNET_HYPERNYM, Vocabulary, graph_number
+from mugdist.data.words import Words
 from mugdist.disk.lock import sole_folder
 from mugdist.disk.storage import (
     refresh,
@@ -315,7 +316,7 @@ class _Preparation:
                 f"{self._settings.min_count} times or more; give more text, or lower --min-count"
             )
         return Vocabulary(
-            words=self._words,
+            words=Words.of(self._words),
             corpus_count=np.array([self._total.corpus_count[word] for word in self._words]),
             member={graph: self._members(graph, degree[graph]) for graph in self._sources},
             degree=degree,

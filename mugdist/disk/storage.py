@@ -4,6 +4,7 @@ import errno
 import glob
 import hashlib
 import json
+import mmap
 import os
 import secrets
 import shutil
@@ -26,6 +27,7 @@ from mugdist.errors import (
 Json = dict[str, Any]
 
 _STAGING_MARK = ".partial-"
+_LEAST_BYTES_MAPPED = 2**22
 _SIGNS = {
     "dataset.json": "dataset",
     "model.json": "model",
@@ -110,6 +112,14 @@ class Manifest(Record):
         content = self._existing(folder / name).read_bytes()
         self._check(folder, name, hashlib.sha256(content).hexdigest())
         return content
+
+    def map_bytes(self, folder: Path, name: str) -> bytes | memoryview:
+        """Like `read_bytes`, but map a large file, so that a node's processes share its pages."""
+        with self._existing(folder / name).open("rb") as file:
+            if os.fstat(file.fileno()).st_size < _LEAST_BYTES_MAPPED:
+                return self.read_bytes(folder, name)
+            self._check(folder, name, hashlib.file_digest(file, "sha256").hexdigest())
+            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
     def copy_file(self, folder: Path, name: str, target: Path) -> None:
         """Copy a listed file into the folder `target`, and verify the copy's checksum."""

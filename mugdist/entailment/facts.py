@@ -169,7 +169,7 @@ def _read_corpus(model: Model, dataset: "Dataset") -> tuple[NDArray[np.int64], K
 
 def _model_ids(model: Model, dataset: "Dataset") -> NDArray[np.int64]:
     """Return the model's id of each of the dataset's words, or -1."""
-    return np.array([model.ids.get(word, -1) for word in dataset.vocabulary.words], np.int64)
+    return model.words.find(dataset.vocabulary.words)
 
 
 def _keys(pairs: NDArray[np.int64]) -> Keys:

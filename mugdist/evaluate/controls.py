@@ -20,7 +20,6 @@ from mugdist.evaluate.splits import (
     is_paired,
     one_sided,
 )
-from mugdist.files.text import index_words
 
 _MOST_CONTESTS, _FEWEST_CONTESTS = 1000, 40
 _COINS_IN_ALL_CONTESTS = 10**8  # about a second's work
@@ -91,8 +90,9 @@ def _by_frequency(
 
 def _by_membership(items: Sequence[Item], vocabulary: Vocabulary) -> NDArray[np.float64]:
     """Answer "no" wherever the knowledge graphs lack a word, as a `kge` model does."""
-    ids = np.flatnonzero(vocabulary.words_of(vocabulary.knowledge_graphs))
-    words = set(index_words(vocabulary.words[i] for i in ids))
+    in_graphs = vocabulary.words.where(vocabulary.words_of(vocabulary.knowledge_graphs))
+    asked = {word for item in items for word in item.premise + item.conclusion}
+    words = {word for word in asked if word in in_graphs.ids}
     return np.array([1.0 if words.issuperset(i.premise + i.conclusion) else -1.0 for i in items])
 
 

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mugdist.config.settings import COMPOSITIONS, KNOWLEDGE, SYNTAX, Composition, Graph
-from mugdist.data.vocabulary import WORDNET_HYPERNYM, Relation
-from mugdist.files.text import Phrase, index_words
+from mugdist.data.vocabulary import WORDNET_HYPERNYM, EntityTypes, Relation
+from mugdist.data.words import Words
+from mugdist.files.text import Phrase
 from mugdist.model.arrays import Array, in_float64
 from mugdist.model.composition import compose
 from mugdist.model.geometry import ARCHITECTURES, Architecture
@@ -34,7 +35,7 @@ class Model:
     """Its weights are tensors, or else all NumPy's. Its methods return the same kind."""
 
     architecture: Architecture
-    words: list[str]
+    words: Words
     rows: Array  # float32[n_words, layout.width]
     relation_names: list[Relation]
     # float32[2 * n_names, n_parts, dim]. Each relation is followed by its reciprocal.
@@ -42,15 +43,17 @@ class Model:
     hypernym: Relation = HYPERNYM
     # Which words each graph has, bool[n_words]. A graph is missing if that was not recorded.
     members: Mapping[Graph, NDArray[np.bool_]] = field(default_factory=dict)
+    types: EntityTypes | None = None
 
     @classmethod
-    def of_vectors(cls, words: list[str], vectors: NDArray[np.float32]) -> Self:
+    def of_vectors(cls, words: Sequence[str], vectors: NDArray[np.float32]) -> Self:
         """Return a model without biases or relations, from vectors [n_words, dim]."""
         import torch
 
         rows = torch.nn.functional.pad(torch.from_numpy(vectors), (0, PAIR))
         unused = ARCHITECTURES.find("DistMult")
-        return cls(unused, words, rows, [], torch.empty(0, len(unused.parts), vectors.shape[1]))
+        relations = torch.empty(0, len(unused.parts), vectors.shape[1])
+        return cls(unused, Words.of(words), rows, [], relations)
 
     @cached_property
     def graphs(self) -> tuple[Graph, ...]:
@@ -66,9 +69,9 @@ class Model:
         """Return the word vectors without their biases, float32[n_words, dim]."""
         return self.rows[:, : self.layout.dim]
 
-    @cached_property
-    def ids(self) -> dict[str, int]:
-        return index_words(self.words)
+    @property
+    def ids(self) -> Mapping[str, int]:
+        return self.words.ids
 
     @cached_property
     def relation_ids(self) -> dict[Relation, int]:
@@ -92,13 +95,17 @@ class Model:
         return (name,) if (name := " ".join(phrase)) in self.ids else phrase
 
     def word_rows(self, words: Sequence[str], graph: Graph | None = None) -> Array:
-        """Return the rows of these words, float64[n, dim + 2].
+        """Return the rows of these words, as `rows_at` does."""
+        ids = self.ids
+        return self.rows_at([ids[word] for word in words], graph)
+
+    def rows_at(self, ids: list[int], graph: Graph | None = None) -> Array:
+        """Return the rows with these ids, float64[n, dim + 2].
 
         They are float64 so that no answer depends on the order of a float32 sum. The biases are
         those of `graph`, which by default is the graph of the hypernym relation.
         """
-        rows = self.rows[[self.ids[word] for word in words]]
-        return in_float64(self.layout.seen_by(graph or self.hypernym[0], rows))
+        return in_float64(self.layout.seen_by(graph or self.hypernym[0], self.rows[ids]))
 
     def relation(self, name: Relation, reverse: bool = False) -> Array:
         """Return the parameters of this relation or of its reciprocal, float64[n_parts, dim]."""
@@ -116,6 +123,8 @@ class Model:
         The last word of a phrase is its root. A phrase of one word gets that word's row.
         """
         roots = self.word_rows([phrase[-1] for phrase in phrases], graph)
+        if all(len(phrase) == 1 for phrase in phrases):
+            return roots
         dependents = self.word_rows([phrase[0] for phrase in phrases], graph)
         relation = self.relation(name) if name and composition != "add" else None
         composed = compose(composition, self.architecture, roots, relation, dependents)

@@ -1,8 +1,6 @@
 """The model format: a self-contained folder of safetensors, JSON and text."""
 
 import contextlib
-import json
-import math
 import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -11,12 +9,14 @@ from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
-import safetensors.numpy
+import safetensors
 from numpy.typing import NDArray
 
 from mugdist.config.settings import Graph
-from mugdist.data.vocabulary import find_hypernym
+from mugdist.data.vocabulary import EntityTypes, find_hypernym
+from mugdist.data.words import Words
 from mugdist.disk.storage import kind_of, staged_folder, sync_and_checksum
+from mugdist.disk.tensors import save_tensors, view_tensors
 from mugdist.errors import MugdistError
 from mugdist.model.arrays import Array
 from mugdist.model.manifest import ModelManifest
@@ -30,10 +30,8 @@ MODEL_IN_RUN = "model"
 CHECKPOINTS_IN_RUN = "checkpoints"
 BEST_IN_RUN = "best"  # the checkpoint that `patience` keeps
 CHECKPOINT_IN_MODEL = "checkpoint"
-_WORDS_FILE = "words.txt"
 _GRAPHS_FILE = "graphs.safetensors"
 _RELATIONS_FILE = "relations.safetensors"
-_NUMBERS_PER_WRITE = 2**20
 
 
 def row_checksums(rows: Rows) -> NDArray[np.uint32]:
@@ -72,13 +70,14 @@ class StoredRows:
     def whole(self) -> Rows:
         manifest, rows, filled = self._manifest, np.empty(self.shape, np.float32), 0
         for name in manifest.row_files:
-            block = safetensors.numpy.load(manifest.read_bytes(self._folder, name))
+            block = view_tensors(manifest.read_bytes(self._folder, name))
             count, dim = block["vectors"].shape
             if dim != manifest.settings.dim or filled + count > len(rows):
                 raise manifest.mismatch(self._folder)
             for key, column in manifest.layout.columns().items():
                 rows[filled : filled + count, column] = block[key]
             filled += count
+            del block  # or else two files would be in memory
         if filled != len(rows):
             raise manifest.mismatch(self._folder)
         self._rows_to_read_singly = -1
@@ -86,8 +85,7 @@ class StoredRows:
 
     @cached_property
     def _checksums(self) -> NDArray[np.uint32]:
-        content = self._manifest.read_bytes(self._folder, CHECKSUMS_FILE)
-        return safetensors.numpy.load(content)["crc32"]
+        return view_tensors(self._manifest.map_bytes(self._folder, CHECKSUMS_FILE))["crc32"]
 
 
 def read_rows(folder: Path, manifest: ModelManifest, ids: NDArray[np.int64]) -> Rows:
@@ -111,10 +109,11 @@ def read_rows(folder: Path, manifest: ModelManifest, ids: NDArray[np.int64]) -> 
 def save_model(
     out: Path,
     manifest: ModelManifest,
-    words: Iterable[str],
+    words: Words,
     rows: Iterable[Array],
     relations: Array,
     members: Mapping[Graph, NDArray[np.bool_]],
+    types: EntityTypes | None = None,
 ) -> None:
     """Write a model to the folder `out`.
 
@@ -128,14 +127,12 @@ def save_model(
             columns = {name: block[:, column] for name, column in manifest.layout.columns().items()}
             save_tensors(folder / row_files[-1], columns)
             checksums.append(row_checksums(block.numpy(force=True)))
-        content = safetensors.numpy.save({"crc32": np.concatenate(checksums)})
-        (folder / CHECKSUMS_FILE).write_bytes(content)
+        save_tensors(folder / CHECKSUMS_FILE, {"crc32": np.concatenate(checksums)})
         parts = manifest.find_architecture(out).parts
         save_tensors(folder / _RELATIONS_FILE, dict(zip(parts, relations.unbind(1), strict=True)))
-        (folder / _GRAPHS_FILE).write_bytes(safetensors.numpy.save(dict(members)))
-        with (folder / _WORDS_FILE).open("wb") as file:
-            file.writelines(f"{word}\n".encode() for word in words)
+        save_tensors(folder / _GRAPHS_FILE, members)
         files = sync_and_checksum(*sorted(folder.iterdir()))
+        files |= words.write(folder) | (types.write(folder) if types else {})
         manifest.model_copy(update={"row_files": row_files, "files": files}).write(folder)
 
 
@@ -153,7 +150,7 @@ def open_model(path: Path, lazy: bool = False) -> tuple[Model, ModelManifest]:
     folder = model_folder(path)
     manifest = ModelManifest.read(folder)
     architecture = manifest.find_architecture(folder)
-    words = read_words(folder, manifest)
+    words = Words.read(folder, manifest, mapped=lazy)
     stored = StoredRows(folder, manifest, len(words))
     model = Model(
         architecture=architecture,
@@ -163,19 +160,16 @@ def open_model(path: Path, lazy: bool = False) -> tuple[Model, ModelManifest]:
         relations=cast(Array, read_relations(folder, manifest)),
         hypernym=find_hypernym(manifest.relations, manifest.hypernym),
         members=_read_members(folder, manifest, len(words)),
+        types=EntityTypes.read(folder, manifest, mapped=lazy),
     )
     return model, manifest
-
-
-def read_words(folder: Path, manifest: ModelManifest) -> list[str]:
-    return manifest.read_bytes(folder, _WORDS_FILE).decode().split("\n")[:-1]
 
 
 def _read_members(
     folder: Path, manifest: ModelManifest, words: int
 ) -> dict[Graph, NDArray[np.bool_]]:
     if _GRAPHS_FILE in manifest.files:
-        return safetensors.numpy.load(manifest.read_bytes(folder, _GRAPHS_FILE))
+        return view_tensors(manifest.read_bytes(folder, _GRAPHS_FILE))
     # Version 1 lacks the file, so only the words of a lone graph are known.
     graphs = {graph for graph, _ in manifest.relations}
     return {graphs.pop(): np.ones(words, bool)} if len(graphs) == 1 else {}
@@ -184,29 +178,10 @@ def _read_members(
 def read_relations(folder: Path, manifest: ModelManifest) -> NDArray[np.float32]:
     """Read the parameters of the relations, [2 * n_names, n_parts, dim]."""
     names = manifest.find_architecture(folder).parts
-    parts = safetensors.numpy.load(manifest.read_bytes(folder, _RELATIONS_FILE))
+    parts = view_tensors(manifest.read_bytes(folder, _RELATIONS_FILE))
     if set(parts) != set(names):
         raise manifest.mismatch(folder)
     return np.stack([parts[name] for name in names], axis=1)
-
-
-def save_tensors(path: Path, tensors: Mapping[str, Array]) -> None:
-    """Write float32 tensors in the safetensors format, one block at a time.
-
-    The library's own writer would first copy a GPU's whole share of the table to the host.
-    """
-    header, end = {}, 0
-    for name, tensor in tensors.items():
-        start, end = end, end + 4 * tensor.numel()
-        header[name] = {"dtype": "F32", "shape": [*tensor.shape], "data_offsets": [start, end]}
-    text = json.dumps(header).encode()
-    text += b" " * (-len(text) % 8)  # pads the header, so that the data is aligned to 8 bytes
-    with path.open("wb") as file:
-        file.write(len(text).to_bytes(8, "little") + text)
-        for tensor in tensors.values():
-            rows = tensor.detach().reshape(tensor.shape or 1)
-            for block in rows.split(max(1, _NUMBERS_PER_WRITE // math.prod(rows.shape[1:]))):
-                file.write(np.ascontiguousarray(block.cpu().numpy(), "<f4").data)
 
 
 def model_folder(path: Path) -> Path:

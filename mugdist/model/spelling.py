@@ -2,14 +2,20 @@
 
 import difflib
 import itertools
+import string
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
+from mugdist.data.words import Words
 from mugdist.errors import MugdistError, UnknownWordError, quoted
 from mugdist.files.text import Phrase, normalise_word
 from mugdist.model.model import Model
 
-# Only the most frequent words are searched for suggestions, so that an error comes quickly.
+# A rarer word is suggested only if it is one edit away, so that an error comes quickly.
 _WORDS_SEARCHED = 200_000
+_WORDS_COMPARED = 2_000
+_LONGEST_EDITED = 200
 _MOST_WORDS_EXPLAINED = 5
 _NEAR_SPELLINGS = 3
 
@@ -55,7 +61,7 @@ def spelling_of(model: Model, word: str) -> str:
 
 def unknown_words(model: Model, words: list[str]) -> UnknownWordError:
     explained = words[:_MOST_WORDS_EXPLAINED]
-    near = {word: _near_spellings(model, word) for word in explained}
+    near = {word: _near_spellings(model.words, word) for word in explained}
     parts = [
         quoted(word) + (f" (did you mean {' or '.join(map(quoted, each))}?)" if each else "")
         for word, each in near.items()
@@ -64,9 +70,31 @@ def unknown_words(model: Model, words: list[str]) -> UnknownWordError:
     return UnknownWordError(f"the model does not know {', '.join(parts)}{more}", words, near)
 
 
-def _near_spellings(model: Model, word: str) -> list[str]:
-    wanted, candidates = normalise_word(word), model.words[:_WORDS_SEARCHED]
-    senses = (known for known in candidates if known.lower().startswith(f"{wanted}."))
-    return list(itertools.islice(senses, _NEAR_SPELLINGS)) or difflib.get_close_matches(
-        wanted, candidates, _NEAR_SPELLINGS, cutoff=0.7
-    )
+def _near_spellings(words: Words, word: str) -> list[str]:
+    wanted, frequent = normalise_word(word), next(words.blocks(_WORDS_SEARCHED), words)
+    senses = (known for known in frequent if known.lower().startswith(f"{wanted}."))
+    if found := list(itertools.islice(senses, _NEAR_SPELLINGS)):
+        return found
+    ids = words.find(_single_edits(wanted) if len(wanted) <= _LONGEST_EDITED else ())
+    candidates = {*words.take(ids[ids >= 0]), *_sharing_most_pairs(frequent, wanted)}
+    return difflib.get_close_matches(wanted, candidates, _NEAR_SPELLINGS, cutoff=0.7)
+
+
+def _single_edits(word: str) -> set[str]:
+    """Return the spellings that differ by one deletion, insertion, replacement or swap."""
+    letters = ["", *{*word, *string.ascii_lowercase, *string.digits, *" _-.:"}]
+    splits = [(word[:at], word[at:]) for at in range(len(word) + 1)]
+    edits = {a + letter + b[cut:] for a, b in splits for letter in letters for cut in (0, 1)}
+    return edits | {a + b[:2][::-1] + b[2:] for a, b in splits}
+
+
+def _sharing_most_pairs(words: Words, wanted: str) -> Words:
+    """Return the words that are worth a slow comparison, by their pairs of adjacent bytes."""
+    if len(words) <= _WORDS_COMPARED:
+        return words
+    own, is_shared = Words.of([wanted]).text, np.zeros((256, 256), np.uint8)
+    is_shared[np.roll(own, 1), own] = 1  # the line feed marks both ends of a word
+    hits = is_shared[np.roll(words.text, 1), words.text]
+    shared = np.add.reduceat(hits, words.starts[:-1], dtype=np.int32).clip(max=len(own))
+    dice = shared / (np.diff(words.starts) + len(own))
+    return words.take(np.argsort(-dice, kind="stable")[:_WORDS_COMPARED])

@@ -8,6 +8,7 @@ import numpy as np
 
 from mugdist.config.settings import describe_changes
 from mugdist.data.dataset import Dataset
+from mugdist.data.words import Words
 from mugdist.errors import MugdistError
 from mugdist.evaluate.benchmark import Benchmarks
 from mugdist.evaluate.catalogue import BENCHMARKS, plugins_of, read_benchmarks, require_plugins
@@ -18,7 +19,6 @@ from mugdist.evaluate.pairs import MEN, SIMILARITY
 from mugdist.evaluate.plane import PLANE, PLANE_ACCURACY, plane_in
 from mugdist.evaluate.splits import encode_plane
 from mugdist.evaluate.suite import Suite
-from mugdist.files.text import normalise_word
 from mugdist.model.geometry import ARCHITECTURES
 from mugdist.model.initial import initial_relations, initial_rows
 from mugdist.model.layout import RowLayout
@@ -136,12 +136,12 @@ def try_plugins(definition: SweepDefinition, dataset: Dataset, sets: Benchmarks)
         check_plugin_parts(settings, vocabulary.graphs_of(search.method))
     if own := {name: sets[name] for name in plugins_of(sets)}:
         suite = Suite(own, None)
-        words = [word for word in vocabulary.words if normalise_word(word) in suite.words]
+        words = vocabulary.words.take(vocabulary.words.spelt_like(suite.words))
         model = _untrained(searches[0].architecture, definition.settings.dim, words, dataset)
         suite.run(ModelView(model, dataset, model.compositions))
 
 
-def _untrained(architecture: str, dim: int, words: list[str], dataset: Dataset) -> Model:
+def _untrained(architecture: str, dim: int, words: Words, dataset: Dataset) -> Model:
     vocabulary, defined = dataset.vocabulary, ARCHITECTURES.find(architecture)
     names = vocabulary.relations_of([*dataset.manifest.graphs])
     return Model(

@@ -16,6 +16,7 @@ from mugdist.data.dataset import Dataset
 from mugdist.data.vocabulary import Vocabulary
 from mugdist.disk.scratch import temporary_folder
 from mugdist.disk.storage import kind_of, refresh, remove_folder, staged_folder, sync_and_checksum
+from mugdist.disk.tensors import save_tensors
 from mugdist.errors import DamagedError, MugdistError, NewerFormatError, explain_os_error
 from mugdist.model.manifest import ModelManifest, Selection, find_stored
 from mugdist.model.saved import (
@@ -23,7 +24,6 @@ from mugdist.model.saved import (
     CHECKPOINTS_IN_RUN,
     MODEL_IN_RUN,
     save_model,
-    save_tensors,
 )
 from mugdist.numerics.jit import Floats, Ints
 from mugdist.parallel.relations import VALUES
@@ -114,13 +114,14 @@ class Checkpoint:
             plugins=self.manifest.plugins,
         )
         ids = np.flatnonzero(trained)
-        words = (vocabulary.words[index] for index in ids)
         rows: Iterator[Tensor] = (
             self.read(ROWS, ids[start:stop])
             for start, stop in blocks(len(ids), settings.dim, _NUMBERS_PER_MODEL_FILE)
         )
         members = {graph: vocabulary.member[graph][ids] for graph in graphs}
-        save_model(out, manifest, words, rows, self.relation_state()[VALUES], members)
+        words, relations = vocabulary.words.where(trained), self.relation_state()[VALUES]
+        types = vocabulary.types.within(trained, graphs) if vocabulary.types else None
+        save_model(out, manifest, words, rows, relations, members, types)
 
     def read(self, tensor: str, ids: Ints) -> Tensor:
         """Return the rows with these ids of the named tensor, [len(ids), its width].

@@ -14,9 +14,10 @@ from mugdist.config.settings import Settings, describe_changes
 from mugdist.data.clean import saw_only
 from mugdist.data.dataset import Dataset
 from mugdist.data.vocabulary import Vocabulary
+from mugdist.data.words import Words
 from mugdist.disk.storage import kind_of
 from mugdist.errors import MugdistError
-from mugdist.files.text import index_words, normalise_word
+from mugdist.files.text import normalise_word
 from mugdist.files.vectors import WordVectors, is_vector_file, read_dimension, read_vectors
 from mugdist.model import saved
 from mugdist.model.initial import initial_rows, starting_relations
@@ -56,7 +57,7 @@ class WarmStart:
     def match(cls, folder: Path, dataset: Dataset, settings: Settings) -> Self:
         manifest, vocabulary = ModelManifest.read(folder), dataset.vocabulary
         manifest.verify(folder)
-        rows = _rows_of(vocabulary.words, words := saved.read_words(folder, manifest))
+        rows = _rows_of(vocabulary.words, words := Words.read(folder, manifest))
         graphs = vocabulary.graphs_of(settings.method)
         relations = vocabulary.relations_of(graphs)
         trained = vocabulary.words_of(graphs)
@@ -122,8 +123,8 @@ class VectorStart:
     @classmethod
     def match(cls, path: Path, dataset: Dataset, settings: Settings) -> Self:
         vocabulary = dataset.vocabulary
-        found = read_vectors(path, set(map(normalise_word, vocabulary.words)).__contains__)
-        rows = _rows_of(vocabulary.words, found.words)
+        found = read_vectors(path, vocabulary.ids.__contains__)
+        rows = _rows_of(vocabulary.words, Words.of(found.words))
         graphs = vocabulary.graphs_of(settings.method)
         trained = vocabulary.words_of(graphs)
         if not (carried := int((rows[trained] >= 0).sum())):
@@ -233,10 +234,12 @@ def saw_other_data(start: Start | None, dataset: Dataset) -> bool:
     return not saw_only(start.manifest, dataset)
 
 
-def _rows_of(words: list[str], stored: list[str]) -> Ints:
+def _rows_of(words: Words, stored: Words) -> Ints:
     """Return each word's position in `stored`, in any letter case, or -1."""
-    known = index_words(stored)
-    return np.array([known.get(word, known.get(normalise_word(word), -1)) for word in words])
+    rows = stored.find(words)
+    missing = np.flatnonzero(rows < 0)
+    rows[missing] = stored.find(map(normalise_word, words.take(missing)))
+    return rows
 
 
 def _shape(settings: Settings) -> Mapping[str, object]:

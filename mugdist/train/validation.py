@@ -247,7 +247,7 @@ class Scorer:
         ids = self._ids[self._vocabulary.words_of(trainer.graphs)[self._ids]]
         return Model(
             architecture=trainer.architecture,
-            words=[self._vocabulary.words[index] for index in ids],
+            words=self._vocabulary.words.take(ids),
             rows=weights.table.lookup(ids).cpu(),
             relation_names=trainer.relation_names,
             relations=weights.relations[VALUES].cpu(),

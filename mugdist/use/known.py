@@ -10,14 +10,14 @@ from mugdist.config.settings import Graph
 from mugdist.data.dataset import Dataset
 from mugdist.errors import MugdistError, quoted
 from mugdist.evaluate.held_out import answers_in, query_keys
-from mugdist.files.text import Phrase, index_words
+from mugdist.files.text import Phrase
 from mugdist.model.model import Model
 
 
 def members_in(dataset: Dataset, model: Model) -> dict[Graph, NDArray[np.bool_]]:
     """Return which of the model's words each of the dataset's graphs has, bool[n_words]."""
     vocabulary = dataset.vocabulary
-    ids = np.array([vocabulary.ids.get(word, -1) for word in model.words])
+    ids = vocabulary.words.find(model.words)
     return {graph: vocabulary.member[graph][ids] & (ids >= 0) for graph in dataset.manifest.graphs}
 
 
@@ -26,7 +26,7 @@ def known_tails(
 ) -> list[set[str]]:
     """Return the tails that any split of the dataset has for each head and relation id."""
     vocabulary = dataset.vocabulary
-    word_ids = index_words(vocabulary.words)
+    word_ids = vocabulary.ids
     asked: dict[Graph, set[tuple[int, int]]] = defaultdict(set)
     numbers = {g: {n: at for at, n in enumerate(each)} for g, each in vocabulary.relations.items()}
     queries = []

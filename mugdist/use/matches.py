@@ -96,7 +96,7 @@ def best_tails(
         relation, tails = model.relations[number], model.layout.seen_by(graph, model.rows[:])
         words = model.words
         if not (is_member := members[graph]).all():
-            words = [*itertools.compress(words, is_member)]
+            words = words.where(is_member)
             tails = cast(Array, np.asarray(tails)[is_member])
 
         def score(some: list[Phrase]) -> Array:
