@@ -74,6 +74,7 @@ def evaluate(
     supervised: bool = False,
     label_free: bool = False,
     answers: bool = False,
+    sample: int | None = None,
     columns: str | Iterable[str] | None = None,
     separator: str | None = None,
     skip_lines: int | None = None,
@@ -82,7 +83,7 @@ def evaluate(
     """Score a model or a file of vectors, and return what `mugdist evaluate --json` prints.
 
     `columns`, `separator`, `skip_lines` and `encoding` say how to read a single file that is given
-    as `benchmarks`.
+    as `benchmarks`. With `sample`, only that many triples of each held-out set are ranked.
     """
     names = columns if columns is None or isinstance(columns, str) else ",".join(columns)
     return local.evaluate(
@@ -94,6 +95,7 @@ def evaluate(
         supervised=supervised,
         label_free=label_free,
         answers=answers,
+        sample=sample,
     )
 
 

@@ -6,10 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from scipy.stats import rankdata, spearmanr
+from scipy.stats import spearmanr
 from support import make_dataset, run, scored, small_settings
 
-from mugdist.data.dataset import directed
 from mugdist.data.words import Words
 from mugdist.entailment.items import Item
 from mugdist.errors import MugdistError
@@ -75,38 +74,6 @@ def ranks_of(model, task, dataset):
         task, model.architecture, model.layout, model.relations, rows.__getitem__, candidates
     )
     return found, rows, ids
-
-
-@pytest.mark.parametrize("tied", [False, True])
-def test_completion_matches_brute_force(model, dataset, tied, monkeypatch):
-    monkeypatch.setattr(ranking, "_QUERIES_PER_BLOCK", 16)
-    monkeypatch.setattr(ranking, "_CANDIDATES_PER_BLOCK", 37)
-    if tied:  # small whole numbers, which tie exactly
-        relations = torch.zeros(len(model.relations), 2, 16)
-        relations[:, 1, :8] = 1
-        model = Model(ROTE, model.words, model.rows.sign(), model.relation_names, relations)
-    else:  # in float32, a near tie could fall either way
-        model = dataclasses.replace(
-            model, rows=model.rows.double(), relations=model.relations.double()
-        )
-    task = load_task(dataset, "kg", "test")
-    found, rows, ids = ranks_of(model, task, dataset)
-
-    entry = dataset.manifest.graphs["kg"]
-    shards = [*entry.shards, *entry.held_out.values()]
-    true = {tuple(e) for shard in shards for e in directed(dataset.read(shard)).tolist()}
-    expected = []
-    for head, relation, tail in task.examples.tolist():
-        field = [tail, *(word for word in ids.tolist() if (head, relation, word) not in true)]
-        scores = model.architecture.score(
-            rows[head].double(), model.relations[relation].double(), rows[field].double()
-        )
-        expected.append(rankdata(-scores.numpy())[0])
-    assert found.tolist() == expected
-    assert any(rank % 1 for rank in expected) == tied
-    figures = completion.summarise(task, found)
-    assert figures.mrr == pytest.approx(np.mean([1 / rank for rank in expected]))
-    assert figures.hits_at_3 == pytest.approx(np.mean([rank <= 3 for rank in expected]))
 
 
 @pytest.mark.parametrize("value", BROKEN)

@@ -123,11 +123,11 @@ def test_a_resumed_trial_keeps_the_milestones_that_it_has_passed(take_turn, tmp_
 
 
 def test_a_stop_ends_a_trials_ranking_and_its_resume_scores_first(take_turn, tmp_path):
-    def count_beaten(*arguments, right=ranking._count_beaten):
+    def count_beaten(*arguments, right=ranking._count_fused):
         (tmp_path / "stop").touch()
         return right(*arguments)
 
-    with mock.patch.multiple(ranking, _QUERIES_PER_BLOCK=2, _count_beaten=count_beaten):
+    with mock.patch.multiple(ranking, _EXAMPLES_PER_BLOCK=2, _count_fused=count_beaten):
         paused = take_turn(NEW, until=lambda _: False)[-1]
     assert (paused.state, newest_step(tmp_path)) == ("paused", paused.step)
     resumed = take_turn(paused, until=lambda _: False)

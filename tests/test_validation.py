@@ -64,6 +64,26 @@ def test_validating_leaves_the_weights_alone_and_draws_curves(dataset, finished_
     assert curves.Scalars("loss")[0].value > curves.Scalars("loss")[-1].value
 
 
+def test_a_sample_is_the_same_in_a_run_and_in_evaluate(dataset, tmp_path, caplog):
+    caplog.set_level("INFO")
+    whole = dataset.manifest.graphs["kg"].held_out["valid"].triples
+    history = trained(dataset, tmp_path, "validate_every=10", "validation_sample=7", "seed=3")
+    figures = history.best.graphs["kg"]
+    assert (figures.triples, figures.sampled_from) == (7, whole)
+    assert f"only a fixed sample is ranked, 7 of {whole}" in caplog.text
+    assert f"MRR {figures.mrr:.4f} on the sample" in caplog.text
+    sampled, everything = (
+        api.evaluate(tmp_path, dataset=dataset.folder, sample=size)["completion"]["validation"]
+        for size in (7, None)
+    )
+    assert (sampled["mrr"], sampled["sampled_from"]) == (figures.mrr, whole)
+    assert (everything["triples"], everything["sampled_from"]) == (whole, None)
+    printed = run("evaluate", tmp_path, "--dataset", dataset.folder, "--sample", 7).stdout
+    assert f"validation: a fixed sample of its {whole} triples" in printed
+    with pytest.raises(MugdistError, match="1 or more, found 0"):
+        api.evaluate(tmp_path, dataset=dataset.folder, sample=0)
+
+
 def test_patience_stops_early_and_keeps_the_best(patient, dataset):
     history = History.of(patient)
     assert history.best == history.validations[-3]
@@ -81,12 +101,12 @@ def test_a_new_run_starts_from_the_weights_that_patience_kept(patient):
 def test_slurms_warning_ends_a_validation_and_loses_no_step(patient, dataset, tmp_path):
     first, blocks = History.of(patient).validations[0], []
 
-    def count_beaten(*arguments, right=ranking._count_beaten):
+    def examples_of(*arguments, right=ranking._examples_of):
         blocks.append(signal.raise_signal(signal.SIGUSR1))
         return right(*arguments)
 
     with (
-        mock.patch.multiple(ranking, _QUERIES_PER_BLOCK=2, _count_beaten=count_beaten),
+        mock.patch.multiple(ranking, _EXAMPLES_PER_BLOCK=2, _examples_of=examples_of),
         pytest.raises(StoppedError, match=f"saved at step {first.step}"),
     ):
         trained(dataset, tmp_path, *PATIENT)
@@ -96,7 +116,7 @@ def test_slurms_warning_ends_a_validation_and_loses_no_step(patient, dataset, tm
 
 def test_a_validation_that_dies_loses_no_step(patient, dataset, tmp_path):
     with (
-        mock.patch.object(ranking, "_count_beaten", side_effect=SystemExit),
+        mock.patch.object(ranking, "_examples_of", side_effect=SystemExit),
         pytest.raises(SystemExit),
     ):
         trained(dataset, tmp_path, *PATIENT)

@@ -103,6 +103,10 @@ def evaluate(
     answers: Annotated[
         bool, Option("--answers", help="Add exactly what `entails` answers, with its calibration.")
     ] = False,
+    sample: Annotated[
+        int | None,
+        Option(metavar="N", min=1, help="Rank only a fixed sample of each held-out set's triples."),
+    ] = None,
 ) -> None:
     """Score a model on entailment beside its controls, graph completion and similarity."""
     figures = local.evaluate(
@@ -114,6 +118,7 @@ def evaluate(
         supervised=supervised,
         label_free=label_free,
         answers=answers,
+        sample=sample,
     )
     (say_json if as_json else _show_evaluation)(figures)
 

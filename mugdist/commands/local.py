@@ -117,6 +117,7 @@ def evaluate(
     dataset: Path | None,
     benchmarks: Sequence[Path],
     dialect: Dialect = UNSTATED,
+    sample: int | None = None,
     **extras: bool,
 ) -> dict[str, Any]:
     """Score a model, a checkpoint or a file of vectors, and return the JSON of docs/evaluation.md.
@@ -127,7 +128,7 @@ def evaluate(
     from mugdist.train.checkpoint import as_model
 
     with as_model(model, dataset) as folder:
-        return evaluate(folder, dataset, benchmarks, dialect, **extras)
+        return evaluate(folder, dataset, benchmarks, dialect, sample=sample, **extras)
 
 
 def sweep(

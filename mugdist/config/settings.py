@@ -173,6 +173,8 @@ class Settings(Section):
     rotations: Literal["random", "identity"] = "random"  # how they start
     validate_every: int = Field(default=0, ge=0, le=10**6)  # in epochs of the knowledge graph
     patience: int = Field(default=0, ge=0, le=10**6)  # in validations
+    # The most triples that a validation ranks. 0 is all, and None goes by the graph's size.
+    validation_sample: int | None = Field(default=None, ge=0)
 
     bias_lr: float = Field(default=0.3, ge=0, le=_LARGEST_RATE)
     relation_lr: float = Field(default=0.03, ge=0, le=_LARGEST_RATE)

@@ -37,7 +37,15 @@ Dimension = list[Value] | Range
 
 # The architecture and the method identify a search. The table cannot be searched, because the rates
 # that suit one table do not suit the other.
-_NOT_SEARCHABLE = {"architecture", "method", "table", "validate_every", "patience", *EXECUTION_KEYS}
+_NOT_SEARCHABLE = {
+    "architecture",
+    "method",
+    "table",
+    "validate_every",
+    "patience",
+    "validation_sample",
+    *EXECUTION_KEYS,
+}
 
 # A dimension as written, by field (`low`, `high`, ...). A list is stored under the field "".
 DimensionEntries = dict[str, Entry]

@@ -17,6 +17,7 @@ Pairs = NDArray[np.int32]  # [n, 2], the ids of two words
 Flags = NDArray[np.bool_]  # [n]
 
 _PAIRS_PER_SEARCH = 1024
+_WORDS_PER_PAIR = 64  # each step of a search costs a pass over the words, which its pairs share
 
 
 class Provenance(Protocol):
@@ -53,19 +54,22 @@ def is_stated(dataset: Dataset, pairs: Pairs, graphs: Iterable[Graph]) -> Flags:
 
     A chain of a relation that the dataset calls transitive joins them too.
     """
-    keys, is_found = _unordered_keys(pairs), np.zeros(len(pairs), bool)
-    for graph in graphs:
+    keys, numbers = np.unique(_unordered_keys(pairs), return_inverse=True)
+    is_joined, is_found = np.zeros(len(keys), bool), np.zeros(len(pairs), bool)
+    for graph in graphs if len(pairs) else ():
         names = dataset.vocabulary.relations[graph]
         chains: dict[int, list[Pairs]] = {names.index(r): [] for r in dataset.transitive(graph)}
         for triples in map(dataset.read, dataset.manifest.graphs[graph].shards):
-            near = triples[np.isin(triples[:, 0], pairs, kind="table")]
-            is_found |= np.isin(keys, _unordered_keys(near[:, ::2]))
+            own = np.sort(_unordered_keys(triples[:, ::2]))  # so that the search stays in the cache
+            places = keys.searchsorted(own)
+            is_joined[places[keys.take(places, mode="clip") == own]] = True
             for relation, edges in chains.items():
                 edges.append(triples[triples[:, 1] == relation, ::2])
+        is_found |= is_joined[numbers]
         for edges in chains.values():
             left = pairs[~is_found]
             both_ways = np.concatenate([left, left[:, ::-1]])
-            is_reached = _is_reached(both_ways, np.concatenate(edges), len(dataset.vocabulary))
+            is_reached = _is_reached(both_ways, np.concatenate(edges), dataset.manifest.words)
             is_found[~is_found] = is_reached.reshape(2, -1).any(axis=0)
     return is_found
 
@@ -76,9 +80,10 @@ def _is_reached(pairs: Pairs, edges: Pairs, words: int) -> Flags:
 
     step = csr_array((np.ones(len(edges), bool), edges.T), shape=(words, words))
     is_reached = np.zeros(len(pairs), bool)
-    for start in range(0, len(pairs), _PAIRS_PER_SEARCH):
+    size = max(_PAIRS_PER_SEARCH, words // _WORDS_PER_PAIR)
+    for start in range(0, len(pairs), size):
         # A breadth-first search, with one row for each pair that is still open.
-        open_ = np.arange(start, min(start + _PAIRS_PER_SEARCH, len(pairs)))
+        open_ = np.arange(start, min(start + size, len(pairs)))
         seen = frontier = step[pairs[open_, 0]]
         while frontier.nnz:
             is_reached[open_] = frontier[np.arange(len(open_)), pairs[open_, 1]]
@@ -90,6 +95,7 @@ def _is_reached(pairs: Pairs, edges: Pairs, words: int) -> Flags:
 
 
 def _unordered_keys(pairs: Pairs) -> NDArray[np.int64]:
-    ends = pairs.astype(np.int64)
-    keys: NDArray[np.int64] = ends.min(axis=1) << 32 | ends.max(axis=1)
+    first, second = pairs.T
+    keys: NDArray[np.int64] = np.minimum(first, second).astype(np.int64) << 32
+    keys |= np.maximum(first, second)
     return keys

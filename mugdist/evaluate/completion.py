@@ -1,33 +1,33 @@
 """The benchmarks on a dataset's held-out triples: graph completion, and triple classification."""
 
+import itertools
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from mugdist.config.settings import KNOWLEDGE, Composition, Graph
-from mugdist.data.clean import saw_only
+from mugdist.data.answers import Ints
+from mugdist.data.clean import is_clean, saw_only
 from mugdist.data.dataset import Dataset, Shard
 from mugdist.disk.storage import Json, Record
 from mugdist.errors import MugdistError, quoted, suggestion
 from mugdist.evaluate import measures
 from mugdist.evaluate.benchmark import Benchmarks, Derived, Figures, ItemSet, Sets
 from mugdist.evaluate.file_names import stem_of
-from mugdist.evaluate.held_out import Ints, Task, load_task
+from mugdist.evaluate.held_out import PARTS, HeldOutSet, Task
 from mugdist.evaluate.measures import Flags, Floats
 from mugdist.evaluate.model_view import ModelView
 from mugdist.evaluate.objectives import Measure, Measurement, Measures, Objective, figure_at, reader
 from mugdist.files.fields import bare_name
-from mugdist.files.triples import NamedTriple, Split, read_triples
-from mugdist.model.arrays import places_by_id
+from mugdist.files.triples import Split, read_triples
 
 if TYPE_CHECKING:
     from mugdist.model.model import Model
 
-_PARTS: dict[Split, str] = {"valid": "validation", "test": "test"}
 # Each objective's label, its title with {} for the part, and its keys within that part.
 _METRICS = {
     "mrr": ("MRR", "{} MRR", ("mrr",)),
@@ -35,6 +35,7 @@ _METRICS = {
     "hits_at_10": ("hits@10", "{} hits@10", ("hits_at_10",)),
 }
 _TIES = "mean rank"
+_TRIPLES_PER_BLOCK = 4096
 _FALSE_FILES: dict[Split, str] = {
     "valid": "(val|valid|validation|dev)negatives?",
     "test": "testnegatives?",
@@ -64,12 +65,27 @@ class CompletionFigures(RankingMetrics):
 
     mrr: float
     clean: RankingMetrics | None = None  # a stored validation may have None for no clean triple
+    sampled_from: int | None = None
 
 
 def summarise(task: Task, ranks: Floats, saw_other_data: bool = False) -> CompletionFigures:
     """If the model saw other data than the task's dataset, no triple is known to be clean."""
     clean = ranks[task.is_clean & (not saw_other_data)]
-    return CompletionFigures(**dict(RankingMetrics.of(ranks)), clean=RankingMetrics.of(clean))
+    return CompletionFigures(
+        **dict(RankingMetrics.of(ranks)),
+        clean=RankingMetrics.of(clean),
+        sampled_from=task.sampled_from,
+    )
+
+
+def held_out_sets(dataset: Dataset, sample: int | None) -> Sets:
+    """Return the sets of `Completion`. `sample` is as in `load_task`."""
+    sets = {}
+    for graph, split in itertools.product(dataset.vocabulary.knowledge_graphs, PARTS):
+        if split in dataset.manifest.graphs[graph].held_out:
+            items = HeldOutSet(dataset, graph, split, sample)
+            sets[f"{graph} {split}"] = ItemSet(items, items if split == "valid" else ())
+    return sets
 
 
 class Completion(Derived):
@@ -83,17 +99,6 @@ class Completion(Derived):
         "or training joins its two words."
     )
 
-    def sets(self, read: Benchmarks, dataset: Dataset | None) -> Sets:
-        sets = {}
-        for graph in dataset.vocabulary.knowledge_graphs if dataset else ():
-            assert dataset
-            for split in (
-                split for split in _PARTS if split in dataset.manifest.graphs[graph].held_out
-            ):
-                task = load_task(dataset, graph, split)
-                sets[f"{graph} {split}"] = ItemSet(task, task if split == "valid" else ())
-        return sets
-
     def applies_to(self, model: ModelView) -> bool:
         """A saved model must also fit the dataset."""
         if not (model.manifest and model.dataset):
@@ -103,22 +108,25 @@ class Completion(Derived):
             return False
         model.dataset.require_knowledge(model.manifest.kg_fingerprint)
         vocabulary, graphs, saved = model.dataset.vocabulary, _graphs_of(model), model.model
-        words = (vocabulary.words[index] for index in np.flatnonzero(vocabulary.words_of(graphs)))
-        unknown = [word for word in words if word not in saved.ids]  # from other held-out files
-        unknown += [r[1] for r in vocabulary.relations_of(graphs) if r not in saved.relation_ids]
-        if unknown:
+        words = vocabulary.words.where(vocabulary.words_of(graphs))
+        unknown = np.flatnonzero(saved.words.find(words) < 0)  # from other held-out files
+        relations = [r[1] for r in vocabulary.relations_of(graphs) if r not in saved.relation_ids]
+        if lacking := len(unknown) + len(relations):
+            example = words[unknown[0]] if len(unknown) else relations[0]
             raise MugdistError(
-                f"{model.dataset.folder}: does not match the model, which lacks {len(unknown):,} "
-                f"of its knowledge graph's words and relations, such as {quoted(unknown[0])}"
+                f"{model.dataset.folder}: does not match the model, which lacks {lacking:,} "
+                f"of its knowledge graph's words and relations, such as {quoted(example)}"
             )
         return True
 
-    def score(self, model: ModelView, items: Task, validation: object) -> Figures:
+    def score(self, model: ModelView, items: HeldOutSet, validation: object) -> Figures:
         if model.rank_tails:
-            figures = summarise(items, model.rank_tails(items)).model_dump()
+            figures = summarise(items.task, model.rank_tails(items.task)).model_dump()
         else:
-            figures = _score_saved(model, items)
-        part = {_PARTS[items.split]: figures}
+            figures = _score_saved(model, items.task)
+        if items.task.sampled_from:
+            figures["note"] = f"a fixed sample of its {items.task.sampled_from:,} triples"
+        part = {PARTS[items.split]: figures}
         return Figures(
             {self.name: {"graphs": {items.graph: part}} if len(_graphs_of(model)) > 1 else part}
         )
@@ -147,11 +155,11 @@ class Completion(Derived):
         if named and len(graphs) == 1:
             raise MugdistError(f"{needs} several knowledge graphs; for the only one, use {metric}")
         graph = named or graphs[0]
-        if "valid" not in dataset.manifest.graphs[graph].held_out:
+        if not (valid := dataset.manifest.graphs[graph].held_out.get("valid")):
             raise MugdistError(
                 f"{needs} validation triples; prepare a --kg folder with a valid file"
             )
-        if metric == "clean_mrr" and not load_task(dataset, graph, "valid").is_clean.any():
+        if metric == "clean_mrr" and not is_clean(dataset, dataset.read(valid)).any():
             raise MugdistError(f"{needs} validation triples whose two words training does not join")
 
 
@@ -216,7 +224,7 @@ def _score_saved(model: ModelView, task: Task) -> Json:
     names = model.dataset.vocabulary.relations[task.graph]
     numbers, is_reversed = np.divmod(task.examples[:, 1], 2)
     sides = {"tail": ranks[is_reversed == 0], "head": ranks[is_reversed == 1]}
-    relations = sorted(places_by_id(numbers.tolist()).items(), key=lambda r: (-len(r[1]), r[0]))
+    relations = sorted(_places_by_relation(numbers), key=lambda r: (-len(r[1]), r[0]))
     return figures | {
         "by_side": {
             side: RankingMetrics.of(each, sides=1).model_dump() for side, each in sides.items()
@@ -226,6 +234,12 @@ def _score_saved(model: ModelView, task: Task) -> Json:
         },
         "ties": _TIES,
     }
+
+
+def _places_by_relation(relations: Ints) -> Iterator[tuple[int, Ints]]:
+    order = relations.argsort(kind="stable")
+    numbers, starts = np.unique(relations[order], return_index=True)
+    return zip(numbers.tolist(), np.split(order, starts[1:]), strict=True)
 
 
 class _ScoredTriples(NamedTuple):
@@ -307,7 +321,7 @@ def _thresholds(validation: _ScoredTriples, relations: Ints) -> Floats:
     overall = measures.best_threshold(validation.scores, validation.is_true)
     own = {
         relation: measures.best_threshold(validation.scores[places], validation.is_true[places])
-        for relation, places in places_by_id(validation.relations.tolist()).items()
+        for relation, places in _places_by_relation(validation.relations)
     }
     return np.array([overall if own.get(r) is None else own[r] for r in relations.tolist()])
 
@@ -321,44 +335,54 @@ def _scored(
     """
     vocabulary, settings = dataset.vocabulary, dataset.manifest.settings
     graph = vocabulary.knowledge_graphs[0]
-    entry, words, names = (
-        dataset.manifest.graphs[graph],
-        vocabulary.words,
-        vocabulary.relations[graph],
-    )
-
-    def named(shard: Shard) -> list[NamedTriple]:
-        return [(words[h], names[r], words[t]) for h, r, t in dataset.read(shard).tolist()]
-
+    entry = dataset.manifest.graphs[graph]
     if false_file and split not in entry.held_out:
         raise MugdistError(f"{dataset.folder}: has no {split} triples to set against {false_file}")
+    if not (false_file or (split in entry.false and split in entry.held_out)):
+        return None
+
+    def stored(shard: Shard) -> Ints:
+        heads, relations, tails = dataset.read(shard).T
+        names = np.array(vocabulary.relations[graph], object)[relations]
+        take = vocabulary.words.take
+        return _in_model(model, graph, dataset.folder, take(heads), names.tolist(), take(tails))
+
+    true = stored(entry.held_out[split])
     if false_file:
         options = settings.kg_dialect, settings.keep_senses, settings.keep_case
-        false = [*read_triples(false_file, *options, split, all_are_false=True)]
-    elif split in entry.false and split in entry.held_out:
-        false = named(entry.false[split])
+        named = [*read_triples(false_file, *options, split, all_are_false=True)]
+        false = _in_model(
+            model, graph, false_file, *([each[at] for each in named] for at in range(3))
+        )
     else:
-        return None
-    true = named(entry.held_out[split])
-    _require_known(model, graph, true, dataset.folder)
-    _require_known(model, graph, false, false_file or dataset.folder)
-    heads, relations, tails = zip(*true, *false, strict=True)
-    numbers = np.array([model.relation_ids[graph, name] for name in relations])
-    scores = model.architecture.score(
-        model.word_rows(heads, graph),
-        model.relations[numbers].double(),
-        model.word_rows(tails, graph),
+        false = stored(entry.false[split])
+    triples = np.concatenate([true, false])
+    scores = [
+        model.architecture.score(
+            model.rows_at(block[:, 0].tolist(), graph),
+            model.relations[block[:, 1]].double(),
+            model.rows_at(block[:, 2].tolist(), graph),
+        ).numpy()
+        for block in np.array_split(triples, -(-len(triples) // _TRIPLES_PER_BLOCK))
+    ]
+    return _ScoredTriples(
+        triples[:, 1], np.concatenate(scores), np.arange(len(triples)) < len(true)
     )
-    return _ScoredTriples(numbers, scores.numpy(), np.arange(len(heads)) < len(true))
 
 
-def _require_known(model: "Model", graph: Graph, triples: list[NamedTriple], source: Path) -> None:
-    for triple in triples:
-        if not (model.knows(triple[::2]) and (graph, triple[1]) in model.relation_ids):
-            raise MugdistError(
-                f"{source}: the model's graph {graph} lacks a word or the relation of "
-                f"{quoted(' '.join(triple), 200)}"
-            )
+def _in_model(model: "Model", graph: Graph, source: Path, *columns: Sequence[str]) -> Ints:
+    """Return the model's ids, [n, 3], for the names of heads, relations and tails."""
+    heads, names, tails = columns
+    numbers = {name: at for (own, name), at in model.relation_ids.items() if own == graph}
+    relations = np.fromiter(map(numbers.get, names, itertools.repeat(-1)), np.int64)
+    ids = np.stack([model.words.find(heads), relations, model.words.find(tails)], axis=1)
+    if len(unknown := np.flatnonzero((ids < 0).any(axis=1))):
+        triple = " ".join(column[int(unknown[0])] for column in columns)
+        raise MugdistError(
+            f"{source}: the model's graph {graph} lacks a word or the relation of "
+            f"{quoted(triple, 200)}"
+        )
+    return ids
 
 
 MRR = objective_on("mrr")

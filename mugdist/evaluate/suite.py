@@ -11,6 +11,7 @@ from mugdist.entailment.answers import Answerer, find_calibrated
 from mugdist.errors import MugdistError
 from mugdist.evaluate.benchmark import SETS, Benchmarks
 from mugdist.evaluate.catalogue import BENCHMARKS, read_several
+from mugdist.evaluate.completion import Completion, held_out_sets
 from mugdist.evaluate.file_names import without_part
 from mugdist.evaluate.model_view import ModelView
 from mugdist.files.vectors import is_vector_file, read_vectors
@@ -22,8 +23,10 @@ from mugdist.model.saved import load_model
 class Suite:
     """The benchmarks that were given, ready to score any number of models."""
 
-    def __init__(self, read: Benchmarks, dataset: Dataset | None) -> None:
+    def __init__(self, read: Benchmarks, dataset: Dataset | None, sample: int | None = 0) -> None:
+        """`sample` bounds the triples that are ranked, as `validation_sample` does."""
         self._sets = {name: each.sets(read, dataset) for name, each in BENCHMARKS.items()}
+        self._sets[Completion.name] = held_out_sets(dataset, sample) if dataset else {}
         self._words = {name: BENCHMARKS[name].needed_words(sets) for name, sets in read.items()}
         self.words = set[str]().union(*self._words.values())
 
@@ -61,10 +64,17 @@ def evaluate(
     supervised: bool = False,
     label_free: bool = False,
     answers: bool = False,
+    sample: int | None = None,
 ) -> Json:
     """Return the JSON of docs/evaluation.md. What does not apply is left out, with a notice."""
     if dataset is None and not benchmarks:
         raise MugdistError("nothing to evaluate on; give --dataset, --benchmarks or both")
+    if sample is not None and (type(sample) is not int or sample < 1):
+        raise MugdistError(
+            f"--sample must be a whole number of triples, 1 or more, found {sample!r}"
+        )
+    if sample and dataset is None:
+        raise MugdistError("--sample draws from held-out triples, so it needs --dataset")
     flags = {"strict": strict, "supervised": supervised, "label_free": label_free}
     extras = [name for name, is_given in flags.items() if is_given]
     paths = [benchmarks] if isinstance(benchmarks, Path) else benchmarks or []
@@ -74,7 +84,7 @@ def evaluate(
             raise MugdistError(f"{model_folder}: a file of vectors cannot answer; give a model")
         return _evaluate_vectors(model_folder, data, read_several(paths, dialect))
     model, manifest = load_model(model_folder)
-    suite = Suite(read_several(paths, dialect, answers), data)
+    suite = Suite(read_several(paths, dialect, answers), data, sample or 0)
     answerer = _answerer(model, manifest, model_folder) if answers else None
     view = ModelView(model, data, model.compositions, manifest, answerer, extras)
     if not (figures := suite.run(view)):

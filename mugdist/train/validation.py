@@ -10,7 +10,7 @@ import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -29,7 +29,6 @@ from mugdist.evaluate.objectives import Objectives
 from mugdist.evaluate.ranking import CandidateTails, rank_tails
 from mugdist.evaluate.splits import Scores
 from mugdist.evaluate.suite import Suite
-from mugdist.files.text import normalise_word
 from mugdist.model.model import Model
 from mugdist.model.saved import BEST_IN_RUN, CHECKPOINTS_IN_RUN
 from mugdist.parallel.relations import VALUES
@@ -97,7 +96,7 @@ def _rank_in_training(
             sum_over_ranks=trainer.world.sum,
             positions=positions,
         ),
-        before_block=obey_a_stop,
+        between_spans=obey_a_stop,
     )
 
 
@@ -125,7 +124,8 @@ class Validator:
         self._trainer, self._run, self._wants_stop = trainer, run, wants_stop
         self._settings = settings = trainer.settings
         graphs = validated_graphs(trainer.dataset, settings) if settings.validate_every else []
-        self._tasks = {graph: load_task(trainer.dataset, graph, "valid") for graph in graphs}
+        sample = settings.validation_sample
+        self._tasks = {g: load_task(trainer.dataset, g, "valid", sample) for g in graphs}
         self._history = trainer.world.leader(lambda: History.of(run)) if graphs else History()
         self._loss, self._examples = 0.0, 0  # these are sums since the latest validation
 
@@ -157,9 +157,10 @@ class Validator:
         self._history = History(validations=[*self._history.validations, latest])
         is_best = self._history.best is latest
         _log.info(
-            "step %s: validation MRR %.4f%s",
+            "step %s: validation MRR %.4f%s%s",
             f"{trainer.step:,}",
             latest.mrr,
+            " on the sample" if any(each.sampled_from for each in graphs.values()) else "",
             ", the best so far" if is_best else "",
         )
         trainer.world.patient.leader(lambda: self._record(latest, is_best))
@@ -212,11 +213,10 @@ class Scorer:
 
     def __init__(self, dataset: Dataset, sets: Benchmarks) -> None:
         self._dataset, self._vocabulary = dataset, dataset.vocabulary
-        self._suite = Suite(sets, dataset)
+        self._suite = cache(partial(Suite, sets, dataset))  # by the size of its sample
         # Match words in any letter case, since which spelling stands for a word depends on the
         # method.
-        spellings, needed = enumerate(self._vocabulary.words), self._suite.words
-        self._ids = np.array([i for i, w in spellings if normalise_word(w) in needed], np.int64)
+        self._ids = self._vocabulary.words.spelt_like(self._suite(None).words)
 
     def score(
         self,
@@ -240,7 +240,7 @@ class Scorer:
             interim_objectives=None if trainer.step == trainer.schedule.total else objectives,
             keep_test_scores=keep_test_scores,
         )
-        return self._suite.run(view)
+        return self._suite(trainer.settings.validation_sample).run(view)
 
     def _model(self, trainer: Trainer, weights: Snapshot) -> Model:
         """Return a model that has just the words of the benchmarks."""
