@@ -5,7 +5,7 @@ import gzip
 import numpy as np
 import pytest
 from gensim.models import KeyedVectors
-from support import SMALL, run
+from support import ROOT, SMALL, run
 
 import mugdist
 from mugdist import MugdistError, api
@@ -65,6 +65,43 @@ def test_a_bad_file_is_named(tmp_path, content, message):
     (path := tmp_path / "vectors").write_bytes(content)
     with pytest.raises(MugdistError, match=message):
         read_vectors(path, lambda _: True)
+
+
+def test_a_padded_token_does_not_hide_the_word_itself():
+    case = ROOT / "tests/cases/odd-vectors"
+    figures = api.evaluate(case / "padded.vec", benchmarks=case / "pairs.tsv")
+    assert figures["sets"]["pairs"]["spearman"] == pytest.approx(0.262, abs=5e-4)
+
+
+@pytest.mark.parametrize("binary", [False, True])
+@pytest.mark.parametrize(
+    ("odd", "word", "stands_in"),
+    [
+        ("newt\xa0", "newt", True),
+        ("\u3000newt\x85", "newt", True),
+        ("cafe\u0301", "café", True),
+        ("_newt", "newt", False),
+        ("newt_", "newt", False),
+        ("\xa0", "newt", False),
+        ("", "newt", False),
+        ("\x01", "newt", False),
+    ],
+)
+def test_the_exact_spelling_wins_wherever_it_is(tmp_path, odd, word, stands_in, binary):
+    def read(*words):
+        path = save(tmp_path / "vectors", words, VECTORS[: len(words)], binary=binary)
+        found = read_vectors(path, {word, ""}.__contains__)
+        assert found.words_in_file == len(words)
+        return found.words, found.vectors.tolist()
+
+    first, second = (([word], [vector.tolist()]) for vector in VECTORS[:2])
+    assert (read(word, odd), read(odd, word)) == (first, second)
+    assert read(odd, "other") == (first if stands_in else ([], []))
+
+
+def test_a_name_with_a_space_wins_over_one_with_an_underscore(tmp_path):
+    (path := tmp_path / "glove.txt").write_text("new_york 1.0 2.0\nnew york 3.0 4.0\n")
+    assert read_vectors(path, "new york".__eq__).vectors.tolist() == [[3, 4]]
 
 
 def test_exported_vectors_score_as_their_model_does(finished_run, language, dataset, tmp_path):

@@ -19,6 +19,7 @@ MOST_DIMENSIONS = 8192
 _SIZES = re.compile(r"\s*(\d+)\s+(\d+)\s*")  # word2vec's first line: words, then dimensions
 # The suffix does not tell the formats apart. Binary numbers soon hold a control character.
 _BINARY = re.compile(rb"\d+ \d+\n.*?[\x00-\x08\x0e-\x1f]", re.DOTALL)
+_TEXT = re.compile(rb"\d+ \d+\n[^ ]*( +-?\d+\.[-+\de]+){2}")  # but a word may hold one too
 _LONGEST_WORD = 4096
 _Vector = NDArray[np.float32]
 # A word, and a function that parses its vector. Most of a large file's words are never needed.
@@ -45,19 +46,21 @@ def read_dimension(path: Path) -> int:
 
 
 def read_vectors(path: Path, is_wanted: Callable[[str], bool]) -> WordVectors:
-    """Read the words that are wanted in lower case. A word's first vector counts.
+    """Read the words that are wanted in lower case.
 
-    These formats write a name's spaces as underscores, so either spelling may be the wanted one.
+    Where several entries stand for one word, the first in exactly its spelling counts. These
+    formats write a name's spaces as underscores, so either spelling may be the wanted one.
     """
     found: dict[str, _Vector] = {}
-    count = 0
+    exact, count = set[str](), 0
     for written, parse in _entries(path):
         count += 1
-        for word in {
-            normalise_word(w, keep_case=True) for w in (written, written.replace("_", " "))
-        }:
-            if word not in found and any(map(is_wanted, {word.lower(), normalise_word(word)})):
+        own = normalise_word(written, keep_case=True)
+        for word in dict.fromkeys((own, own.replace("_", " ") if own == own.strip("_") else own)):
+            is_better = word not in found or (word == written and word not in exact)
+            if word and is_better and any(map(is_wanted, {word.lower(), normalise_word(word)})):
                 found[word] = parse()
+                exact.update({word} & {written})
     vectors = np.array([*found.values()], np.float32).reshape(len(found), read_dimension(path))
     return WordVectors(list(found), vectors, count)
 
@@ -65,8 +68,8 @@ def read_vectors(path: Path, is_wanted: Callable[[str], bool]) -> WordVectors:
 def _entries(path: Path) -> Iterator[_Entry]:
     try:
         with open_bytes(path) as stream:
-            is_binary = _BINARY.match(stream.read(_LONGEST_WORD))
-        if is_binary:
+            start = stream.read(_LONGEST_WORD)
+        if _BINARY.match(start) and not _TEXT.match(start):
             with open_bytes(path) as stream:
                 yield from _binary_entries(path, stream)
                 return
@@ -85,6 +88,8 @@ def _text_entries(path: Path) -> Iterator[_Entry]:
             continue
         fields = list(filter(None, fields)) if "" in fields else fields
         dim = dim or _checked_dimension(path, line, len(fields) - 1)
+        if len(fields) == dim and text[0] == " " and _is_decimal(fields[0]):
+            fields.insert(0, "")  # the word is a space, or empty
         # A few of GloVe's words have spaces, but none ends in a separate number.
         if len(fields) <= dim or (len(fields) > dim + 1 and _is_decimal(fields[-dim - 1])):
             raise bad_line(path, line, f"expected a word and {dim} numbers, found {quoted(text)}")
@@ -107,7 +112,7 @@ def _binary_entries(path: Path, stream: BinaryIO) -> Iterator[_Entry]:
         if byte != b" " or len(content := stream.read(size)) < size:
             raise MugdistError(f"{path}: damaged or cut short at word {number:,} of {sizes[1]}")
         # word2vec cuts long words by bytes, which can split a character.
-        text = word.decode(errors="replace").strip()
+        text = word.decode(errors="replace").lstrip("\r\n")
         yield (
             text,
             functools.partial(_finite, f"{path}: word {number:,}", np.frombuffer(content, "<f4")),
