@@ -33,15 +33,16 @@ class KnownAnswers:
         keys, numbers = np.unique(query_keys(queries[:, 0], queries[:, 1]), return_inverse=True)
         is_asked = np.zeros(dataset.manifest.words + 1, bool)  # the last stands for -1
         is_asked[queries[:, 0]] = True
-        entry, parts = dataset.manifest.graphs[graph], []
+        entry = dataset.manifest.graphs[graph]
+        answers = np.empty(0, np.int64)  # each is its query's place in `keys`, and then a tail
         for triples in map(dataset.read, (*entry.shards, *entry.held_out.values())):
             for is_reversed, (head, tail) in enumerate([(0, 2), (2, 0)]):
                 near = triples.compress(is_asked[triples[:, head]], axis=0)
                 own = query_keys(near[:, head], 2 * near[:, 1] + is_reversed)
                 places = keys.searchsorted(own)
-                parts.append((places << 32 | near[:, tail])[keys.take(places, mode="clip") == own])
-        answers = np.concatenate(parts)  # each is its query's place in `keys`, and then a tail
-        parts.clear()
+                found = (places << 32 | near[:, tail])[keys.take(places, mode="clip") == own]
+                answers.resize(len(answers) + len(found), refcheck=False)  # which saves a copy
+                answers[len(answers) - len(found) :] = found
         answers.sort()
         is_new = np.ones(len(answers), bool)
         np.not_equal(answers[1:], answers[:-1], out=is_new[1:])

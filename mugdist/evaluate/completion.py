@@ -120,12 +120,13 @@ class Completion(Derived):
         return True
 
     def score(self, model: ModelView, items: HeldOutSet, validation: object) -> Figures:
+        task = items.kept if model.rank_tails else items.load()
         if model.rank_tails:
-            figures = summarise(items.task, model.rank_tails(items.task)).model_dump()
+            figures = summarise(task, model.rank_tails(task)).model_dump()
         else:
-            figures = _score_saved(model, items.task)
-        if items.task.sampled_from:
-            figures["note"] = f"a fixed sample of its {items.task.sampled_from:,} triples"
+            figures = _score_saved(model, task)
+        if task.sampled_from:
+            figures["note"] = f"a fixed sample of its {task.sampled_from:,} triples"
         part = {PARTS[items.split]: figures}
         return Figures(
             {self.name: {"graphs": {items.graph: part}} if len(_graphs_of(model)) > 1 else part}

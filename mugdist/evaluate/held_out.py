@@ -42,16 +42,20 @@ class Task:
 
 @dataclass(frozen=True)
 class HeldOutSet:
-    """A task that is read when it is first scored, and kept for the next model."""
+    """A task that is read only when it is scored."""
 
     dataset: Dataset
     graph: Graph
     split: Split
     sample: int | None
 
-    @cached_property
-    def task(self) -> Task:
+    def load(self) -> Task:
         return load_task(self.dataset, self.graph, self.split, self.sample)
+
+    @cached_property
+    def kept(self) -> Task:
+        """Return the task, which stays in memory for a sweep's next trial."""
+        return self.load()
 
 
 def load_task(dataset: Dataset, graph: Graph, split: Split, sample: int | None = 0) -> Task:
