@@ -20,7 +20,7 @@ from mugdist.sweep.activity import LIVE, describe_job, examples_per_second, seco
 from mugdist.sweep.folder import SweepFolder, SweepManifest
 from mugdist.sweep.results import summarise_with_weights
 from mugdist.train.checkpoint_manifest import checkpoint_folder, read_if_whole, saved_steps
-from mugdist.train.history import History, Progress
+from mugdist.train.history import History, ProgressManifest
 
 _SECONDS_BETWEEN_LOOKS = 10  # each look queries Slurm's controller, which all users share
 _CLEAR_SCREEN = "\x1b[H\x1b[J"
@@ -131,7 +131,7 @@ def _read_run(run: Path) -> dict[str, Any]:
 
 
 def _show_run(status: dict[str, Any]) -> None:
-    now = f": {Progress(**status['progress'])}" if status["progress"] else ""
+    now = f": {ProgressManifest(**status['progress'])}" if status["progress"] else ""
     say(f"The training is {status['state']}{now}.")
     _show_stall("it", status["stalled"])
     if status["step"]:
@@ -146,7 +146,7 @@ def _show_run(status: dict[str, Any]) -> None:
 
 def _read_progress(run: Path) -> dict[str, Any] | None:
     try:
-        return Progress.read(run).model_dump(exclude={"mugdist_version", "files"})
+        return ProgressManifest.read(run).model_dump(exclude={"mugdist_version", "files"})
     except (MugdistError, FileNotFoundError):  # the training is starting, or saving its model
         return None
 

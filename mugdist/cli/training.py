@@ -62,13 +62,13 @@ def _progress_bar() -> Iterator[Callable[["Round"], None]]:
     from rich.progress import BarColumn, TextColumn
     from rich.progress import Progress as ProgressBar
 
-    from mugdist.train.history import Meter, Progress
+    from mugdist.train.history import Meter, ProgressManifest
 
     columns = BarColumn(bar_width=None), TextColumn("{task.description}", markup=False)
     with ProgressBar(*columns, console=Console(stderr=True), auto_refresh=False) as bar:
         task = bar.add_task("starting", total=None)
 
-        def draw(now: Progress) -> None:
+        def draw(now: ProgressManifest) -> None:
             bar.update(task, description=str(now), completed=now.step, total=now.total_steps)
             bar.refresh()
 

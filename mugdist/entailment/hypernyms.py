@@ -35,7 +35,7 @@ def fit_hypernyms(
     trained edges the model is surer than it will be on the questions that the graph cannot answer.
     """
     vocabulary = dataset.vocabulary
-    in_corpus = {vocabulary.words[index] for index in np.flatnonzero(vocabulary.corpus_count)}
+    in_corpus = set(vocabulary.words.where(vocabulary.corpus_count > 0))
 
     def sample(keys: Keys) -> list[Edge]:
         """Prefer pairs of words that the corpus has, since people ask about those."""

@@ -1,8 +1,12 @@
 """Starting DeepSpeed, with every workaround it needs. The only module that imports it."""
 
+import contextlib
+import importlib
 import logging
 import os
+import sys
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -19,7 +23,10 @@ def start_communication(rank: int, size: int, device: torch.device) -> Any:
     # DeepSpeed reads this on import. Without it, DeepSpeed warns on standard output, and picks a
     # GPU even if device=cpu.
     os.environ["DS_ACCELERATOR"] = device.type
-    import deepspeed
+    with _without_unused_libraries():
+        import deepspeed
+
+        importlib.import_module("torch._dynamo")  # or else the first optimiser would import it
 
     deepspeed.utils.logger.setLevel(logging.ERROR)
     # No custom operator is needed. By default, DeepSpeed runs compilers to probe them all, and then
@@ -83,6 +90,22 @@ def scatter(parameter: torch.nn.Parameter, moment: str, whole: torch.Tensor) -> 
     safe_set_full_optimizer_state(parameter, whole, moment)
 
 
+@contextlib.contextmanager
+def _without_unused_libraries() -> Iterator[None]:
+    """Inside the block, treat MLflow, and on a CPU Triton, as if they were not installed.
+
+    DeepSpeed and Dynamo import them wherever they are, which would cost each rank 150 MB.
+    """
+    unused = ["mlflow", *["triton"] * (os.environ.get("DS_ACCELERATOR") == "cpu")]
+    hidden: dict[str, Any] = {name: None for name in unused if name not in sys.modules}
+    sys.modules.update(hidden)
+    try:
+        yield
+    finally:
+        for name in hidden:
+            del sys.modules[name]
+
+
 def _initialise(
     module: torch.nn.Module,
     optimiser: torch.optim.Optimizer,
@@ -101,11 +124,12 @@ def _initialise(
         "gradient_clipping": 0.0,  # its default is 1.0, not off
         "timers": {"throughput": {"enabled": False}},
     }
-    engine, *_ = deepspeed.initialize(
-        model=module,
-        optimizer=optimiser,
-        lr_scheduler=schedule,
-        config=config | options,
-        dist_init_required=False,
-    )
+    with _without_unused_libraries():
+        engine, *_ = deepspeed.initialize(
+            model=module,
+            optimizer=optimiser,
+            lr_scheduler=schedule,
+            config=config | options,
+            dist_init_required=False,
+        )
     return engine

@@ -18,6 +18,7 @@ from mugdist.disk.scratch import temporary_folder
 from mugdist.disk.storage import kind_of, refresh, remove_folder, staged_folder, sync_and_checksum
 from mugdist.disk.tensors import save_tensors
 from mugdist.errors import DamagedError, MugdistError, NewerFormatError, explain_os_error
+from mugdist.model.layout import RowLayout
 from mugdist.model.manifest import ModelManifest, Selection, find_stored
 from mugdist.model.saved import (
     CHECKPOINT_IN_MODEL,
@@ -113,12 +114,8 @@ class Checkpoint:
             fallback=self.manifest.fallback,
             plugins=self.manifest.plugins,
         )
-        ids = np.flatnonzero(trained)
-        rows: Iterator[Tensor] = (
-            self.read(ROWS, ids[start:stop])
-            for start, stop in blocks(len(ids), settings.dim, _NUMBERS_PER_MODEL_FILE)
-        )
-        members = {graph: vocabulary.member[graph][ids] for graph in graphs}
+        members = {graph: vocabulary.member[graph][trained] for graph in graphs}
+        rows = self._model_files(np.flatnonzero(trained), manifest.layout)
         words, relations = vocabulary.words.where(trained), self.relation_state()[VALUES]
         types = vocabulary.types.within(trained, graphs) if vocabulary.types else None
         save_model(out, manifest, words, rows, relations, members, types)
@@ -137,6 +134,15 @@ class Checkpoint:
         for rank, part in zip(files, parts, strict=True):
             rows[owners == rank] = part
         return torch.from_numpy(rows)
+
+    def _model_files(self, ids: Ints, layout: RowLayout) -> Iterator[Tensor]:
+        """Yield the rows of each of a model's files, valid until the next are asked for."""
+        files = list(blocks(len(ids), layout.dim, _NUMBERS_PER_MODEL_FILE))
+        rows = torch.empty(files[0][1], layout.width)
+        for first, last in files:
+            for start, stop in blocks(last - first, layout.dim):
+                rows[start:stop] = self.read(ROWS, ids[first + start : first + stop])
+            yield rows[: last - first]
 
 
 class CheckpointStore:

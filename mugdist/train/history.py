@@ -57,7 +57,7 @@ class History(Manifest):
         return bool(patience and latest) and self.best not in latest
 
 
-class Progress(Manifest):
+class ProgressManifest(Manifest):
     KIND = "progress"
     FORMAT_VERSION = 1
     REMEDY = "delete it"
@@ -81,7 +81,7 @@ class Progress(Manifest):
 class Meter:
     """Averages the rounds between two calls of `show`."""
 
-    def __init__(self, interval: float, show: Callable[[Progress], None]) -> None:
+    def __init__(self, interval: float, show: Callable[[ProgressManifest], None]) -> None:
         self._interval = interval
         self._show = show
         self._rounds: list[Round] = []
@@ -97,7 +97,7 @@ class Meter:
         if steps_left and time.monotonic() - (self._shown_at or 0) < self._interval:
             return
         examples, seconds = sum(r.examples for r in rounds), sum(r.seconds for r in rounds)
-        progress = Progress(
+        progress = ProgressManifest(
             step=latest.step,
             total_steps=latest.total_steps,
             loss=sum(r.loss for r in rounds) / examples,
@@ -112,13 +112,13 @@ class Meter:
 def recorded_progress(run: Path, step: int, total_steps: int) -> Iterator[Meter]:
     """Yield a meter that keeps a run's progress on disk until the block ends."""
 
-    def record(progress: Progress) -> None:
+    def record(progress: ProgressManifest) -> None:
         with contextlib.suppress(OSError):  # the next checkpoint will report a full disk
             progress.write(run)
 
-    remove_leftovers(run, Progress.path(run).name)
-    record(Progress(step=step, total_steps=total_steps))
+    remove_leftovers(run, ProgressManifest.path(run).name)
+    record(ProgressManifest(step=step, total_steps=total_steps))
     try:
         yield Meter(_SECONDS_BETWEEN_RECORDS, record)
     finally:
-        Progress.path(run).unlink(missing_ok=True)
+        ProgressManifest.path(run).unlink(missing_ok=True)

@@ -9,7 +9,7 @@ exactly its own chance, and no loss needs a correction.
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numba
@@ -51,8 +51,11 @@ def negative_weights(vocabulary: Vocabulary, settings: Settings, graph: Graph) -
     own, degree = settings.of(graph), vocabulary.degree[graph]
     if own.distribution == "uniform":
         return vocabulary.words_of(vocabulary.graphs_of(settings.method)).astype(np.float64)
-    seen = degree * keeping_chances(vocabulary, graph, own.subsample)
-    return np.where(degree > 0, seen**own.degree_power, 0)
+    weights = keeping_chances(vocabulary, graph, own.subsample)
+    weights *= degree
+    weights **= own.degree_power
+    weights[degree == 0] = 0
+    return weights
 
 
 def count_classes(weights: Chances, own: GraphSettings) -> int:
@@ -83,7 +86,7 @@ def common_part(chances: Chances, classes: int, pool: int) -> Chances:
         # The first ones are frequent, and travel in any case.
         last_first = kept[number::classes][::-1]
         last_first -= np.clip(last_first.cumsum() - 1 / classes, 0, last_first)
-    return chances - kept
+    return np.subtract(chances, kept, out=kept)
 
 
 class NegativeSampler:
@@ -95,14 +98,7 @@ class NegativeSampler:
         A word of weight 0 is never drawn.
         """
         self._key = hashing.stream_key(seed, Purpose.NEGATIVES)
-        common = common_part(chances := weights / weights.sum(), classes, pool)
-        tables, has_common = [], common.any()
-        for number in in_batch_order(classes):
-            words = np.arange(number, len(weights), classes)
-            own = chances[words] - common[words]
-            lacking = max(1 / classes - own.sum(), 0) if has_common else 0
-            tables.append(_table_of(np.append(words, _COMMON), np.append(own, lacking)))
-        tables.append(_table_of(np.arange(len(weights)), common))
+        tables = list(_alias_tables(weights, classes, pool))
         self._columns = np.concatenate(tables)  # uint32[any, 3]: the classes', then the common one
         self._starts = np.cumsum([0, *map(len, tables)])  # int64[classes + 2]
         self._on_device: tuple[Tensor, Tensor] | None = None
@@ -138,6 +134,19 @@ class NegativeSampler:
             columns, starts = map(torch.from_numpy, (self._columns.view(np.int32), self._starts))
             self._on_device = columns.to(examples.device), starts.to(examples.device)
         return draw_batch(examples, *self._on_device, key, *draws)
+
+
+def _alias_tables(weights: Chances, classes: int, pool: int) -> Iterator[NDArray[np.uint32]]:
+    """Yield each class's table in batch order, and then the common one."""
+    total = weights.sum()
+    common = common_part(weights / total, classes, pool)
+    common_words = np.flatnonzero(common)
+    for number in in_batch_order(classes):
+        words = np.arange(number, len(weights), classes)
+        own = weights[number::classes] / total - common[number::classes]
+        lacking = max(1 / classes - own.sum(), 0) if len(common_words) else 0
+        yield _table_of(np.append(words, _COMMON), np.append(own, lacking))
+    yield _table_of(common_words, common[common_words])
 
 
 def _table_of(words: Ints, weights: Chances) -> NDArray[np.uint32]:

@@ -8,12 +8,12 @@ from typing import Self
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from mugdist.config.settings import Settings, describe_changes
 from mugdist.data.clean import saw_only
 from mugdist.data.dataset import Dataset
-from mugdist.data.vocabulary import Vocabulary
 from mugdist.data.words import Words
 from mugdist.disk.storage import kind_of
 from mugdist.errors import MugdistError
@@ -30,7 +30,7 @@ from mugdist.model.saved import (
     MODEL_IN_RUN,
     read_rows,
 )
-from mugdist.numerics.jit import Ints
+from mugdist.numerics.jit import Floats, Ints
 from mugdist.parallel.relations import VALUES
 from mugdist.parallel.table import ROWS
 from mugdist.train.checkpoint import Checkpoint, CheckpointStore
@@ -41,6 +41,8 @@ _log = logging.getLogger(__name__)
 # every coordinate by about `lr`, and undo what was learnt.
 _CARRIED_ACCUMULATOR = 10.0
 
+RowNumbers = NDArray[np.int32]  # a copy is sent to every rank
+
 
 @dataclass(frozen=True, eq=False)
 class WarmStart:
@@ -50,8 +52,8 @@ class WarmStart:
     manifest: ModelManifest
     settings: Settings  # of the new training
     layout: RowLayout  # of the new training
-    rows: Ints  # [n_words]: each word's row in the model, or -1
-    vocabulary: Vocabulary  # of the new training
+    rows: RowNumbers  # [n_words]: each word's row in the model, or -1
+    relations: Floats  # [2 * n_names, n_parts, dim], of the new training
 
     @classmethod
     def match(cls, folder: Path, dataset: Dataset, settings: Settings) -> Self:
@@ -71,7 +73,9 @@ class WarmStart:
             len({*relations} & {*manifest.relations}),
             len(relations),
         )
-        if lost := len(words) - np.count_nonzero(np.unique(rows[trained]) >= 0):
+        is_kept = np.zeros(len(words), np.bool_)
+        is_kept[rows[trained & (rows >= 0)]] = True
+        if lost := len(words) - np.count_nonzero(is_kept):
             _log.warning(
                 "the new model will lack %s of the %s words of %s, since it has only those of the "
                 "graphs that it trains; to keep them, add the earlier graphs or corpus to %s",
@@ -80,22 +84,20 @@ class WarmStart:
                 folder,
                 dataset.folder,
             )
-        return cls(folder, manifest, settings, RowLayout.of(settings, graphs), rows, vocabulary)
+        values = starting_relations(settings, vocabulary).numpy()
+        earlier = saved.read_relations(folder, manifest)
+        stored = {name: 2 * number for number, name in enumerate(manifest.relations)}
+        for number, name in enumerate(relations):
+            if name in stored:  # the relation and its reciprocal
+                values[2 * number : 2 * number + 2] = earlier[stored[name] : stored[name] + 2]
+        return cls(folder, manifest, settings, RowLayout.of(settings, graphs), rows, values)
 
     @property
     def digest(self) -> str:
         return self.manifest.digest
 
     def relation_state(self) -> dict[str, Tensor]:
-        values = starting_relations(self.settings, self.vocabulary)
-        names = self.vocabulary.relations_of(self.vocabulary.graphs_of(self.settings.method))
-        earlier = torch.from_numpy(saved.read_relations(self.folder, self.manifest)).unflatten(
-            0, (-1, 2)
-        )
-        stored = dict(zip(self.manifest.relations, earlier, strict=True))
-        for name, with_reciprocal in zip(names, values.unflatten(0, (-1, 2)), strict=True):
-            with_reciprocal.copy_(stored.get(name, with_reciprocal))
-        return {VALUES: values}
+        return {VALUES: torch.tensor(self.relations)}
 
     def read(self, tensor: str, ids: Ints) -> Tensor:
         """Return the rows or the Adagrad accumulators of these ids, like `Checkpoint.read`."""
@@ -118,7 +120,7 @@ class VectorStart:
     found: WordVectors
     settings: Settings
     layout: RowLayout
-    rows: Ints  # [n_words]: each word's row in `found`, or -1
+    rows: RowNumbers  # [n_words]: each word's row in `found`, or -1
 
     @classmethod
     def match(cls, path: Path, dataset: Dataset, settings: Settings) -> Self:
@@ -234,12 +236,12 @@ def saw_other_data(start: Start | None, dataset: Dataset) -> bool:
     return not saw_only(start.manifest, dataset)
 
 
-def _rows_of(words: Words, stored: Words) -> Ints:
+def _rows_of(words: Words, stored: Words) -> RowNumbers:
     """Return each word's position in `stored`, in any letter case, or -1."""
     rows = stored.find(words)
     missing = np.flatnonzero(rows < 0)
     rows[missing] = stored.find(map(normalise_word, words.take(missing)))
-    return rows
+    return rows.astype(np.int32)
 
 
 def _shape(settings: Settings) -> Mapping[str, object]:
