@@ -13,6 +13,7 @@ from support import named_triples, run
 
 import mugdist
 from mugdist import MugdistError, UnknownWordError, api
+from mugdist.data.words import Words
 from mugdist.evaluate.splits import read_plane
 from mugdist.model.saved import load_model
 
@@ -28,7 +29,7 @@ def model(finished_run):
 def odd(finished_run):
     inner, manifest = load_model(finished_run)
     words = [*ODD_WORDS, *inner.words[len(ODD_WORDS) :]]
-    return mugdist.Embeddings(dataclasses.replace(inner, words=words), manifest)
+    return mugdist.Embeddings(dataclasses.replace(inner, words=Words.of(words)), manifest)
 
 
 def test_entailment_is_what_evaluate_scores(model, finished_run, language):

@@ -1,8 +1,11 @@
 """The commands that query a trained model."""
 
+import contextlib
+import itertools
+import json
 import logging
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -13,14 +16,20 @@ from mugdist.cli import options
 from mugdist.cli.terminal import say, say_json, say_table
 from mugdist.config.dialect import Dialect
 from mugdist.errors import MugdistError
+from mugdist.files.tabular import AlignedTable
+from mugdist.progress import Progress
 
 if TYPE_CHECKING:
     from mugdist.files.tables import Row
     from mugdist.use.embeddings import Embeddings
 
 _MOST_LINES_EXPLAINED = 10
+_ROWS_PER_BLOCK = 2**15  # of the output; a block is read, answered and printed before the next
+_INCOMPLETE = "(incomplete: the command stopped here)"
 _log = logging.getLogger(__name__)
 
+_Columns = list[Sequence[str]]  # some queries, by column
+_Answers = Iterable[tuple[_Columns, Sequence[Any]]]  # blocks of queries, each with their answers
 _Composition = Annotated[
     Literal["add", "Rh", "Rt", "BiD"] | None,
     Option(help="How phrases are composed; by default the one that a sweep chose, or add."),
@@ -45,31 +54,32 @@ def entails(
     as_json: options.Json = False,
 ) -> None:
     """Say whether a word or phrase entails another."""
-    pairs = [[text for text in (premise, conclusion) if text is not None]]
-    if len(pairs[0]) != (0 if file else 2):
+    pair = [text for text in (premise, conclusion) if text is not None]
+    if len(pair) != (0 if file else 2):
         raise MugdistError('give a premise and a conclusion, like "red car" vehicle, or --file')
     from mugdist.use import queries
     from mugdist.use.embeddings import Entailment, load
 
-    dialect = Dialect(columns, separator, skip_lines, encoding)
-    rows = queries.read_pairs(_input(file), dialect) if file else []
     loaded = load(model, lazy=True)
-    known = pairs
+
+    def accepts(sides: _Columns) -> Iterable[bool]:
+        pairs = zip(*sides, strict=True)
+        return (all(loaded.understands(t, composition=composition) for t in p) for p in pairs)
+
+    def answer(sides: _Columns) -> list[Entailment]:
+        return loaded.entails(*sides, composition=composition, use_graph=not vectors_only)
+
     if file:
-        pairs, known = _all_and_answerable(
-            file,
-            rows,
-            accepts=lambda texts: all(
-                loaded.understands(t, composition=composition) for t in texts
-            ),
-            ask=lambda texts: loaded.entails(*texts, composition=composition),
-        )
-    sides = [pair[0] for pair in known], [pair[1] for pair in known]
-    verdicts = loaded.entails(*sides, composition=composition, use_graph=not vectors_only)
-    found = zip(map(tuple, known), verdicts, strict=True)
-    answers = {pair: asdict(answer) for pair, answer in found}
+        rows = queries.read_pairs(_input(file), Dialect(columns, separator, skip_lines, encoding))
+        answers = _answer_file(file, rows, accepts, answer)
+    else:
+        answers = _answer_arguments([[text] for text in pair], answer)
     unknown = dict.fromkeys(field.name for field in fields(Entailment))
-    records = [{"premise": p, "conclusion": c} | answers.get((p, c), unknown) for p, c in pairs]
+    records = [
+        {"premise": p, "conclusion": c} | (unknown if verdict is None else asdict(verdict))
+        for sides, verdicts in answers
+        for p, c, verdict in zip(*sides, verdicts, strict=True)
+    ]
     if as_json:
         say_json(records if file else records[0])
     else:
@@ -132,7 +142,7 @@ def neighbours(
     if bool(texts) == bool(file):
         raise MugdistError('give words or phrases, like dog "red car", or --file')
     from mugdist.use import queries
-    from mugdist.use.embeddings import load
+    from mugdist.use.embeddings import Match, load
 
     dialect = Dialect(columns, separator, skip_lines, encoding)
     has_column = bool(file) and queries.has_relations(dialect)
@@ -140,37 +150,33 @@ def neighbours(
         raise MugdistError("give either --relation or a column of relations")
     if (reverse or exclude) and not (relation or has_column):
         raise MugdistError(f"{'--reverse' if reverse else '--exclude'} needs --relation")
-    rows = queries.read_texts(_input(file), dialect) if file else []
-    loaded = load(model)
-    asked = known = [[text] for text in texts or []]
+    loaded = load(model, lazy=True)
+    has_relation = _relations_of(loaded)
+
+    def accepts(asked: _Columns) -> Iterable[bool]:
+        tests = loaded.knows(asked[0]), *(map(has_relation, names) for names in asked[1:])
+        return map(all, zip(*tests, strict=True))
+
+    def answer(asked: _Columns) -> list[list[Match]]:
+        if not (relation or has_column):
+            return loaded.neighbours(asked[0], count, composition=composition)
+        names = relation or list(asked[1])
+        return loaded.tails(
+            asked[0], names, count, reverse=reverse, exclude=exclude, composition=composition
+        )
+
     if file:
-        has_relation = _relations_of(loaded)
-        asked, known = _all_and_answerable(
-            file,
-            rows,
-            accepts=lambda row: row[0] in loaded and all(map(has_relation, row[1:])),
-            ask=lambda row: loaded.tails(row[0], row[1]) if has_column else loaded.vector(row),
-        )
-    heads = [row[0] for row in known]
-    if relation or has_column:
-        names = relation or [row[1] for row in known]
-        matches = loaded.tails(
-            heads, names, count, reverse=reverse, exclude=exclude, composition=composition
-        )
+        rows = queries.read_texts(_input(file), dialect)
+        answers = _answer_file(file, rows, accepts, answer, max(1, _ROWS_PER_BLOCK // count))
     else:
-        matches = loaded.neighbours(heads, count, composition=composition)
-    found = zip(map(tuple, known), matches, strict=True)
-    answers = {row: [match._asdict() for match in each] for row, each in found}
-    records = [
-        dict(zip(("text", "relation"), row, strict=False)) | {"matches": answers.get(tuple(row))}
-        for row in asked
-    ]
+        answers = _answer_arguments([texts or []], answer)
+    keys = ["text", "relation"] if has_column else ["text"]
     if as_json:
-        say_json(records)
-    elif relation or has_column:
-        _show_matches(records, "head" if reverse else "tail", "score")
-    else:
-        _show_matches(records, "neighbour", "cosine")
+        _say_records([*keys, "matches"], answers, lambda found: [m._asdict() for m in found])
+        return
+    side = "head" if reverse else "tail"
+    titles = [side, "score"] if relation or has_column else ["neighbour", "cosine"]
+    _say_rows([*keys, *titles], itertools.starmap(_rows_of_matches, answers))
 
 
 def score(
@@ -189,35 +195,36 @@ def score(
     as_json: options.Json = False,
 ) -> None:
     """Give the model's score of a triple. Higher is likelier."""
-    asked = known = [triple or []]
-    if len(asked[0]) != (0 if file else 3):
+    if len(triple or ()) != (0 if file else 3):
         raise MugdistError(
             "give a head, a relation and a tail, like dog _hypernym animal, or --file"
         )
     from mugdist.use import queries
     from mugdist.use.embeddings import load
 
-    dialect = Dialect(columns, separator, skip_lines, encoding)
-    rows = queries.read_triples(_input(file), dialect) if file else []
     loaded = load(model, lazy=True)
+    has_relation = _relations_of(loaded)
+
+    def accepts(asked: _Columns) -> Iterable[bool]:
+        tests = loaded.knows(asked[0]), map(has_relation, asked[1]), loaded.knows(asked[2])
+        return map(all, zip(*tests, strict=True))
+
+    def answer(asked: _Columns) -> list[float]:
+        return loaded.score(asked[0], list(asked[1]), asked[2], composition=composition)
+
     if file:
-        has_relation = _relations_of(loaded)
-        asked, known = _all_and_answerable(
-            file,
-            rows,
-            accepts=lambda row: row[0] in loaded and has_relation(row[1]) and row[2] in loaded,
-            ask=lambda row: loaded.score(row[0], row[1], row[2]),
-        )
-    heads, names, tails = ([row[column] for row in known] for column in range(3))
-    found = loaded.score(heads, names, tails, composition=composition)
-    scores = dict(zip(map(tuple, known), found, strict=True))
-    records = [
-        {"head": h, "relation": r, "tail": t, "score": scores.get((h, r, t))} for h, r, t in asked
-    ]
-    if as_json:
-        say_json(records if file else records[0])
+        rows = queries.read_triples(_input(file), Dialect(columns, separator, skip_lines, encoding))
+        answers = _answer_file(file, rows, accepts, answer)
     else:
-        _show_scores(records)
+        answers = _answer_arguments([[text] for text in triple or ()], answer)
+    header = ["head", "relation", "tail", "score"]
+    if not as_json:
+        _say_rows(header, itertools.starmap(_rows_of_scores, answers))
+    elif file:
+        _say_records(header, answers, float)
+    else:
+        [(_, found)] = answers
+        say_json(dict(zip(header, [*(triple or ()), *found], strict=True)))
 
 
 def export(
@@ -232,7 +239,7 @@ def export(
     """Write a model's word vectors for gensim, TensorBoard's projector or NumPy."""
     from mugdist.use.embeddings import load
 
-    loaded = load(model)
+    loaded = load(model, lazy=True)
     files = " and ".join(map(str, loaded.export(out, format, overwrite=overwrite)))
     say(f"Wrote {len(loaded):,} vectors of dimension {loaded.dim} to {files}")
 
@@ -249,27 +256,64 @@ def _relations_of(model: "Embeddings") -> Callable[[str], bool]:
     return lambda name: names[name] == 1
 
 
-def _all_and_answerable(
-    file: Path,
-    rows: "list[Row]",
-    accepts: Callable[[list[str]], bool],
-    ask: Callable[[list[str]], object],
-) -> tuple[list[list[str]], list[list[str]]]:
-    """Return all queries, and those that the model can answer.
+def _answer_arguments(asked: _Columns, answer: Callable[[_Columns], Sequence[Any]]) -> _Answers:
+    return [(asked, answer(asked))]
 
-    The others only get a warning, so that one unknown word does not stop a long file. It is the
-    error that `ask` raises for them.
+
+def _answer_file(
+    file: Path,
+    rows: "Iterator[Row]",
+    accepts: Callable[[_Columns], Iterable[bool]],
+    answer: Callable[[_Columns], Sequence[Any]],
+    size: int = _ROWS_PER_BLOCK,
+) -> _Answers:
+    """Answer `size` rows at a time. One that the model does not accept gets None.
+
+    So one unknown word does not stop a long file. Its warning is the error that `answer` raises.
     """
-    unknown = [row for row in rows if not accepts(row.fields)]
-    for line, texts in unknown[:_MOST_LINES_EXPLAINED]:
-        try:
-            ask(texts)
-        except MugdistError as error:
-            _log.warning("%s:%d: %s", file, line, error)
+    unknown = 0
+    with Progress(f"answering {file}", unit="lines") as progress:
+        while block := list(itertools.islice(rows, size)):
+            asked: _Columns = list(zip(*(row.fields for row in block), strict=True))
+            is_accepted = list(accepts(asked))
+            refused = [row for row, is_in in zip(block, is_accepted, strict=True) if not is_in]
+            for line, texts in refused[: max(0, _MOST_LINES_EXPLAINED - unknown)]:
+                try:
+                    answer([[text] for text in texts])
+                except MugdistError as error:
+                    _log.warning("%s:%d: %s", file, line, error)
+            unknown += len(refused)
+            found = iter(answer([[*itertools.compress(column, is_accepted)] for column in asked]))
+            yield asked, [next(found) if is_in else None for is_in in is_accepted]
+            progress.advance(len(block))
     if unknown:
-        _log.warning("%s of %s lines have no answer", f"{len(unknown):,}", f"{len(rows):,}")
-    skipped = {row.line for row in unknown}
-    return [row.fields for row in rows], [row.fields for row in rows if row.line not in skipped]
+        _log.warning("%s of %s lines have no answer", f"{unknown:,}", f"{progress.done:,}")
+
+
+def _say_records(keys: list[str], answers: _Answers, as_value: Callable[[Any], object]) -> None:
+    """Print a JSON list as it grows, a record on each line. After an error it stays unclosed."""
+    encode, before = json.JSONEncoder(allow_nan=False).encode, "["
+    for asked, found in answers:
+        values = (None if each is None else as_value(each) for each in found)
+        rows = zip(*asked[: len(keys) - 1], values, strict=True)
+        lines = ",\n  ".join([encode(dict(zip(keys, row, strict=True))) for row in rows])
+        print(f"{before}\n  {lines}", end="", flush=True)
+        before = ","
+    say("[]" if before == "[" else "\n]")
+
+
+def _say_rows(header: list[str], blocks: Iterable[Iterable[Sequence[str]]]) -> None:
+    """Print a table as it grows. After an error, its last line says that it is incomplete."""
+    table = AlignedTable(header, text_columns=len(header) - 1)
+    try:
+        for rows in blocks:
+            print(table.lines(rows), end="", flush=True)
+    except BaseException:
+        if table.has_begun:
+            with contextlib.suppress(OSError):  # the error may be that the output is closed or full
+                say(_INCOMPLETE)
+        raise
+    say()
 
 
 def show_entailments(records: Sequence[dict[str, Any]]) -> None:
@@ -290,20 +334,14 @@ def show_entailments(records: Sequence[dict[str, Any]]) -> None:
     say_table([*header[:3], f"reason ({kind})", *header[3:]], explained, text_columns=4)
 
 
-def _show_matches(records: Sequence[dict[str, Any]], kind: str, measure: str) -> None:
-    asked = ["text", "relation"] if any("relation" in record for record in records) else ["text"]
-    rows = []
-    for record in records:
-        query = [record[key] for key in asked]
-        if record["matches"] is None:
-            rows.append([*query, "(unknown)", "-"])
-        for match in record["matches"] or ():
-            rows.append([*query, match["word"], f"{match['score']:.3f}"])
-    say_table((*asked, kind, measure), rows, text_columns=len(asked) + 1)
+def _rows_of_matches(asked: _Columns, found: Sequence[Any]) -> Iterator[Sequence[str]]:
+    for *query, matches in zip(*asked, found, strict=True):
+        if matches is None:
+            yield [*query, "(unknown)", "-"]
+        for word, number in matches or ():
+            yield [*query, word, f"{number:.3f}"]
 
 
-def _show_scores(records: Sequence[dict[str, Any]]) -> None:
-    triple = "head", "relation", "tail"
-    scores = ("unknown" if each["score"] is None else f"{each['score']:.3f}" for each in records)
-    rows = ([*(r[key] for key in triple), score] for r, score in zip(records, scores, strict=True))
-    say_table((*triple, "score"), rows, text_columns=len(triple))
+def _rows_of_scores(asked: _Columns, found: Sequence[float | None]) -> Iterator[Sequence[str]]:
+    scores = ["unknown" if each is None else f"{each:.3f}" for each in found]
+    return zip(*asked[:3], scores, strict=True)

@@ -38,7 +38,7 @@ class Answerer:
         model = self._model
         both = resolve(model, [*premises, *conclusions])  # one error names every unknown word
         heads, tails = (
-            model.phrase_rows(side, self._composition, self._joining)
+            model.composed_rows(side, self._composition, self._joining, None)
             for side in (both[: len(premises)], both[len(premises) :])
         )
         scores = model.architecture.score(heads, model.relation(model.hypernym), tails)

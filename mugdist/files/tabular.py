@@ -2,27 +2,43 @@
 
 import csv
 import io
+import itertools
 from collections.abc import Iterable, Sequence
 
 from mugdist.errors import printable
 
 
-def aligned(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> str:
-    """Return a table, with the first `text_columns` columns aligned left and the rest right.
+class AlignedTable:
+    """A table that is laid out some rows at a time. A column widens when later rows need that.
 
-    It is never cut to a terminal's width, so it stays intact in a log or when pasted.
+    The first `text_columns` columns are aligned left, and the rest right. It is never cut to a
+    terminal's width, so it stays intact in a log or when pasted.
     """
-    table = [[printable(cell) for cell in row] for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    table.insert(1, ["-" * width for width in widths])
-    lines = (
-        "  ".join(
-            cell.ljust(width) if column < text_columns else cell.rjust(width)
-            for column, (cell, width) in enumerate(zip(row, widths, strict=True))
+
+    def __init__(self, header: Sequence[str], text_columns: int = 1) -> None:
+        self._header, self._text_columns = [*map(printable, header)], text_columns
+        self._widths = [*map(len, self._header)]
+        self.has_begun = False
+
+    def lines(self, rows: Iterable[Sequence[str]]) -> str:
+        """Return the text of these rows, after the header if they are the first."""
+        columns = [
+            column if "".join(column).isprintable() else [*map(printable, column)]
+            for column in zip(*rows, strict=True)
+        ]
+        for at, column in enumerate(columns):
+            self._widths[at] = max(self._widths[at], *map(len, column))
+        top = [(*self._header,), tuple("-" * width for width in self._widths)]
+        table = itertools.chain([] if self.has_begun else top, zip(*columns, strict=True))
+        self.has_begun = True
+        template = "  ".join(
+            f"%{'-' * (at < self._text_columns)}{width}s" for at, width in enumerate(self._widths)
         )
-        for row in table
-    )
-    return "".join(f"{line.rstrip()}\n" for line in lines)
+        return "".join([(template % row).rstrip() + "\n" for row in table])
+
+
+def aligned(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> str:
+    return AlignedTable(header, text_columns).lines(rows)
 
 
 def csv_text(header: Iterable[str], rows: Iterable[Iterable[object]]) -> str:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from mugdist.config.settings import COMPOSITIONS, KNOWLEDGE, SYNTAX, Composition, Graph
 from mugdist.data.vocabulary import WORDNET_HYPERNYM, EntityTypes, Relation
-from mugdist.data.words import Words
+from mugdist.data.words import Ids, Words
 from mugdist.files.text import Phrase
 from mugdist.model.arrays import Array, in_float64
 from mugdist.model.composition import compose
@@ -19,6 +19,8 @@ from mugdist.model.layout import PAIR, RowLayout
 
 HYPERNYM: Relation = (KNOWLEDGE, WORDNET_HYPERNYM)
 ADJECTIVE_MODIFIER: Relation = (SYNTAX, "amod")
+# Phrases by id are int64[n, 2], with these columns. A single word has -1 for its dependent.
+DEPENDENT, ROOT = 0, 1
 
 
 def usable_compositions(
@@ -99,13 +101,14 @@ class Model:
         ids = self.ids
         return self.rows_at([ids[word] for word in words], graph)
 
-    def rows_at(self, ids: list[int], graph: Graph | None = None) -> Array:
+    def rows_at(self, ids: Ids | list[int], graph: Graph | None = None) -> Array:
         """Return the rows with these ids, float64[n, dim + 2].
 
         They are float64 so that no answer depends on the order of a float32 sum. The biases are
         those of `graph`, which by default is the graph of the hypernym relation.
         """
-        return in_float64(self.layout.seen_by(graph or self.hypernym[0], self.rows[ids]))
+        rows = self.rows[np.array(ids, np.int64)]
+        return in_float64(self.layout.seen_by(graph or self.hypernym[0], rows))
 
     def relation(self, name: Relation, reverse: bool = False) -> Array:
         """Return the parameters of this relation or of its reciprocal, float64[n_parts, dim]."""
@@ -122,15 +125,22 @@ class Model:
 
         The last word of a phrase is its root. A phrase of one word gets that word's row.
         """
-        roots = self.word_rows([phrase[-1] for phrase in phrases], graph)
-        if all(len(phrase) == 1 for phrase in phrases):
-            return roots
-        dependents = self.word_rows([phrase[0] for phrase in phrases], graph)
-        relation = self.relation(name) if name and composition != "add" else None
-        composed = compose(composition, self.architecture, roots, relation, dependents)
-        words = [at for at, phrase in enumerate(phrases) if len(phrase) == 1]
-        composed[words] = roots[words]
-        return composed
+        ids = np.array([self.phrase_ids(phrase) for phrase in phrases], np.int64).reshape(-1, 2)
+        return self.composed_rows(ids, composition, name, graph)
+
+    def phrase_ids(self, phrase: Phrase) -> tuple[int, int]:
+        return self.ids[phrase[0]] if len(phrase) > 1 else -1, self.ids[phrase[-1]]
+
+    def composed_rows(
+        self, phrases: Ids, composition: Composition, name: Relation | None, graph: Graph | None
+    ) -> Array:
+        """Do what `phrase_rows` does, for phrases by id."""
+        rows = self.rows_at(phrases[:, ROOT], graph)
+        if len(pairs := np.flatnonzero(phrases[:, DEPENDENT] >= 0)):
+            dependents = self.rows_at(phrases[pairs, DEPENDENT], graph)
+            relation = self.relation(name) if name and composition != "add" else None
+            rows[pairs] = compose(composition, self.architecture, rows[pairs], relation, dependents)
+        return rows
 
     def entailment_scores(
         self, premises: Sequence[Phrase], conclusions: Sequence[Phrase], composition: Composition

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
-import safetensors
 from numpy.typing import NDArray
 
 from mugdist.config.settings import Graph
@@ -42,7 +41,7 @@ def row_checksums(rows: Rows) -> NDArray[np.uint32]:
 class StoredRows:
     """The table, indexed like an array, [n_words, width]. Whatever it returns has been verified.
 
-    A list of a few ids reads only those rows. Anything else reads the whole table, once.
+    An array of a few ids reads only those rows. Anything else reads the whole table, once.
     """
 
     def __init__(self, folder: Path, manifest: ModelManifest, words: int) -> None:
@@ -53,11 +52,11 @@ class StoredRows:
         )
 
     def __getitem__(self, index: Any) -> Rows:
-        if isinstance(index, list) and len(index) <= self._rows_to_read_singly:
+        if isinstance(index, np.ndarray) and len(index) <= self._rows_to_read_singly:
             self._rows_to_read_singly -= len(index)
             # After any sign of damage, the whole table's checksums tell which file it is in.
-            with contextlib.suppress(safetensors.SafetensorError, OSError, ValueError):
-                rows = read_rows(self._folder, self._manifest, np.array(index, np.int64))
+            with contextlib.suppress(OSError, ValueError, LookupError, TypeError, OverflowError):
+                rows = read_rows(self._folder, self._manifest, index)
                 if np.array_equal(row_checksums(rows), self._checksums[index]):
                     return rows
         found: Rows = self.whole[index]
@@ -88,20 +87,15 @@ class StoredRows:
         return view_tensors(self._manifest.map_bytes(self._folder, CHECKSUMS_FILE))["crc32"]
 
 
-def read_rows(folder: Path, manifest: ModelManifest, ids: NDArray[np.int64]) -> Rows:
+def read_rows(folder: Path, manifest: ModelManifest, ids: NDArray[np.integer]) -> Rows:
     """Read only the rows with these ids. The caller must verify the checksums."""
     rows, start = np.zeros((len(ids), manifest.layout.width), np.float32), 0
     for name in manifest.row_files:
-        with safetensors.safe_open(folder / name, "np") as file:
-            count = file.get_slice("vectors").get_shape()[0]
-            here = np.flatnonzero((start <= ids) & (ids < start + count))
-            positions = (ids[here] - start).tolist()
-            for key, column in manifest.layout.columns().items():
-                stored = file.get_slice(key)
-                if len(here) * _COST_OF_A_SINGLE_ROW > count:
-                    rows[here, column] = stored[:][positions]
-                elif positions:
-                    rows[here, column] = np.concatenate([stored[at : at + 1] for at in positions])
+        block = view_tensors(np.memmap(folder / name, mode="r").data)
+        count = len(block["vectors"])
+        here = np.flatnonzero((start <= ids) & (ids < start + count))
+        for key, column in manifest.layout.columns().items():
+            rows[here, column] = block[key][ids[here] - start]
         start += count
     return rows
 

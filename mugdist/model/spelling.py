@@ -1,16 +1,17 @@
 """Matching the text that a user types to a model's words."""
 
 import difflib
+import functools
 import itertools
 import string
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from mugdist.data.words import Words
+from mugdist.data.words import Ids, Words
 from mugdist.errors import MugdistError, UnknownWordError, quoted
 from mugdist.files.text import Phrase, normalise_word
-from mugdist.model.model import Model
+from mugdist.model.model import ROOT, Model
 
 # A rarer word is suggested only if it is one edit away, so that an error comes quickly.
 _WORDS_SEARCHED = 200_000
@@ -24,13 +25,30 @@ def can_resolve(model: Model, text: str) -> bool:
     return len(phrase := _split(model, text)) in (1, 2) and model.knows(phrase)
 
 
-def resolve(model: Model, texts: Sequence[str]) -> list[Phrase]:
-    """Return each text as one or two of the model's words. Raise if that is not possible."""
-    phrases = [_split(model, text) for text in texts]
-    for text, phrase in zip(texts, phrases, strict=True):
-        if len(phrase) not in (1, 2):
-            raise MugdistError(f"expected a word or a phrase of two, found {quoted(text)}")
-    require_known(model, itertools.chain.from_iterable(phrases))
+def find_phrases(model: Model, texts: Sequence[str]) -> Ids:
+    """Return each text as a phrase by id, int64[n, 2]. The root is -1 if `resolve` would raise."""
+    for wrong in (text for text in texts if not isinstance(text, str)):
+        raise TypeError(f"expected a word or a phrase as str, found {wrong!r}")
+    phrases = np.full((len(texts), 2), -1)
+    phrases[:, ROOT] = model.words.find(texts)
+    # Nearly all texts are a word in one of these forms, which are looked up together.
+    for form in (functools.partial(normalise_word, keep_case=True), normalise_word):
+        if missing := np.flatnonzero(phrases[:, ROOT] < 0).tolist():
+            phrases[missing, ROOT] = model.words.find(form(texts[at]) for at in missing)
+    for at in np.flatnonzero(phrases[:, ROOT] < 0).tolist():
+        if len(phrase := _split(model, texts[at])) in (1, 2) and model.knows(phrase):
+            phrases[at] = model.phrase_ids(phrase)
+    return phrases
+
+
+def resolve(model: Model, texts: Sequence[str]) -> Ids:
+    """Return each text as one or two of the model's words, by id. Raise if that is not possible."""
+    phrases, words = find_phrases(model, texts), list[str]()
+    for at in np.flatnonzero(phrases[:, ROOT] < 0).tolist():
+        if len(phrase := _split(model, texts[at])) not in (1, 2):
+            raise MugdistError(f"expected a word or a phrase of two, found {quoted(texts[at])}")
+        words += phrase
+    require_known(model, words)
     return phrases
 
 
@@ -41,8 +59,6 @@ def require_known(model: Model, words: Iterable[str]) -> None:
 
 def _split(model: Model, text: str) -> Phrase:
     """Split a text into words. A name with spaces stays one word if the model has it."""
-    if not isinstance(text, str):
-        raise TypeError(f"expected a word or a phrase as str, found {text!r}")
     if (whole := spelling_of(model, text)) in model.ids:
         return (whole,)
     parts = text.split()

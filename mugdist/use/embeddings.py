@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
@@ -12,22 +12,23 @@ from numpy.typing import NDArray
 
 from mugdist.config.settings import COMPOSITIONS, SYNTAX, Composition, Graph
 from mugdist.data.vocabulary import Relation
+from mugdist.data.words import Ids
 from mugdist.disk import PathLike
 from mugdist.entailment.answers import Answerer, find_calibrated
 from mugdist.entailment.rules import Source
 from mugdist.errors import MugdistError, quoted, suggestion
-from mugdist.files.text import Phrase
 from mugdist.model.arrays import Array, in_float64, places_by_id, sigmoid
 from mugdist.model.layout import VECTOR, cosines, lengths
 from mugdist.model.manifest import ModelManifest
-from mugdist.model.model import ADJECTIVE_MODIFIER, Model
+from mugdist.model.model import ADJECTIVE_MODIFIER, ROOT, Model
 from mugdist.model.saved import open_model
-from mugdist.model.spelling import can_resolve, resolve
+from mugdist.model.spelling import can_resolve, find_phrases, resolve
 from mugdist.use.export import ExportFormat, export_vectors
 from mugdist.use.matches import (
     NUMBERS_PER_BLOCK,
     RelationName,
-    best_tails,
+    Scorer,
+    Scores,
     best_words,
     blocks,
     find_relation,
@@ -110,6 +111,11 @@ class Embeddings:
         return tuple(self._model.relation_names)
 
     @property
+    def types(self) -> tuple[str, ...]:
+        """Return the names of the entity types. A model of a dataset without types has none."""
+        return tuple(self._model.types.names if self._model.types else ())
+
+    @property
     def dim(self) -> int:
         return self._manifest.settings.dim
 
@@ -125,6 +131,30 @@ class Embeddings:
         """
         joining = find_relation(self._model, (SYNTAX, relation.removeprefix("syntax:")))
         return Embeddings(self._model, self._manifest, self._calibrated, joining)
+
+    def knows(self, texts: Iterable[str]) -> list[bool]:
+        """Return `text in model` for each of many texts."""
+        roots = find_phrases(self._model, [texts] if isinstance(texts, str) else [*texts])[:, ROOT]
+        return cast(list[bool], (roots >= 0).tolist())
+
+    @overload
+    def type_of(self, text: str) -> str | None: ...  # type: ignore[overload-overlap]
+    @overload
+    def type_of(self, text: Iterable[str]) -> list[str | None]: ...
+    def type_of(self, text: Texts) -> str | list[str | None] | None:
+        """Return the entity type of a word or of a phrase's root, or None if it has none."""
+        roots, types = self._phrases(text)[:, ROOT], self._model.types
+        numbers, names = types.of_word[roots].tolist() if types else [-1] * len(roots), self.types
+        return _as_asked([names[number] if number >= 0 else None for number in numbers], text)
+
+    def relation_types(self, relation: RelationName) -> list[tuple[str | None, str | None]]:
+        """Return the (head type, tail type) pairs that the relation joins in its training triples.
+
+        A side without a type is None. A model without types gives no pairs.
+        """
+        name, types = find_relation(self._model, relation), self._model.types
+        pairs = types.joins.get(name, []) if types else []
+        return [(head or None, tail or None) for head, tail in pairs]
 
     def vector(self, text: Texts, *, composition: Composition | None = None) -> NDArray[np.float32]:
         """Return the vector of one text, [dim], or the vectors of several, [n, dim]."""
@@ -213,15 +243,10 @@ class Embeddings:
         self, text: Texts, count: int = 10, *, composition: Composition | None = None
     ) -> list[Match] | list[list[Match]]:
         """Return the `count` words with the highest cosines, apart from the text's own words."""
-        phrases, table = self._phrases(text), np.asarray(self._model.vectors)
-
-        def with_all_words(some: list[Phrase]) -> NDArray[np.floating]:
-            vectors = np.asarray(self._rows(some, composition))[:, VECTOR]
-            units = (vectors / lengths(vectors)[:, None]).astype(np.float32)
-            found: NDArray[np.floating] = units @ table.T / self._lengths
-            return found
-
-        return _as_asked(best_words(self._model.words, phrases, with_all_words, count), text)
+        every_word = np.ones(len(self), np.bool_)
+        scorer_of = partial(self._scorer_of_cosines, composition)
+        found = best_words(self._model, every_word, self._phrases(text), scorer_of, count)
+        return _as_asked(found, text)
 
     @overload
     def tails(  # type: ignore[overload-overlap]
@@ -278,16 +303,15 @@ class Embeddings:
                 "ranked; give its dataset as --exclude to rank the relation's own graph"
             )
             members = dict.fromkeys(model.graphs, np.ones(len(self), bool))
-        found = best_tails(
-            model,
-            phrases,
-            ids,
-            lambda some, graph: self._rows(some, composition, graph),
-            count,
-            members,
-            known,
-        )
-        return _as_asked(found, text, relation)
+        found: dict[int, list[Match]] = {}
+        for number, places in places_by_id(ids).items():
+            candidates = members[model.relation_names[number // 2][0]]
+            scorer_of = partial(self._scorer_of_tails, number, composition)
+            own_known = [known[at] for at in places] if known else None
+            best = best_words(model, candidates, phrases[places], scorer_of, count, own_known)
+            found.update(zip(places, best, strict=True))
+        in_order = [found[at] for at in range(len(ids))]
+        return _as_asked(in_order, text, relation)
 
     @overload
     def score(  # type: ignore[overload-overlap]
@@ -324,12 +348,11 @@ class Embeddings:
         sides, scores = self._pairs(heads, tails), np.empty(len(heads))
         for number, places in places_by_id(relation_ids(model, names, reverse=False)).items():
             graph = model.relation_names[number // 2][0]
-            for block in blocks(places, NUMBERS_PER_BLOCK // self.dim):
-                first, second = (
-                    self._rows([side[at] for at in block], composition, graph) for side in sides
-                )
-                parameters = in_float64(model.relations[number])
-                scores[block] = model.architecture.score(first, parameters, second)
+            parameters = in_float64(model.relations[number])
+            for block in blocks(len(places), NUMBERS_PER_BLOCK // self.dim):
+                here = np.array(places[block])
+                first, second = (self._rows(side[here], composition, graph) for side in sides)
+                scores[here] = model.architecture.score(first, parameters, second)
         return _as_asked(scores.tolist(), head, relation, tail)
 
     def to_torch(self) -> "TripleScorer":
@@ -356,10 +379,35 @@ class Embeddings:
     def _lengths(self) -> NDArray[np.floating]:
         return lengths(np.asarray(self._model.vectors))
 
-    def _phrases(self, text: Texts) -> list[Phrase]:
+    def _scorer_of_cosines(self, composition: Composition | None, phrases: Ids) -> Scorer:
+        table = np.asarray(self._model.vectors)
+        vectors = np.asarray(self._rows(phrases, composition))[:, VECTOR]
+        units = (vectors / lengths(vectors)[:, None]).astype(np.float32)
+
+        def score(words: slice | Ids) -> Scores:
+            found: Scores = units @ table[words].T
+            found /= self._lengths[words]
+            return found
+
+        return score
+
+    def _scorer_of_tails(self, number: int, composition: Composition | None, heads: Ids) -> Scorer:
+        """Return what scores the tails of these heads, under the relation with this id."""
+        model, graph = self._model, self._model.relation_names[number // 2][0]
+        own = np.asarray(self._rows(heads, composition, graph), np.float32)
+        table, relation = np.asarray(model.rows), np.asarray(model.relations[number])
+        queries = model.architecture.queries(cast(Array, own), cast(Array, relation))
+
+        def score(words: slice | Ids) -> Scores:
+            tails = model.layout.seen_by(graph, cast(Array, table[words]))
+            return np.asarray(model.architecture.metric.score_all(queries, tails))
+
+        return score
+
+    def _phrases(self, text: Texts) -> Ids:
         return resolve(self._model, [text] if isinstance(text, str) else list(text))
 
-    def _pairs(self, first: Texts, second: Texts) -> tuple[list[Phrase], list[Phrase]]:
+    def _pairs(self, first: Texts, second: Texts) -> tuple[Ids, Ids]:
         left, right = _aligned(first, second)
         both = self._phrases(left + right)  # at once, so that one error names every unknown word
         return both[: len(left)], both[len(left) :]
@@ -370,10 +418,10 @@ class Embeddings:
         return Answerer(self._model, self._usable(composition), self._joining)
 
     def _rows(
-        self, phrases: list[Phrase], composition: Composition | None, graph: Graph | None = None
+        self, phrases: Ids, composition: Composition | None, graph: Graph | None = None
     ) -> Array:
         """Return the composed row of each phrase, float64[n, dim + 2]."""
-        return self._model.phrase_rows(phrases, self._usable(composition), self._joining, graph)
+        return self._model.composed_rows(phrases, self._usable(composition), self._joining, graph)
 
     def _usable(self, composition: Composition | None) -> Composition:
         if (composition := composition or self.composition) not in COMPOSITIONS:

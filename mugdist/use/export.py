@@ -3,17 +3,20 @@
 import logging
 import re
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, BinaryIO, Literal, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
+from mugdist.data.words import Words
 from mugdist.disk.lock import sole_writer
 from mugdist.disk.storage import remove_leftovers_of, staged_file
 from mugdist.errors import MugdistError, quoted, suggestion
 from mugdist.model.model import Model
+from mugdist.progress import Progress
 
 ExportFormat = Literal["word2vec", "word2vec-binary", "tsv", "npz"]
 
@@ -22,6 +25,7 @@ _OF_OTHER_FORMATS = (".npy", ".csv", ".json", ".kv", ".model", ".pt", ".pkl", ".
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
 _MOST_BYTES_OF_NAMES = 2**32
 _BYTES_PER_WRITE = 2**22
+_WHITE_SPACE = re.compile(r"\s")
 _log = logging.getLogger(__name__)
 
 
@@ -60,8 +64,7 @@ def _write_text(model: Model, file: BinaryIO) -> None:
 
 
 def _write_binary(model: Model, file: BinaryIO) -> None:
-    vectors = np.asarray(model.vectors)
-    for word, vector in zip(_start_word2vec(model, file), vectors, strict=True):
+    for word, vector in zip(_start_word2vec(model, file), _vectors(model), strict=True):
         file.write(f"{word} ".encode() + vector.astype("<f4").tobytes() + b"\n")
 
 
@@ -71,7 +74,7 @@ def _write_tsv(model: Model, file: BinaryIO) -> None:
 
 def _write_labels(model: Model, file: BinaryIO) -> None:
     """Write one word per line, without a header, which the projector forbids for one column."""
-    file.writelines(f"{word}\n".encode() for word in model.words)
+    file.write(model.words.text.data)
 
 
 def _write_npz(model: Model, file: BinaryIO) -> None:
@@ -118,31 +121,44 @@ _WRITERS: dict[ExportFormat, Callable[[Model, BinaryIO], None]] = {
 
 def _decimals(model: Model, separator: str) -> Iterator[str]:
     """Format each vector as text with nine digits, enough to restore any float32 exactly."""
-    vectors = np.asarray(model.vectors)
-    template = separator.join(["%.9g"] * vectors.shape[1])
-    return (template % tuple(vector.tolist()) for vector in vectors)
+    template = separator.join(["%.9g"] * model.layout.dim)
+    return (template % tuple(vector.tolist()) for vector in _vectors(model))
 
 
-def _start_word2vec(model: Model, file: BinaryIO) -> list[str]:
+def _vectors(model: Model) -> Iterator[NDArray[np.float32]]:
+    with Progress("exporting", len(model.words), "vectors") as progress:
+        for vector in np.asarray(model.vectors):
+            yield vector
+            progress.advance(1)
+
+
+def _start_word2vec(model: Model, file: BinaryIO) -> Iterable[str]:
     """Write the word2vec header, and return the words to write after it.
 
-    White space ends a word in that format, so it is replaced by underscores.
+    White space ends a word in that format, so it is replaced by underscores. A name that another
+    word has gets more of them at its end.
     """
-    count, dim = model.vectors.shape
-    file.write(f"{count} {dim}\n".encode())
-    taken, renamed = set(model.words), {}
-    for word in filter(re.compile(r"\s").search, model.words):
-        name = re.sub(r"\s", "_", word)
-        while name in taken:
-            name += "_"
-        taken.add(name)
-        renamed[word] = name
-    if renamed:
-        word, name = next(iter(renamed.items()))
-        _log.warning(
-            "word2vec cannot hold white space, so %s words are renamed, like %s to %s",
-            f"{len(renamed):,}",
-            quoted(word),
-            quoted(name),
-        )
-    return [renamed.get(word, word) for word in model.words]
+    words = model.words
+    file.write(f"{len(words)} {model.layout.dim}\n".encode())
+    has_space = np.fromiter(map(bool, map(_WHITE_SPACE.search, words)), np.bool_, len(words))
+    if not len(ids := np.flatnonzero(has_space)):
+        return words
+    names = Words.of(_WHITE_SPACE.sub("_", word) for word in words.take(ids))
+    is_repeat = names.find(iter(names)) != np.arange(len(names))
+    longer: dict[int, str] = {}
+    taken: set[str] = set()
+    for at in np.flatnonzero(is_repeat | (words.find(names) >= 0)).tolist():
+        if is_repeat[at] or names[at] in words:  # and not only in another letter case
+            name = f"{names[at]}_"
+            while name in words or name in names or name in taken:
+                name += "_"
+            taken.add(name)
+            longer[at] = name
+    _log.warning(
+        "word2vec cannot hold white space, so %s words are renamed, like %s to %s",
+        f"{len(names):,}",
+        quoted(words[ids[0]]),
+        quoted(longer.get(0, names[0])),
+    )
+    renamed = (longer.get(at, name) for at, name in enumerate(names))
+    return (next(renamed) if has else word for word, has in zip(words, has_space, strict=True))

@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mugdist.config.settings import Graph
+from mugdist.data.answers import KnownAnswers
 from mugdist.data.dataset import Dataset
+from mugdist.data.words import Ids
 from mugdist.errors import MugdistError, quoted
-from mugdist.evaluate.held_out import answers_in, query_keys
-from mugdist.files.text import Phrase
+from mugdist.model.arrays import places_by_id
 from mugdist.model.model import Model
 
 
@@ -21,29 +22,33 @@ def members_in(dataset: Dataset, model: Model) -> dict[Graph, NDArray[np.bool_]]
     return {graph: vocabulary.member[graph][ids] & (ids >= 0) for graph in dataset.manifest.graphs}
 
 
-def known_tails(
-    dataset: Dataset, model: Model, heads: Sequence[Phrase], ids: Sequence[int]
-) -> list[set[str]]:
-    """Return the tails that any split of the dataset has for each head and relation id."""
-    vocabulary = dataset.vocabulary
-    word_ids = vocabulary.ids
-    asked: dict[Graph, set[tuple[int, int]]] = defaultdict(set)
+def known_tails(dataset: Dataset, model: Model, heads: Ids, ids: Sequence[int]) -> list[Ids]:
+    """Return the tails that any split of the dataset has for each phrase and relation id.
+
+    They are sorted ids of the model's words. Queries that repeat share one array.
+    """
+    vocabulary, words = dataset.vocabulary, model.words
+    # A phrase of two words may be one word of the dataset.
+    names = (" ".join(words[at] for at in phrase if at >= 0) for phrase in heads.tolist())
+    queries = np.column_stack([vocabulary.words.find(names), np.array(ids, np.int64)])
     numbers = {g: {n: at for at, n in enumerate(each)} for g, each in vocabulary.relations.items()}
-    queries = []
-    for head, number in zip(heads, ids, strict=True):
+    asked: dict[Graph, list[int]] = defaultdict(list)
+    for number, places in places_by_id(ids).items():
         graph, name = model.relation_names[number // 2]
         if name not in numbers.get(graph, ()):
             raise MugdistError(
                 f"{dataset.folder}: has no relation {quoted(name)} in a graph {graph}; give the "
                 "model's own dataset"
             )
-        query = word_ids.get(" ".join(head), -1), 2 * numbers[graph][name] + number % 2
-        queries.append((graph, *query))
-        asked[graph].add(query)
-    found: dict[tuple[Graph, int, int], set[str]] = defaultdict(set)
-    for graph, own in asked.items():
-        entry, keys = dataset.manifest.graphs[graph], query_keys(np.array([*own], np.int64))
-        answers = answers_in(dataset, (*entry.shards, *entry.held_out.values()), keys)
-        for head_id, relation_id, tail in answers.tolist():
-            found[graph, head_id, relation_id].add(vocabulary.words[tail])
-    return [found[query] for query in queries]
+        queries[places, 1] = 2 * numbers[graph][name] + number % 2
+        asked[graph] += places
+    found: dict[int, Ids] = {}
+    for graph, places in asked.items():
+        known = KnownAnswers.read(dataset, graph, queries[places])
+        distinct, inverse = np.unique(known.tails, return_inverse=True)
+        tails = words.find(vocabulary.words.take(distinct))[inverse]
+        ranges = list(zip(known.starts.tolist(), known.stops.tolist(), strict=True))
+        for start, stop in set(ranges):  # the model may number its words in another order
+            tails[start:stop].sort()
+        found.update(zip(places, (tails[start:stop] for start, stop in ranges), strict=True))
+    return [found[at] for at in range(len(ids))]

@@ -1,21 +1,24 @@
-"""Finding the relations that a user names, and ranking words a block of queries at a time."""
+"""Finding the relations that a user names, and the words that score highest for a query."""
 
-import itertools
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import NamedTuple, cast
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from mugdist.config.settings import Graph
 from mugdist.data.vocabulary import Relation
+from mugdist.data.words import Ids
 from mugdist.errors import MugdistError, quoted, suggestion
-from mugdist.files.text import Phrase
-from mugdist.model.arrays import Array, places_by_id
 from mugdist.model.model import Model
 
 RelationName = str | Relation  # "_hypernym", "kg:_hypernym" or ("kg", "_hypernym")
-NUMBERS_PER_BLOCK = 2**24
+Scores = NDArray[np.float32]
+# This scores some queries against the m words that an index selects, and gives [n_queries, m].
+Scorer = Callable[[slice | Ids], Scores]
+
+NUMBERS_PER_BLOCK = 2**20  # so that a block of scores stays in the cache
+_QUERIES_PER_BLOCK = 256
 
 
 def spellings(graph: Graph, name: str) -> tuple[RelationName, ...]:
@@ -51,67 +54,73 @@ class Match(NamedTuple):
 
 
 def best_words(
-    words: Sequence[str],
-    phrases: Sequence[Phrase],
-    score: Callable[[list[Phrase]], ArrayLike],
+    model: Model,
+    candidates: NDArray[np.bool_],
+    phrases: Ids,
+    scorer_of: Callable[[Ids], Scorer],
     count: int,
-    known: Sequence[Collection[str]] | None = None,
+    known: Sequence[Ids] | None = None,
 ) -> list[list[Match]]:
-    """Return the `count` of `words` that score highest for each phrase.
+    """Return the `count` of the `candidates`, bool[n_words], that score highest for each phrase.
 
-    Its own words are left out, and so are its `known` ones. `score` maps n phrases to [n, words].
+    Its own words are left out, and so are its `known` ones, which are sorted ids. Of two words with
+    one score, the more frequent comes first.
     """
     if count < 1:
         raise MugdistError(f"count must be 1 or more, found {count}")
-    answers = []
-    for block in blocks([*range(len(phrases))], NUMBERS_PER_BLOCK // len(words)):
-        left_out = [{*phrases[at], *(known[at] if known else ())} for at in block]
-        scores = np.asarray(score([phrases[at] for at in block]))
-        for unwanted, own in zip(left_out, scores, strict=True):
-            enough = min(count + len(unwanted), len(words))
-            best = np.sort(np.argpartition(own, -enough)[-enough:])
-            best = best[np.argsort(-own[best], kind="stable")]
-            matches = map(Match, (words[word] for word in best.tolist()), own[best].tolist())
-            others = (match for match in matches if match.word not in unwanted)
-            answers.append([*itertools.islice(others, count)])
+    count, answers = min(count, len(candidates)), []
+    for block in blocks(len(phrases), min(_QUERIES_PER_BLOCK, NUMBERS_PER_BLOCK // count)):
+        own = phrases[block]
+        score, best = scorer_of(own), _Best(len(own), count)
+        # A part has at least `count` words, or else merging would cost more than scoring.
+        size = max(count, NUMBERS_PER_BLOCK // max(len(own), model.layout.width))
+        for part in blocks(len(candidates), size):
+            if len(ids := part.start + np.flatnonzero(candidates[part])):
+                index = part if len(ids) == part.stop - part.start else ids  # a slice is a view
+                best.offer(ids, score(index), own, known[block] if known else None)
+        for ids, scores in zip(best.ids, best.scores, strict=True):
+            words = map(model.words.__getitem__, ids[ids >= 0].tolist())
+            answers.append([*map(Match, words, scores.tolist())])
     return answers
 
 
-def best_tails(
-    model: Model,
-    heads: Sequence[Phrase],
-    ids: Sequence[int],
-    rows_of: Callable[[list[Phrase], str], Array],
-    count: int,
-    members: Mapping[Graph, NDArray[np.bool_]],
-    known: Sequence[Collection[str]] | None,
-) -> list[list[Match]]:
-    """Return the best tails of each head and relation id, among the `members` of its graph.
+class _Best:
+    """The best words so far for some queries, [n_queries, count], in descending order."""
 
-    `rows_of` composes for a graph.
-    """
+    def __init__(self, queries: int, count: int) -> None:
+        self.ids = np.full((queries, count), -1)
+        self.scores = np.full((queries, count), -np.inf, np.float32)
 
-    def of_relation(number: int, places: list[int]) -> list[list[Match]]:
-        graph = model.relation_names[number // 2][0]
-        relation, tails = model.relations[number], model.layout.seen_by(graph, model.rows[:])
-        words = model.words
-        if not (is_member := members[graph]).all():
-            words = words.where(is_member)
-            tails = cast(Array, np.asarray(tails)[is_member])
-
-        def score(some: list[Phrase]) -> Array:
-            rows = cast(Array, np.asarray(rows_of(some, graph), np.float32))
-            return model.architecture.score_all(rows, relation, tails)
-
-        own_known = [known[at] for at in places] if known else None
-        return best_words(words, [heads[at] for at in places], score, count, own_known)
-
-    answers: dict[int, list[Match]] = {}
-    for number, places in places_by_id(ids).items():
-        answers.update(zip(places, of_relation(number, places), strict=True))
-    return [answers[place] for place in range(len(ids))]
+    def offer(self, ids: Ids, scores: Scores, own: Ids, known: Sequence[Ids] | None) -> None:
+        """Take in the next words, whose `ids` ascend. This overwrites `scores`, [n_queries, m]."""
+        queries, _, columns = _places_in(ids, own)
+        scores[queries, columns] = -np.inf
+        # After the first few parts, one pass shows that most queries gain nothing.
+        queries = np.flatnonzero(scores.max(axis=1) > self.scores[:, -1])
+        scores, count = scores[queries], self.ids.shape[1]
+        for row, tails in enumerate(known[query] for query in queries.tolist()) if known else ():
+            start, stop = tails.searchsorted((ids[0], ids[-1] + 1))
+            if start < stop:
+                scores[row, _places_in(ids, tails[start:stop])[-1]] = -np.inf
+        least = np.nextafter(self.scores[queries, -1], np.inf)
+        if len(ids) > count:
+            least = np.maximum(least, np.partition(scores, -count, axis=1)[:, -count])
+        rows, columns = np.divmod(np.flatnonzero(scores >= least[:, None]), len(ids))
+        owners = np.append(np.arange(len(queries)).repeat(count), rows)
+        all_ids = np.append(self.ids[queries], ids[columns])
+        all_scores = np.append(self.scores[queries], scores[rows, columns])
+        order = np.lexsort((-all_scores, owners))  # it is stable, so earlier words win ties
+        kept = order[owners[order].searchsorted(range(len(queries)))[:, None] + np.arange(count)]
+        self.ids[queries], self.scores[queries] = all_ids[kept], all_scores[kept]
 
 
-def blocks(places: list[int], size: int) -> Iterator[list[int]]:
+def _places_in(ids: Ids, wanted: Ids) -> tuple[Ids, ...]:
+    """Return the indices of those of `wanted` that the sorted `ids` have, and then their places."""
+    places = ids.searchsorted(wanted).clip(max=len(ids) - 1)
+    is_there = ids[places] == wanted
+    return *np.nonzero(is_there), places[is_there]
+
+
+def blocks(total: int, size: int) -> Iterator[slice]:
     size = max(1, size)
-    return (places[start : start + size] for start in range(0, len(places), size))
+    return (slice(start, min(start + size, total)) for start in range(0, total, size))

@@ -1,5 +1,6 @@
-"""Reading the queries of `entails`, `neighbours` and `score` from a file."""
+"""Reading the queries of `entails`, `neighbours` and `score` from a file, as they are needed."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from mugdist.config.dialect import Dialect
@@ -27,25 +28,24 @@ TEXTS_AND_RELATIONS = Schema(
 )
 
 
-def read_pairs(path: Path, dialect: Dialect) -> list[Row]:
-    """Read a file of pairs, and return rows that hold a premise and a conclusion."""
-    rows = list(read_table(path, PAIRS, dialect))
-    for line, (_, _, label) in rows:
+def read_pairs(path: Path, dialect: Dialect) -> Iterator[Row]:
+    """Read a file of pairs, and yield rows that hold a premise and a conclusion."""
+    for line, (premise, conclusion, label) in read_table(path, PAIRS, dialect):
         if label and not is_label(label):
             cause = f"expected a premise and a conclusion, but {quoted(label)} follows them"
             raise bad_line(path, line, f"{cause}; separate them by a tab, or give --columns")
-    return [Row(line, fields[:2]) for line, fields in rows]
+        yield Row(line, [premise, conclusion])
 
 
-def read_texts(path: Path, dialect: Dialect) -> list[Row]:
+def read_texts(path: Path, dialect: Dialect) -> Iterator[Row]:
     """Read one word or phrase from each line, and its relation if the stated columns have one."""
-    return list(read_table(path, TEXTS_AND_RELATIONS if has_relations(dialect) else TEXTS, dialect))
+    return read_table(path, TEXTS_AND_RELATIONS if has_relations(dialect) else TEXTS, dialect)
 
 
 def has_relations(dialect: Dialect) -> bool:
     return "relation" in dialect.column_names
 
 
-def read_triples(path: Path, dialect: Dialect) -> list[Row]:
-    rows = read_table(path, TRIPLES, dialect)
-    return [Row(line, fields[:3]) for line, fields in rows]  # a query needs no weight
+def read_triples(path: Path, dialect: Dialect) -> Iterator[Row]:
+    """Yield rows that begin with a head, a relation and a tail."""
+    return read_table(path, TRIPLES, dialect)
