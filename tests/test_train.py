@@ -292,7 +292,7 @@ def test_asking_for_a_missing_gpu(dataset, tmp_path):
 
 
 def test_tensors_are_written_a_block_at_a_time(tmp_path, monkeypatch):
-    monkeypatch.setattr("mugdist.model.saved._NUMBERS_PER_WRITE", 7)
+    monkeypatch.setattr("mugdist.disk.tensors._NUMBERS_PER_WRITE", 7)
     table = torch.randn(50, 6)
     tensors = {
         "strided": table[:, :-2],

@@ -1,7 +1,6 @@
 """A knowledge graph's held-out triples, with the other true answers that ranking filters out."""
 
 import logging
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 from mugdist.config.settings import Graph, title_of
 from mugdist.data.answers import Ints, KnownAnswers
 from mugdist.data.clean import is_clean
-from mugdist.data.dataset import Dataset, Shard, directed
+from mugdist.data.dataset import Dataset, directed
 from mugdist.files.triples import Split
 
 PARTS: dict[Split, str] = {"valid": "validation", "test": "test"}
@@ -91,17 +90,3 @@ def _sample_of(total: int, size: int) -> Ints:
     from mugdist.numerics.hashing import draws  # it imports Numba
 
     return np.sort(np.argpartition(draws(_SAMPLE_KEY, np.arange(total)), size)[:size])
-
-
-def answers_in(dataset: Dataset, shards: Iterable[Shard], queries: Ints) -> Ints:
-    """Return the shards' examples that answer one of the `query_keys`, [n, 3].
-
-    Only one shard is held whole at a time.
-    """
-    examples = (directed(dataset.read(shard)).astype(np.int64) for shard in shards)
-    return np.concatenate([each[np.isin(query_keys(each), queries)] for each in examples])
-
-
-def query_keys(examples: Ints) -> Ints:
-    """Return one number for each example's head and relation."""
-    return examples[:, 0] << 32 | examples[:, 1]
