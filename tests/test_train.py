@@ -225,12 +225,16 @@ def test_the_engine_does_what_plain_adam_would(clip, schedule):
 
 def test_deepspeed_compiles_nothing_and_prints_nothing(dataset, tmp_path):
     environment = os.environ | {"TORCH_EXTENSIONS_DIR": str(tmp_path / "built"), "PATH": ""}
+    environment["PYTHONPROFILEIMPORTTIME"] = "1"
     done = run("train", dataset.folder, "--out", tmp_path / "run", *SMALL, env=environment)
     assert done.stdout == f"The model is in {tmp_path}/run/model\n"
     assert "examples/s" in done.stderr
-    own = "for the settings that are not given", "training", "step"
+    own = "for the settings that are not given", "training", "step", "import time"
     assert all(line.startswith(own) for line in done.stderr.splitlines())
     assert not (tmp_path / "built").exists()
+    imported = {line.split()[-1] for line in done.stderr.splitlines()}
+    assert "deepspeed.runtime.engine" in imported
+    assert not imported & {"mlflow.entities", "triton.language", "pyarrow", "duckdb"}
 
 
 def test_divergence_stops_every_rank_with_one_message(dataset, tmp_path):

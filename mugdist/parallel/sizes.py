@@ -1,5 +1,6 @@
 """How much memory and disk a table takes, and whether they are there."""
 
+import ctypes
 import logging
 import os
 import resource
@@ -28,6 +29,8 @@ _GPU_BYTES_BESIDE_A_TABLE = 2 * 2**30
 _GPU_SHARE_FOR_A_TABLE: dict[Table, float] = {"sharded": 0.85, "zero": 0.4}
 _BYTES_OF_PADDING = 32  # at most, in each row; it also covers the index of a step's sums
 _BYTES_OF_SAMPLING = 48  # for each word on every GPU: the alias tables and chances of two graphs
+_MANY_WORDS = 2**20
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 _log = logging.getLogger(__name__)
 
 
@@ -117,6 +120,17 @@ def require_memory(world: World, table: TableSize) -> None:
                 f"{describe_bytes(max(allowed))}; lower dim, ask for more memory (sbatch --mem), "
                 "or spread the table over more nodes or GPUs"
             )
+
+
+def return_freed_memory(words: int) -> None:
+    """With a large vocabulary, make this process give large freed arrays back to the system.
+
+    glibc would keep those of up to 32 MB, and with them 150 MB in holes. That does spare a step
+    with large temporary tensors its page faults, so a small vocabulary leaves it alone.
+    """
+    if words >= _MANY_WORDS and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_MMAP_THRESHOLD, 2**22)
+        mallopt(_M_TRIM_THRESHOLD, 2**23)
 
 
 def require_disk(

@@ -19,6 +19,7 @@ from mugdist.model.geometry import ARCHITECTURES
 from mugdist.model.manifest import find_stored, plugins_used
 from mugdist.numerics import jit
 from mugdist.parallel.relations import VALUES
+from mugdist.parallel.sizes import return_freed_memory
 from mugdist.parallel.world import World
 from mugdist.train.backends import choose_backend
 from mugdist.train.checkpoint import Checkpoint, CheckpointStore
@@ -58,6 +59,7 @@ class Trainer:
         Otherwise it starts at step 0, from the weights and optimiser state of `origin` if there is
         one.
         """
+        return_freed_memory(dataset.manifest.words)
         self.world = world
         self.dataset = dataset
         self.settings = settings
