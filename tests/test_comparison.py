@@ -17,7 +17,7 @@ from mugdist import api
 from mugdist.report.search import heat_maps
 from mugdist.sweep.activity import seconds_of_work_left
 from mugdist.sweep.comparison import describe_figures
-from mugdist.sweep.folder import CurvePoint, SweepFolder
+from mugdist.sweep.folder import CurvePoint, Evaluation, SweepFolder
 from mugdist.sweep.ledger import Ledger
 from mugdist.sweep.results import candidates, flattened
 from mugdist.sweep.views import leaderboard
@@ -175,3 +175,14 @@ def test_a_heat_map_has_the_best_trial_of_each_negative_rate_and_learning_rate(t
     assert [label.get_text() for label in add.get_xticklabels()] == ["0.1", "0.2"]
     assert add.images[0].get_array().tolist() == [[60, None], [None, 70]]
     assert rh.images[0].get_array().tolist() == [[10, None], [None, 10]]
+
+
+def test_the_sampled_sets_of_a_trial_are_named():
+    parts = {"validation": {"triples": 7, "sampled_from": 1200}, "test": {"triples": 5}}
+
+    def samples(completion):
+        return Evaluation(milestone=1, step=1, scores={"completion": completion}).samples
+
+    assert samples(parts) == ["7 of the 1,200 validation triples"]
+    assert samples({"graphs": {"genes": parts}}) == ["7 of the 1,200 validation triples of genes"]
+    assert samples(None) == []

@@ -17,7 +17,7 @@ from mugdist.evaluate.completion import MRR
 from mugdist.evaluate.tables import describe_share
 from mugdist.parallel.stopping import stalled_ranks
 from mugdist.sweep.activity import LIVE, describe_job, examples_per_second, seconds_of_work_left
-from mugdist.sweep.folder import SweepFolder, SweepManifest
+from mugdist.sweep.folder import SweepFolder, SweepManifest, describe_samples
 from mugdist.sweep.results import summarise_with_weights
 from mugdist.train.checkpoint_manifest import checkpoint_folder, read_if_whole, saved_steps
 from mugdist.train.history import History, ProgressManifest
@@ -126,7 +126,10 @@ def _read_run(run: Path) -> dict[str, Any]:
         "total_steps": saved and saved.total_steps,
         "fallback": saved and saved.fallback,
         "progress": _read_progress(run) if state == "running" and not stalled else None,
-        "validations": [{"step": v.step, "mrr": v.mrr} for v in History.of(run).validations],
+        "validations": [
+            {"step": each.step, "mrr": each.mrr, "is_sample": each.is_sample}
+            for each in History.of(run).validations
+        ],
     }
 
 
@@ -140,7 +143,8 @@ def _show_run(status: dict[str, Any]) -> None:
     if validations := status["validations"]:
         both = validations[-1], max(validations, key=lambda each: each["mrr"])
         latest, best = (f"{each['mrr']:.4f} at step {each['step']:,}" for each in both)
-        say(f"Its validation MRR is {latest}; the best was {best}.")
+        on_sample = ", on a fixed sample," * validations[-1]["is_sample"]
+        say(f"Its validation MRR{on_sample} is {latest}; the best was {best}.")
     say_fallback("It", status["fallback"])
 
 
@@ -202,6 +206,8 @@ def show_sweep(status: dict[str, Any]) -> None:
         f"{winner['trial']}, with {score} on "
         f"{'validation' if objectives.is_per_split else objectives.title}."
     )
+    if winner["samples"]:
+        say(describe_samples(winner["samples"]))
     if objectives.is_per_split and (coverage := winner["validation_coverage"]) < _LOW_COVERAGE:
         say(
             f"It knows the words of only {100 * coverage:.0f}% of the items and answers the rest "

@@ -102,6 +102,7 @@ def best(
     """Save a sweep's best checkpoint as a self-contained model."""
     from mugdist.config.space import describe_point
     from mugdist.sweep.best import save_best
+    from mugdist.sweep.folder import describe_samples
 
     saved = save_best(folder, out, configuration, trial, every=every, with_checkpoint=checkpoint)
     for model, chosen in saved.items():
@@ -114,6 +115,9 @@ def best(
             "not chosen" if score is None else f"{objectives.describe(score)} on {objectives.title}"
         )
         say(f"Saved {chosen.configuration} to {model}: trial {name}, {merit}")
+    finals = (chosen.trial.evaluations[-1] for chosen in saved.values() if chosen)
+    if note := describe_samples(sample for final in finals for sample in final.samples):
+        say(note)
 
 
 def report(

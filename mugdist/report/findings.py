@@ -20,7 +20,13 @@ from mugdist.evaluate.splits import LabelledSplits, PlaneFigures, Scores
 from mugdist.report.published import BEST, PLANE_FINGERPRINT, PUBLISHED, Published
 from mugdist.sweep import results
 from mugdist.sweep.definition import Search
-from mugdist.sweep.folder import SweepFolder, TrialRecord, read_kept_plane, read_test_scores
+from mugdist.sweep.folder import (
+    SweepFolder,
+    TrialRecord,
+    describe_samples,
+    read_kept_plane,
+    read_test_scores,
+)
 from mugdist.sweep.results import Candidate
 
 _MOST_NAMES = 6
@@ -108,6 +114,11 @@ class Findings:
         """Return the finished trials, without reruns."""
         done = (trial for trial in self.trials if trial.state == "finished" and not trial.repeat)
         return [trial for trial in done if self._is_of(trial, method, architecture)]
+
+    @property
+    def note_on_samples(self) -> str:
+        finals = (trial.evaluations[-1] for trial in self.trials if trial.state == "finished")
+        return describe_samples(sample for final in finals for sample in final.samples)
 
     def measures_of(self, benchmark: Benchmark) -> Measures:
         """Return the columns that a benchmark offers for this sweep's finished trials."""
@@ -212,6 +223,8 @@ def find_gaps(findings: Findings) -> Iterator[str]:
         yield f"{verdict}: {listed}." + ("" if status["finished"] else " Leaders may still change.")
     if empty := [name for name, rivals in findings.with_baselines.items() if not rivals]:
         yield f"No trial has finished for {_some(empty)}."
+    if findings.note_on_samples:
+        yield findings.note_on_samples
     if definition.seeds == 1:
         yield "Every figure rests on one seed. Resume the sweep with seeds=3 to rerun the winner."
     for name, module in findings.folder.manifest.plugins.items():

@@ -24,7 +24,8 @@ _Row = dict[str, Cell]
 def completion(findings: Findings) -> Table:
     measures = findings.measures_of(Completion())
     note = "The clean set has no self-loop, and no triple whose two words training joins."
-    return Table(_by_search(findings, measures), f"{_OVER_COMPOSITIONS} {note}")
+    notes = f"{_OVER_COMPOSITIONS} {note} {findings.note_on_samples}"
+    return Table(_by_search(findings, measures), notes.strip())
 
 
 def of_sets(benchmark: Benchmark, findings: Findings) -> Table:

@@ -1,7 +1,7 @@
 """The files of a sweep. They hold all its state, so it can be resumed or moved without Tune's."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
@@ -17,7 +17,7 @@ from mugdist.disk.storage import Json, Manifest, Record, replace_file
 from mugdist.entailment.items import Item
 from mugdist.errors import MugdistError
 from mugdist.evaluate.catalogue import require_plugins, upgrade_figures
-from mugdist.evaluate.completion import MRR
+from mugdist.evaluate.completion import MRR, Completion
 from mugdist.evaluate.objectives import Objective, Objectives
 from mugdist.evaluate.pairs import MEN
 from mugdist.evaluate.plane import plane_figures
@@ -35,6 +35,12 @@ PLANE_FILE = "plane.json"  # with each trial's scores, it lets a report do witho
 _SCORES_FILE = "plane-test.safetensors"
 _POINTS_OF_A_CURVE = 40
 _USUAL_HEADLINES = (MRR, MEN)
+
+
+def describe_samples(samples: Iterable[str]) -> str:
+    """Return a sentence about `Evaluation.samples`, or nothing if there are none."""
+    listed = ", ".join(dict.fromkeys(samples))
+    return listed and f"Graph completion ranks a fixed sample: {listed}. `evaluate` ranks all."
 
 
 def _upgrade_sweep(content: Json) -> Json:
@@ -78,6 +84,17 @@ class Evaluation(Record):
         """Return PLANE's validation accuracy under each composition that knows any item."""
         figures = plane_figures(self.scores, "validation")
         return {name: each.accuracy for name, each in figures.items() if each.coverage != 0}
+
+    @property
+    def samples(self) -> list[str]:
+        """Describe each held-out set of which only a sample of the triples was ranked."""
+        completion = self.scores.get(Completion.name) or {}
+        return [
+            f"{figures['triples']:,} of the {whole:,} {part} triples" + f" of {graph}" * bool(graph)
+            for graph, parts in (completion.get("graphs") or {"": completion}).items()
+            for part in ("validation", "test")
+            if (figures := parts.get(part)) and (whole := figures.get("sampled_from"))
+        ]
 
     def headlines(self, objectives: Objectives) -> dict[Objective, float]:
         """Return the validation figures to show beside PLANE's.

@@ -309,6 +309,7 @@ def _standing(rivals: Sequence[Candidate], trials: Sequence[TrialRecord]) -> dic
         "validation_accuracy": validation.accuracy if validation and best.knows_plane else None,
         "validation_coverage": validation.coverage if validation else None,
         "validation_mrr": MRR.read(best.results, best.composition, None),
+        "samples": best.trial.evaluations[-1].samples,
         "per_split_test": figure_of(per_split) if best.knows_plane else None,
         "reruns": [
             {"trial": again.trial.name, "score": again.score, "per_split_test": figure_of(chosen)}

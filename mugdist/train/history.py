@@ -29,6 +29,10 @@ class Validation(Record):
     def mrr(self) -> float:
         return fmean(figures.mrr for figures in self.graphs.values())
 
+    @property
+    def is_sample(self) -> bool:
+        return any(figures.sampled_from for figures in self.graphs.values())
+
 
 class History(Manifest):
     """A run's validations so far. It may be ahead of the checkpoint from which the run resumes."""
