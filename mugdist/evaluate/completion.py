@@ -360,9 +360,9 @@ def _scored(
     triples = np.concatenate([true, false])
     scores = [
         model.architecture.score(
-            model.rows_at(block[:, 0].tolist(), graph),
+            model.rows_at(block[:, 0], graph),
             model.relations[block[:, 1]].double(),
-            model.rows_at(block[:, 2].tolist(), graph),
+            model.rows_at(block[:, 2], graph),
         ).numpy()
         for block in np.array_split(triples, -(-len(triples) // _TRIPLES_PER_BLOCK))
     ]

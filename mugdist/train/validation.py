@@ -81,8 +81,8 @@ def _rank_in_training(
             raise StoppedError("stopped during a validation")
 
     table, vocabulary = weights.table, trainer.dataset.vocabulary
-    owned = table.sharding.ids()
-    positions = np.flatnonzero(vocabulary.member[task.graph][owned])
+    _, rank, ranks = table.sharding
+    positions = np.flatnonzero(vocabulary.member[task.graph][rank::ranks])
     first = 2 * vocabulary.first_relation(task.graph, trainer.graphs)
     return rank_tails(
         task,
@@ -91,7 +91,7 @@ def _rank_in_training(
         relations=weights.relations[VALUES][first:],
         lookup=table.lookup,
         candidates=CandidateTails(
-            ids=owned[positions],
+            ids=positions * ranks + rank if ranks > 1 else positions,
             rows=table.values,
             sum_over_ranks=trainer.world.sum,
             positions=positions,
