@@ -33,7 +33,7 @@ from mugdist.model.hyperbolic import TINY
 from mugdist.numerics.jit import Floats, Index, Ints, compiled, inlined
 
 _F = np.float32
-_PANEL = 192  # candidates, a multiple of `products.COLUMNS`
+_PANEL = 352  # candidates, a multiple of `products.COLUMNS`
 # Short vectors leave room in the first cache for the scores of a few queries.
 _SHORT_DIM, _SHORT_BAND, _BAND = 32, 12, 48
 _NORM, _BIAS, _OFFSET, _STRETCH, _RISE, _SCRATCH = range(6)  # the offset is added to products
