@@ -118,3 +118,11 @@ def test_a_stored_model_knows_its_graphs_words():
     assert_same_bits(stored / "version-2-model", stored / "version-2/run")
     sizes = {graph: entry.words for graph, entry in dataset.manifest.graphs.items()}
     assert {graph: each.sum() for graph, each in model.members.items()} == sizes
+
+
+def test_a_stored_index_finds_every_word_and_its_type():
+    stored = Path(__file__).with_name("stored")
+    model = mugdist.load(stored / "version-2-typed-model")
+    assert_same_bits(stored / "version-2-typed-model", stored / "version-2/run")
+    assert model.type_of(model.words) == [None, "gene", "drug"] * 2 + [None, "gene"]
+    assert model.relation_types(model.relations[0]) == [("drug", None)]

@@ -196,7 +196,7 @@ def _open_run(
         describe_subsampling(dataset, settings)
         if len(settings.roles) > 1:
             warn_of_few_shared_words(dataset)
-        # Read now, so that writing the model does not depend on the dataset's folder.
+        # It is opened now, so that the model can be written even if the dataset has been replaced.
         vocabulary = dataset.vocabulary
         try:
             yield _RunPlan(
