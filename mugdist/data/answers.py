@@ -11,6 +11,8 @@ from mugdist.data.dataset import Dataset
 
 Ints = NDArray[np.int64]
 
+_PARTS = 8  # of a shard, since the search needs several times the memory of its triples
+
 
 @dataclass(frozen=True, eq=False)
 class KnownAnswers:
@@ -35,7 +37,8 @@ class KnownAnswers:
         is_asked[queries[:, 0]] = True
         entry = dataset.manifest.graphs[graph]
         answers = np.empty(0, np.int64)  # each is its query's place in `keys`, and then a tail
-        for triples in map(dataset.read, (*entry.shards, *entry.held_out.values())):
+        shards = map(dataset.read, (*entry.shards, *entry.held_out.values()))
+        for triples in (part for shard in shards for part in np.array_split(shard, _PARTS)):
             for is_reversed, (head, tail) in enumerate([(0, 2), (2, 0)]):
                 near = triples.compress(is_asked[triples[:, head]], axis=0)
                 own = query_keys(near[:, head], 2 * near[:, 1] + is_reversed)

@@ -24,6 +24,7 @@ from mugdist.model.geometry import Architecture
 from mugdist.model.layout import PAIR, RowLayout
 from mugdist.model.model import Model
 from mugdist.model.parts import Queries
+from mugdist.parallel.sizes import return_freed_memory
 from mugdist.progress import Progress
 
 _EXAMPLES_PER_BLOCK = 2048
@@ -94,6 +95,7 @@ def rank_tails(
 
 def rank_in_model(model: Model, vocabulary: Vocabulary, task: Task) -> NDArray[np.float64]:
     """Rank with a saved model. Words are matched by name, so the dataset's corpus may differ."""
+    return_freed_memory(len(model.words))
     ids = np.flatnonzero(is_member := vocabulary.member[task.graph])
     positions = model.words.find(vocabulary.words.where(is_member))
     numbers = [model.relation_ids[name] for name in vocabulary.relations_of([task.graph])]
