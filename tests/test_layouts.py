@@ -16,10 +16,12 @@ from mugdist.config.dialect import Dialect
 from mugdist.config.preparing import PrepareSettings
 from mugdist.data.dataset import Dataset
 from mugdist.data.preview import preview
+from mugdist.data.words import Words
 from mugdist.files.corpus import identify
+from mugdist.files.graphs import read_triples
 from mugdist.files.passages import read_passages
-from mugdist.files.text import index_words, normalise_word
-from mugdist.files.triples import find_splits, read_triples
+from mugdist.files.splits import find_splits
+from mugdist.files.text import normalise_word
 
 CASES = ROOT / "tests/cases"
 POND = [
@@ -363,7 +365,7 @@ def test_turkish_dotted_i_has_one_spelling(tmp_path):
     assert corpus(tmp_path, CASES / "turkish-case/tr.conllu")[0][0] == "ince"
     assert Dataset(tmp_path / "out").manifest.words == 3
     stored = "\N{LATIN CAPITAL LETTER I WITH DOT ABOVE}zmir".lower()
-    assert index_words(["a", stored])[normalise_word("İzmir")] == 1
+    assert Words.of(["a", stored]).ids[normalise_word("İzmir")] == 1
 
 
 def test_json_lines_need_their_field_named(tmp_path, pipeline):

@@ -8,8 +8,8 @@ from test_layouts import CASES, POND, advised, corpus, graph, saved
 
 from mugdist import MugdistError
 from mugdist.config.dialect import Dialect
+from mugdist.files.graphs import read_triples
 from mugdist.files.passages import read_passages
-from mugdist.files.triples import read_triples
 
 AB = [("a", "r", "b")]
 

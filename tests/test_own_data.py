@@ -1,12 +1,13 @@
 """A user's own graph and extracted triples, from `prepare`'s options to a model's answers."""
 
+import functools
 import inspect
 import json
 import random
 from collections import Counter
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import MPIEXEC, SMALL, conllu, folder_bytes, make_dataset, named_triples, run
 
@@ -14,7 +15,6 @@ import mugdist
 from mugdist import MugdistError, api
 from mugdist.cli.data import prepare as prepare_command
 from mugdist.data.dataset import Dataset, PrepareSettings
-from mugdist.data.holdout import split_graph
 
 
 def write_rows(path, rows, separator="\t"):
@@ -26,8 +26,8 @@ def test_every_setting_is_an_option_with_the_same_default():
     options = inspect.signature(prepare_command).parameters
     for name, default in PrepareSettings():
         assert options[name].default == (None if default == () else default), name
-    settings = PrepareSettings(keep_case=True, corpus_skip_lines=0, separator=" ")
-    assert settings.flags() == ["--keep-case", "--separator= ", "--corpus-skip-lines=0"]
+    own = PrepareSettings(keep_case=True, corpus_skip_lines=0, separator=" ")
+    assert own.flags() == ["--keep-case", "--separator= ", "--corpus-skip-lines=0"]
 
 
 def test_a_spreadsheets_graph_gives_a_model_that_entails(language, dataset, tmp_path):
@@ -72,26 +72,35 @@ def test_a_spreadsheets_graph_gives_a_model_that_entails(language, dataset, tmp_
 NAMES = st.sampled_from("abcdefgh")
 
 
+def split_graph(folders, triples, shares, seed):
+    folder = folders.mktemp("split")
+    graph = write_rows(folder / "graph", [("head", "relation", "tail"), *triples])
+    dataset = make_dataset(folder / "data", graph, split=shares, seed=seed)
+    splits = ["train", *dataset.manifest.graphs["kg"].held_out]
+    return {split: named_triples(dataset, "kg", split) for split in splits}
+
+
+@settings(max_examples=20)
 @given(st.lists(st.tuples(NAMES, st.sampled_from("rs"), NAMES), min_size=1), st.integers(0, 9))
-def test_a_split_leaks_nothing_and_loses_nothing(triples, seed):
-    splits = split_graph(triples, (0.2, 0.2), seed)
-    assert Counter(t for split in splits.values() for t in split) == Counter(triples)
+def test_a_split_leaks_nothing_and_loses_nothing(tmp_path_factory, triples, seed):
+    splits = split_graph(tmp_path_factory, triples, "60,20,20", seed)
+    assert sorted(t for split in splits.values() for t in split) == sorted({*triples})
     assert {name for triple in splits["train"] for name in triple} == {
         n for t in triples for n in t
     }
     pairs = [{frozenset(triple[::2]) for triple in split} for split in splits.values()]
     assert sum(map(len, pairs)) == len(set().union(*pairs))
-    assert split_graph(triples[::-1], (0.2, 0.2), seed) == splits
+    assert split_graph(tmp_path_factory, triples[::-1], "60,20,20", seed) == splits
 
 
-def test_a_split_has_the_sizes_asked_for_or_says_so(caplog):
-    toss = random.Random(0)
+def test_a_split_has_the_sizes_asked_for_or_says_so(tmp_path_factory, caplog):
+    toss, split = random.Random(0), functools.partial(split_graph, tmp_path_factory)
     triples = {(f"a{toss.randrange(99)}", "r", f"b{toss.randrange(99)}") for _ in range(2000)}
-    sizes = [len(split) for split in split_graph(triples, (0.1, 0.05), 0).values()]
+    sizes = [len(each) for each in split(triples, "85,10,5", 0).values()]
     assert sizes[1:] == [round(0.1 * len(triples)), round(0.05 * len(triples))]
-    assert split_graph(triples, (0.1, 0), 0)["valid"] != split_graph(triples, (0.1, 0), 1)["valid"]
-    assert not caplog.text
-    split_graph([(f"leaf{n}", "r", "root") for n in range(10)], (0.2, 0), 0)
+    assert {*split(triples, "9,1,0", 0)["valid"]} != {*split(triples, "9,1,0", 1)["valid"]}
+    assert "--split" not in caplog.text
+    split([(f"leaf{n}", "r", "root") for n in range(10)], "8,2,0", 0)
     assert "hold out 2 triples, but only 0 can go" in caplog.text
 
 

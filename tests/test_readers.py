@@ -22,7 +22,8 @@ from mugdist.evaluate.pairs import SIMILARITY
 from mugdist.files import text
 from mugdist.files.conllu import parse_block, sentence_blocks
 from mugdist.files.dependencies import read_dependencies
-from mugdist.files.triples import find_splits, read_triples
+from mugdist.files.graphs import read_triples
+from mugdist.files.splits import find_splits
 
 TRIPLES = "St._Petersburg.n.01\t_hypernym\tcity.n.01\nnan\t_hypernym\tcafé.n.02\n"
 SENTENCE = [("Brown", "ADJ", 2, "amod"), ("dog", "NOUN", 0, "root"), ("!", "PUNCT", 2, "punct")]
@@ -125,7 +126,7 @@ def test_every_reader_takes_files_as_people_save_them(saved, save_as):
         "\t0\t1\t2\n17\t" + TRIPLES.replace("nan", "4\tnan"),
         "# head relation tail\n" + TRIPLES.replace("\t", " "),
         "Graph of source and target words by type\n" + TRIPLES.replace("\t", " "),
-        re.sub(r"(?m)^(.*)\t(.*)\t(.*)$", r"\1\t\3\t\2", "head\tlink_kind\ttail\n" + TRIPLES),
+        f"```tsv\n{TRIPLES}```\n",
         "V1\tV2\tV3\n" + TRIPLES,
         "head\trelation\ttail\n1\t" + TRIPLES.replace("nan", "2\tnan"),
         "head\trelation\ttail\n" + TRIPLES.replace("nan", "head\trelation\ttail\nnan"),
@@ -195,17 +196,27 @@ def test_similarity_layouts(saved, content):
     [
         (triples, "", "input: the file is empty"),
         (triples, "a\tr\tb\n\na\tr\n", "input:3: expected 3 fields separated by tabs"),
-        (triples, "a\tr\tb\tc\n", "input:1: cannot tell what these 4 columns are; add a header"),
+        (triples, "a\tr\tb\tc\n", "these 4 columns are: 'a', 'r', 'b', 'c'; add a header"),
         (triples, "1\tr\t2\t0.5\n2\tr\t3\t0.1\n", "like --columns head,relation,tail"),
         (triples, "a\tr\nb\tr\tc\nc\tr\td\n", "input:1: expected 3 fields separated by tabs, fo"),
-        (triples, "a:r:b\n", "input:1: expected 3 fields or more, found 1; add the column that"),
+        (triples, "a:r:b\n", "input:1: expected 3 fields or more, found 1: 'a:r:b'; add the"),
         (triples, "a,q,b\nhead,relation,tail\nc,r,d\n", "input:1: has the shape of a row, but"),
         (triples, "a,r,b\nc,r,d\ne, f,r,g\n", "input:3: expected 3 fields separated by commas"),
         (triples, "a\t\tb\n", "input:1: the relation is empty"),
         (triples, 'a,r,b\nc,r,"d\ne"\nf,r,g\n', "input:2: a word or relation may not hold a"),
+        (triples, "Wort\tArt\tZiel\n" + TRIPLES * 3, "input:1: 'Wort', 'Art', 'Ziel' may be a hea"),
+        (
+            triples,
+            "head\ttail\tlink\na\tb\tr\n",
+            "give --columns relation=NAME, choosing from 'link'",
+        ),
+        (dependencies, "word,deprel,head\nred,amod,dog\n", "--corpus-columns dependent=NAME"),
+        (triples, TRIPLES + "Total\t\t2\n", "input:3: a row of totals"),
+        (triples, "a,r,b,1\nc,r,d,1\nTotal,,,2\n", "input:3: a row of totals"),
+        (SIMILARITY.read_file, "word1,word2,score\n,,(0-10)\na,b,1\n", "input:2: a row of units"),
         (triples, "head,relation,tail\n", "a header but no triples"),
         (triples, "source,target,type,label\na,b,c,d\n", "whether 'type' or 'label' is the rel"),
-        (triples, "é\tr\tb\n".encode() + b"caf\xe9\tr\tb\n", "input:2: not valid UTF-8; save"),
+        (triples, "é\tr\tb\n".encode() + b"caf\xe9\tr\tb\n", "input:1: UTF-8 here, but an"),
         (triples, b"caf\xe9\tr\tb\n" + "é\tr\tb\n".encode(), "input:2: UTF-8 here, but an"),
         (triples, b"a\tr\tb\n\x81\tr\tb\n", "input:2: not valid Windows-1252"),
         (triples, zipped(a="x", b="y"), "input: holds a, b; name one, like"),
@@ -215,7 +226,7 @@ def test_similarity_layouts(saved, content):
         (dependencies, "dog;amod;red;1.000\n", "input:1: the count must be a whole number"),
         (dependencies, f"dog amod red {10**9 + 1}\n", "input:1: the count must be a whole number"),
         (dependencies, "7 dog amod red\n3 cat amod red\n", "--corpus-columns count,governor"),
-        (triples, "a\tr\tb\n".encode("utf-16-le"), "input:1: holds a NUL byte"),
+        (triples, "a\tr\tb\n".encode("utf-16-le"), "input:1: not text, or UTF-16 without"),
         (triples, gzip.compress(TRIPLES.encode(), mtime=0)[:-9], "input:1: damaged or cut short"),
         (triples, lzma.compress(TRIPLES.encode())[:-9], "input:1: damaged or cut short"),
         (triples, "a\tr\tb\n" + "x" * 3_000_000, "input:2: a line holds at most"),
@@ -295,7 +306,6 @@ def test_bad_options_are_named(saved, options, message):
         ("My graph\n" + TRIPLES, "input:1: skipped as a title: 'My graph'"),
         (TRIPLES.encode("cp1252"), "input:2: not UTF-8, so it is read as Windows-1252: 'nan"),
         (TRIPLES + "# a\tr\tb\n", "input:3: skipped as a comment, though it has the shape"),
-        ("Wort\tArt\tZiel\n" + TRIPLES * 3, "('Wort', 'Art', 'Ziel') is read as a triple, but no"),
     ],
 )
 def test_no_guess_is_silent(saved, content, warning, caplog):
@@ -314,11 +324,6 @@ def test_no_guess_is_silent(saved, content, warning, caplog):
 )
 def test_rows_that_look_like_something_else(saved, rows, separator):
     assert triples(saved("".join(separator.join(row) + "\n" for row in rows))) == rows
-
-
-def test_a_header_with_one_unknown_name_gives_the_order(saved, caplog):
-    assert dependencies(saved("word,deprel,head\nred,amod,dog\n")) == [("dog", "amod", "red", 1)]
-    assert "the columns are taken to be dependent,relation,governor" in caplog.text
 
 
 def test_counts_in_falling_order_are_no_index(saved):

@@ -8,7 +8,7 @@ from typer import Argument, BadParameter, Option
 from mugdist.cli import options
 from mugdist.cli.terminal import download_progress, say, say_table
 from mugdist.commands import local
-from mugdist.errors import MugdistError, ReportedElsewhereError, counted, quoted
+from mugdist.errors import MugdistError, ReportedElsewhereError, counted, first_few, quoted
 
 if TYPE_CHECKING:
     from mugdist.data.dataset import Account, DatasetManifest, GraphEntry
@@ -22,6 +22,7 @@ _FINDINGS = {  # what is counted, and what became of it
     "masked_sentences": ("sentence", "left out for having only _ as words"),
     "merged_by_case": ("word", "merged from names that differ in case (see --keep-case)"),
     "merged_by_sense": ("word", "merged from several senses (see --keep-senses)"),
+    "kept_apart": ("word", "spelt with a type, since several types have such names"),
     "held_out_words": ("word", "in held-out triples only, and so not learnt from this graph"),
     "held_out_relations": ("relation", "in held-out triples only, and so never learnt"),
 }
@@ -90,8 +91,8 @@ def prepare(
 
 
 def _show_preview(previews: dict[str, "Preview"]) -> None:
-    for graph, (account, words, relations, triples) in previews.items():
-        _show_account(graph, account)
+    for graph, (account, words, relations, triples, types) in previews.items():
+        _show_account(graph, account, types)
         amounts = counted(triples, "triple"), counted(words, "word"), counted(relations, "relation")
         say("  The starts of the files hold {}, with {} and {}.\n".format(*amounts))
     say("This was a dry run, so nothing was written.")
@@ -103,7 +104,7 @@ def _show_dataset(folder: Path, manifest: "DatasetManifest") -> None:
 
     for graph, entry in manifest.graphs.items():
         if entry.account.inputs or entry.account.findings:
-            _show_account(graph, entry.account)
+            _show_account(graph, entry.account, entry.types)
             _show_false(entry)
             say("")
     say(f"Prepared {folder}: {manifest.words:,} words\n")
@@ -147,7 +148,7 @@ def _show_dataset(folder: Path, manifest: "DatasetManifest") -> None:
         say(f"The {both} share {manifest.shared_words:,} words.")
 
 
-def _show_account(graph: str, account: "Account") -> None:
+def _show_account(graph: str, account: "Account", types: dict[str, int]) -> None:
     from mugdist.config.settings import SYNTAX, title_of
 
     say(f"The {title_of(graph)} was read as follows.")
@@ -158,6 +159,9 @@ def _show_account(graph: str, account: "Account") -> None:
     if rest := account.inputs[_MOST_INPUTS:]:
         formats = " or ".join(dict.fromkeys(each.format for each in rest))
         say(f"  {counted(len(rest), 'more file')}: {formats}")
+    if types:
+        counts = [f"{quoted(name)} ({count:,})" for name, count in types.items()]
+        say(f"  {counted(len(types), 'type')} of words: {first_few(counts, _MOST_INPUTS)}")
     for kind, (noun, fate) in _FINDINGS.items():
         if finding := account.findings.get(kind):
             examples = ", ".join(quoted(name, 100) for name in finding.examples)

@@ -20,7 +20,7 @@ from mugdist.files.tabular import AlignedTable
 from mugdist.progress import Progress
 
 if TYPE_CHECKING:
-    from mugdist.files.tables import Row
+    from mugdist.files.schema import Row
     from mugdist.use.embeddings import Embeddings
 
 _MOST_LINES_EXPLAINED = 10

@@ -224,9 +224,8 @@ def check_sources(sources: Sources, dataset: Path, settings: PrepareSettings | N
         return
     graphs = DatasetManifest.read(dataset).graphs
     splits = find_inputs(sources.kg, sources.corpus, settings)
-    given = {graph: [*files.values()] for graph, files in splits.items()} | {
-        SYNTAX: [*sources.corpus]
-    }
+    given = {graph: [file.path for file in files] for graph, files in splits.items()}
+    given[SYNTAX] = [*sources.corpus]
     names = {graph: [path.name for path in paths] for graph, paths in given.items() if paths}
     if names != {graph: entry.sources for graph, entry in graphs.items()}:
         raise MugdistError(

@@ -19,6 +19,8 @@ class Dialect:
     prefix: str = "--"  # how these options begin on the command line, for messages
     may_lack_extras: bool = False  # whether the file may have only the required ones of `columns`
     relation: str | None = None  # the relation of every row, for a list of edges
+    head_type: str | None = None  # the type of every head
+    tail_type: str | None = None
     keep_iris: bool = False  # whether RDF's names keep their namespaces
     field: str | None = None  # the key of the text in each line of JSON
 
@@ -42,6 +44,15 @@ class Dialect:
     def column_names(self) -> list[str]:
         """Return the columns that `columns` speaks of, in either of its forms."""
         return [each.partition("=")[0].strip().lower() for each in (self.columns or "").split(",")]
+
+    @property
+    def titles(self) -> dict[str, str]:
+        """Return each column's name in the header, if `columns` has that form."""
+        if "=" not in (self.columns or ""):
+            return {}
+        # A name by itself, as in `head=x_name,relation`, is the header's too.
+        titles = (each.split("=", 1)[-1].strip() for each in str(self.columns).split(","))
+        return dict(zip(self.column_names, titles, strict=True))
 
     @property
     def character(self) -> str | None:

@@ -152,7 +152,8 @@ def _preset_layer(entry: Entry) -> Layer:
     return {key: own._replace(origin=origin) for key, own in _file_layer(files[name]).items()}
 
 
-def _file_layer(path: Path) -> Layer:
+def read_yaml(path: Path) -> yaml.MappingNode:
+    """Return the file's top mapping. Its nodes are all text, and know their lines."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_FILE_BYTES + 1)
@@ -170,8 +171,12 @@ def _file_layer(path: Path) -> Layer:
         raise MugdistError(f"{path}: the file is empty")
     if not isinstance(root, yaml.MappingNode):
         raise bad_line(path, root.start_mark.line + 1, "expected lines like 'key: value'")
+    return root
+
+
+def _file_layer(path: Path) -> Layer:
     layer: Layer = {}
-    for entry in _flatten(root, "", "", path):
+    for entry in _flatten(read_yaml(path), "", "", path):
         if entry.key in layer:
             raise entry.error(f"already set at {layer[entry.key].origin}")
         layer[entry.key] = entry

@@ -1,9 +1,10 @@
 """Warnings about data that can be read, but is probably not what the user meant."""
 
 import logging
-from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,69 +12,63 @@ from mugdist.config.preparing import PrepareSettings
 from mugdist.config.settings import ROLES, SYNTAX, Graph, Settings, title_of
 from mugdist.data.clean import is_clean
 from mugdist.data.dataset import Dataset
-from mugdist.data.scan import Tally
 from mugdist.data.subsample import examples_per_epoch
 from mugdist.data.vocabulary import WORDNET_HYPERNYM
 from mugdist.errors import MugdistError, counted, first_few, quoted, suggestion
 from mugdist.files.conllu import LEMMA, NEAR
 from mugdist.files.edge_columns import truth_of
-from mugdist.files.fields import bare_name
-from mugdist.files.schema import Order, is_number
+from mugdist.files.schema import Order, bare_name, is_number
 from mugdist.files.triples import SENSE
+from mugdist.progress import Progress
+
+SAMPLED_WORDS = 10_000
+CELL_ERRORS = [
+    spell(name)
+    for name in ("#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!")
+    for spell in (str.upper, str.lower)
+]
 
 _FEW_SHARED_WORDS = 0.01  # as a fraction of the smaller graph's words
 _FEW_PASSES = 0.5  # passes over a subsampled graph, summed over all its epochs
 _MANY_RELATIONS = 50
 _MOST_NAMES = 12
-_CELL_ERRORS = ("#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!")
 _log = logging.getLogger(__name__)
 
 
+class WordSample(NamedTuple):
+    some: list[str]
+    total: int  # of all words
+
+
+def blame_order(path: Path, order: Order, is_head: bool, settings: PrepareSettings) -> None:
+    """Complain that the hypernym relation was read as a word, and give the right order."""
+    names = iter(("relation", "head", "tail") if is_head else ("head", "tail", "relation"))
+    columns = ",".join(next(names) if c in ("head", "relation", "tail") else c for c in order)
+    cause = f"{quoted(settings.hypernym or WORDNET_HYPERNYM)} stands where a word should"
+    message = f"{path}: {cause}; give the order, like --columns {columns}"
+    if settings.hypernym:
+        raise MugdistError(message)
+    _log.warning("%s", message)
+
+
 def check_graph(
-    graph: Graph,
     path: Path,
-    order: Order,
-    tally: Tally,
+    words: WordSample,
+    relations: list[str],
     settings: PrepareSettings,
     has_corpus: bool,
-    is_whole: bool = True,
+    lacks_hypernym: bool,
 ) -> None:
     """Warn or raise an error if a knowledge graph seems to have been misread.
 
-    `tally` covers all knowledge graphs, since only one of them needs the hypernym relation.
-    `order` is how the columns of `path` were read, and is empty if it is no table. Unless the tally
-    `is_whole`, a relation that it lacks may come later in a file.
+    `lacks_hypernym` says that no graph has that relation.
     """
-    relations, words, hypernym = (
-        sorted(tally.relations[graph]),
-        tally.kg_count[graph],
-        settings.hypernym,
-    )
-    wanted = hypernym or WORDNET_HYPERNYM
-    lacks_it = is_whole and not any(wanted in names for names in tally.relations.values())
     warn_if_absurd(path, words, relations)
-    has_many = len(relations) > _MANY_RELATIONS
-    if "relation" in order and wanted not in relations and wanted in words:
-        cause = f"{quoted(wanted)} stands where a word should"
-        remedy = f"give the order, like {_swapped(order)}"
-        if hypernym:
-            raise MugdistError(f"{path}: {cause}; {remedy}")
-        _log.warning("%s: %s; %s", path, cause, remedy)
-        return
-    if hypernym and lacks_it:
+    if lacks_hypernym and (hypernym := settings.hypernym):
+        has_many = len(relations) > _MANY_RELATIONS
         hint = "check --columns" if has_many else suggestion(hypernym, relations)
         raise MugdistError(f"{path}: has no relation {quoted(hypernym)} for --hypernym; {hint}")
-    triples = words.total() // 2
-    if "relation" in order and has_many and len(relations) > min(triples, len(words)) / 10:
-        _log.warning(
-            "%s: %s relations in %s triples are very many; if the middle column is not the "
-            "relation, give the order, like %s",
-            path,
-            f"{len(relations):,}",
-            f"{triples:,}",
-            _swapped(order),
-        )
-    elif lacks_it:
+    if lacks_hypernym and has_corpus:
         _log.info(
             "%s has no relation %s; for entailment, name the one that means 'is a kind of' with "
             "--hypernym. It has %s",
@@ -81,21 +76,21 @@ def check_graph(
             WORDNET_HYPERNYM,
             _some(relations),
         )
-    _warn_of_typos(path, relations, words)
-    if has_corpus and (reason := _why_not_words(words)):
+    _warn_of_typos(path, relations, words.some)
+    if has_corpus and (reason := _why_not_words(words.some)):
         _log.warning("%s: a corpus can share almost no words with this graph: %s", path, reason)
 
 
 def warn_if_absurd(
-    path: Path, words: Collection[str], relations: Collection[str], prefix: str = "--"
+    path: Path, words: WordSample, relations: Collection[str], prefix: str = "--"
 ) -> None:
     """Warn of a result that a file seldom means, and that a wrong reading often gives."""
-    if len(words) == 1:
-        finding = f"its only word is {_some([*words])}"
-    elif len(relations) > len(words):
-        finding = f"it has more relations ({len(relations):,}) than words ({len(words):,})"
-    elif words and all(map(is_number, words)):
-        finding = f"all its words are numbers, like {quoted(next(iter(words)))}"
+    if words.total == 1:
+        finding = f"its only word is {_some(words.some)}"
+    elif len(relations) > words.total:
+        finding = f"it has more relations ({len(relations):,}) than words ({words.total:,})"
+    elif words.some and all(map(is_number, words.some)):
+        finding = f"all its words are numbers, like {quoted(words.some[0])}"
     elif relations and all(map(is_number, relations)):
         finding = f"all its relations are numbers, like {quoted(next(iter(relations)))}"
     elif len(relations) > 1 and None not in map(truth_of, relations):
@@ -111,8 +106,33 @@ def warn_if_absurd(
     )
 
 
-def require_words(path: Path, tally: Tally) -> None:
-    if tally.corpus["masked"] and not tally.corpus_count:
+def check_dataset(dataset: Dataset, corpus: Sequence[Path]) -> None:
+    """Give the advice that needs the finished dataset."""
+    vocabulary, settings = dataset.vocabulary, dataset.manifest.settings
+    relations = vocabulary.relations[SYNTAX]
+    if corpus and "amod" not in relations:
+        message = "%s has no relation amod, so phrases can be composed by add alone. It has %s"
+        _log.info(message, corpus[0], _some(relations))
+    if corpus:
+        warn_if_absurd(corpus[0], _sample(dataset, SYNTAX), relations, "--corpus-")
+    if settings.link_lemmas and LEMMA not in relations:
+        _log.warning("--link-lemmas added nothing: it needs a corpus with lemmas")
+    if settings.window and NEAR not in relations:
+        _log.warning("--window added nothing: it needs a corpus of sentences")
+    warn_of_few_shared_words(dataset)
+    with Progress("checking the held-out triples"):
+        _warn_of_stated_triples(dataset)
+
+
+def _sample(dataset: Dataset, graph: Graph) -> WordSample:
+    ids = np.flatnonzero(dataset.vocabulary.member[graph])
+    return WordSample(
+        [*dataset.vocabulary.words.take(ids[:: 1 + len(ids) // SAMPLED_WORDS])], len(ids)
+    )
+
+
+def require_words(path: Path, masked_sentences: int, words: Collection[str]) -> None:
+    if masked_sentences and not words:
         raise MugdistError(
             f"{path}: its words are withheld, for every one is written _. Some treebanks are "
             "published so for their licence; restore the text as the treebank's README says"
@@ -127,7 +147,7 @@ def warn_of_few_shared_words(dataset: Dataset) -> None:
         shared = int((vocabulary.member[graph] & vocabulary.member[SYNTAX]).sum())
         if shared >= _FEW_SHARED_WORDS * min(graphs[graph].words, graphs[SYNTAX].words):
             continue
-        names = [vocabulary.words[index] for index in np.flatnonzero(vocabulary.member[graph])]
+        names = _sample(dataset, graph).some
         remedy = _why_not_words(names) or (
             f"the {title_of(graph)} has names like {quoted(names[0])}; spell them as the corpus "
             "does, in its language, or check --columns and --min-count"
@@ -139,7 +159,7 @@ def warn_of_few_shared_words(dataset: Dataset) -> None:
         )
 
 
-def warn_of_stated_triples(dataset: Dataset) -> None:
+def _warn_of_stated_triples(dataset: Dataset) -> None:
     """Say how many held-out triples are not clean."""
     for graph, entry in dataset.manifest.graphs.items():
         for split, shard in entry.held_out.items():
@@ -151,22 +171,6 @@ def warn_of_stated_triples(dataset: Dataset) -> None:
                     counted(shard.triples, f"{split} triple"),
                     title_of(graph),
                 )
-
-
-def check_corpus(path: Path, relations: Collection[str]) -> None:
-    if "amod" not in relations:
-        _log.info(
-            "%s has no relation amod, so phrases can be composed by add alone. It has %s",
-            path,
-            _some(sorted(relations)),
-        )
-
-
-def check_added_triples(relations: Collection[str], settings: PrepareSettings) -> None:
-    if settings.link_lemmas and LEMMA not in relations:
-        _log.warning("--link-lemmas added nothing: it needs a corpus with lemmas")
-    if settings.window and NEAR not in relations:
-        _log.warning("--window added nothing: it needs a corpus of sentences")
 
 
 def describe_subsampling(dataset: Dataset, settings: Settings) -> None:
@@ -181,13 +185,7 @@ def describe_subsampling(dataset: Dataset, settings: Settings) -> None:
             _log.info("%s", kept)
 
 
-def _swapped(order: Order) -> str:
-    """Return the --columns that exchanges the relation and the tail."""
-    other = {"relation": "tail", "tail": "relation"}
-    return f"--columns {','.join(other.get(name, name) for name in order)}"
-
-
-def _warn_of_typos(path: Path, relations: list[str], words: Counter[str]) -> None:
+def _warn_of_typos(path: Path, relations: list[str], words: list[str]) -> None:
     """Warn of relations that differ only by case or punctuation, and of cells like `#REF!`."""
     spellings = defaultdict(list)
     for name in relations:
@@ -196,7 +194,7 @@ def _warn_of_typos(path: Path, relations: list[str], words: Counter[str]) -> Non
         _log.warning(
             "%s: %s are separate relations; if they are one, spell them alike", path, _some(names)
         )
-    if errors := [name for name in _CELL_ERRORS if {name, name.lower()} & words.keys()]:
+    if errors := [word.upper() for word in words if word in CELL_ERRORS]:
         _log.warning("%s: a spreadsheet's errors are read as words: %s", path, _some(errors))
 
 

@@ -1,19 +1,27 @@
 """`--closure`: adding what a transitive relation implies, so that a dog is an animal too."""
 
 import logging
-import random
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+
 from mugdist.errors import MugdistError
-from mugdist.files.triples import NamedTriple
+from mugdist.files import engine
+from mugdist.files.engine import Database
+from mugdist.progress import Progress
 
 MOST_TRIPLES = 50_000_000
 
 _MANY_TRIPLES = 5_000_000
 _SAMPLED_WORDS = 1000
+# UNION drops the pairs that were found before, so a cycle ends.
+_REACHED = """
+    with recursive reached as (
+        select head, tail from edges where head in ({starts})
+        union select reached.head, edges.tail from reached join edges on edges.head = reached.tail)
+"""
 _Node = TypeVar("_Node", bound=Hashable)
 _log = logging.getLogger(__name__)
 
@@ -28,33 +36,36 @@ def ancestors(node: _Node, parents: Callable[[_Node], Iterable[_Node]]) -> set[_
     return found - {node}
 
 
-def implied_triples(
-    triples: Sequence[NamedTriple], relation: str, path: Path
-) -> Iterator[NamedTriple]:
-    """Yield the triples that chains of `relation` imply, and `triples` do not state."""
-    parents = defaultdict(set)
-    for head, name, tail in triples:
-        if name == relation:
-            parents[head].add(tail)
+def implied_pairs(
+    database: Database, relation: int, subject: str
+) -> Iterator[tuple[NDArray[np.int32], NDArray[np.int32]]]:
+    """Yield the heads and tails that chains of the relation imply, and `stated` does not state."""
+    query = """create or replace table edges as
+               select distinct head_sense as head, tail_sense as tail from stated
+               where relation = ?"""
+    database.execute(query, [relation])
+    size = _estimate_size(database, subject)
+    query = _REACHED.format(starts="select head from edges")
+    with Progress("taking the closure", size, "triples") as progress:
+        for batch in engine.stream(
+            database, f"{query} from reached anti join edges using (head, tail)"
+        ):
+            yield np.asarray(batch["head"]), np.asarray(batch["tail"])
+            progress.advance(len(batch))
 
-    def above(word: str) -> set[str]:
-        return ancestors(word, lambda each: parents.get(each, ()))
 
-    words = sorted(parents)
-    _check_size(words, above, f"{path}: the closure of {relation}")
-    for word in words:
-        yield from ((word, relation, tail) for tail in sorted(above(word) - parents[word]))
-
-
-def _check_size(words: list[str], above: Callable[[str], set[str]], subject: str) -> None:
-    """Estimate the closure's size from a sample, and stop as soon as that is too large."""
-    sample, size = random.Random(0).sample(words, min(_SAMPLED_WORDS, len(words))), 0.0
-    for word in sample:
-        if (size := size + len(above(word)) * len(words) / len(sample)) > MOST_TRIPLES:
-            raise MugdistError(
-                f"{subject} would have over {MOST_TRIPLES:,} triples. A taxonomy's is seldom so "
-                "large; check that the relation has one direction, and that its names keep their "
-                "senses"
-            )
-    if size > _MANY_TRIPLES:
-        _log.warning("%s will have about %s triples", subject, f"{round(size, -3):,.0f}")
+def _estimate_size(database: Database, subject: str) -> int:
+    """Follow the chains from a sample of words, and stop as soon as the size is too large."""
+    words = engine.count(database, "select count(distinct head) from edges")
+    scale = max(1, words / _SAMPLED_WORDS)
+    starts = f"select distinct head from edges order by md5(head::text) limit {_SAMPLED_WORDS}"
+    most = int(MOST_TRIPLES / scale) + 1
+    query = f"{_REACHED.format(starts=starts)} select count(*) from (from reached limit {most})"
+    if (found := engine.count(database, query)) == most:
+        raise MugdistError(
+            f"{subject} would have over {MOST_TRIPLES:,} triples. A taxonomy's is seldom so "
+            "large; check that the relation has one direction, and that its names keep their senses"
+        )
+    if (size := round(found * scale)) > _MANY_TRIPLES:
+        _log.warning("%s will have about %s triples", subject, f"{round(size, -3):,}")
+    return size

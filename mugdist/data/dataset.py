@@ -53,8 +53,8 @@ class Occurrences(Record):
     examples: list[str] = []
 
     @classmethod
-    def of(cls, names: Sequence[str]) -> "Occurrences":
-        return cls(count=len(names), examples=[*map(_short, names[:_EXAMPLES])])
+    def of(cls, names: Sequence[str], count: int | None = None) -> "Occurrences":
+        return cls(count=count or len(names), examples=[*map(_short, names[:_EXAMPLES])])
 
 
 class Account(Record):
@@ -87,6 +87,7 @@ class GraphEntry(Record):
     account: Account = Account()
     read: dict[str, int] = {}
     dropped: dict[str, int] = {}
+    types: dict[str, int] = {}  # how many of its words each type has
     parser: str | None = None  # the spaCy pipeline and its version, for raw text
 
     @property

@@ -7,42 +7,41 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mugdist.data.dataset import GraphEntry, Triples
-from mugdist.data.vocabulary import HYPERNYM_FILE, RELATIONS_FILE, WORDS_FILE
+from mugdist.data.vocabulary import HYPERNYM_FILE, RELATIONS_FILE, TYPES_FILE, WORDS_FILE
 from mugdist.numerics import hashing
 
 
 def dataset_fingerprint(files: dict[str, str], graphs: Iterable[GraphEntry]) -> str:
     digests = [files[WORDS_FILE], files[RELATIONS_FILE], files.get(HYPERNYM_FILE, "")]
+    digests.append(files.get(TYPES_FILE, ""))
     for entry in graphs:
         shards = (*entry.shards, *entry.held_out.values(), *entry.false.values())
         digests += [shard.digest for shard in shards]
     return hashlib.sha256("".join(digests).encode()).hexdigest()
 
 
-def graph_fingerprint(
-    shards: Iterable[Triples], words: Sequence[str], relations: Sequence[str]
-) -> str:
-    """Return a fingerprint of a graph's triples that depends on neither their ids nor their order.
+def triples_hash(triples: Triples, words: NDArray[np.uint64], relations: Sequence[str]) -> int:
+    """Return the sum of one hash for each triple, which depends on neither ids nor order.
 
-    It is the sum of one hash per triple, computed from the names.
+    `words` are the `name_hashes` of the words.
     """
-    word_hashes, relation_hashes = _name_hashes(words), _name_hashes(relations)
-    total = 0
-    for triples in shards:
-        bits = np.zeros(len(triples), np.uint64)
-        for hashes, ids in zip((word_hashes, relation_hashes, word_hashes), triples.T, strict=True):
-            bits = hashing.draws(np.uint64(0), (bits ^ hashes[ids]).view(np.int64))
-        total += int(bits.sum())
-    return f"{total % 2**64:016x}"
+    bits = np.zeros(len(triples), np.uint64)
+    for column, hashes in enumerate((words, name_hashes(map(str.encode, relations)), words)):
+        bits = hashing.draws(np.uint64(0), (bits ^ hashes[triples[:, column]]).view(np.int64))
+    return int(bits.sum())
 
 
-def knowledge_fingerprint(each: Sequence[str]) -> str | None:
-    """Combine the fingerprints of the knowledge graphs into one. Return None if there are none."""
+def knowledge_fingerprint(sums: Sequence[int]) -> str | None:
+    """Combine each knowledge graph's sum of `triples_hash`. Return None if there is no graph."""
+    each = [f"{total % 2**64:016x}" for total in sums]
     if len(each) < 2:
         return next(iter(each), None)
     return hashlib.sha256(" ".join(sorted(each)).encode()).hexdigest()[:16]
 
 
-def _name_hashes(names: Sequence[str]) -> NDArray[np.uint64]:
-    digests = (hashlib.blake2b(name.encode(), digest_size=8).digest() for name in names)
-    return np.frombuffer(b"".join(digests), "<u8")
+def name_hashes(names: Iterable[bytes]) -> NDArray[np.uint64]:
+    blank, digests = hashlib.blake2b(digest_size=8), bytearray()
+    for name in names:
+        (hasher := blank.copy()).update(name)  # twice as fast as making a new one
+        digests += hasher.digest()
+    return np.frombuffer(digests, "<u8")

@@ -6,7 +6,10 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
+from mugdist.config import description
+from mugdist.config.dialect import UNSTATED, Dialect
 from mugdist.config.preparing import PrepareSettings
 from mugdist.config.settings import GRAPH_NAME, KNOWLEDGE, SYNTAX, Graph
 from mugdist.data.parses import find_parser
@@ -14,43 +17,71 @@ from mugdist.disk import PathLike
 from mugdist.errors import MugdistError, quoted, suggestion
 from mugdist.files.archives import require_file
 from mugdist.files.corpus import Source, identify
+from mugdist.files.edge_columns import EDGES
 from mugdist.files.splits import find_splits, passed_over
 from mugdist.files.triples import SPLITS, Split
 
-GraphSources = PathLike | Iterable[PathLike] | Mapping[Graph, PathLike] | None
-Splits = dict[Graph, dict[Split, Path]]  # each knowledge graph's files
+GraphPaths = PathLike | Iterable[PathLike]
+GraphSources = GraphPaths | Mapping[Graph, GraphPaths] | None
 _WORDNET = "wordnet"  # the name of WordNet's graph, if it is not the only knowledge graph
 _log = logging.getLogger(__name__)
 
 
-def name_graphs(given: GraphSources) -> dict[Graph, Path]:
-    """Return each knowledge graph's path under its name.
+class GraphInput(NamedTuple):
+    """One file of a knowledge graph, and how to read it."""
 
-    The first graph without a name is called `kg`, unless that is taken. Later ones are named after
+    path: Path
+    split: Split
+    dialect: Dialect
+    is_described: bool = False
+    is_wordnet: bool = False
+
+    @property
+    def title_types(self) -> dict[str, str]:
+        """Return the types that a description implies, like "gene" by `columns: {head: gene}`."""
+        titles = self.dialect.titles if self.is_described else {}
+        return {
+            side: titles[side]
+            for side in ("head", "tail")
+            if side in titles and not any(EDGES.named_in([titles[side]]).values())  # like "source"
+        }
+
+
+GraphFiles = dict[Graph, list[GraphInput]]  # training files first
+
+
+def name_graphs(given: GraphSources) -> dict[Graph, list[Path]]:
+    """Return each knowledge graph's paths under its name.
+
+    The first path without a name is called `kg`, unless that is taken. Later ones are named after
     their files.
     """
+    pairs: list[tuple[str | None, Path]]
     if isinstance(given, Mapping):
-        pairs = [(name, Path(place)) for name, place in given.items()]
+        pairs = [(name, Path(place)) for name, places in given.items() for place in _each(places)]
     else:
-        places = [given] if isinstance(given, str | os.PathLike) else given or []
-        pairs = [split_name(os.fspath(place)) for place in places]
-    graphs: dict[Graph, Path] = {}
-    for name, path in pairs:
-        if name is None:
-            is_first = KNOWLEDGE not in (*graphs, *(other for other, _ in pairs))
-            name = KNOWLEDGE if is_first else _after_its_file(path)
+        pairs = [split_name(os.fspath(place)) for place in _each(given or ())]
+    graphs: dict[Graph, list[Path]] = {}
+    stated = {name for name, _ in pairs}
+    for own, path in pairs:
+        is_first = KNOWLEDGE not in (*graphs, *stated)
+        name = own if own is not None else KNOWLEDGE if is_first else _after_its_file(path)
         if not re.fullmatch(GRAPH_NAME, name) or name == SYNTAX:
             raise MugdistError(
                 f"{path}: a knowledge graph cannot be called {quoted(name)}; write --kg NAME=PATH "
                 f"with up to 32 small letters, digits and _, from a letter, and other than {SYNTAX}"
             )
-        if name in graphs:
+        if own is None and name in (*graphs, *stated):
             raise MugdistError(
-                f"{graphs[name]} and {path} are both called {name}; tell them apart with --kg "
-                "NAME=PATH"
+                f"{path}: would be called {name}, like another graph; write --kg NAME=PATH, with "
+                "that name to join the two, or with another to tell them apart"
             )
-        graphs[name] = path
+        graphs.setdefault(name, []).append(path)
     return graphs
+
+
+def _each(places: GraphPaths) -> Iterable[PathLike]:
+    return [places] if isinstance(places, str | os.PathLike) else places
 
 
 def split_name(text: str) -> tuple[str | None, Path]:
@@ -67,69 +98,91 @@ def _after_its_file(path: Path) -> str:
 
 def examine_inputs(
     kg: GraphSources, corpus: Sequence[Path], settings: PrepareSettings
-) -> tuple[Splits, list[Source], str | None]:
+) -> tuple[GraphFiles, list[Source], str | None]:
     """Check the inputs, and return the graphs' files, the corpus's files and the spaCy pipeline.
 
     The pipeline is None unless a corpus file is raw text.
     """
-    splits = find_inputs(kg, corpus, settings)
-    settings.require_inputs(has_kg=len(splits) > bool(settings.wordnet))
+    kg = name_graphs(kg)
+    graphs = find_inputs(kg, corpus, settings)
+    settings.require_inputs(has_kg=bool(kg))
     for path in (*settings.withhold, *settings.withhold_words):
         require_file(Path(path))
-    if settings.held_out_shares and splits and all(len(files) > 1 for files in splits.values()):
-        first = next(iter(name_graphs(kg).values()))
+    have_held_out = (files[-1].split != "train" for files in graphs.values())
+    if settings.held_out_shares and graphs and all(have_held_out):
+        first = next(iter(kg.values()))[0]
         raise MugdistError(f"{first}: has its own held-out files; give --split one file of triples")
-    for graph, source in name_graphs(kg).items():
-        for split, file in passed_over(source, splits[graph]).items():
+    for graph, source in ((graph, path) for graph, paths in kg.items() for path in paths):
+        for split, file in passed_over(source, {f.split: f.path for f in graphs[graph]}).items():
             _log.warning("%s: left out; if it is the %s set, give it as --%s", file, split, split)
     sources = [identify(path, settings) for path in corpus]
     texts = [source.path for source in sources if source.format == "text"]
-    return splits, sources, find_parser(settings.parser, texts) if texts else None
+    return graphs, sources, find_parser(settings.parser, texts) if texts else None
 
 
 def find_inputs(
     kg: GraphSources, corpus: Sequence[Path], settings: PrepareSettings | None = None
-) -> Splits:
-    wordnet = settings and settings.wordnet
-    if not ((graphs := name_graphs(kg)) or corpus or wordnet):
+) -> GraphFiles:
+    settings = settings or PrepareSettings()
+    if not ((named := name_graphs(kg)) or corpus or settings.wordnet):
         raise MugdistError("nothing to prepare; give --kg, --corpus or both, or --wordnet")
     for path in corpus:
         require_file(path)
     for path, times in Counter(path.resolve() for path in corpus).items():
         if times > 1:
             raise MugdistError(f"{path}: given {times} times, so its text would count as often")
-    splits = {graph: find_splits(path) for graph, path in graphs.items()}
-    if settings and splits:
-        _add_named_files(splits, settings)
-    if not wordnet:
-        return splits
+    graphs = {
+        graph: [file for path in paths for file in _files_of(path, settings.kg_dialect)]
+        for graph, paths in named.items()
+    }
+    if graphs:
+        _add_named_files(graphs, settings)
+    for graph, files in graphs.items():
+        files.sort(key=lambda file: SPLITS.index(file.split))
+        if files[0].split != "train":
+            raise MugdistError(f"{named[graph][0]}: names no file to train on")
+        trained = {file.path.resolve() for file in files if file.split == "train"}
+        for file in (f for f in files if f.split != "train" and f.path.resolve() in trained):
+            cause = f"{file.path} is the training file; hold some out with --split"
+            raise MugdistError(f"--{file.split}: {cause}")
+    if not settings.wordnet:
+        return graphs
     from mugdist.files.wordnet import find_database  # NLTK takes a second to import
 
-    find_database(Path(wordnet))
-    if _WORDNET in splits:
-        raise MugdistError(f"{graphs[_WORDNET]}: --wordnet takes the name {_WORDNET}; use another")
-    return {_WORDNET if splits else KNOWLEDGE: {"train": Path(wordnet)}, **splits}
+    find_database(source := Path(settings.wordnet))
+    if _WORDNET in graphs:
+        raise MugdistError(
+            f"{named[_WORDNET][0]}: --wordnet takes the name {_WORDNET}; use another"
+        )
+    wordnet = GraphInput(source, "train", UNSTATED, is_wordnet=True)
+    return {_WORDNET if graphs else KNOWLEDGE: [wordnet], **graphs}
 
 
-def _add_named_files(splits: Splits, settings: PrepareSettings) -> None:
+def _files_of(source: Path, dialect: Dialect) -> list[GraphInput]:
+    """Return the files of a description, a folder or an archive, or else the file itself."""
+    if source.suffix.lower() not in description.SUFFIXES or source.is_dir():
+        return [GraphInput(path, split, dialect) for split, path in find_splits(source).items()]
+    files = []
+    for path, stated, own in description.read_description(source, dialect):
+        if stated:
+            require_file(path)
+        found = {split: path for split in SPLITS if split == stated} or find_splits(path)
+        files += [GraphInput(each, split, own, is_described=True) for split, each in found.items()]
+    return files
+
+
+def _add_named_files(graphs: GraphFiles, settings: PrepareSettings) -> None:
     """Put in the files of --valid and --test. One without a name belongs to the first graph."""
     for split, given in zip(SPLITS[1:], (settings.valid, settings.test), strict=True):
-        named = set()
+        named: GraphFiles = {}
         for name, path in map(split_name, given):
-            if (graph := name or next(iter(splits))) not in splits:
+            if (graph := name or next(iter(graphs))) not in graphs:
                 raise MugdistError(
-                    f"--{split}: no graph {quoted(graph)}; {suggestion(graph, splits)}"
+                    f"--{split}: no graph {quoted(graph)}; {suggestion(graph, graphs)}"
                 )
-            if graph in named:
-                raise MugdistError(
-                    f"--{split}: given twice for {graph}; for another graph, write NAME=FILE"
-                )
+            if graph in named and not name and len(graphs) > 1:
+                raise MugdistError(f"--{split}: given twice; say for which graphs, like NAME=FILE")
             require_file(path)
-            if path.resolve() == splits[graph]["train"].resolve():
-                raise MugdistError(
-                    f"--{split}: {path} is the training file; hold some out with --split"
-                )
-            named.add(graph)
-            splits[graph][split] = path
-    for graph, files in splits.items():
-        splits[graph] = {split: files[split] for split in SPLITS if split in files}
+            named.setdefault(graph, []).append(GraphInput(path, split, settings.kg_dialect))
+        for graph, files in named.items():
+            graphs[graph] = [file for file in graphs[graph] if file.split != split] + files

@@ -1,175 +1,329 @@
-"""A knowledge graph's triples as they will be stored: read, closed, thinned and split."""
+"""The knowledge graphs as they will be stored: read, numbered, closed, thinned and split.
 
-import itertools
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+Their triples are in DuckDB or in scratch files. Only what is known of each word stays in memory.
+"""
+
+from collections import Counter
+from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
 from mugdist.config.preparing import PrepareSettings
-from mugdist.config.settings import Graph
-from mugdist.data.closure import implied_triples
-from mugdist.data.dataset import FIRST_TRIPLES, Account, Input, Occurrences
-from mugdist.data.holdout import Withheld, split_false, split_graph
+from mugdist.config.settings import Graph, title_of
+from mugdist.data import advice
+from mugdist.data.closure import implied_pairs
+from mugdist.data.dataset import WEIGHTED, Occurrences, Triples, with_weights
+from mugdist.data.entities import Entities, Ids, Names, to_words, without_senses
+from mugdist.data.holdout import Keys, Withheld, held_out_pairs
+from mugdist.data.inputs import GraphFiles
+from mugdist.data.statements import StatedGraph, read_graph
 from mugdist.data.vocabulary import WORDNET_HYPERNYM
 from mugdist.errors import MugdistError, quoted, suggestion
-from mugdist.files.rdf import LocalNames
-from mugdist.files.triples import SENSE, NamedTriple, Speller, Split, WeightedTriple, open_graph
+from mugdist.files import engine
+from mugdist.files.engine import Database
+from mugdist.files.triples import SPLITS, Split
+from mugdist.numerics import hashing
+from mugdist.progress import Progress
 
-Parts = Mapping[Split, Iterable[NamedTriple]]
 # `calibrate` needs edges that the model has not seen, so WordNet always holds a few out.
 _WORDNET_SHARES = (0.0025, 0.0)
+_TRIPLE = "head, relation, tail"
+_NO_TRIPLES: Triples = np.empty((0, 3), np.int32)
 
 
-class GraphReading:
-    def __init__(self, settings: PrepareSettings, most_rows: int | None = None) -> None:
-        """Begin a reading. With `most_rows`, it takes only so many from the start of each file."""
-        self.false: dict[Split, list[NamedTriple]] = defaultdict(list)
-        self.order: list[str] = []  # the columns of the training file, if it is a table
-        self.is_cut_short = False  # whether the training file has more rows than were taken
-        self._dialect = settings.kg_dialect
-        self._most_rows = most_rows
-        self._speller = Speller(settings.keep_senses, settings.keep_case)
-        self._local_names = LocalNames()
-        self._inputs: list[Input] = []
-        self._left_out = Counter[str]()
-        self._senses_kept = Speller(keep_senses=True, keep_case=settings.keep_case)
+@dataclass
+class KnowledgeGraph:
+    """One graph. Its words are entities' numbers, and its relations those of `stated`."""
 
-    def triples(self, path: Path, split: Split, with_senses: bool = False) -> Iterator[NamedTriple]:
-        """Yield the file's true triples. Its false ones are added to `false`."""
-        file = open_graph(path, self._dialect, split, self._local_names)
-        if split == "train":
-            self.order = [*file.order]
-        elif not (file.has_header or self._dialect.columns):
-            self._require_order_of_training(path, file.order)
-        first: list[NamedTriple] = []
-        for statement in itertools.islice(file.statements, self._most_rows):
-            triple = self._speller.triple(statement)
-            if not statement.is_true:
-                self.false[split].append((triple[0], triple[1], triple[2]))
-                continue
-            if len(first) < FIRST_TRIPLES:
-                first.append(triple)
-            yield self._senses_kept.triple(statement) if with_senses else triple
-        if split == "train" and not (first or self._most_rows):
-            raise MugdistError(f"{path}: holds no true triple to train on")
-        if split == "train":
-            self.is_cut_short = next(file.statements, None) is not None
-        self._inputs.append(Input.of(path.name, split, file.format, first))
-        self._left_out += file.left_out
+    stated: StatedGraph
+    uses: NDArray[np.int64]  # [n_entities]: in training triples, with their repeats
+    member: NDArray[np.bool_]  # [n_entities]; held-out triples count too
+    relation_uses: Counter[int] = field(default_factory=Counter)  # 0 if it is only held out
+    training: list[Path] = field(default_factory=list)  # scratch files of distinct triples
+    held_out: dict[Split, Triples] = field(default_factory=dict)
+    false: dict[Split, Triples] = field(default_factory=dict)
+    joins: set[tuple[int, int, int]] = field(default_factory=set)  # head type, relation, tail type
+    types: dict[str, int] = field(default_factory=dict)  # these three are `GraphEntry`'s
+    read: Counter[str] = field(default_factory=Counter)
+    dropped: Counter[str] = field(default_factory=Counter)
 
-    def _require_order_of_training(self, path: Path, order: Sequence[str]) -> None:
-        own, trained = (
-            ",".join(name for name in each if name in ("head", "relation", "tail"))
-            for each in (order, self.order)
-        )
-        if own and trained and own != trained:
-            raise MugdistError(
-                f"{path}: has no header, so its columns may be {own}, or {trained} as in the "
-                "training file; add a header"
-            )
-
-    def account(self, words: Mapping[str, int], relations: Mapping[str, int]) -> Account:
-        """Sum up the files read. The arguments count each name's uses in training triples."""
-        by_case, by_sense = self._speller.merged()
-        named = {
-            "merged_by_case": [" = ".join(names[:2]) for names in by_case],
-            "merged_by_sense": [" = ".join(names[:2]) for names in by_sense],
-            "held_out_words": [word for word, count in words.items() if not count],
-            "held_out_relations": [name for name, count in relations.items() if not count],
-        }
-        counts = self._left_out + Counter(false_triples=sum(map(len, self.false.values())))
-        findings = {kind: Occurrences(count=count) for kind, count in counts.items()}
-        findings |= {kind: Occurrences.of(names) for kind, names in named.items() if names}
-        inputs = sorted(self._inputs, key=lambda each: each.role != "train")
-        return Account(inputs=inputs, findings=findings)
+    @property
+    def relations(self) -> list[str]:
+        return sorted(self.stated.relations[number] for number in self.relation_uses)
 
 
-class KnowledgeReader:
-    def __init__(self, settings: PrepareSettings) -> None:
-        self.implied: Counter[Graph] = Counter()  # the triples that --closure has added
-        self.withheld: Counter[Graph] = Counter()
-        # How often the training file has each triple that a held-out file has too.
-        self.held_out: dict[Graph, Counter[NamedTriple]] = defaultdict(Counter)
-        self.readings: dict[Graph, GraphReading] = {}
-        self._settings = settings
-        self._withheld = Withheld(
-            [*map(Path, settings.withhold)], [*map(Path, settings.withhold_words)]
-        )
-        self._closable: set[str] = set()
+def read_knowledge(
+    files: GraphFiles,
+    settings: PrepareSettings,
+    scratch: Path,
+    has_corpus: bool,
+    most_rows: int | None = None,
+) -> tuple[Entities, dict[Graph, KnowledgeGraph]]:
+    """Read all graphs. With `most_rows`, only so many are taken from the start of each file."""
+    withheld = Withheld([*map(Path, settings.withhold)], [*map(Path, settings.withhold_words)])
+    with engine.connect(scratch / "spilled") as database:
+        names, stated = Names(database, settings), {}
+        for graph, inputs in files.items():
+            folder = scratch / f"stated-{graph}"
+            stated[graph] = read_graph(inputs, settings, database, names, folder, most_rows)
+        with Progress("numbering the words"):
+            _account_for_names(names, [*stated.values()])
+            senses = names.senses() if settings.closure else None
+            entities, entity_of = names.number()
+        if withheld:
+            withheld.bind(database, *_entities_with(withheld.forms, entities))
+        builder = _Builder(database, settings, entities, entity_of, senses, withheld)
+        graphs = {graph: builder.build(graph, each) for graph, each in stated.items()}
+    relations = {name for graph in graphs.values() for name in graph.stated.relations}
+    for name in (name for name in settings.closure if name not in relations):
+        hint = suggestion(name, sorted(relations))
+        raise MugdistError(f"--closure: no graph has {quoted(name)}; {hint}")
+    withheld.warn_of_idle_files()
+    is_whole = not (most_rows and (settings.wordnet or any(s.is_cut for s in stated.values())))
+    lacks_hypernym = is_whole and (settings.hypernym or WORDNET_HYPERNYM) not in relations
+    for each in graphs.values():
+        _check(each, entities, settings, has_corpus, lacks_hypernym)
+    return entities, graphs
 
-    def read(self, graph: Graph, files: dict[Split, Path]) -> Parts:
-        own, shares = self._settings, self._settings.held_out_shares
-        reading = self.readings[graph] = GraphReading(own)
-        parts: Parts
-        if own.wordnet and files["train"] == Path(own.wordnet):
-            from mugdist.data.wordnet import wordnet_triples  # NLTK takes a second to import
 
-            hypernym, shares = own.hypernym or WORDNET_HYPERNYM, shares or _WORDNET_SHARES
-            parts = {"train": wordnet_triples(files["train"], hypernym, own.senses, own.keep_case)}
-        else:
-            parts = self._from_files(graph, files)
+def _account_for_names(names: Names, graphs: list[StatedGraph]) -> None:
+    typed = [graph for graph in graphs if names.has_types(graph.ids)]
+    if typed:
+        apart = names.keep_types_apart([file for graph in typed for file in graph.files])
+        typed[0].findings["kept_apart"] = apart
+    for graph in graphs:
+        graph.findings |= names.merged(graph.ids)
+
+
+def _entities_with(forms: list[str], entities: Entities) -> tuple[NDArray[np.int64], list[str]]:
+    """Return the entities that are spelt like one of `forms`, in any case, sense or type."""
+    prefixes = ["", *(f"{name.lower().replace('_', ' ')}:" for name in entities.type_names)]
+    spellings = pa.array([p + form for p in prefixes for form in forms], pa.large_string())
+    plain = pc.replace_substring(without_senses(to_words(entities.words, False)), "_", " ")
+    places = np.asarray(pc.index_in(plain, spellings).fill_null(-1))
+    found = np.flatnonzero(places >= 0)
+    return found, [forms[place % len(forms)] for place in places[found]]
+
+
+class _Builder:
+    """Takes a graph through its stages, in the tables `stated`, `held` and `triples`."""
+
+    def __init__(
+        self,
+        database: Database,
+        settings: PrepareSettings,
+        entities: Entities,
+        entity_of: Ids,
+        senses: Ids | None,
+        withheld: Withheld,
+    ) -> None:
+        self._database, self._settings, self._withheld = database, settings, withheld
+        self._entities, self._entity_of, self._senses = entities, entity_of, senses
+        self._key = hashing.stream_key(settings.seed, hashing.Purpose.SPLIT)
+
+    def build(self, name: Graph, stated: StatedGraph) -> KnowledgeGraph:
+        count, database, settings = len(self._entities.words), self._database, self._settings
+        graph = KnowledgeGraph(stated, np.zeros(count, np.int64), np.zeros(count, bool))
+        shares = settings.held_out_shares or (_WORDNET_SHARES if stated.is_wordnet else None)
+        shares = None if stated.has_held_out_files else shares
+        with Progress(f"loading the {title_of(name)}", stated.rows, "triples") as progress:
+            self._load(graph, progress)
+        if stated.has_held_out_files and not settings.keep_held_out:
+            self._remove_held_out(graph)
+        if settings.closure and not stated.is_wordnet:
+            self._close(graph)
         if self._withheld:
-            parts = {split: self._kept(graph, triples) for split, triples in parts.items()}
-        if shares and len(parts) == 1:  # a graph with held-out files is not split
-            parts = split_graph(parts["train"], shares, own.seed)
-            reading.false = split_false(reading.false["train"], shares, own.seed)
-        return parts
+            removed = (self._withheld.remove_from(database, table) for table in ("stated", "held"))
+            graph.dropped["withheld_triples"] = sum(removed)
+        with Progress("dropping repeated triples"):
+            self._drop_repeats(graph)
+        with Progress("splitting"):
+            pairs = held_out_pairs(database, shares) if shares else {}
+        self._collect(graph, pairs)
+        if shares:
+            self._split_false(graph, shares)
+        database.execute("drop table triples; drop table held")
+        return graph
 
-    def check_options(self) -> None:
-        """Complain of options that had no effect. Call this when all graphs have been read."""
-        for relation in self._settings.closure:
-            if relation not in self._closable:
-                hint = suggestion(relation, sorted(self._closable))
-                raise MugdistError(f"--closure: no graph has {quoted(relation)}; {hint}")
-        self._withheld.warn_of_idle_files()
-
-    def _from_files(self, graph: Graph, files: dict[Split, Path]) -> Parts:
-        """Read the splits, and take every held-out triple out of training."""
-        own, reading = self._settings, self.readings[graph]
-        # A closure is taken while the names have their senses, so that no chain mixes two.
-        stated = reading.triples(files["train"], "train", with_senses=bool(own.closure))
-        first = next(stated)  # the held-out files are checked against this one's columns
-        held_out: Parts = {s: [*reading.triples(f, s)] for s, f in files.items() if s != "train"}
-        unseen = {triple for triples in held_out.values() for triple in triples}
-
-        def for_training() -> Iterator[NamedTriple]:
-            for triple in itertools.chain([first], stated):
-                if own.keep_held_out or self._word_level(triple) not in unseen:
-                    yield triple
-                else:
-                    self.held_out[graph][self._word_level(triple)] += 1
-
-        if not own.closure:
-            return {"train": for_training(), **held_out}
-        return {"train": self._closed(graph, files["train"], [*for_training()], unseen), **held_out}
-
-    def _closed(
-        self, graph: Graph, path: Path, stated: list[NamedTriple], unseen: set[NamedTriple]
-    ) -> Iterator[NamedTriple]:
-        """Yield the stated triples, and then those that they imply and that are not `unseen`."""
-        if any(isinstance(triple, WeightedTriple) for triple in stated):
-            raise MugdistError(
-                f"{path}: has weights, but --closure has none for the triples that it adds; to "
-                "leave them out, give --columns weight=-, or - in their place"
-            )
-        self._closable.update(relation for _, relation, _ in stated)
-        yield from map(self._word_level, stated)
-        for relation in dict.fromkeys(self._settings.closure):
-            for triple in map(self._word_level, implied_triples(stated, relation, path)):
-                if triple not in unseen and triple[0] != triple[2]:
-                    self.implied[graph] += 1
-                    yield triple
-
-    def _word_level(self, triple: NamedTriple) -> NamedTriple:
-        """Strip the senses that were kept only for the closure."""
-        if self._settings.keep_senses or not self._settings.closure:
-            return triple
-        head, relation, tail = triple
-        return SENSE.sub("", head), relation, SENSE.sub("", tail)
-
-    def _kept(self, graph: Graph, triples: Iterable[NamedTriple]) -> Iterator[NamedTriple]:
-        for triple in triples:
-            if self._withheld.covers(triple):
-                self.withheld[graph] += 1
+    def _load(self, graph: KnowledgeGraph, progress: Progress) -> None:
+        """Fill `stated` with the true training triples, and `held` with the true held-out ones."""
+        columns = "head integer, relation integer, tail integer"
+        extras = ", weight float" * graph.stated.is_weighted
+        extras += ", head_sense integer, tail_sense integer" * (self._senses is not None)
+        self._database.execute(f"""create table stated ({columns}, pair ubigint {extras});
+                                   create table held ({columns}, split text, place bigint)""")
+        for split, ids, weights, is_true in graph.stated.blocks():
+            triples = self._as_entities(ids)
+            if not is_true.all():
+                earlier = graph.false.get(split, _NO_TRIPLES)
+                graph.false[split] = np.concatenate([earlier, triples[~is_true]])
+            if split == "train":
+                self._insert("stated", ids[is_true], None if weights is None else weights[is_true])
             else:
-                yield triple
+                places = progress.done + np.flatnonzero(is_true)
+                named = dict(zip(("head", "relation", "tail"), triples[is_true].T, strict=True))
+                label = pa.repeat(split, len(places))
+                engine.insert(self._database, "held", **named, split=label, place=places)
+            progress.advance(len(ids))
+
+    def _as_entities(self, ids: Triples) -> Triples:
+        return np.stack([self._entity_of[ids[:, 0]], ids[:, 1], self._entity_of[ids[:, 2]]], axis=1)
+
+    def _insert(self, table: str, ids: Triples, weights: NDArray[np.float32] | None = None) -> None:
+        """Add triples, given by the ids of their names."""
+        triples = self._as_entities(ids)
+        columns = dict(zip(("head", "relation", "tail"), triples.T, strict=True))
+        columns["pair"] = self._pair_keys(triples)
+        if weights is not None:
+            columns["weight"] = weights
+        if self._senses is not None:
+            columns |= {
+                "head_sense": self._senses[ids[:, 0]],
+                "tail_sense": self._senses[ids[:, 2]],
+            }
+        engine.insert(self._database, table, **columns)
+
+    def _pair_keys(self, triples: Triples) -> Keys:
+        """Return a random key that depends on the seed and on the two words, in either order."""
+        hashes = self._entities.hashes
+        return hashing.draws(self._key, (hashes[triples[:, 0]] + hashes[triples[:, 2]]).view("i8"))
+
+    def _remove_held_out(self, graph: KnowledgeGraph) -> None:
+        database, is_held = self._database, f"({_TRIPLE}) in (select {_TRIPLE} from held)"
+        query = f"select count(distinct ({_TRIPLE})) from stated semi join held using ({_TRIPLE})"
+        if distinct := engine.count(database, query):
+            repeats = engine.count(database, f"delete from stated where {is_held}") - distinct
+            graph.dropped.update(held_out_triples=distinct, repeated_triples=repeats)
+            graph.read.update(triples=repeats)
+
+    def _close(self, graph: KnowledgeGraph) -> None:
+        """Add the implied triples. Chains are followed by sense, so that none mixes two."""
+        database, stated = self._database, graph.stated
+        if stated.is_weighted:
+            raise MugdistError(
+                f"{stated.path}: has weights, but --closure has none for the triples that it adds; "
+                "to leave them out, give --columns weight=-, or - in their place"
+            )
+        database.execute("create table implied as from stated limit 0")
+        for number, name in enumerate(stated.relations):
+            if name in self._settings.closure:
+                for heads, tails in implied_pairs(
+                    database, number, f"{stated.path}: the closure of {name}"
+                ):
+                    self._insert(
+                        "implied", np.stack([heads, np.full_like(heads, number), tails], 1)
+                    )
+        query = (
+            f"insert into stated from implied anti join held using ({_TRIPLE}) where head != tail"
+        )
+        graph.read["implied_triples"] = engine.count(database, query)
+        database.execute("drop table implied")
+
+    def _drop_repeats(self, graph: KnowledgeGraph) -> None:
+        """Make `triples`, in which a repeated triple has its largest weight."""
+        database, stated = self._database, graph.stated
+        if not (rows := engine.count(database, "select count(*) from stated")):
+            fate = (
+                "in the held-out files too" if "held_out_triples" in graph.dropped else "withheld"
+            )
+            if not stated.is_cut:
+                raise MugdistError(f"{stated.path}: all of its training triples are {fate}")
+        weight = ", max(weight) as weight" * stated.is_weighted
+        query = f"""create table triples as
+                    select {_TRIPLE}, pair, count(*)::integer as times {weight}
+                    from stated group by all"""
+        graph.dropped.update(repeated_triples=rows - engine.count(database, query))
+        graph.read.update(triples=rows)
+        database.execute("drop table stated")
+
+    def _collect(self, graph: KnowledgeGraph, pairs: dict[Split, Keys]) -> None:
+        """Write the training triples to scratch, and count their words."""
+        stated, held = graph.stated, {split: [_NO_TRIPLES] for split in SPLITS[1:]}
+        for batch in engine.stream(self._database, "from triples"):
+            triples, keys = _triples_of(batch), np.asarray(batch["pair"])
+            is_trained = np.ones(len(keys), bool)
+            for split, chosen in ((s, each) for s, each in pairs.items() if len(each)):
+                near = np.flatnonzero((keys >= chosen[0]) & (keys <= chosen[-1]))
+                is_trained[taken := near[chosen[chosen.searchsorted(keys[near])] == keys[near]]] = 0
+                held[split].append(triples[taken])
+            self._count(graph, triples[is_trained], np.asarray(batch["times"])[is_trained])
+            if stated.is_weighted:  # a mean of 1 lets the same settings suit weights in any unit
+                triples = with_weights(triples, np.asarray(batch["weight"]) / stated.mean_weight)
+            graph.training.append(stated.folder / f"training-{len(graph.training)}.npy")
+            np.save(graph.training[-1], triples[is_trained])
+        for split, parts in held.items():
+            query = f"select {_TRIPLE} from held where split = ? order by place"
+            parts += map(_triples_of, engine.stream(self._database, query, [split]))
+            if len(triples := np.concatenate(parts)):
+                graph.held_out[split] = self._in_random_order(graph, triples) if pairs else triples
+                graph.read["triples"] -= len(triples) if pairs else 0
+                graph.member[triples[:, ::2]] = True
+                graph.relation_uses.update(dict.fromkeys(np.unique(triples[:, 1]).tolist(), 0))
+        graph.member |= graph.uses > 0
+        if names := self._entities.type_names:
+            words = np.bincount(self._entities.types[graph.member] + 1, minlength=1 + len(names))
+            graph.types = {name: int(n) for name, n in zip(names, words[1:], strict=True) if n}
+        if stated.is_weighted:
+            graph.read[WEIGHTED] = graph.read["triples"]
+
+    def _count(self, graph: KnowledgeGraph, triples: Triples, times: Ids) -> None:
+        for side in (0, 2):
+            np.add.at(graph.uses, triples[:, side], times.astype(np.int64))
+        uses = np.bincount(triples[:, 1])
+        graph.relation_uses.update({int(at): int(uses[at]) for at in np.flatnonzero(uses)})
+        if self._entities.type_names:
+            heads, tails = self._entities.types[triples[:, ::2].T]
+            kinds = pa.table({"head": heads, "relation": triples[:, 1], "tail": tails})
+            distinct = kinds.group_by(kinds.column_names).aggregate([])
+            graph.joins.update(map(tuple, _triples_of(distinct).tolist()))
+
+    def _in_random_order(self, graph: KnowledgeGraph, triples: Triples) -> Triples:
+        """Shuffle the triples, whatever order they come in."""
+        by_name = np.argsort(np.argsort(np.array(graph.stated.relations, object)))
+        return triples[
+            np.lexsort((triples[:, 0], by_name[triples[:, 1]], self._pair_keys(triples)))
+        ]
+
+    def _split_false(self, graph: KnowledgeGraph, shares: tuple[float, float]) -> None:
+        """Divide false triples between valid and test, since training has no use for them."""
+        if "train" in graph.false and any(shares):
+            shuffled = self._in_random_order(graph, np.unique(graph.false["train"], axis=0))
+            cut = round(len(shuffled) * shares[0] / sum(shares))
+            graph.false = {"valid": shuffled[:cut], "test": shuffled[cut:]}
+
+
+def _triples_of(rows: pa.RecordBatch | pa.Table) -> Triples:
+    return np.stack([np.asarray(rows[name]) for name in ("head", "relation", "tail")], axis=1)
+
+
+def _check(
+    graph: KnowledgeGraph,
+    entities: Entities,
+    settings: PrepareSettings,
+    has_corpus: bool,
+    lacks_hypernym: bool,
+) -> None:
+    """Record what is only held out, and warn if the graph seems to have been misread."""
+    stated, members = graph.stated, np.flatnonzero(graph.member)
+    if not stated.is_cut:  # beyond its start, a long file may train any word
+        unused = members[graph.uses[members] == 0]
+        idle = [stated.relations[at] for at, uses in graph.relation_uses.items() if not uses]
+        stated.findings["held_out_words"] = Occurrences.of(entities.named(unused[:3]), len(unused))
+        stated.findings["held_out_relations"] = Occurrences.of(sorted(idle))
+    hypernym = settings.hypernym or WORDNET_HYPERNYM
+    suspects = pa.array([hypernym, *advice.CELL_ERRORS], pa.large_string())
+    found = np.flatnonzero(np.asarray(pc.is_in(entities.words, suspects)) & graph.member)
+    sample = np.union1d(members[:: 1 + len(members) // advice.SAMPLED_WORDS], found)
+    words = advice.WordSample(entities.named(sample), len(members))
+    if "relation" in stated.order and hypernym in words.some and hypernym not in graph.relations:
+        entity = sample[words.some.index(hypernym)]
+        is_head = any(entity in np.load(path)[:, 0] for path in graph.training)
+        advice.blame_order(stated.path, stated.order, is_head, settings)
+    else:
+        advice.check_graph(
+            stated.path, words, graph.relations, settings, has_corpus, lacks_hypernym
+        )

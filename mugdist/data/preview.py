@@ -1,6 +1,5 @@
 """`prepare --dry-run`, which reads the start of each file and writes nothing."""
 
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -10,14 +9,14 @@ from mugdist.config.settings import SYNTAX, Graph
 from mugdist.data import advice
 from mugdist.data.dataset import Account, Input, corpus_account
 from mugdist.data.inputs import GraphSources, examine_inputs
-from mugdist.data.knowledge import GraphReading
+from mugdist.data.knowledge import read_knowledge
 from mugdist.data.parses import Parser
-from mugdist.data.scan import Tally, first_arcs
+from mugdist.data.scan import first_arcs
+from mugdist.disk.scratch import temporary_folder
 from mugdist.files.conllu import Parsed, parse_block, sentence_blocks
 from mugdist.files.corpus import Source, read_extracted
 from mugdist.files.passages import read_passages
 from mugdist.files.text import Block, normalise_word
-from mugdist.files.triples import Split
 
 MOST_ROWS = 100_000  # of each file of a knowledge graph
 
@@ -31,40 +30,26 @@ class Preview(NamedTuple):
     words: int
     relations: int
     triples: int
+    types: dict[str, int]  # how many words each has
 
 
 def preview(
     kg: GraphSources, corpus: Sequence[Path], settings: PrepareSettings
 ) -> dict[Graph, Preview]:
-    splits, sources, pipeline = examine_inputs(kg, corpus, settings)
-    tally, previews, readings = Tally(), {}, {}
-    for graph, files in splits.items():
-        if files["train"] != Path(settings.wordnet or ""):  # WordNet has only one reading
-            readings[graph] = GraphReading(settings, MOST_ROWS)
-            counts = tally.kg_count[graph], tally.relations[graph]
-            previews[graph] = _of_graph(files, readings[graph], *counts)
-    is_whole = not (settings.wordnet or any(each.is_cut_short for each in readings.values()))
-    for graph, reading in readings.items():
-        path = splits[graph]["train"]
-        advice.check_graph(graph, path, reading.order, tally, settings, bool(corpus), is_whole)
+    files, sources, pipeline = examine_inputs(kg, corpus, settings)
+    previews = {}
+    if files := {graph: each for graph, each in files.items() if not each[0].is_wordnet}:
+        whole = {"split": None, "closure": (), "withhold": (), "withhold_words": ()}
+        as_read = settings.model_copy(update=whole | {"keep_held_out": True})
+        with temporary_folder() as scratch:
+            _, graphs = read_knowledge(files, as_read, scratch, bool(corpus), MOST_ROWS)
+        for name, graph in graphs.items():
+            triples = graph.read["triples"] + sum(map(len, graph.held_out.values()))
+            counts = int(graph.member.sum()), len(graph.relations), triples
+            previews[name] = Preview(graph.stated.account, *counts, graph.types)
     if sources:
         previews[SYNTAX] = _of_corpus(sources, settings, Parser(pipeline) if pipeline else None)
     return previews
-
-
-def _of_graph(
-    files: dict[Split, Path], reading: GraphReading, words: Counter[str], relations: Counter[str]
-) -> Preview:
-    """Read the start of each file, and count its `words` and `relations`."""
-    total = 0
-    for split, path in files.items():
-        for head, relation, tail in reading.triples(path, split):
-            # Beyond its start, a long training file may hold any word.
-            uses = split == "train" or reading.is_cut_short
-            words.update({head: uses, tail: uses})
-            relations[relation] += uses
-            total += 1
-    return Preview(reading.account(words, relations), len(words), len(relations), total)
 
 
 def _of_corpus(
@@ -80,8 +65,13 @@ def _of_corpus(
         words.update(normalise_word(form, settings.keep_case) for form in forms)
         relations.update(parsed.relations)
         total, masked = total + len(parsed.relations), masked + parsed.masked_sentences
-    advice.warn_if_absurd(sources[0].path, sorted(words), sorted(relations), "--corpus-")
-    return Preview(corpus_account(inputs, masked), len(words), len(relations), total)
+    advice.warn_if_absurd(
+        sources[0].path,
+        advice.WordSample(sorted(words), len(words)),
+        sorted(relations),
+        "--corpus-",
+    )
+    return Preview(corpus_account(inputs, masked), len(words), len(relations), total, {})
 
 
 def _start_of(source: Source, settings: PrepareSettings, parser: Parser | None) -> Parsed:

@@ -18,13 +18,12 @@ import numpy as np
 
 from mugdist.config.preparing import PrepareSettings
 from mugdist.config.settings import SYNTAX, Graph
-from mugdist.data.dataset import FIRST_TRIPLES, Triples, with_weights
-from mugdist.data.knowledge import Parts
+from mugdist.data.dataset import FIRST_TRIPLES, Triples
 from mugdist.errors import MugdistError
 from mugdist.files.conllu import Parsed, parse_block, sentence_blocks
 from mugdist.files.corpus import Source, read_extracted
 from mugdist.files.text import Block, normalise_word
-from mugdist.files.triples import NamedTriple, Split, WeightedTriple
+from mugdist.files.triples import NamedTriple, Split
 
 _TRIPLES_PER_PIECE = 2**16
 _BYTES_PER_TRIPLE = 32  # on disk at once: in the scratch file, and in a bucket with its key
@@ -77,25 +76,6 @@ class Scanner:
         self._scratch_file = scratch_file
         self._settings = settings or PrepareSettings()
         self._forms: Counter[str] = Counter()
-
-    def scan_graph(self, graph: Graph, parts: Parts) -> None:
-        for split, part in parts.items():
-            triples = iter(part)
-            for block in itertools.count():
-                if not (some := list(itertools.islice(triples, _TRIPLES_PER_PIECE))):
-                    break
-                heads, relations, tails = zip(*some, strict=True)
-                for counts, names in (
-                    (self.tally.kg_count[graph], heads + tails),
-                    (self.tally.relations[graph], relations),
-                ):
-                    counts.update(names if split == "train" else dict.fromkeys(names, 0))
-                numbered = self._numbered(heads, relations, tails)
-                weights = [each.weight for each in some if isinstance(each, WeightedTriple)]
-                if weights and split == "train":
-                    numbered = with_weights(numbered, np.array(weights, np.float32))
-                    self.tally.weights[graph] = self.tally.weights.get(graph, 0) + sum(weights)
-                self._keep(graph, split, 0, block, numbered)
 
     def scan_corpus(
         self,

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from mugdist.config.dialect import UNSTATED, Dialect
 from mugdist.errors import MugdistError, bad_line, counted, first_few, quoted
-from mugdist.files.columns import Column, Schema, as_number, read_table
-from mugdist.files.tables import Row
+from mugdist.files.columns import read_table
+from mugdist.files.schema import Column, Row, Schema, as_number
 from mugdist.files.text import Phrase, normalise_word
 
 if TYPE_CHECKING:

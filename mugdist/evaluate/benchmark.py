@@ -29,8 +29,8 @@ from mugdist.evaluate.file_names import is_test, is_validation, stem_of
 from mugdist.evaluate.model_view import ModelView
 from mugdist.evaluate.objectives import Measures, Objective, mean_of_all, reader
 from mugdist.files.archives import open_bytes
-from mugdist.files.columns import Schema, read_table
-from mugdist.files.tables import Row, read_rows
+from mugdist.files.columns import read_rows, read_table
+from mugdist.files.schema import Expectation, Row, Schema
 from mugdist.files.text import normalise_word
 
 SETS = "sets"  # the key in the JSON of `evaluate` under which each set has its figures
@@ -131,7 +131,7 @@ class Benchmark(ABC):
         taken: list[Row] = []
 
         def rows() -> Iterator[Row]:
-            for row in read_rows(path, self.columns, dialect):
+            for row in read_rows(path, Expectation(self.columns), dialect):
                 taken.append(row)
                 yield row
 

@@ -44,8 +44,7 @@ from mugdist.evaluate.predictors import ANSWERS, answer_scores
 from mugdist.evaluate.splits import LabelledSplits, Part, Predictor, Splits, by_split, is_paired
 from mugdist.evaluate.strict import StrictTest
 from mugdist.files.archives import files_in
-from mugdist.files.fields import bare_name
-from mugdist.files.tables import Row
+from mugdist.files.schema import Row, bare_name
 
 if TYPE_CHECKING:
     from mugdist.model.model import Model

@@ -29,8 +29,8 @@ from mugdist.evaluate.pairs import (
 from mugdist.evaluate.phrases import PHRASE_PAIRS, PhraseSimilarity, is_phrase_type
 from mugdist.evaluate.plane import PLANE, PlaneControls
 from mugdist.files.archives import files_in, is_pipe, require_file
-from mugdist.files.columns import Schema
-from mugdist.files.tables import SAMPLE_ROWS, read_rows
+from mugdist.files.columns import read_rows
+from mugdist.files.schema import SAMPLE_ROWS, Expectation, Schema
 
 _BUILT_IN = (
     PLANE,
@@ -203,7 +203,8 @@ def _schema_of(path: Path, dialect: Dialect) -> Schema:
         return named_by(dialect.column_names) or RATED_PAIRS
     if is_pipe(path):
         raise MugdistError(f"{path}: a pipe can be read only once, so give its --columns")
-    table = read_rows(path, 3, dialect, lambda fields: bool(named_by([*fields])))
+    expected = Expectation(3, lambda fields: bool(named_by([*fields])), is_ragged=True)
+    table = read_rows(path, expected, dialect)
     rows = list(itertools.islice(table, SAMPLE_ROWS))
     named = named_by(rows[0].fields)
     if named is LABELLED_PAIRS and not has_labels(rows):

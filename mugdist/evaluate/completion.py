@@ -22,8 +22,8 @@ from mugdist.evaluate.held_out import PARTS, HeldOutSet, Task
 from mugdist.evaluate.measures import Flags, Floats
 from mugdist.evaluate.model_view import ModelView
 from mugdist.evaluate.objectives import Measure, Measurement, Measures, Objective, figure_at, reader
-from mugdist.files.fields import bare_name
-from mugdist.files.triples import Split, read_triples
+from mugdist.files.schema import bare_name
+from mugdist.files.triples import Split
 
 if TYPE_CHECKING:
     from mugdist.model.model import Model
@@ -350,6 +350,8 @@ def _scored(
 
     true = stored(entry.held_out[split])
     if false_file:
+        from mugdist.files.graphs import read_triples  # it imports Arrow
+
         options = settings.kg_dialect, settings.keep_senses, settings.keep_case
         named = [*read_triples(false_file, *options, split, all_are_false=True)]
         false = _in_model(

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from mugdist.files.archives import files_in
-from mugdist.files.fields import bare_name
+from mugdist.files.schema import bare_name
 
 SIMILARITY_FILES = {  # the paper's sets, as their authors name them
     "simlex": "SimLex-999.txt",

@@ -42,9 +42,8 @@ from mugdist.evaluate.predictors import (
     has_phrases,
 )
 from mugdist.files.archives import files_in
-from mugdist.files.columns import Column, Schema, as_number, is_number
-from mugdist.files.pairs import FEWEST_OF_SIMVERB, without_tags
-from mugdist.files.tables import Row
+from mugdist.files.pairs import without_tags
+from mugdist.files.schema import Column, Row, Schema, as_number, is_number
 from mugdist.files.text import normalise_word
 
 _REVERSED = -1.0
@@ -66,7 +65,7 @@ RATED_PAIRS = Schema(
     (*_WORDS, Column("rating", _RATING, is_number, may_have_any_name=True)),
     orders=("word1,word2,rating", "rating,word1,word2", "word1,word2,-,rating,-"),  # last: SimVerb
     names_for_a_header=2,
-    fewest_fields=FEWEST_OF_SIMVERB,
+    is_ragged=True,
 )
 GRADED_PAIRS = Schema(
     "pairs",

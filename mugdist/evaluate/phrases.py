@@ -21,8 +21,7 @@ from mugdist.evaluate.model_view import ModelView
 from mugdist.evaluate.objectives import Measures, Objective, mean_of_all, reader
 from mugdist.evaluate.pairs import read_rating
 from mugdist.evaluate.predictors import rounded_cosines
-from mugdist.files.columns import Column, Schema, is_number
-from mugdist.files.tables import Row
+from mugdist.files.schema import Column, Row, Schema, is_number
 from mugdist.files.text import Phrase, normalise_word
 
 if TYPE_CHECKING:

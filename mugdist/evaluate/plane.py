@@ -30,7 +30,7 @@ from mugdist.evaluate.splits import (
     describe_unpaired,
     read_plane,
 )
-from mugdist.files.tables import Row
+from mugdist.files.schema import Row
 
 if TYPE_CHECKING:
     from mugdist.model.model import Model

@@ -15,12 +15,12 @@ from typing import Any
 from xopen import xopen
 
 from mugdist.errors import MugdistError, first_few
+from mugdist.files.foreign import refuse_packed
 
 DAMAGE = (OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile, tarfile.TarError)
 
 _ZIP = b"PK\x03\x04"
 _TAR_MARK = slice(257, 263)
-_SIGNS_OF_A_WORKBOOK = {"[Content_Types].xml", "META-INF/manifest.xml"}
 _NOT_DATA = re.compile(r"(readme|licen[cs]e|copying)(\.|$)", re.IGNORECASE)
 _MOST_NAMES_SHOWN = 5
 
@@ -59,10 +59,10 @@ def is_pipe(path: Path) -> bool:
 
 
 @contextmanager
-def open_bytes(path: Path) -> Iterator[io.BufferedReader]:
+def open_bytes(path: Path, buffer: int = io.DEFAULT_BUFFER_SIZE) -> Iterator[io.BufferedReader]:
     """Open a file or an archive's member, decompressed.
 
-    If `path` is an archive, open its only member.
+    If `path` is an archive, open its only member. The stream's `peek` shows `buffer` bytes.
     """
     require_file(path)
     with ExitStack() as stack:
@@ -72,7 +72,7 @@ def open_bytes(path: Path) -> Iterator[io.BufferedReader]:
             stream = path.open("rb")
         else:
             stream = _open_member(members, _only(path, members) if path == archive else path)
-        yield _decompressed(stack.enter_context(stream))
+        yield _decompressed(stack.enter_context(stream), buffer)
 
 
 def _archive_around(path: Path) -> Path | None:
@@ -101,9 +101,10 @@ class _Plain(io.RawIOBase):
             raise OSError(str(error)) from error
 
 
-def _decompressed(stream: Any) -> io.BufferedReader:
+def _decompressed(stream: Any, buffer: int = io.DEFAULT_BUFFER_SIZE) -> io.BufferedReader:
     # Without a name, xopen goes by the content and not by the suffix. Files do get renamed.
-    return io.BufferedReader(_Plain(xopen(io.BufferedReader(_Plain(stream)), "rb", threads=0)))
+    unpacked = xopen(io.BufferedReader(_Plain(stream)), "rb", threads=0)
+    return io.BufferedReader(_Plain(unpacked), buffer)
 
 
 @contextmanager
@@ -119,8 +120,7 @@ def _members(path: Path) -> Iterator[_Members | None]:
         if listed is None:
             yield None
             return
-        if _SIGNS_OF_A_WORKBOOK & listed.keys():
-            raise MugdistError(f"{path}: a workbook or document; save it as CSV or plain text")
+        refuse_packed(path, listed)
         names = ((PurePosixPath(name.lstrip("/")), opener) for name, opener in listed.items())
         yield {path / name: opener for name, opener in names if _is_data(name.name)}
 

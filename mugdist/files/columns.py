@@ -1,31 +1,30 @@
-"""Reading a table's columns by name.
+"""Reading a table's columns by name. Triples, PLANE items, ratings and queries are all read here.
 
-Triples, PLANE items, ratings and queries are all read here.
+Arrow is imported only when a table is opened, since training and a loaded model do without it.
 """
 
-import itertools
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
 
 from mugdist.config.dialect import UNSTATED, Dialect
 from mugdist.errors import MugdistError, bad_line
-from mugdist.files.fields import Row
-from mugdist.files.ordering import advise, find_order
-from mugdist.files.schema import IGNORED, Order
-from mugdist.files.schema import Column as Column
-from mugdist.files.schema import Schema as Schema
-from mugdist.files.schema import as_number as as_number
-from mugdist.files.schema import is_number as is_number
-from mugdist.files.stated_columns import with_stated_names
-from mugdist.files.tables import SAMPLE_ROWS, read_rows
+from mugdist.files.ordering import advise, find_order, with_stated_names
+from mugdist.files.schema import IGNORED, Expectation, Order, Row, Schema
+
+if TYPE_CHECKING:
+    from mugdist.files.cells import Cells
+    from mugdist.files.tables import RawTable
 
 
 class OpenTable(NamedTuple):
+    format: str
     order: Order
     header: list[str] | None
-    rows: Iterator[Row]  # the fields in the schema's order, with "" for a missing optional column
     sample: list[Row]  # the first rows below any header, with all their fields in the file's order
+    blocks: "Iterator[Cells]"  # the columns that `order` has, in the schema's order
 
     def values(self, place: int) -> list[str]:
         """Return the first values of the file's column at `place`."""
@@ -34,59 +33,76 @@ class OpenTable(NamedTuple):
     def describe(self) -> str:
         """Say how the columns were understood, in the words of --columns."""
         if not self.header:
-            return f"a table of {','.join(self.order)}"
+            return f"{self.format} of {','.join(self.order)}"
         pairs = list(zip(self.order, self.header, strict=True))
         used = [a if a == b.lower() else f"{a}={b}" for a, b in pairs if a != IGNORED]
         others = ", ".join(title for name, title in pairs if name == IGNORED and title)
-        return f"a table of {','.join(used)}" + f", leaving out {others}" * bool(others)
+        return f"{self.format} of {','.join(used)}" + f", leaving out {others}" * bool(others)
 
 
 def open_table(path: Path, schema: Schema, dialect: Dialect = UNSTATED) -> OpenTable:
+    from mugdist.files.tables import open_raw
+
     schema = with_stated_names(schema, dialect)
-    rows = read_rows(path, len(schema.required), dialect, schema.is_header, schema.fewest_fields)
-    if not (sample := list(itertools.islice(rows, SAMPLE_ROWS))):
-        raise MugdistError(f"{path}: the file is empty")
-    order, has_header = find_order(path, schema, dialect, sample)
+    raw = open_raw(path, dialect, schema.expectation)
+    if not raw.sample:
+        for _ in raw.read([]):  # this names any row that did not fit
+            pass
+        raise MugdistError(f"{path}: the file holds a header but no {schema.content}")
+    order, header = find_order(path, schema, dialect, raw.header, raw.sample)
+    sample = raw.sample[1:] if header and not raw.header else raw.sample
     # Only a header or the user can say that a column is to be ignored. Otherwise a column that is
     # blank in the sample must stay blank.
-    is_declared = dialect.columns or schema.is_header(sample[0].fields)
-    blank = [] if is_declared else _blank_columns(sample[has_header:])
-    body = itertools.chain(sample[has_header:], rows)
-    header = [*sample[0].fields] if has_header else None
-    rows = _in_order(path, schema, dialect, order, blank, body)
-    return OpenTable(order, header, rows, sample[has_header:])
+    columns = enumerate(zip(*(row.fields for row in sample), strict=True))
+    blank = [at for at, values in columns if not (any(values) or dialect.columns or raw.header)]
+    header_line = header.line if header and not raw.header else 0
+    blocks = _checked(path, schema, dialect, raw, order, blank, header_line)
+    return OpenTable(raw.format, order, header.fields if header else None, sample, blocks)
 
 
 def read_table(path: Path, schema: Schema, dialect: Dialect = UNSTATED) -> Iterator[Row]:
-    yield from open_table(path, schema, dialect).rows
+    """Yield the fields in the schema's order, with "" for an optional column that is missing."""
+    table = open_table(path, schema, dialect)
+    missing = [at for at, column in enumerate(schema.columns) if column.name not in table.order]
+    for row in (row for block in table.blocks for row in block.rows()):
+        for at in missing:
+            row.fields.insert(at, "")
+        yield row
 
 
-def _in_order(
+def read_rows(path: Path, expected: Expectation, dialect: Dialect = UNSTATED) -> Iterator[Row]:
+    """Yield rows of equal width, beginning with the header if there is one."""
+    from mugdist.files.tables import open_raw
+
+    raw = open_raw(path, dialect, expected)
+    yield from [raw.header] if raw.header else []
+    for block in raw.read(range(len((raw.header or raw.sample[0]).fields))):
+        yield from block.rows()
+
+
+def _checked(
     path: Path,
     schema: Schema,
     dialect: Dialect,
+    raw: "RawTable",
     order: Order,
     blank: list[int],
-    rows: Iterator[Row],
-) -> Iterator[Row]:
-    wanted = [order.index(c.name) if c.name in order else len(order) for c in schema.columns]
-    required = [(name, order.index(name)) for name in schema.required]
-    is_empty = True
-    for line, fields in rows:
-        if blank and any(fields[at] for at in blank):
+    header_line: int,
+) -> "Iterator[Cells]":
+    from mugdist.files.cells import Cells, is_filled
+
+    names = [column.name for column in schema.columns if column.name in order]
+    required = [names.index(name) for name in schema.required]
+    for lines, columns in raw.read([*map(order.index, names), *blank]):
+        filled = np.array([*map(is_filled, columns)])  # [columns, rows]
+        keeps = lines > header_line
+        if order[0] == IGNORED:
+            keeps &= filled.any(axis=0)  # or else the row holds only its number
+        for at in np.flatnonzero(keeps & filled[len(names) :].any(axis=0))[:1]:
             cause = "a column that was empty above holds a value here"
-            raise bad_line(path, line, f"{cause}; {advise(dialect, [order])}")
-        if not all(fields) and (empty := [name for name, at in required if not fields[at]]):
-            if not any(fields[1:]) and order[0] == IGNORED:  # the row holds only its row number
-                continue
-            raise bad_line(path, line, f"the {empty[0]} is empty")
-        fields.append("")
-        is_empty = False
-        yield Row(line, [fields[at] for at in wanted])
-    if is_empty:
-        raise MugdistError(f"{path}: the file holds a header but no {schema.content}")
-
-
-def _blank_columns(rows: list[Row]) -> list[int]:
-    columns = zip(*(row.fields for row in rows), strict=True)
-    return [at for at, values in enumerate(columns) if not any(values)]
+            raise bad_line(path, lines[at], f"{cause}; {advise(dialect, [order])}")
+        for at in np.flatnonzero(keeps & ~filled[required].all(axis=0))[:1]:
+            name = schema.required[filled[required, at].argmin()]
+            raise bad_line(path, lines[at], f"the {name} is empty")
+        if keeps.any():
+            yield Cells(lines, columns[: len(names)]).where(keeps)

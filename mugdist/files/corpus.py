@@ -16,8 +16,7 @@ from mugdist.files.conllu import find_layout
 from mugdist.files.contexts import is_context, read_contexts
 from mugdist.files.dependencies import DEPENDENCIES, Counted, is_label, read_dependencies
 from mugdist.files.documents import TEXT_NAMES, is_wikiextractor, text_fields
-from mugdist.files.fields import split_line
-from mugdist.files.tables import SAMPLE_ROWS
+from mugdist.files.schema import SAMPLE_ROWS
 from mugdist.files.text import first_lines
 from mugdist.files.token_layouts import CONLLU
 
@@ -78,6 +77,8 @@ def read_extracted(source: Source, dialect: Dialect) -> Iterator[Counted]:
 
 
 def _format_of(path: Path, lines: list[str]) -> CorpusFormat:
+    from mugdist.files.cells import split_line
+
     lines = ([line for line in lines if not line.startswith("#")] or lines)[:SAMPLE_ROWS]
     sample = [line[:_LONGEST_LINE_OF_A_TABLE] for line in lines]
 
@@ -137,6 +138,8 @@ def _is_token(line: str) -> bool:
 
     CoNLL-U that has lost its tabs must be refused, and not parsed again as raw text.
     """
+    from mugdist.files.cells import split_line
+
     for separator in SEPARATORS.values():
         fields = split_line(line, separator)
         if len(fields) >= 8 and re.fullmatch(r"\d+([-.]\d+)?", fields[0]):

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from mugdist.config.dialect import Dialect
 from mugdist.errors import bad_line, quoted
-from mugdist.files.columns import Column, Schema, as_number, read_table
+from mugdist.files.columns import read_table
 from mugdist.files.conllu import Parsed
-from mugdist.files.statements import require_no_tab_or_newline
+from mugdist.files.schema import Column, Schema, as_number
 
 MAX_COUNT = 10**9
 
@@ -73,7 +73,9 @@ def read_dependencies(path: Path, dialect: Dialect) -> Iterator[Counted]:
             from_uniq = not has_counts and all(_FROM_UNIQ.match(fields[0]) for _, fields in block)
         arcs = []
         for line, fields in block:
-            governor, relation, dependent, text = require_no_tab_or_newline(path, line, fields)
+            governor, relation, dependent, text = fields
+            if re.search("[\t\n]", "".join(fields)):
+                raise bad_line(path, line, "a word or relation may not hold a tab or a line break")
             if from_uniq:
                 text, _, governor = governor.partition(" ")
             count = _count(path, line, text) if text or has_counts else 1

@@ -2,8 +2,16 @@
 
 from collections.abc import Sequence
 
-from mugdist.files.fields import is_index
-from mugdist.files.schema import IGNORED, NO_HEADER, Column, Guess, Schema, as_number, is_number
+from mugdist.files.schema import (
+    IGNORED,
+    NO_HEADER,
+    Column,
+    Guess,
+    Schema,
+    as_number,
+    is_index,
+    is_number,
+)
 
 _TRUTH: dict[str | float, bool] = {
     **dict.fromkeys((1, "true", "t", "yes", "positive", "pos"), True),
@@ -25,7 +33,7 @@ def _guess_triples(columns: list[_Values], is_numbered: bool) -> Guess:
             return Guess([["head", "tail", "weight"], plain], "the last looks like weights")
         return Guess([plain])
     if len(columns) > len(plain) + 1:
-        return Guess([_by_variety(columns, is_numbered)], NO_HEADER)
+        return Guess([_padded(plain, len(columns), is_numbered)], NO_HEADER)
     first, second, third, last = columns
     may_be_numbered = (is_numbered or is_index(first)) and not _are_numbers(third)
     guess, numbered = _with_last_column(plain, last), [IGNORED, *plain]
@@ -50,8 +58,11 @@ def _guess_edges(columns: list[_Values], is_numbered: bool) -> Guess:
         if guess.doubt == NO_HEADER:
             return guess._replace(doubt="one may hold relations, which then need no --relation")
         return guess
-    order = [IGNORED] * is_numbered + plain + [IGNORED] * len(columns)
-    return Guess([order[: len(columns)]], NO_HEADER)
+    return Guess([_padded(plain, len(columns), is_numbered)], NO_HEADER)
+
+
+def _padded(names: list[str], width: int, is_numbered: bool) -> list[str]:
+    return ([IGNORED] * is_numbered + names + [IGNORED] * width)[:width]
 
 
 def _with_last_column(before: list[str], last: _Values) -> Guess:
@@ -71,22 +82,6 @@ def _is_list_of_edges(first: _Values, second: _Values, last: _Values) -> bool:
     return _has_fractions(last) or (_are_numbers(last) and shares_words)
 
 
-def _by_variety(columns: list[_Values], is_numbered: bool) -> list[str]:
-    """Suggest the two most varied columns of words as head and tail, and the next as relation."""
-    places = range(is_numbered, len(columns))
-    first = [values[0] for values in columns]
-
-    def is_no_word(at: int) -> bool:
-        # ConceptNet has a column that repeats the whole triple, and one of JSON.
-        repeats_others = sum(len(other) > 2 and other in first[at] for other in first) > 2
-        return _are_numbers(columns[at]) or repeats_others or first[at].startswith("{")
-
-    ranked = sorted(places, key=lambda at: (is_no_word(at), -len({*columns[at]})))
-    head, tail = sorted(ranked[:2])
-    names = {head: "head", tail: "tail", ranked[2]: "relation"}
-    return [names.get(at, IGNORED) for at in range(len(columns))]
-
-
 def _are_numbers(values: _Values) -> bool:
     return all(map(is_number, values))
 
@@ -99,28 +94,35 @@ _HEAD = Column(
     "head",
     "subject subj source src from h s lhs entity1 word1 node1 id1 headentity headid sourceid xname "
     "startid",
-    may_have_a_note=True,
 )
 _RELATION = Column(
-    "relation", "predicate pred label rel r p type relationid", lambda name: not is_number(name)
+    "relation",
+    "pred label rel r p type relationid",
+    lambda name: not is_number(name),
+    synonym="predicate",  # KGX has both
 )
 _TAIL = Column(
     "tail",
     "object obj target dst to t o rhs entity2 word2 node2 id2 tailentity tailid targetid yname "
     "endid",
-    may_have_a_note=True,
 )
-_WEIGHT = Column("weight", "weights edgeweight", is_optional=True)
-_LABEL = Column(
-    "label",
-    "truth istrue",
-    lambda text: truth_of(text) is not None,
-    is_optional=True,
-    is_tentative=True,
+_OPTIONAL = (
+    Column("weight", "weights edgeweight", is_optional=True),
+    Column(
+        "label",
+        "truth istrue",
+        lambda text: truth_of(text) is not None,
+        is_optional=True,
+        is_tentative=True,
+    ),
+    Column("negated", "isnegated negation", is_optional=True, is_sparse=True),
+    Column("qualifier", is_optional=True),
+    Column("head_type", "subjecttype subjectcategory sourcetype srctype xtype", is_optional=True),
+    Column("tail_type", "objecttype objectcategory targettype dsttype ytype", is_optional=True),
 )
 TRIPLES = Schema(
     "triples",
-    (_HEAD, _RELATION, _TAIL, _WEIGHT, _LABEL),
+    (_HEAD, _RELATION, _TAIL, *_OPTIONAL),
     orders=("head,relation,tail",),
     names_for_a_header=3,  # `head` and `tail` are words too
     guess=_guess_triples,
@@ -131,8 +133,7 @@ EDGES = Schema(
     (
         _HEAD._replace(aliases=f"{_HEAD.aliases} child hyponym"),
         _TAIL._replace(aliases=f"{_TAIL.aliases} parent hypernym"),
-        _WEIGHT,
-        _LABEL,
+        *_OPTIONAL,
     ),
     orders=("head,tail",),
     names_for_a_header=2,

@@ -6,17 +6,22 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from mugdist.config.dialect import Dialect
 from mugdist.errors import MugdistError, bad_line, quoted
 from mugdist.files.archives import files_beside
-from mugdist.files.fields import COMMENT
-from mugdist.files.statements import GraphFile, Statement, require_no_tab_or_newline
-from mugdist.files.text import read_lines
+from mugdist.files.cells import COMMENT, Cells, as_flags, is_filled, split_lines
+from mugdist.files.edges import require_one_line
+from mugdist.files.text import read_whole_lines
+from mugdist.files.triples import GraphFile
 
-_ID = r'"?(\d{1,18})"?'
+_ID = r'"?(?P<{}>\d{{1,18}})"?'
 _GAP = r"[\s,;]"
-_COUNT = re.compile(rf"\s*{_ID}{_GAP}*")
-_IDS = re.compile(rf"\s*{_ID}{_GAP}+{_ID}{_GAP}+{_ID}{_GAP}*")
+_COUNT = re.compile(rf"\s*{_ID.format('count')}{_GAP}*")
+_IDS = re.compile(rf"\s*{f'{_GAP}+'.join(map(_ID.format, 'abc'))}{_GAP}*")
 
 
 class Layout(NamedTuple):
@@ -67,58 +72,69 @@ def open_numbered(path: Path, layout: Layout, dialect: Dialect) -> GraphFile:
     words = _Names(path, layout.words, layout, dialect)
     relations = _Names(path, layout.relations, layout, dialect)
 
-    def statements() -> Iterator[Statement]:
-        for line, text in _counted_lines(path, dialect):
-            if not (ids := _IDS.fullmatch(text)):
-                raise bad_line(path, line, f"expected three ids, found {quoted(text)}")
-            head, relation, tail = (int(ids[at + 1]) for at in layout.order)
-            yield Statement(
-                words.of(head, line), relations.of(relation, line), words.of(tail, line)
-            )
+    def blocks() -> Iterator[pa.Table]:
+        for lines, ids in _matches(path, dialect, _IDS, "three ids"):
+            head, relation, tail = (Cells(lines, [ids[at]]) for at in layout.order)
+            names = words.of(head), relations.of(relation), words.of(tail)
+            yield pa.table(names, names=("head", "relation", "tail"))
 
     sources = " and ".join(each.source.name for each in (words, relations) if each.source)
-    return GraphFile(layout.name + f", named by {sources}" * bool(sources), statements(), Counter())
+    return GraphFile(layout.name + f", named by {sources}" * bool(sources), blocks(), Counter())
 
 
 class _Names:
     """The names in the file `stem` beside `triples`. Without such a file, an id is its own name."""
 
     def __init__(self, triples: Path, stem: str, layout: Layout, dialect: Dialect) -> None:
-        self._triples = triples
-        self._names: dict[int, str] = {}
-        self.source = _beside(triples, stem)
-        if self.source:
-            self._read(self.source, layout, Dialect(encoding=dialect.encoding))
-
-    def _read(self, path: Path, layout: Layout, dialect: Dialect) -> None:
-        for line, text in _counted_lines(path, dialect):
-            if not (entry := layout.entry.fullmatch(text.strip())):
-                raise bad_line(path, line, f"expected a name and its id, found {quoted(text)}")
-            [name] = require_no_tab_or_newline(path, line, [entry["name"].strip()])
-            if self._names.setdefault(int(entry["id"]), name) != name:
-                raise bad_line(path, line, f"the id {entry['id']} has another name above")
-
-    def of(self, number: int, line: int) -> str:
+        self._triples, self.source = triples, _beside(triples, stem)
         if not self.source:
-            return str(number)
-        if number not in self._names:
-            raise bad_line(self._triples, line, f"{self.source.name} has no id {number}")
-        return self._names[number]
+            return
+        parts, groups = [], [*layout.entry.groupindex]
+        how = Dialect(encoding=dialect.encoding)
+        for lines, fields in _matches(self.source, how, layout.entry, "a name and its id"):
+            names = pc.utf8_trim_whitespace(fields[groups.index("name")])
+            require_one_line(self.source, lines, names)
+            columns = fields[groups.index("id")].cast(pa.int64()), names.cast("large_string"), lines
+            parts.append(pa.table(columns, names=("id", "name", "line")))
+        table = pa.concat_tables(parts).sort_by("id").combine_chunks()
+        self._ids, self._names = np.asarray(table["id"]), table["name"].chunk(0)
+        is_renamed = as_flags(pc.not_equal(self._names[1:], self._names[:-1]))
+        for at in np.flatnonzero((np.diff(self._ids) == 0) & is_renamed)[:1] + 1:
+            cause = f"the id {self._ids[at]} has another name above"
+            raise bad_line(self.source, table["line"][at].as_py(), cause)
+
+    def of(self, cells: Cells) -> pa.Array:
+        ids = cells.columns[0].cast(pa.int64())
+        if not self.source:
+            return ids.cast(pa.string())
+        places = np.minimum(np.searchsorted(self._ids, ids), len(self._ids) - 1)
+        for at in np.flatnonzero(self._ids[places] != np.asarray(ids))[:1]:
+            cause = f"{self.source.name} has no id {ids[at]}"
+            raise bad_line(self._triples, cells.lines[at], cause)
+        return self._names.take(places).cast(pa.string())
 
 
-def _counted_lines(path: Path, dialect: Dialect) -> Iterator[tuple[int, str]]:
-    """Yield the lines after the one that counts them, if there is one, and check that count."""
+def _matches(path: Path, dialect: Dialect, form: re.Pattern[str], what: str) -> Iterator[Cells]:
+    """Yield the groups of `form` in each line. A first line that counts the others is checked."""
     promised, count = None, 0
-    for line, text in read_lines(path, dialect):
-        if COMMENT.match(text):
-            continue
-        if not count and promised is None and (first := _COUNT.fullmatch(text)):
-            promised = int(first[1])
-            continue
-        count += 1
-        yield line, text
+    for first, text in read_whole_lines(path, dialect):
+        texts = pc.utf8_trim_whitespace(split_lines(text))
+        is_data = is_filled(texts) & ~as_flags(
+            pc.match_substring_regex(texts, f"^{COMMENT.pattern}")
+        )
+        lines, texts = first + np.flatnonzero(is_data), texts.filter(is_data)
+        is_first = len(texts) and not count and promised is None
+        if is_first and (counter := _COUNT.fullmatch(texts[0].as_py())):
+            promised, lines, texts = int(counter[1]), lines[1:], texts[1:]
+        groups = pc.extract_regex(texts, f"^{form.pattern}$")
+        for at in np.flatnonzero(as_flags(groups.is_null()))[:1]:
+            raise bad_line(path, lines[at], f"expected {what}, found {quoted(texts[at].as_py())}")
+        count += len(lines)
+        yield Cells(lines, groups.flatten())
     if promised not in (None, count):
         raise MugdistError(f"{path}: has {count:,} rows, but its first line says {promised:,}")
+    if not count:
+        raise MugdistError(f"{path}: the file is empty")
 
 
 def _beside(path: Path, stem: str) -> Path | None:

@@ -4,10 +4,9 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from mugdist.files.columns import Column, Schema, is_number, read_table
+from mugdist.files.columns import read_table
+from mugdist.files.schema import Column, Schema, is_number
 from mugdist.files.text import normalise_word
-
-FEWEST_OF_SIMVERB = 4  # one of its rows lacks the fifth field
 
 _PART_OF_SPEECH = re.compile(r"(?<=.)-[nvjar]$")  # as in MEN's `sun-n`
 _MOST_OTHER_COLUMNS = 20
@@ -26,14 +25,14 @@ _PAIRS = Schema(
     (_FIRST, _SECOND),
     orders=(*("word1,word2" + ",-" * n for n in range(_MOST_OTHER_COLUMNS)), "-,word1,word2"),
     names_for_a_header=2,
-    fewest_fields=FEWEST_OF_SIMVERB,
+    is_ragged=True,
 )
 _WORDS = Schema(
     "words",
     (_FIRST, _SECOND._replace(is_optional=True, fits=None)),
     orders=tuple("word1" + ",-" * n for n in range(_MOST_OTHER_COLUMNS)),
     names_for_a_header=2,
-    fewest_fields=FEWEST_OF_SIMVERB,
+    is_ragged=True,
 )
 
 

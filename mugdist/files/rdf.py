@@ -1,6 +1,7 @@
 """A knowledge graph in N-Triples, N-Quads, Turtle or TriG, streamed through Oxigraph."""
 
 import io
+import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -8,10 +9,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
+import pyarrow as pa
+
 from mugdist.config.dialect import Dialect
 from mugdist.errors import MugdistError, bad_line, quoted
-from mugdist.files.statements import GraphFile, Statement
 from mugdist.files.text import read_text
+from mugdist.files.triples import GraphFile, NamedTriple
 
 _BY_SUFFIX = {".nt": "N-Triples", ".nq": "N-Quads", ".ttl": "Turtle", ".trig": "TriG"}
 _NODE = r"(<[^<>\s]*>|_:\S+)"
@@ -21,6 +24,7 @@ _BY_FIRST_LINE = {
     "N-Triples": rf"{_NODE}\s*{_NODE}.*\.\s*(#.*)?$",
 }
 _LONGEST_LINE_TO_MATCH = 2000
+_TRIPLES_PER_BLOCK = 2**15
 
 
 def rdf_format(path: Path, first_lines: list[str]) -> str | None:
@@ -28,8 +32,6 @@ def rdf_format(path: Path, first_lines: list[str]) -> str | None:
     if suffixes := [suffix for suffix in map(str.lower, path.suffixes) if suffix in _BY_SUFFIX]:
         return _BY_SUFFIX[suffixes[-1]]
     first = next((line.strip() for line in first_lines if not line.startswith("#")), "")
-    if first.startswith(("<?xml", "<rdf:RDF")):
-        raise MugdistError(f"{path}: holds XML; save the graph as Turtle or N-Triples")
     start = first[:_LONGEST_LINE_TO_MATCH]
     return next((name for name, form in _BY_FIRST_LINE.items() if re.match(form, start)), None)
 
@@ -63,7 +65,7 @@ def open_rdf(path: Path, syntax: str, dialect: Dialect, names: LocalNames) -> Gr
             raise MugdistError(f"{path}: the IRI {quoted(iri, 200)} holds a tab or a line break")
         return iri if dialect.keep_iris else names.shorten(path, iri, is_relation)
 
-    def statements() -> Iterator[Statement]:
+    def statements() -> Iterator[NamedTriple]:
         # TriG includes Turtle, and that includes N-Triples. So a wrong suffix does no harm.
         form = rdf.RdfFormat.N_QUADS if syntax == "N-Quads" else rdf.RdfFormat.TRIG
         is_empty = True
@@ -73,7 +75,7 @@ def open_rdf(path: Path, syntax: str, dialect: Dialect, names: LocalNames) -> Gr
                 if isinstance(head, rdf.NamedNode) and isinstance(tail, rdf.NamedNode):
                     is_empty = False
                     relation = name(quad.predicate.value, is_relation=True)
-                    yield Statement(name(head.value), relation, name(tail.value))
+                    yield name(head.value), relation, name(tail.value)
                 else:
                     left_out["literals" if isinstance(tail, rdf.Literal) else "blank_nodes"] += 1
         except SyntaxError as error:
@@ -85,7 +87,12 @@ def open_rdf(path: Path, syntax: str, dialect: Dialect, names: LocalNames) -> Gr
         if is_empty:
             raise MugdistError(f"{path}: holds no triple that joins two IRIs")
 
-    return GraphFile(syntax, statements(), left_out)
+    return GraphFile(syntax, in_blocks(statements()), left_out)
+
+
+def in_blocks(triples: Iterator[NamedTriple]) -> Iterator[pa.Table]:
+    while block := [*itertools.islice(triples, _TRIPLES_PER_BLOCK)]:
+        yield pa.table([*map(list, zip(*block, strict=True))], names=("head", "relation", "tail"))
 
 
 class _Utf8(io.RawIOBase):

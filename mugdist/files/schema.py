@@ -1,18 +1,33 @@
 """The columns that a kind of table has, and how to recognise each by its name or its values."""
 
+import itertools
 import math
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from mugdist.files.fields import bare_name
-
 IGNORED = "-"
-NO_HEADER = "nothing names them"  # the doubt that needs no explaining
+SAMPLE_ROWS = 200  # a table's shape and columns are inferred from this many rows
+NO_HEADER = "nothing names them"  # the doubt about a file that has no header
 
 Order = list[str]  # a column's name, or IGNORED, for each field of a row
 
 _FITTING_SHARE = 0.8
+
+
+class Row(NamedTuple):
+    line: int
+    fields: list[str]
+
+
+class Expectation(NamedTuple):
+    """What a reader knows of its table before any column is named."""
+
+    min_fields: int
+    is_header: Callable[[Sequence[str]], bool] = lambda _: False
+    is_ragged: bool = False
+    sparse_keys: Sequence[str] = ()  # of JSON Lines, which the first lines may lack
 
 
 class Column(NamedTuple):
@@ -24,8 +39,9 @@ class Column(NamedTuple):
     is_optional: bool = False
     may_have_any_name: bool = False  # whether it may take the header's only unrecognised name
     published: str = ""  # its bare name in a published data set, which wins over its other names
+    synonym: str = ""  # a bare name that has as good a claim as its own
     is_tentative: bool = False  # whether its name is so common that its values must fit too
-    may_have_a_note: bool = False  # whether brackets may follow its name
+    is_sparse: bool = False  # whether JSON Lines may give it on a few lines only
     stated: str | None = None  # its bare name as the user gave it, or "" if it is to be left out
 
 
@@ -44,7 +60,7 @@ class Schema:
     columns: tuple[Column, ...]
     orders: tuple[str, ...]  # the possible column orders without a header, the likeliest first
     names_for_a_header: int  # a row is a header if it names at least this many columns
-    fewest_fields: int | None = None  # if set, a row this long may lack its last field
+    is_ragged: bool = False  # whether rows may differ in length, as published ratings do
     # Takes the place of `orders`. It gets the columns' values, and whether the first is known to
     # hold row numbers.
     guess: Callable[[list[Sequence[str]], bool], Guess] | None = None
@@ -54,6 +70,11 @@ class Schema:
     def required(self) -> list[str]:
         return [column.name for column in self.columns if not column.is_optional]
 
+    @property
+    def expectation(self) -> Expectation:
+        sparse = [column.name for column in self.columns if column.is_sparse]
+        return Expectation(len(self.required), self.is_header, self.is_ragged, sparse)
+
     def is_header(self, fields: Sequence[str]) -> bool:
         if self.header_names:
             return {*self.header_names} <= {*map(bare_name, fields)}
@@ -61,25 +82,21 @@ class Schema:
 
     def named_in(self, header: Sequence[str]) -> dict[str, list[int]]:
         """Return, for each column, the positions in `header` that have one of its names."""
-        names = list(enumerate(map(bare_name, header)))
-        # A name may have a note in brackets, as Neo4j's :START_ID(Person) has.
-        without_notes = [bare_name(name.partition("(")[0]) for name in header]
         stated = {column.stated for column in self.columns}
+        names = [*map(bare_name, header)]
+        # A name may have a note in brackets, as Neo4j's :START_ID(Person) has.
+        shortened = [bare_name(name.partition("(")[0]) for name in header]
 
         def places(column: Column) -> list[int]:
             if column.stated is not None:
-                return [at for at, name in names if name and name == column.stated]
-            free = [(at, name) for at, name in names if name not in stated]
-            return (
-                [at for at, name in free if name and name == column.published]
-                or [at for at, name in free if name == column.name]
-                or [at for at, name in free if name in column.aliases.split()]
-                or [
-                    at
-                    for at, _ in free
-                    if column.may_have_a_note and without_notes[at] in column.aliases.split()
-                ]
-            )
+                return [at for at, name in enumerate(names) if name and name == column.stated]
+            own, aliases = (bare_name(column.name), column.synonym), column.aliases.split()
+            claims = [(names, [column.published]), (names, own), (names, aliases)]
+            for spelt, wanted in [*claims, *[(shortened, aliases)] * (not column.is_optional)]:
+                found = [at for at, name in enumerate(spelt) if name and name in wanted]
+                if free := [at for at in found if names[at] not in stated]:
+                    return free
+            return []
 
         found = {column.name: places(column) for column in self.columns}
         # `label` may name a graph's relation, and then it does not also tell true from false.
@@ -102,6 +119,11 @@ class Schema:
         return order is not None and self.fitting_share(order, rows) >= _FITTING_SHARE
 
 
+def bare_name(name: str) -> str:
+    """Return `name` without case or punctuation, so that `Adj_Class` equals `adj class`."""
+    return "".join(filter(str.isalnum, name.lower()))
+
+
 def as_number(text: str) -> float | None:
     """Return `text` as a finite number, or None if it is not one.
 
@@ -116,3 +138,22 @@ def as_number(text: str) -> float | None:
 
 def is_number(text: str) -> bool:
     return as_number(text) is not None
+
+
+def is_index(values: Sequence[str]) -> bool:
+    """Tell whether a column may hold row numbers, as pandas and R write them."""
+    are_whole = all(re.fullmatch(r"0|[1-9]\d{0,17}", value) for value in values)
+    return are_whole and len(set(values)) == len(values)
+
+
+def counts_up(numbers: Sequence[str]) -> bool:
+    return len(numbers) > 1 and all(int(b) - int(a) == 1 for a, b in itertools.pairwise(numbers))
+
+
+def recurs(fields: list[str], rows: list[list[str]]) -> bool:
+    """Tell whether any of `fields` occurs again in the same column of another row.
+
+    A data row's fields usually do, and a header's do not.
+    """
+    others = (row for row in rows if row != fields)
+    return any(a == b != "" for row in others for a, b in zip(fields, row, strict=False))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from mugdist.errors import MugdistError
 from mugdist.files.archives import files_in, require_file
-from mugdist.files.statements import SPLITS, Split
+from mugdist.files.triples import SPLITS, Split
 
 _STEMS: dict[Split, str] = {
     "train": "train|training",

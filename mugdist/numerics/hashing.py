@@ -31,6 +31,7 @@ class Purpose(IntEnum):
     RELATIONS = 5
     NEGATIVES = 6
     SUBSAMPLE = 7
+    SPLIT = 8
 
 
 @inlined

@@ -238,8 +238,11 @@ def guess_size(kg: GraphSources, corpus: Sequence[Path]) -> GuessedSize | None:
 
     Return None if an input is a pipe or an archive's member, whose size is not known.
     """
-    graphs = {graph: files["train"] for graph, files in find_inputs(kg, corpus).items()}
-    if not all(path.is_file() for path in [*corpus, *graphs.values()]):
+    graphs = {
+        graph: [file.path for file in files if file.split == "train"]
+        for graph, files in find_inputs(kg, corpus).items()
+    }
+    if not all(path.is_file() for paths in (corpus, *graphs.values()) for path in paths):
         return None
     sampled = corpus[:: max(1, len(corpus) // _MOST_SAMPLES)]
     scale = _bytes_of(corpus) / max(1, _bytes_of(sampled))
@@ -249,7 +252,7 @@ def guess_size(kg: GraphSources, corpus: Sequence[Path]) -> GuessedSize | None:
             raw += scale * _count(path, b" ")
         else:
             parsed += scale * _count(path, b"\n")
-    facts = {graph: _count(path, b"\n") for graph, path in graphs.items()}
+    facts = {graph: sum(_count(path, b"\n") for path in each) for graph, each in graphs.items()}
     triples = facts | {SYNTAX: _TRIPLES_PER_TOKEN * (raw + parsed)}
     return GuessedSize(
         examples={name: 2 * round(count) for name, count in triples.items()},

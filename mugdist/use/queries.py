@@ -6,9 +6,9 @@ from pathlib import Path
 from mugdist.config.dialect import Dialect
 from mugdist.entailment.items import ITEMS, is_label
 from mugdist.errors import bad_line, quoted
-from mugdist.files.columns import Column, Schema, read_table
+from mugdist.files.columns import read_table
 from mugdist.files.edge_columns import TRIPLES
-from mugdist.files.tables import Row
+from mugdist.files.schema import Column, Row, Schema
 
 PAIRS = Schema(
     "pairs",
