@@ -59,7 +59,8 @@ def write_text(places, path):
     with path.open("w") as file:
         for part in places.corpus():
             for block in sentence_blocks(part):
-                words = ["_".join(form.lower().split()) for form in parse_block(part, block).forms]
+                parsed = parse_block(part, block)
+                words = ["_".join(parsed.words[at].lower().split()) for at in parsed.forms]
                 for start in range(0, len(words), 1000):
                     print(*words[start : start + 1000], file=file)
 

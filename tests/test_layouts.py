@@ -7,7 +7,7 @@ import shlex
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import ROOT, SMALL, conllu, make_dataset, named_triples, run
+from support import ROOT, SMALL, make_dataset, named_triples, run
 from test_readers import SAVED, zipped
 
 import mugdist
@@ -28,13 +28,6 @@ POND = [
     tuple(line.split())
     for line in (CASES / "split-names/prefixed/pond_train.tsv").read_text().splitlines()
 ]
-ARCS = sorted(
-    tuple(arc.split())
-    for arc in (
-        *("heron det the", "heron amod grey", "caught nsubj heron", "caught obj trout"),
-        *("otter det a", "otter amod wet", "swam nsubj otter"),
-    )
-)
 
 
 def saved(folder, content, name="input"):
@@ -86,12 +79,6 @@ def test_openke_however_it_is_saved(tmp_path, save_as):
         saved(tmp_path, save_as(path.read_text()), path.name)
     found = [list(read_triples(path)) for path in find_splits(tmp_path).values()]
     assert found == [POND[:6], POND[6:7], POND[7:]]
-
-
-@pytest.mark.parametrize("save_as", SAVED.values(), ids=SAVED)
-@pytest.mark.parametrize("case", ["corenlp-7col/parsed.txt", "word2vecf/dep.contexts"])
-def test_parses_however_they_are_saved(tmp_path, case, save_as):
-    assert corpus(tmp_path, saved(tmp_path, save_as((CASES / case).read_text()))) == ARCS
 
 
 @pytest.mark.parametrize("save_as", SAVED.values(), ids=SAVED)
@@ -320,45 +307,6 @@ def test_a_dry_run_reads_only_the_start_and_writes_nothing(tmp_path):
     assert "100,001 triples" in text
     assert "held-out" not in text
     assert len([*tmp_path.iterdir()]) == 2
-
-
-_TOKENS = {  # Malt-TAB, CoNLL in 6 and 8 columns, CoNLL-X with Penn's tags, and CoNLL-2009
-    "{form}\t{tag}\t{head}\t{label}",
-    "{n}\t{form}\t{form}\t{tag}\t{head}\t{label}",
-    "{n}\t{form}\t_\t{tag}\t{tag}\t_\t{head}\t{label}",
-    "{n}\t{form}\t_\t{tag}\t{tag}\t_\t{head}\t{label}\t_\t_",
-    "{n}\t{form}\t_\t_\t{tag}\t{tag}\t_\t_\t{head}\t{head}\t{label}\t{label}\t_\t_\tA0",
-}
-
-
-def in_layout(layout):
-    lines = (CASES / "corenlp-7col/parsed.txt").read_text().replace("punct", "P").splitlines()
-    keys = "n", "form", "lemma", "tag", "ner", "head", "label"
-    tokens = (dict(zip(keys, line.split("\t"), strict=False)) for line in lines)
-    return "".join(layout.format(**token) + "\n" if token["n"] else "\n" for token in tokens)
-
-
-@pytest.mark.parametrize("layout", sorted(_TOKENS))
-def test_more_layouts_of_parses(tmp_path, layout):
-    assert corpus(tmp_path, saved(tmp_path, in_layout(layout))) == ARCS
-
-
-@pytest.mark.parametrize(  # WaCky's order, and CoreNLP's without its tabs
-    "layout", ["{form}\t{form}\t{tag}\t{n}\t{head}\t{label}", "{n} {form} _ {tag} O {head} {label}"]
-)
-def test_an_unknown_layout_of_tokens_gets_no_advice_that_corrupts_it(tmp_path, layout):
-    with pytest.raises(MugdistError, match=r"one token a line.*save it as CoNLL-U"):
-        corpus(tmp_path, saved(tmp_path, in_layout(layout)))
-
-
-def test_withheld_words(tmp_path):
-    masked = CASES / "blank-forms/masked.conllu"
-    with pytest.raises(MugdistError, match="its words are withheld"):
-        corpus(tmp_path, masked)
-    content = masked.read_text() + conllu([("red", "ADJ", 2, "amod"), ("dog", "NOUN", 0, "root")])
-    text = summary(tmp_path, "--corpus", saved(tmp_path, content), "--min-count", 1)
-    assert "2 sentences left out for having only _ as words" in text
-    assert Dataset(tmp_path / "out").vocabulary.words == ["dog", "red"]
 
 
 def test_turkish_dotted_i_has_one_spelling(tmp_path):

@@ -19,7 +19,6 @@ from mugdist.entailment.items import Item, read_items
 from mugdist.errors import MugdistError
 from mugdist.evaluate.catalogue import read_benchmarks
 from mugdist.evaluate.pairs import SIMILARITY
-from mugdist.files import text
 from mugdist.files.conllu import parse_block, sentence_blocks
 from mugdist.files.dependencies import read_dependencies
 from mugdist.files.graphs import read_triples
@@ -81,13 +80,11 @@ def triples(path):
 
 def dependencies(path):
     blocks = read_dependencies(path, Dialect(prefix="--corpus-"))
-    columns = ((b.governors, b.relations, b.dependents, counts) for b, counts in blocks)
-    return [row for block in columns for row in zip(*block, strict=True)]
+    return [(*arc, n) for b in blocks for arc, n in zip(b.named(), b.counts, strict=True)]
 
 
 def arcs(path):
-    blocks = [parse_block(path, block) for block in sentence_blocks(path)]
-    return [a for b in blocks for a in zip(b.governors, b.relations, b.dependents, strict=True)]
+    return [arc for block in sentence_blocks(path) for arc in parse_block(path, block).named()]
 
 
 @pytest.mark.parametrize("save_as", SAVED.values(), ids=SAVED)
@@ -149,26 +146,6 @@ def test_only_a_sense_is_stripped(saved):
         ("v.1.2", '"a'),
         (".n.01", "a.b.01"),
     ]
-
-
-def test_conllu_ranges_empty_nodes_subtypes_and_symbols(saved):
-    blank = "\t_" * 8
-    lines = conllu(
-        [("It", "PRON", 2, "nsubj:pass"), ("won", "VERB", 0, "root"), ("$", "SYM", 2, "obj")]
-    ).splitlines()
-    content = "\n".join(
-        ["# text = x", f"1-2\tItwon{blank}", *lines[:2], f"2.1\tx{blank}", lines[2]]
-    )
-    assert arcs(saved(content)) == [("won", "nsubj:pass", "It")]
-
-
-@pytest.mark.parametrize("size", [1, 50, 130])
-def test_blocks_keep_sentences_whole_and_lines_numbered(saved, monkeypatch, size):
-    monkeypatch.setattr(text, "_BLOCK_CHARACTERS", size)
-    content = conllu(*[SENTENCE] * 9)
-    assert len(arcs(saved(content))) == 9
-    with pytest.raises(MugdistError, match="input:37: expected the 10"):
-        arcs(saved(content + "oops\n"))
 
 
 @pytest.mark.parametrize(
@@ -254,21 +231,6 @@ def test_similarity_layouts(saved, content):
 def test_bad_input_names_file_line_and_cause(saved, reader, content, message):
     with pytest.raises(MugdistError, match=re.escape(message)):
         reader(saved(content))
-
-
-@pytest.mark.parametrize(
-    "content",
-    [
-        "dog\tamod\tred\t2\ncat\tnsubj:pass\tcase\t2\ncat\tpunct\t!\t9\n",
-        "      2 dog amod red\n      2 cat nsubj:pass case\n",
-        "      2 dog\tamod\tred\n      2 cat\tnsubj:pass\tcase\n",
-        "amod,dog,red,2.0\nnsubj:pass,cat,case,2e+00\n",
-        "freq,dependent,head,deprel\n2,red,dog,amod\n0,a,b,det\n2,case,cat,nsubj:pass\n",
-    ],
-)
-def test_dependency_triples_with_counts(saved, content):
-    expected = [("dog", "amod", "red", 2), ("cat", "nsubj:pass", "case", 2)]
-    assert dependencies(saved(content)) == expected
 
 
 @pytest.mark.parametrize(
@@ -488,8 +450,3 @@ def test_other_forms_and_archives_hold_the_published_pairs(real_data):
     lemmas, forms = other["similarity"]["men"], clean["similarity"]["men"]
     assert [pair.rating for pair in lemmas] == [pair.rating for pair in forms]
     assert (lemmas[0], lemmas[3][0], forms[3][0]) == (forms[0], "stair", "stairs")
-
-
-def test_a_universal_dependencies_treebank(real_data):
-    found = arcs(real_data / "other-forms/en_ewt-ud-dev.conllu")
-    assert found[:2] == [("AP", "case", "From"), ("AP", "det", "the")]

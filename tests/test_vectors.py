@@ -67,6 +67,12 @@ def test_a_bad_file_is_named(tmp_path, content, message):
         read_vectors(path, lambda _: True)
 
 
+def test_fasttexts_own_model_is_refused_by_name():
+    case = ROOT / "tests/cases/fasttext-bin"
+    with pytest.raises(MugdistError, match=r"model.bin: fastText's binary model.* \.vec file"):
+        api.evaluate(case / "model.bin", benchmarks=case / "pairs.tsv")
+
+
 def test_a_padded_token_does_not_hide_the_word_itself():
     case = ROOT / "tests/cases/odd-vectors"
     figures = api.evaluate(case / "padded.vec", benchmarks=case / "pairs.tsv")

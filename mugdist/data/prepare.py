@@ -120,9 +120,8 @@ class _Preparation:
 
     def scan_corpus(self) -> Tally:
         if self._corpus:
-            extracted = {source.path: source for source in self._sources if source.is_extracted}
             rank, size = self._team.rank, self._team.size
-            self._scanner.scan_corpus(self._corpus, rank, size, self.parses.files, extracted)
+            self._scanner.scan_corpus(self._sources, rank, size, self.parses.files)
         return self._scanner.tally
 
     def add_up(self, tallies: list[Tally]) -> None:
@@ -296,7 +295,7 @@ class _Preparation:
 
     @property
     def _corpus_relations(self) -> list[str]:
-        return sorted(self._total.relations[SYNTAX])
+        return sorted(self._total.relations)
 
     @property
     def _corpus_triples(self) -> int:

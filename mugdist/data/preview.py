@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from mugdist.config.preparing import PrepareSettings
 from mugdist.config.settings import SYNTAX, Graph
 from mugdist.data import advice
@@ -13,10 +15,10 @@ from mugdist.data.knowledge import read_knowledge
 from mugdist.data.parses import Parser
 from mugdist.data.scan import first_arcs
 from mugdist.disk.scratch import temporary_folder
-from mugdist.files.conllu import Parsed, parse_block, sentence_blocks
+from mugdist.files.conllu import Parsed, Sentences, parse_block, sentence_blocks
 from mugdist.files.corpus import Source, read_extracted
 from mugdist.files.passages import read_passages
-from mugdist.files.text import Block, normalise_word
+from mugdist.files.text import normalise_word
 
 MOST_ROWS = 100_000  # of each file of a knowledge graph
 
@@ -61,10 +63,10 @@ def _of_corpus(
         inputs.append(
             Input.of(source.path.name, "corpus", source.title, first_arcs(parsed, settings))
         )
-        forms = {*parsed.governors, *parsed.dependents}
-        words.update(normalise_word(form, settings.keep_case) for form in forms)
-        relations.update(parsed.relations)
-        total, masked = total + len(parsed.relations), masked + parsed.masked_sentences
+        for governor, relation, dependent in parsed.named():
+            words.update(normalise_word(w, settings.keep_case) for w in (governor, dependent))
+            relations.add(relation)
+        total, masked = total + len(parsed.triples), masked + parsed.masked_sentences
     advice.warn_if_absurd(
         sources[0].path,
         advice.WordSample(sorted(words), len(words)),
@@ -77,10 +79,10 @@ def _of_corpus(
 def _start_of(source: Source, settings: PrepareSettings, parser: Parser | None) -> Parsed:
     path, dialect = source.path, settings.corpus_dialect
     if source.is_extracted:
-        return next(read_extracted(source, dialect), (Parsed(), []))[0]
+        return next(read_extracted(source, dialect), Parsed([], [], np.empty((0, 3), int), 0))
     if parser and source.format == "text":
         start = next(read_passages(path, dialect))[:_MOST_CHARACTERS]
-        block = Block(1, parser.parse(start).split("\n"))
+        block = Sentences(1, parser.parse(start))
     else:
         block = next(sentence_blocks(path, dialect))
     return parse_block(path, block, settings.link_lemmas, settings.window)

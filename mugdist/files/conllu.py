@@ -1,15 +1,20 @@
-"""Reading CoNLL-U and its relatives as dependency triples, governor first: `dog amod brown`."""
+"""Reading CoNLL-U and its relatives as dependency triples, governor first: `dog amod brown`.
+
+A block of sentences is read by column. Python sees only the distinct values of each.
+"""
 
 import itertools
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from mugdist.config.dialect import UNSTATED, Dialect
 from mugdist.errors import MugdistError, bad_line, quoted
-from mugdist.files.text import Block, read_blocks
-from mugdist.files.token_layouts import CONLLU, TokenLayout, layout_of
+from mugdist.files.text import read_whole_lines
 
 MAX_SENTENCE_LINES = 100_000
 LEMMA = "lemma"  # the relation of `dogs lemma dog`, which is not in the paper
@@ -18,130 +23,252 @@ NEAR = "near"  # the relation of a word to one that follows it closely; not in t
 # The tags of Universal Dependencies, and then those of the Penn Treebank.
 _NOT_WORDS = frozenset("PUNCT SYM SPACE . , : `` '' ( ) -LRB- -RRB- HYPH NFP $ #".split())  # noqa: SIM905
 _TOKENS_FOR_A_LAYOUT = 5  # a sentence may begin with punctuation, which CoreNLP gives no head
+_NUMBER = re.compile("[1-9][0-9]{0,8}")
 _RANGE_OR_EMPTY_NODE = re.compile(r"\d+[-.]\d+")
+_DATA_LINE = re.compile(r"^(?!#).*\S", re.MULTILINE)
 
-_Token = tuple[int, str | None, int, str, str]  # line, form (None if no word), head, label, lemma
+Ints = NDArray[np.integer]
+Flags = NDArray[np.bool_]
 
 
-@dataclass
-class Parsed:
-    """The counts and triples of a block of sentences. Word forms are spelt as in the file."""
+class TokenLayout(NamedTuple):
+    """How many fields a token has, and the place of each that is used."""
 
+    name: str
+    width: int
+    head: int
+    relation: int
+    tag: int = 3
+    form: int = 1
+    lemma: int = 2
+    is_numbered: bool = True  # whether the first field is the token's number in its sentence
+    is_open_ended: bool = False  # whether further fields may follow
+
+
+CONLLU = TokenLayout("CoNLL-U or CoNLL-X", 10, head=6, relation=7)
+_OTHERS = (
+    TokenLayout("CoNLL-X in 8 columns", 8, head=6, relation=7),
+    TokenLayout("CoreNLP's 7 columns", 7, head=5, relation=6),
+    TokenLayout("CoNLL in 6 columns", 6, head=4, relation=5),
+    TokenLayout("CoNLL-2009", 14, head=8, relation=10, tag=4, is_open_ended=True),
+    TokenLayout("CoNLL-2009's predictions", 14, head=9, relation=11, tag=5, is_open_ended=True),
+    TokenLayout("Malt-TAB", 4, head=2, relation=3, tag=1, form=0, lemma=0, is_numbered=False),
+)
+
+
+class Sentences(NamedTuple):
+    first_line: int
+    text: str  # whole lines, each with its line feed
+
+
+class Coded(NamedTuple):
+    """A column of n texts, as places in a list of values."""
+
+    values: list[str]
+    codes: Ints  # [n]
+
+    @classmethod
+    def of(cls, column: Any) -> "Coded":
+        """Encode an Arrow array of strings."""
+        coded = column.dictionary_encode()
+        return cls(coded.dictionary.to_pylist(), coded.indices.to_numpy())
+
+    def map(self, function: Callable[[str], object], dtype: type = bool) -> NDArray[Any]:
+        """Return the function's result for each text, [n], by calling it once for each value."""
+        results: NDArray[Any] = np.fromiter(map(function, self.values), dtype, len(self.values))
+        return results.take(self.codes)
+
+    def equals(self, text: str) -> Flags:
+        """This needs distinct values."""
+        flags: Flags = self.codes == (self.values.index(text) if text in self.values else -1)
+        return flags
+
+    def at(self, place: int) -> str:
+        return self.values[int(self.codes[place])]
+
+
+class Parsed(NamedTuple):
+    """The counts and triples of a block of a corpus. Words are spelt as in the file."""
+
+    words: list[str]  # some may repeat, or be unused
+    labels: list[str]  # likewise
+    triples: Ints  # [n, 3]: places in `words`, `labels` and `words`
+    punctuation_arcs: int
+    forms: Ints = np.empty(0, int)  # the place in `words` of each token that is a word
+    counts: Ints | None = None  # [n]: how often each triple was seen, in a file without sentences
     sentences: int = 0
     tokens: int = 0
-    punctuation_arcs: int = 0
     masked_sentences: int = 0  # those whose every word is withheld, and written _
-    forms: list[str] = field(default_factory=list)  # one for each token that is a word
-    governors: list[str] = field(default_factory=list)
-    relations: list[str] = field(default_factory=list)
-    dependents: list[str] = field(default_factory=list)
-    links_lemmas: bool = False  # whether to add a triple from each form to its lemma
-    window: int = 0  # how many of the words after each word are `NEAR` it
 
-    def add(self, governor: str, relation: str, dependent: str) -> None:
-        self.governors.append(governor)
-        self.relations.append(relation)
-        self.dependents.append(dependent)
-
-    def add_neighbours(self, sentence: list[str]) -> None:
-        for distance in range(1, min(self.window + 1, len(sentence))):
-            self.governors += sentence[:-distance]
-            self.relations += [NEAR] * (len(sentence) - distance)
-            self.dependents += sentence[distance:]
+    def named(self, most: int | None = None) -> list[tuple[str, str, str]]:
+        words, labels = self.words, self.labels
+        return [(words[g], labels[r], words[d]) for g, r, d in self.triples[:most].tolist()]
 
 
-def sentence_blocks(path: Path, dialect: Dialect = UNSTATED) -> Iterator[Block]:
+def sentence_blocks(path: Path, dialect: Dialect = UNSTATED) -> Iterator[Sentences]:
     """Yield the file in blocks of whole sentences, which can be parsed independently."""
-    first_line = 1
-    pending: list[str] = []
-    is_empty = True
-    for block in read_blocks(path, dialect):
-        first_line = first_line if pending else block.first_line
-        is_empty = is_empty and all(line[:1] == "#" or not line.strip() for line in block.lines)
-        pending += block.lines
-        end = next((i for i in range(len(pending), 0, -1) if not pending[i - 1].strip()), 0)
+    pending, is_empty = "", True
+    for line, lines in read_whole_lines(path, dialect):
+        is_empty = is_empty and not _DATA_LINE.search(lines)
+        first_line, text = line - pending.count("\n"), f"{pending}{lines}\n"
+        end = len(text)
+        while end and text[(start := text.rfind("\n", 0, end - 1) + 1) : end].strip():
+            end = start
         if end:
-            yield Block(first_line, pending[:end])
-            first_line, pending = first_line + end, pending[end:]
-        if len(pending) > MAX_SENTENCE_LINES:
+            yield Sentences(first_line, text[:end])
+        if (pending := text[end:]).count("\n") > MAX_SENTENCE_LINES:
             cause = f"no blank line ends this sentence within {MAX_SENTENCE_LINES:,} lines"
-            raise bad_line(path, first_line, cause)
-        if len(pending) > len(block.lines):
-            # This raises an error early if the file is not CoNLL-U at all.
-            _parse_lines(path, Block(first_line, pending), Parsed())
+            raise bad_line(path, first_line + text.count("\n", 0, end), cause)
+        # A sentence that outlasts a block may be a sign that the file is not CoNLL-U at all.
+        if not end and first_line < line and (fault := _Tokens(Sentences(first_line, text)).fault):
+            raise bad_line(path, *fault)
     if is_empty:
         raise MugdistError(f"{path}: the file is empty")
     if pending:
-        yield Block(first_line, pending)
+        yield Sentences(first_line + text.count("\n", 0, end), pending)
 
 
-def parse_block(path: Path, block: Block, link_lemmas: bool = False, window: int = 0) -> Parsed:
-    parsed = Parsed(links_lemmas=link_lemmas, window=window)
-    if last_sentence := _parse_lines(path, block, parsed):
-        _add_sentence(path, last_sentence, parsed)
-    return parsed
+def parse_block(path: Path, block: Sentences, link_lemmas: bool = False, window: int = 0) -> Parsed:
+    tokens = _Tokens(block)
+    forms, heads, sentence, is_word = tokens.forms, tokens.heads, tokens.sentence, tokens.is_word
+    sizes, places = np.bincount(sentence), np.arange(len(sentence))
+    words = np.bincount(sentence, is_word)
+    is_masked = (words > 0) & (np.bincount(sentence, is_word & forms.equals("_")) == words)
+    is_read = ~is_masked[sentence] & (sentence < tokens.sound_sentences)
+    governors, labels = (sizes.cumsum() - sizes)[sentence] + heads - 1, tokens.labels
+    # spaCy marks a root as its own head.
+    is_root = (heads == 0) | ((governors == places) & labels.map(lambda x: x.lower() == "root"))
+    has_arc, is_beyond = is_read & ~is_root, heads > sizes[sentence]
+    for at in np.flatnonzero(has_arc & (is_beyond | (governors == places)))[:1]:
+        beyond = f"but the sentence ends at {sizes[sentence[at]]}"
+        cause = f"HEAD is {heads[at]}, {beyond if is_beyond[at] else 'the token itself'}"
+        raise bad_line(path, block.first_line + tokens.lines[at], cause)
+    if tokens.fault:
+        raise bad_line(path, *tokens.fault)
+
+    # A part has the token at which each of its triples is listed, and then their three columns.
+    arcs = np.flatnonzero(has_arc & is_word & labels.map("punct".__ne__))
+    arcs, kept = arcs[is_word[governors[arcs]]], np.flatnonzero(is_read & is_word)
+    parts = [(arcs, forms.codes[governors[arcs]], labels.codes[arcs], forms.codes[arcs])]
+    spellings, lemma_label, near_label = forms.values, len(labels.values), len(labels.values) + 1
+    if link_lemmas:
+        lemmas = tokens.column(tokens.layout.lemma)
+        linked = kept[_is_inflected(forms, lemmas)[kept]]
+        label, targets = np.full_like(linked, lemma_label), len(spellings) + lemmas.codes[linked]
+        parts.insert(0, (linked, forms.codes[linked], label, targets))
+        spellings = spellings + lemmas.values
+    for distance in range(1, min(window + 1, sizes.max(initial=0))):
+        near = np.flatnonzero(sentence[kept[:-distance]] == sentence[kept[distance:]])
+        first, second = kept[near], kept[near + distance]
+        last, label = sizes.cumsum()[sentence[first]] - 1, np.full_like(near, near_label)
+        parts.append((last, forms.codes[first], label, forms.codes[second]))
+    order, *columns = map(np.concatenate, zip(*parts, strict=True))
+    triples = np.stack(columns, axis=1)
+    return Parsed(
+        words=spellings,
+        labels=[*labels.values, LEMMA, NEAR],
+        triples=triples[order.argsort(kind="stable")] if len(parts) > 1 else triples,
+        punctuation_arcs=int(has_arc.sum()) - len(arcs),
+        forms=forms.codes[kept],
+        sentences=int(np.count_nonzero(sizes[~is_masked])),
+        tokens=int(is_read.sum()),
+        masked_sentences=int(is_masked.sum()),
+    )
 
 
-def find_layout(lines: list[str]) -> TokenLayout:
-    """Return the layout of the lines' first tokens."""
+def _is_inflected(forms: Coded, lemmas: Coded) -> Flags:
+    """Tell for each token whether it has a lemma that differs by more than case."""
+    numbers = {"": 0, "_": 0}
+    of_forms = forms.map(lambda form: numbers.setdefault(form.lower(), len(numbers)), int)
+    of_lemmas = lemmas.map(lambda lemma: numbers.get(lemma.strip().lower(), -1), int)
+    differs: Flags = (of_lemmas != 0) & (of_lemmas != of_forms)
+    return differs
+
+
+class _Tokens:
+    """The tokens of a block. Its public arrays are [n_tokens]."""
+
+    def __init__(self, block: Sentences) -> None:
+        from mugdist.files.tabs import split_fields  # it imports Numba
+
+        self.layout = layout = find_layout(m[0] for m in re.finditer(".+", block.text))
+        self._data = data = np.frombuffer(block.text.encode(), np.uint8)
+        self._starts, bounds, filled = split_fields(data)
+        # These are by line. From `ids` on, arrays are by used line: no blank line or comment.
+        firsts, widths, is_blank = bounds[:-1], np.diff(bounds), filled == 0
+        is_wide = widths > layout.width
+        widths[is_wide] = layout.width if layout.is_open_ended else filled[is_wide]
+        is_token = (widths == layout.width) & ~is_blank
+        is_comment = (data[self._starts[firsts]] == ord("#")) & (layout.is_numbered | ~is_token)
+        used = np.flatnonzero(~(is_blank | is_comment))
+        ids = self._fields(firsts[used])
+        numbers = ids.map(lambda text: int(text) if _NUMBER.fullmatch(text) else 0, int)
+        is_token = is_token[used] & ((numbers > 0) | (not layout.is_numbered))
+
+        # Each blank line begins a sentence, so some sentences have no tokens.
+        self.lines, sentences = used[is_token], is_blank.cumsum()
+        self._firsts, self.sentence = firsts[self.lines], sentences[self.lines]
+        sizes = np.bincount(self.sentence, minlength=len(firsts) + 1)
+        before = is_token.cumsum() - is_token  # the tokens above each used line
+        expected = 1 + before - (sizes.cumsum() - sizes)[sentences[used]]
+        is_stray = ~is_token & ~ids.map(lambda text: bool(_RANGE_OR_EMPTY_NODE.fullmatch(text)))
+        is_stray |= is_token & layout.is_numbered & (numbers != expected)
+
+        self.forms, heads = self.column(layout.form), self.column(layout.head)
+        labels = self.column(layout.relation)
+        self.labels = labels._replace(values=[label.strip() for label in labels.values])
+        self.is_word = self.forms.map(str.strip) & ~self._has_tag_of_no_word()
+        self.heads = heads.map(lambda x: int(x) if x.isdecimal() and len(x) < 10 else -1, int)
+        has_no_arc = (self.heads < 0) | self.labels.map(("", "_").__contains__)
+        # CoreNLP gives punctuation no head.
+        needs_none = heads.equals("_") & ~self.is_word & (layout is not CONLLU)
+        self.heads[needs_none] = 0
+
+        is_bad = is_stray.copy()
+        is_bad[is_token] |= has_no_arc & ~needs_none
+        self.fault: tuple[int, str] | None = None  # the first bad line, and its cause
+        self.sound_sentences = len(is_blank) + 1  # those that end before it
+        for at in np.flatnonzero(is_bad)[:1]:
+            line, token = used[at], before[at]
+            if is_stray[at]:
+                cause = _explain_token(layout, widths[line], ids.at(at), expected[at])
+            else:
+                cause = _explain_arc(heads.at(token), self.labels.at(token))
+            self.fault, self.sound_sentences = (block.first_line + line, cause), sentences[line]
+
+    def column(self, place: int) -> Coded:
+        return self._fields(self._firsts + place)
+
+    def _has_tag_of_no_word(self) -> Flags:
+        tags = self.column(self.layout.tag)
+        found, untagged = tags.map(_NOT_WORDS.__contains__), np.flatnonzero(tags.equals("_"))
+        fine_tags = self._fields(self._firsts[untagged] + self.layout.tag + 1)
+        found[untagged] = fine_tags.map(_NOT_WORDS.__contains__)
+        return found
+
+    def _fields(self, numbers: Ints) -> Coded:
+        """Return the fields with these numbers, which count through the whole block."""
+        from mugdist.files.tabs import number_fields
+
+        texts, codes = number_fields(self._data, self._starts, numbers)
+        return Coded(texts.tobytes().decode().split("\t")[:-1], codes)
+
+
+def find_layout(lines: Iterable[str]) -> TokenLayout:
+    """Return the layout of the first token that has a head, or else CoNLL-U's."""
     tokens = (line for line in lines if line.strip() and (line[0] != "#" or line[1:2] == "\t"))
-    return layout_of(itertools.islice(tokens, _TOKENS_FOR_A_LAYOUT))
+    for number, token in enumerate(itertools.islice(tokens, _TOKENS_FOR_A_LAYOUT), 1):
+        fields = token.rstrip().split("\t")
+        if found := [layout for layout in _OTHERS if _fits(layout, fields, number)]:
+            return found[0]
+    return CONLLU
 
 
-def _parse_lines(path: Path, block: Block, parsed: Parsed) -> list[_Token]:
-    """Add each sentence that a blank line ends to `parsed`; return the tokens after the last."""
-    sentence: list[_Token] = []
-    layout = find_layout(block.lines)
-    _, width, at_head, at_relation, at_tag, at_form, at_lemma, is_numbered, _ = layout
-    for line, text in enumerate(block.lines, block.first_line):
-        fields = text.split("\t")
-        if len(fields) > width:
-            fields = fields[:width] if layout.is_open_ended else text.rstrip().split("\t")
-        is_next = fields[0] == str(len(sentence) + 1) if is_numbered else text.strip()
-        if len(fields) == width and is_next:
-            form, head, relation = fields[at_form], fields[at_head], fields[at_relation].strip()
-            tag = fields[at_tag] if fields[at_tag] != "_" else fields[at_tag + 1]
-            word = form if tag not in _NOT_WORDS and form.strip() else None
-            if head == "_" and word is None and layout is not CONLLU:
-                head = "0"
-            elif not (head.isdecimal() and len(head) < 10 and relation not in ("", "_")):
-                raise bad_line(path, line, _explain_arc(head, relation))
-            sentence.append((line, word, int(head), relation, fields[at_lemma]))
-        elif not text.strip():
-            if sentence:
-                _add_sentence(path, sentence, parsed)
-                sentence = []
-        elif not (text.startswith("#") or _RANGE_OR_EMPTY_NODE.fullmatch(fields[0])):
-            raise bad_line(path, line, _explain_token(layout, fields, len(sentence) + 1))
-    return sentence
-
-
-def _add_sentence(path: Path, sentence: list[_Token], parsed: Parsed) -> None:
-    if sentence[0][1] in ("_", None) and {token[1] for token in sentence} - {None} == {"_"}:
-        parsed.masked_sentences += 1
-        return
-    parsed.sentences += 1
-    parsed.tokens += len(sentence)
-    for line, form, head, relation, lemma in sentence:
-        if form is not None:
-            parsed.forms.append(form)
-            if parsed.links_lemmas and lemma.strip().lower() not in ("", "_", form.lower()):
-                parsed.add(form, LEMMA, lemma)
-        if head == 0:
-            continue
-        if head > len(sentence):
-            raise bad_line(path, line, f"HEAD is {head}, but the sentence ends at {len(sentence)}")
-        governor_line, governor, _, _, _ = sentence[head - 1]
-        if governor_line == line:
-            if relation.lower() == "root":  # spaCy's own way to mark a root
-                continue
-            raise bad_line(path, line, f"HEAD is {head}, the token itself")
-        if form is None or governor is None or relation == "punct":
-            parsed.punctuation_arcs += 1
-        else:
-            parsed.add(governor, relation, form)
-    if parsed.window:
-        parsed.add_neighbours([form for _, form, *_ in sentence if form is not None])
+def _fits(layout: TokenLayout, fields: list[str], number: int) -> bool:
+    if len(fields) < layout.width or (len(fields) > layout.width and not layout.is_open_ended):
+        return False
+    has_arc = fields[layout.head].isdecimal() and fields[layout.relation][:1].isalpha()
+    return has_arc and (fields[0] == str(number) if layout.is_numbered else number == 1)
 
 
 def _explain_arc(head: str, relation: str) -> str:
@@ -150,12 +277,10 @@ def _explain_arc(head: str, relation: str) -> str:
     return f"HEAD must be a token's number, found {quoted(head)}"
 
 
-def _explain_token(layout: TokenLayout, fields: list[str], expected: int) -> str:
-    if len(fields) != layout.width:
-        hint = "; if this is raw text, give --corpus-format text" if len(fields) == 1 else ""
+def _explain_token(layout: TokenLayout, width: int, first: str, expected: int) -> str:
+    if width != layout.width:
+        hint = "; if this is raw text, give --corpus-format text" if width == 1 else ""
         name = "CoNLL-U" if layout is CONLLU else layout.name
-        return (
-            f"expected the {layout.width} tab-separated fields of {name}, found {len(fields)}{hint}"
-        )
-    hint = "; is a blank line missing before it?" if fields[0] == "1" else ""
-    return f"expected token ID {expected}, found {quoted(fields[0])}{hint}"
+        return f"expected the {layout.width} tab-separated fields of {name}, found {width}{hint}"
+    hint = "; is a blank line missing before it?" if first == "1" else ""
+    return f"expected token ID {expected}, found {quoted(first)}{hint}"

@@ -8,20 +8,30 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from mugdist.config.dialect import SEPARATORS, Dialect
+from mugdist.config.dialect import Dialect
 from mugdist.config.preparing import CorpusFormat, PrepareSettings
 from mugdist.errors import MugdistError
 from mugdist.files.archives import is_pipe
-from mugdist.files.conllu import find_layout
-from mugdist.files.contexts import is_context, read_contexts
-from mugdist.files.dependencies import DEPENDENCIES, Counted, is_label, read_dependencies
+from mugdist.files.conllu import CONLLU, Parsed, find_layout
+from mugdist.files.dependencies import (
+    DEPENDENCIES,
+    is_context,
+    is_label,
+    read_contexts,
+    read_dependencies,
+)
 from mugdist.files.documents import TEXT_NAMES, is_wikiextractor, text_fields
 from mugdist.files.schema import SAMPLE_ROWS
 from mugdist.files.text import first_lines
-from mugdist.files.token_layouts import CONLLU
 
 _LONGEST_LINE_OF_A_TABLE = 1000
 _MOST_FIELDS_BETWEEN_SPACES = 6  # a line with more words is taken to be a sentence
+# A token of CoNLL-U with any separator. Without its tabs it is refused, and not parsed as raw text.
+_TOKEN = re.compile(
+    r'\s*"?\d+(?:[-.]\d+)?"? *([\t,;| ])'
+    r'(?: *+(?:"[^"]*"|(?:(?!\1).)*+)\1){5} *"?(?:\d+|_)"? *\1'
+)
+_HEADER = re.compile(r' *"?\w*"?(?: *[\t,;|] *"?\w*"?)+ *')
 _NOT_TEXT = {  # how most lines of such a file begin -> what the error calls its content
     r"[\w:]+\(\S+, ?\S+\)$": "arcs like amod(dog, brown), which must be written dog amod brown",
     r'\[?\{\s*"|"\w+": |[\[\]{}],?$': "JSON, from which the text must be taken first",
@@ -70,22 +80,20 @@ def identify(path: Path, settings: PrepareSettings) -> Source:
     return Source(path, found, "raw text from WikiExtractor" if is_wiki else _TITLES[found])
 
 
-def read_extracted(source: Source, dialect: Dialect) -> Iterator[Counted]:
+def read_extracted(source: Source, dialect: Dialect) -> Iterator[Parsed]:
     """Yield blocks of a file that holds arcs, and no sentences."""
     read = read_contexts if source.format == "contexts" else read_dependencies
     return read(source.path, dialect)
 
 
 def _format_of(path: Path, lines: list[str]) -> CorpusFormat:
-    from mugdist.files.cells import split_line
-
     lines = ([line for line in lines if not line.startswith("#")] or lines)[:SAMPLE_ROWS]
     sample = [line[:_LONGEST_LINE_OF_A_TABLE] for line in lines]
 
     def is_most(count: int) -> bool:
         return 2 * count >= len(sample)
 
-    if is_most(sum(_is_token(line) for line in sample)) or _has_known_tokens(sample):
+    if is_most(sum(bool(_TOKEN.match(line)) for line in sample)) or _has_known_tokens(sample):
         return "conllu"
     if is_wikiextractor(sample):
         return "text"
@@ -102,22 +110,16 @@ def _format_of(path: Path, lines: list[str]) -> CorpusFormat:
     for pattern, content in _NOT_TEXT.items():
         if is_most(sum(bool(re.match(pattern, line.strip())) for line in sample)):
             raise _not_text(path, content)
-    is_a_table = False
-    for separator in SEPARATORS.values():
-        rows = [split_line(line, separator) for line in sample]
-        names = [name.lower() for name in rows[0] if re.fullmatch(r"\w*", name)]
-        if separator != " " and len(names) == len(rows[0]) > 1 and TEXT_NAMES & {*names}:
-            raise _not_text(path, "a table, whose column of text must be saved by itself")
-        most = _MOST_FIELDS_BETWEEN_SPACES if separator == " " else _LONGEST_LINE_OF_A_TABLE
-        rows = [row for row in rows if 3 <= len(list(filter(None, row))) <= most]
-        labels = Counter(at for row in rows for at, field in enumerate(row) if is_label(field))
-        if is_most(max(labels.values(), default=0)):
-            return "triples"
-        if is_most(len(rows)) and any(map(DEPENDENCIES.is_header, rows)):
-            return "triples"
-        widths = Counter(len(row) for row in rows if not _is_prose(row))
-        is_a_table |= max(widths.values(), default=0) > max(2, 0.9 * len(sample))
-    if is_a_table:
+    if _HEADER.fullmatch(sample[0]) and TEXT_NAMES & {*re.findall(r"\w+", sample[0].lower())}:
+        raise _not_text(path, "a table, whose column of text must be saved by itself")
+    rows = _table_rows(sample)
+    labels = Counter(at for row in rows for at, field in enumerate(row) if is_label(field))
+    if is_most(max(labels.values(), default=0)):
+        return "triples"
+    if is_most(len(rows)) and any(map(DEPENDENCIES.is_header, rows)):
+        return "triples"
+    widths = Counter(len(row) for row in rows if not _is_prose(row))
+    if max(widths.values(), default=0) > max(2, 0.9 * len(sample)):
         raise MugdistError(
             f"{path}: looks like a table, but no column holds known dependency labels; give "
             "--corpus-format triples, or --corpus-format text"
@@ -133,18 +135,15 @@ def _is_prose(row: list[str]) -> bool:
     return row[-1].endswith((".", "!", "?")) or "".join(row).count(" ") > 1
 
 
-def _is_token(line: str) -> bool:
-    """Tell whether `line` is a token line of CoNLL-U, with any separator.
+def _table_rows(sample: list[str]) -> list[list[str]]:
+    """Return the lines that could be rows of triples, split as `read_dependencies` would."""
+    from mugdist.files.tables import find_separator, split_sample  # it imports Arrow
 
-    CoNLL-U that has lost its tabs must be refused, and not parsed again as raw text.
-    """
-    from mugdist.files.cells import split_line
-
-    for separator in SEPARATORS.values():
-        fields = split_line(line, separator)
-        if len(fields) >= 8 and re.fullmatch(r"\d+([-.]\d+)?", fields[0]):
-            return re.fullmatch(r"\d+|_", fields[6]) is not None
-    return False
+    lines = [*enumerate(sample, 1)]
+    separator = find_separator(lines, DEPENDENCIES.expectation)
+    most = _MOST_FIELDS_BETWEEN_SPACES if separator == " " else _LONGEST_LINE_OF_A_TABLE
+    rows = (row.fields for row in split_sample(lines, separator))
+    return [row for row in rows if 3 <= sum(map(bool, row)) <= most]
 
 
 def _has_known_tokens(sample: list[str]) -> bool:

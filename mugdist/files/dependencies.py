@@ -1,21 +1,24 @@
-"""Reading dependency triples that are already extracted, governor first: `dog amod brown 12`."""
+"""Reading arcs that are already extracted, governor first.
 
-import itertools
+They are a table of triples, `dog amod brown 12`, or word2vecf's contexts, `dog amod_brown`.
+"""
+
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from mugdist.config.dialect import Dialect
 from mugdist.errors import bad_line, quoted
-from mugdist.files.columns import read_table
-from mugdist.files.conllu import Parsed
+from mugdist.files.columns import open_table
+from mugdist.files.conllu import Coded, Ints, Parsed
 from mugdist.files.schema import Column, Schema, as_number
+from mugdist.files.text import read_whole_lines
 
 MAX_COUNT = 10**9
 
-Counted = tuple[Parsed, list[int]]  # arcs, and how often each was seen
-
-_ROWS_PER_BLOCK = 2**15
 # The dependency labels of Universal Dependencies, spaCy's English models and Stanford's parser.
 _LABELS = frozenset(
     """acl acomp advcl advmod agent amod appos attr aux auxpass case cc ccomp clf compound conj cop
@@ -25,11 +28,22 @@ _LABELS = frozenset(
     vocative xcomp""".split()  # noqa: SIM905
 )
 _THOUSANDS = re.compile(r"[.,]000$")
-_FROM_UNIQ = re.compile(r"(\d+) (.+)")  # `uniq -c` puts a space after the count, even before tabs
+_FROM_UNIQ = r"^\d+ ."  # `uniq -c` puts a space after the count, even before tabs
+_CONTEXT = re.compile(r"\s*\S+\s+([^\s_]+)_\S+\s*")
 
 
 def is_label(name: str) -> bool:
     return re.split("[:_]", name.lower())[0] in _LABELS
+
+
+def is_context(line: str) -> bool:
+    match = _CONTEXT.fullmatch(line)
+    return bool(match and (_is_inverse(match[1]) or is_label(match[1])))
+
+
+def _is_inverse(label: str) -> bool:
+    """word2vecf writes each arc again from its dependent's side, with an I after the label."""
+    return label[1:].endswith("I")
 
 
 def _is_count(text: str) -> bool:
@@ -60,43 +74,72 @@ DEPENDENCIES = Schema(
 )
 
 
-def read_dependencies(path: Path, dialect: Dialect) -> Iterator[Counted]:
-    """Yield blocks of triples, each with the number of times that each triple was seen.
+def read_dependencies(path: Path, dialect: Dialect) -> Iterator[Parsed]:
+    import pyarrow.compute as pc
 
-    Only the arcs of a `Parsed` are filled in, since the file has no sentences or tokens.
-    """
-    rows = read_table(path, DEPENDENCIES, dialect)
+    from mugdist.files.edges import require_one_line
+
     has_counts: bool | None = None
-    while block := list(itertools.islice(rows, _ROWS_PER_BLOCK)):
+    for lines, columns in open_table(path, DEPENDENCIES, dialect).blocks:
+        for column in columns:
+            require_one_line(path, lines, column)
+        governors, relations, dependents, *rest = columns
+        texts = Coded.of(rest[0]) if rest else Coded([""], np.zeros(len(lines), int))
         if has_counts is None:
-            has_counts = any(fields[3] for _, fields in block)
-            from_uniq = not has_counts and all(_FROM_UNIQ.match(fields[0]) for _, fields in block)
-        arcs = []
-        for line, fields in block:
-            governor, relation, dependent, text = fields
-            if re.search("[\t\n]", "".join(fields)):
-                raise bad_line(path, line, "a word or relation may not hold a tab or a line break")
-            if from_uniq:
-                text, _, governor = governor.partition(" ")
-            count = _count(path, line, text) if text or has_counts else 1
-            arcs.append((governor, relation, dependent, count))
-        yield counted_arcs(arcs)
+            has_counts = any(texts.values)
+            is_prefixed = pc.all(pc.match_substring_regex(governors, _FROM_UNIQ)).as_py()
+            from_uniq = is_prefixed and not has_counts
+        if from_uniq:
+            parts = pc.extract_regex(governors, "^(?P<count>[^ ]*) ?(?P<word>.*)")
+            texts, governors = Coded.of(parts.field("count")), parts.field("word")
+        counts = texts.map(_count, int)
+        counts[texts.map("".__eq__) & (not has_counts)] = 1
+        for at in np.flatnonzero(counts < 0)[:1]:
+            cause = f"the count must be a whole number up to {MAX_COUNT}, without separators"
+            raise bad_line(path, lines[at], f"{cause}, found {quoted(texts.at(at))}")
+        yield _counted_arcs(governors, Coded.of(relations), dependents, counts)
 
 
-def counted_arcs(arcs: Iterable[tuple[str, str, str, int]]) -> Counted:
-    parsed, counts = Parsed(), []
-    for governor, relation, dependent, count in arcs:
-        if relation == "punct":
-            parsed.punctuation_arcs += count
-        elif count and relation.lower() != "root":  # a root has no governor
-            parsed.add(governor, relation, dependent)
-            counts.append(count)
-    return parsed, counts
+def read_contexts(path: Path, dialect: Dialect) -> Iterator[Parsed]:
+    import pyarrow.compute as pc
+
+    from mugdist.files.cells import as_flags, is_filled, split_lines
+
+    def two_parts(lists: Any) -> tuple[Any, Any]:
+        """Return each list's first and last string."""
+        bounds = np.asarray(lists.offsets)
+        return lists.values.take(bounds[:-1]), lists.values.take(bounds[1:] - 1)
+
+    for first_line, text in read_whole_lines(path, dialect):
+        trimmed = pc.utf8_trim_whitespace(lines := split_lines(text))
+        words, contexts = two_parts(fields := pc.utf8_split_whitespace(trimmed))
+        names, others = two_parts(halves := pc.split_pattern(contexts, "_", max_splits=1))
+        fits = (np.diff(fields.offsets) == 2) & (np.diff(halves.offsets) == 2)
+        fits &= is_filled(names) & is_filled(others)
+        is_data = is_filled(trimmed) & ~as_flags(pc.starts_with(lines, "#"))
+        for at in np.flatnonzero(is_data & ~fits)[:1]:
+            found = quoted(lines[at].as_py())
+            cause = f"expected a word and a context like amod_brown, found {found}"
+            raise bad_line(path, first_line + at, cause)
+        labels = Coded.of(names)
+        counts = (fits & ~labels.map(_is_inverse)).astype(int)
+        yield _counted_arcs(words, labels, others, counts)
 
 
-def _count(path: Path, line: int, text: str) -> int:
+def _counted_arcs(governors: Any, labels: Coded, dependents: Any, counts: Ints) -> Parsed:
+    """The words are Arrow arrays of strings."""
+    import pyarrow as pa
+
+    is_punctuation = labels.map("punct".__eq__)
+    is_root = labels.map(lambda label: label.lower() == "root")  # it has no governor
+    kept = np.flatnonzero((counts > 0) & ~is_punctuation & ~is_root)
+    words = Coded.of(pa.concat_arrays([governors.take(kept), dependents.take(kept)]))
+    triples = np.stack([words.codes[: len(kept)], labels.codes[kept], words.codes[len(kept) :]], 1)
+    punctuation_arcs = int(counts[is_punctuation].sum())
+    return Parsed(words.values, labels.values, triples, punctuation_arcs, counts=counts[kept])
+
+
+def _count(text: str) -> int:
+    """Return -1 for a text that is no count."""
     count = as_number(text) if _is_count(text) else None
-    if count is None or count > MAX_COUNT:
-        cause = f"the count must be a whole number up to {MAX_COUNT}, without separators"
-        raise bad_line(path, line, f"{cause}, found {quoted(text)}")
-    return int(count)
+    return -1 if count is None or count > MAX_COUNT else int(count)

@@ -119,7 +119,7 @@ def _trimmed(row: Row) -> Row:
     return Row(row.line, row.fields[:length])
 
 
-def _find_separator(sample: list[_Line], expected: Expectation) -> str:
+def find_separator(sample: list[_Line], expected: Expectation) -> str:
     """Let CleverCSV choose among the separators that suit the table best."""
 
     split = {
@@ -148,7 +148,7 @@ def _find_separator(sample: list[_Line], expected: Expectation) -> str:
 def _find_shape(
     path: Path, sample: list[_Line], comments: list[_Line], dialect: Dialect, expected: Expectation
 ) -> _Shape:
-    separator = dialect.character or _find_separator(sample, expected)
+    separator = dialect.character or find_separator(sample, expected)
     whole = split_sample(sample, separator)
     rows = [*map(_trimmed, whole)]
     wide = [

@@ -19,7 +19,6 @@ _BLOCK_CHARACTERS = 2**20
 
 _BYTES_FOR_AN_ENCODING = 2**23
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252")
-_UNDECODED = re.compile("[\ud800-\udfff]")
 _ACCENT_IN_UTF8 = re.compile("Ã[\xa0-\xbf]|â€")  # as Windows-1252 shows an accent or a quote
 _DOTTED_I = "i\N{COMBINING DOT ABOVE}"  # what `lower` makes of Turkish İ
 _log = logging.getLogger(__name__)
@@ -121,8 +120,11 @@ def _find_fault(text: str, encoding: str, is_guess: bool) -> tuple[int, str] | N
         return text.index("\0"), "not text, or UTF-16 without a byte order mark"
     if is_guess and (accent := _ACCENT_IN_UTF8.search(text)):
         return accent.start(), "UTF-8 here, but another line is not"
-    undecoded = None if text.isascii() else _UNDECODED.search(text)
-    return (undecoded.start(), f"not valid {encoding.replace('utf', 'UTF')}") if undecoded else None
+    try:
+        text.encode()  # the quickest search for a surrogate
+    except UnicodeEncodeError as error:
+        return error.start, f"not valid {encoding.replace('utf', 'UTF')}"
+    return None
 
 
 def _warn_of_guess(path: Path, first_line: int, text: str, dialect: Dialect) -> None:
