@@ -75,7 +75,8 @@ def prepare(
             job.parses = parse_texts(texts, settings.corpus_dialect, pipeline, parses, team)
         job.add_up(team.each(job.scan_corpus))
         corpus_ids = team.leader(job.number_words)
-        team.each(lambda: job.deal_corpus(corpus_ids))
+        first = team.leader(job.triples_before_corpus)
+        team.each(lambda: job.deal_corpus(corpus_ids, first))
         written = team.each(job.write_corpus)
         manifest = team.leader(lambda: job.finish(written))
         team.leader(leader_only.close)
@@ -140,7 +141,12 @@ class _Preparation:
         del self._entities
         return self._numbering.corpus_ids
 
-    def deal_corpus(self, ids: dict[str, int]) -> None:
+    def triples_before_corpus(self) -> int:
+        """The whole input is in the order of the graphs' names."""
+        earlier = (graph for name, graph in self._graphs.items() if name < SYNTAX)
+        return sum(int(g.uses.sum()) // 2 + sum(map(len, g.held_out.values())) for g in earlier)
+
+    def deal_corpus(self, ids: dict[str, int], first: int) -> None:
         """Renumber this rank's triples, and add those without a rare word to the shuffle."""
         if not self._corpus:
             return
@@ -151,9 +157,8 @@ class _Preparation:
         relations = np.array([numbers.get(name, -1) for name in self._scanner.relations], np.int32)
         # A triple's place in the whole input is the same for any number of ranks.
         pieces = sorted(self._total.pieces)
-        starts = dict(
-            zip(pieces, itertools.accumulate((p.triples for p in pieces), initial=0), strict=False)
-        )
+        places = itertools.accumulate((piece.triples for piece in pieces), initial=first)
+        starts = dict(zip(pieces, places, strict=False))
         shuffle, own = self._shuffle(SYNTAX, self._corpus_triples), self._scanner.tally.pieces
         with Progress("shuffling the corpus", sum(p.triples for p in own), "triples") as progress:
             for piece, triples in self._scanner.replay():
