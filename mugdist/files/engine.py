@@ -80,7 +80,7 @@ def insert(database: Database, table: str, **columns: Any) -> None:
 
 
 def fetch(database: Database, query: str, parameters: Sequence[object] = ()) -> "pa.Table":
-    return database.execute(query, parameters).to_arrow_table()
+    return database.sql(query, params=parameters).to_arrow_table()
 
 
 def stream(
@@ -88,7 +88,7 @@ def stream(
 ) -> "Iterator[pa.RecordBatch]":
     """Yield the result in batches. The database may be used in between."""
     with database.cursor() as cursor:
-        batches: Any = cursor.execute(query, parameters).to_arrow_reader(_ROWS_PER_BATCH)
+        batches: Any = cursor.sql(query, params=parameters).to_arrow_reader(_ROWS_PER_BATCH)
         yield from batches
 
 

@@ -108,6 +108,8 @@ def first_lines(path: Path, dialect: Dialect = UNSTATED) -> list[str]:
 
 
 def _detect(start: bytes) -> str:
+    if start.isascii():  # chardet takes a third of a second to load
+        return "utf-8"
     import chardet
 
     found = chardet.detect(start, max_bytes=len(start) + 1, include_encodings=_ENCODINGS)
