@@ -19,19 +19,21 @@ __all__ = ["best", "calibrate", "evaluate", "prepare", "report", "sweep", "train
 
 _log = logging.getLogger(__name__)
 
+_Paths = PathLike | Iterable[PathLike]
+
 
 def prepare(
     out: PathLike,
     *,
-    kg: PathLike | Iterable[PathLike] | Mapping[str, PathLike] | None = None,
+    kg: _Paths | Mapping[str, _Paths] | None = None,
     corpus: PathLike | Iterable[PathLike] = (),
     parses: PathLike | None = None,
     **options: Any,
 ) -> Path:
     """Write a dataset, and return `out`.
 
-    `kg` is one knowledge graph, a list of them, or a mapping from name to path. `options` are those
-    of `mugdist prepare`, like `min_count=2`.
+    `kg` is one knowledge graph, a list of them, or a mapping from name to one path or several.
+    `options` are those of `mugdist prepare`, like `min_count=2`.
     """
     from mugdist.config.preparing import REPEATED
 

@@ -92,8 +92,8 @@ def test_a_sweep_across_nodes_is_watched_preempted_resumed_and_pulled(cluster, d
     assert f"Slurm job {job.number} is " in watched
     assert "Winner: " in watched.split("runs/sweep, at")[-1]
     assert sorted(path.name for path in out.iterdir()) == [
-        *("job.json", "plane.json", "relations.tsv", "sweep.json", "trials", "tune"),
-        "vocabulary.tsv",
+        *("counts.safetensors", "index.safetensors", "job.json", "plane.json", "relations.tsv"),
+        *("sweep.json", "trials", "tune", "vocabulary.tsv", "words.txt"),
     ]
 
     cluster.run("mv", "runs/sweep", "runs/moved")

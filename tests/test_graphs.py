@@ -219,7 +219,7 @@ def test_a_sweep_searches_and_pins_a_graphs_settings(tmp_path):
         (["x", "a/FB15k-237.tar.gz"], {"kg": "x", "fb15k_237": "a/FB15k-237.tar.gz"}),
         (["one.tsv", "kg=two.tsv"], {"one": "one.tsv", "kg": "two.tsv"}),
         (["runs/lr=1/x"], {"kg": "runs/lr=1/x"}),
-        (["x", "a/train.txt", "b/train.txt"], "are both called train"),
+        (["x", "a/train.txt", "b/train.txt"], "would be called train, like another graph"),
         (["syntax=x"], "cannot be called 'syntax'"),
         ({"a.b": "x"}, "cannot be called 'a.b'"),
     ],
@@ -229,7 +229,7 @@ def test_how_graphs_are_named(given, expected):
         with pytest.raises(MugdistError, match=expected):
             name_graphs(given)
     else:
-        assert name_graphs(given) == {name: Path(path) for name, path in expected.items()}
+        assert name_graphs(given) == {name: [Path(path)] for name, path in expected.items()}
 
 
 @given(

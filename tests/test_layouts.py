@@ -221,7 +221,7 @@ def test_more_layouts_of_graphs(tmp_path, content, dialect, expected):
         ("g.nt", "<a:a> <a:r> <a:b> .\n<a:a> <a:r> .\n", "g.nt:2: not valid N-Triples"),
         ("g.ttl", "ex:a ex:r ex:b .\n", "g.ttl:1: not valid Turtle"),
         ("g.nt", '<a:a> <a:r> "text" .\n', "holds no triple that joins two IRIs"),
-        ("g.nt", b"<a:\xc3\xa9> <a:r> <a:b> .\n<a:\xe9> <a:r> <a:b> .\n", "g.nt:2: not valid UTF"),
+        ("g.nt", b"<a:\xc3\xa9> <a:r> <a:b> .\n<a:\xe9> <a:r> <a:b> .\n", "g.nt:1: UTF-8 here"),
         ("g.owl", '<?xml version="1.0"?>\n', "holds XML; save the graph as Turtle"),
         ("train2id.txt", "3\n0 1 0\n", "has 1 rows, but its first line says 3"),
         ("train2id.txt", "2\n0 1 0\n0 1\n", "train2id.txt:3: expected three ids"),

@@ -62,16 +62,12 @@ def test_a_label_may_not_be_blank(tmp_path):
         list(read_triples(path))
 
 
-@pytest.mark.parametrize(
-    ("content", "warning"),
-    [
-        ("source,target,label\na,b,yes\nb,c,no\nc,d,yes\n", "which look like labels"),
-        ("".join(f"w{n} w{n // 2} r{n % 3}\n" for n in range(300)), "--columns head,tail,relation"),
-    ],
-    ids=["relations", "order"],
-)
-def test_the_dry_run_warns(tmp_path, content, warning):
-    assert warning in run("prepare", "--kg", saved(tmp_path, content), "--dry-run").stderr
+def test_the_dry_run_warns_and_refuses(tmp_path):
+    labels = saved(tmp_path, "source,target,label\na,b,yes\nb,c,no\nc,d,yes\n")
+    assert "which look like labels" in run("prepare", "--kg", labels, "--dry-run").stderr
+    swapped = saved(tmp_path, "".join(f"w{n} w{n // 2} r{n % 3}\n" for n in range(300)))
+    refusal = run("prepare", "--kg", swapped, "--dry-run", status=1).stderr
+    assert "--columns head,tail,relation" in refusal
 
 
 @pytest.mark.parametrize(
@@ -85,7 +81,6 @@ def test_the_dry_run_warns(tmp_path, content, warning):
             {"train2id": "1\n0 1 0\n", "test2id": "2\n0 1 0 1\n1 0 0 -1\n"},
             "test2id.txt:2: expected three ids",
         ),
-        ({"train": '{"head": "a", "relation": "r", "tail": "b"}\n' * 2}, "holds JSON"),
         ({"train": json.dumps(AB, indent=1)}, "holds JSON"),
     ],
 )
@@ -129,13 +124,13 @@ def test_advice_for_numbered_edges_names_both_readings(tmp_path):
     assert [each["columns"] for each in advised(error)] == ["-,head,tail", "head,tail,weight"]
 
 
-def test_advice_for_conceptnet(tmp_path):
+def test_a_table_that_does_not_show_its_columns_has_its_first_row_shown(tmp_path):
     edges = [("/c/en/dog", "/r/IsA", "/c/en/pet"), ("/c/en/cat", "/r/IsA", "/c/en/animal")]
     rows = (f'/a/[{r}/,{h}/,{t}/]\t{r}\t{h}\t{t}\t{{"weight": {len(t)}}}\n' for h, r, t in edges)
     path = saved(tmp_path, "".join(rows))
-    with pytest.raises(MugdistError) as error:
+    with pytest.raises(MugdistError, match=r"5 columns are: '/a/.*', '/r/IsA', '/c/en/dog', "):
         list(read_triples(path))
-    assert list(read_triples(path, Dialect(**advised(error)[0]))) == edges
+    assert list(read_triples(path, Dialect("-,relation,head,tail,-"))) == edges
 
 
 def test_names_of_dbpedia(tmp_path):

@@ -174,10 +174,10 @@ def test_a_name_with_a_space_is_one_word_everywhere(tmp_path):
         api.evaluate(tmp_path / "run", benchmarks=[items, items])
 
 
-def test_columns_in_another_order_are_caught(tmp_path, caplog):
+def test_columns_in_another_order_are_caught(tmp_path):
     rows = [(f"a{n}", f"b{n}", "is a") for n in range(99)]
-    make_dataset(tmp_path / "data", write_rows(tmp_path / "graph", rows))
-    assert "--columns head,tail,relation" in caplog.text
+    with pytest.raises(MugdistError, match="--columns head,tail,relation"):
+        make_dataset(tmp_path / "data", write_rows(tmp_path / "graph", rows))
 
 
 @pytest.mark.parametrize(

@@ -189,7 +189,7 @@ def test_similarity_layouts(saved, content):
         ),
         (dependencies, "word,deprel,head\nred,amod,dog\n", "--corpus-columns dependent=NAME"),
         (triples, TRIPLES + "Total\t\t2\n", "input:3: a row of totals"),
-        (triples, "a,r,b,1\nc,r,d,1\nTotal,,,2\n", "input:3: a row of totals"),
+        (triples, "h,r,t,weight\nc,r,d,1\nTotal,,,2\n", "input:3: a row of totals"),
         (SIMILARITY.read_file, "word1,word2,score\n,,(0-10)\na,b,1\n", "input:2: a row of units"),
         (triples, "head,relation,tail\n", "a header but no triples"),
         (triples, "source,target,type,label\na,b,c,d\n", "whether 'type' or 'label' is the rel"),

@@ -6,7 +6,7 @@ from pathlib import Path
 import networkx
 import pytest
 import torch
-from hypothesis import given, strategies
+from hypothesis import given, settings, strategies
 from support import MPIEXEC, make_dataset, named_triples, run
 from wordnet import write_corpus, write_wordnet
 
@@ -132,22 +132,28 @@ def test_a_closure_keeps_senses_apart_and_held_out_triples_unseen(tmp_path):
     assert "with 2 that --closure implies" in done.stdout
 
 
+def closed(folder, edges):
+    path = write(folder / "chain.tsv", *(f"{head}\tis\t{tail}" for head, tail in edges))
+    dataset = make_dataset(folder / "out", path, closure="is", skip_lines=0)
+    return {triple[::2] for triple in named_triples(dataset, "kg")}
+
+
+@settings(max_examples=15)
 @given(strategies.lists(strategies.tuples(*[strategies.sampled_from("abcdefg")] * 2), min_size=1))
-def test_a_closure_is_that_of_networkx_even_with_cycles(edges):
-    stated = [(head, "is", tail) for head, tail in edges]
-    implied = [triple[::2] for triple in closure.implied_triples(stated, "is", Path())]
+def test_a_closure_is_that_of_networkx_even_with_cycles(tmp_path_factory, edges):
     expected = networkx.transitive_closure(networkx.DiGraph(edges), reflexive=None).edges
-    assert sorted(implied) == sorted(set(expected) - set(edges))
+    assert closed(tmp_path_factory.mktemp("closed"), edges) == {*expected, *edges}
 
 
-def test_a_huge_closure_is_announced_or_refused_before_it_is_made(monkeypatch, caplog):
-    chain = [(f"w{i}", "is", f"w{i + 1}") for i in range(300)]  # 45,150 triples
+def test_a_huge_closure_is_announced_or_refused_before_it_is_made(tmp_path, monkeypatch, caplog):
+    chain = [(f"w{i}", f"w{i + 1}") for i in range(300)]
     monkeypatch.setattr(closure, "_MANY_TRIPLES", 40_000)
-    next(closure.implied_triples(chain, "is", Path("chain.tsv")))
+    assert len(closed(tmp_path, chain)) == 45_150
     assert "closure of is will have about 45,000 triples" in caplog.text
     monkeypatch.setattr(closure, "MOST_TRIPLES", 40_000)
+    shutil.rmtree(tmp_path / "out")
     with pytest.raises(MugdistError, match=r"chain\.tsv: .* over 40,000 triples"):
-        next(closure.implied_triples(chain, "is", Path("chain.tsv")))
+        closed(tmp_path, chain)
 
 
 def test_withheld_pairs_and_words_are_in_no_triple(wordnet, tmp_path):

@@ -12,7 +12,8 @@ Kg = Annotated[
     list[str] | None,
     Option(
         metavar="[NAME=]PATH",
-        help="Triples: one file, or a folder of train, valid, test. Repeat it for more graphs.",
+        help="Triples: a file, a folder of train, valid, test, or a description in YAML. Repeat it "
+        "for more graphs, or with one NAME for more files of a graph.",
     ),
 ]
 Corpus = Annotated[

@@ -239,7 +239,7 @@ def _refuse_misplaced_relations(
     values = {name: {*block[name].unique().to_pylist()} for name in _NAMES}
     middle = values["relation"]
     for few, other in (("head", "tail"), ("tail", "head")):
-        is_few = len(values[few]) <= len(middle) / 3
+        is_few = 3 * len(values[few]) <= min(len(middle), len(values[other]))
         has_words = 4 * len(middle & values[other]) >= len(middle) >= _FEWEST_DOUBTED_RELATIONS
         is_many = len(values[few]) <= _MOST_USUAL_RELATIONS < len(middle) > 10 * len(values[few])
         if is_few and (has_words or is_many):
