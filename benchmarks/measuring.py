@@ -17,6 +17,7 @@ class Measured(NamedTuple):
     seconds: float
     megabytes: float  # the peak of the largest process
     output: str
+    cpu_seconds: float
 
 
 class Places(NamedTuple):
@@ -70,7 +71,8 @@ def measure(*arguments, launcher=()):
         sys.stderr.writelines(line for line in log if status or line.startswith("warning"))
     if status:
         raise SystemExit(f"failed: {' '.join(command)}")
-    return Measured(time.monotonic() - began, usage.ru_maxrss * 1024 / 1e6, output)
+    seconds, cpu_seconds = time.monotonic() - began, usage.ru_utime + usage.ru_stime
+    return Measured(seconds, usage.ru_maxrss * 1024 / 1e6, output, cpu_seconds)
 
 
 def bench(*arguments, launcher=()):

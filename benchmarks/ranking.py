@@ -44,7 +44,7 @@ def share_of_product(name, dim):
     return QUERIES * words / ranking, product / ranking
 
 
-def least_seconds(work, repeats=3):
+def least_seconds(work, repeats=5):
     seconds = []
     for _ in range(repeats):
         start = time.process_time()
@@ -53,7 +53,9 @@ def least_seconds(work, repeats=3):
     return min(seconds)
 
 
-if __name__ == "__main__":
-    for case in CASES:
-        rate, share = share_of_product(*case)
-        print("{} dim={}:".format(*case), f"{rate / 1e6:,.0f} million scores/s, {share:.2f}")
+def ranking(_places):
+    """Ranking at half the rate of its matrix product or better."""
+    for name, dim in CASES:
+        rate, share = share_of_product(name, dim)
+        print(f"{name} dim={dim}: {rate / 1e6:,.0f} million scores/s, {share:.2f} of the product's")
+        yield share >= 0.5

@@ -13,6 +13,7 @@ from pathlib import Path
 import balanced
 import completion
 import entailment
+import large
 import plugin_speed
 import scale
 import speed
@@ -21,6 +22,7 @@ from measuring import Places
 from negatives import negatives
 from quality import pools, quality
 from races import races
+from ranking import ranking
 from scaling import scaling
 from schedulers import asha
 
@@ -32,6 +34,7 @@ BENCHMARKS = {
         *(quality, pools, races, negatives, asha),
         *(scale.prepare, scale.memory, scale.table),
         *(scale.traffic, scale.large_graph, scale.prediction),
+        *(large.ncbi, large.ten_copies, ranking),
         *(usage.start, usage.text, usage.warm),
         *(balanced.balanced, balanced.calibrated),
         *(entailment.entailment, entailment.unseen_words),

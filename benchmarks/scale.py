@@ -31,7 +31,7 @@ def prepare(places):
     inputs = ["--kg", places.data / "wn18rr", "--corpus", *places.corpus()]
     for processes in (1, 2):
         out, launcher = places.scratch / str(processes), [MPIEXEC, "-n", str(processes)]
-        seconds, megabytes, _ = measure("prepare", *inputs, "--out", out, launcher=launcher)
+        seconds, megabytes, *_ = measure("prepare", *inputs, "--out", out, launcher=launcher)
         print(f"{processes} process(es): {seconds:.0f} s, {megabytes:.0f} MB")
         yield seconds < 180 and megabytes < 2000
 
