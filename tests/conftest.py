@@ -11,7 +11,8 @@ from hypothesis import settings
 os.environ.setdefault("TRITON_INTERPRET", "1")  # before anything imports Triton
 pytest.register_assert_rewrite("problems", "support")
 
-from support import ROOT, SMALL, WARM, make_dataset, small_settings, wait_until  # noqa: E402
+from gpu_datasets import demo_language, made_or_brought  # noqa: E402
+from support import ROOT, SMALL, WARM, small_settings, wait_until  # noqa: E402
 
 from mugdist.demo.workspace import open_workspace  # noqa: E402
 from mugdist.train.run import train  # noqa: E402
@@ -68,7 +69,7 @@ def language(tmp_path_factory):
 @pytest.fixture(scope="session")
 def dataset(language):
     """Several shards per graph, and epochs that end in a short batch."""
-    return make_dataset(language.dataset, language.kg, [language.corpus], shard_triples=700)
+    return made_or_brought(demo_language, language.dataset)
 
 
 @pytest.fixture(scope="session")

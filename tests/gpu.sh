@@ -3,10 +3,12 @@
 # need neither Ray nor the network. With MUGDIST_TEST_DATA, one training is of WN18RR.
 #
 #   tests/gpu.sh [PYTEST_OPTION...]     with $PYTHON, or else that of .venv, or else python3
+#   tests/gpu.sh --prepare              beforehand, for a machine that lacks DuckDB or pyarrow
 set -uo pipefail
 cd "$(dirname "$0")/.."
 export PYTHONPATH=$PWD${PYTHONPATH:+:$PYTHONPATH} PYTHONUNBUFFERED=1 TRITON_INTERPRET=0
 python=${PYTHON:-$(PATH=$PWD/.venv/bin:$PATH command -v python3)}
+[ "${1-}" = --prepare ] && exec "$python" tests/gpu_datasets.py
 
 "$python" -c 'import sys, torch; sys.exit(0 if torch.cuda.is_available() else "torch sees no GPU")' &&
   "$python" -c 'import deepspeed, h5py, hypothesis, numba, pydantic, pytest, triton, xdist, xopen' || exit

@@ -21,7 +21,6 @@ from mugdist.cluster.ray.setup import DRIVER_ENVIRONMENT
 from mugdist.cluster.team import Team
 from mugdist.config.sources import load_settings
 from mugdist.data.dataset import Dataset, PrepareSettings
-from mugdist.data.prepare import prepare
 from mugdist.evaluate.catalogue import read_benchmarks, read_several
 from mugdist.evaluate.file_names import known_key
 from mugdist.evaluate.model_view import ModelView
@@ -142,6 +141,8 @@ def small_settings(*overrides):
 
 
 def make_dataset(out, kg=None, corpus=(), **settings):
+    from mugdist.data.prepare import prepare  # a GPU's machine may lack pyarrow
+
     prepare(kg, corpus, out, PrepareSettings(**settings), Team())
     return Dataset(out)
 

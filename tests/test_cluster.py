@@ -37,6 +37,7 @@ from support import (
     wait_until,
 )
 
+import mugdist
 from mugdist.cluster.slurm import expand_hosts
 from mugdist.data.dataset import Dataset
 from mugdist.parallel.mailboxes import SWITCH
@@ -443,6 +444,27 @@ def test_the_papers_path_from_a_mirror_to_a_model(bare, real_data, pipeline, tmp
     assert (status["finished"], len(status["configurations"])) == (True, 27)
     bare.mugdist("best", "runs/sweep", "--out", "runs/model")
     assert "vehicle" in bare.mugdist("entails", "runs/model", "red car", "vehicle")
+
+
+GENES = """files:
+  - {path: gene_pathway.csv.xz, columns: {head: gene, tail: pathway}, relation: in_pathway}
+  - {path: gene_disease.csv.xz, columns: {head: gene, tail: disease}, relation: has_disease}
+  - {path: gene_paper.csv.xz, columns: {head: gene, tail: paper}, relation: in_paper}
+  - {path: gene_go.csv.xz, columns: {head: gene, relation: ontology, tail: go_id}, tail_type: go}
+"""
+
+
+def test_the_gene_graph_from_its_four_files_to_a_model(bare, real_data):
+    bare.adopt(real_data / "graphs/genes", "runs/genes")
+    bare.write("runs/genes.yaml", GENES.replace("path: ", "path: genes/"))
+    options = "--kg", "runs/genes.yaml", "--keep-case", "--split", "98,1,1"
+    bare.submit("slurm/prepare.sh", *options).wait()
+    sizes = "architecture=RotE", "dim=8", "epochs=1", "milestones=1", "validation_sample=500"
+    bare.submit("slurm/sweep.sh", "tune/graph.yaml", *sizes).wait()
+    assert "sample" in bare.mugdist("best", "runs/sweep", "--out", "runs/model")
+    model = mugdist.load(bare.checkout / "runs/model")
+    assert (model.type_of("A2M"), model.type_of("hsa04610")) == ("gene", "pathway")
+    assert model.relation_types("BP") == [("gene", "go")]
 
 
 def offered_line(job):

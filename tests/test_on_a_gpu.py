@@ -2,7 +2,8 @@
 
 import pytest
 import torch
-from support import ON_GPU, SMALL, make_dataset, relative_error, run, weights
+from gpu_datasets import made_or_brought, wn18rr
+from support import ON_GPU, SMALL, relative_error, run, weights
 
 from mugdist.doctor.checks import examine
 from mugdist.train.history import History
@@ -44,6 +45,6 @@ def test_a_whole_training_is_as_good_as_on_the_cpu(dataset, tmp_path):
 
 
 def test_wn18rr_reaches_its_quality(real_data, tmp_path):
-    dataset = make_dataset(tmp_path / "dataset", real_data / "wn18rr-offsets")
+    dataset = made_or_brought(wn18rr, tmp_path / "dataset")
     settings = "preset=wn18rr", "validate_every=200", "device=cuda"
     assert validation_mrr(dataset, tmp_path / "run", *settings) > 0.49

@@ -129,6 +129,13 @@ def test_refusals_leave_nothing_and_lose_nothing(language, tmp_path):
     assert folder_bytes(out) == {"thesis.tex": b"precious"}
 
 
+def test_words_that_cannot_fit_the_job_are_refused(language, tmp_path, monkeypatch):
+    monkeypatch.setattr("mugdist.files.engine.memory_limits", lambda _: {"the Slurm job": 1000})
+    with pytest.raises(MugdistError, match=r"words, which need about .* ask for more memory"):
+        make_dataset(tmp_path / "out", language.kg)
+    assert not list(tmp_path.iterdir())
+
+
 def test_damage_and_newer_formats_are_named(dataset, tmp_path):
     copy = shutil.copytree(dataset.folder, tmp_path / "copy")
     flip_a_byte(copy / "syntax-00000.h5")

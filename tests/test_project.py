@@ -61,6 +61,7 @@ def test_each_heavy_library_has_one_home():
     assert homes("ray", 1) == {"cluster", "sweep"}
     assert homes("deepspeed", 2) == {"parallel/deepspeed_setup"}
     assert homes("triton", 2) == {"kernels/gpu"}
+    assert homes("duckdb", 2) == {"files/engine"}
     assert homes("spacy", 2) == {"data/parses"}
     assert homes("mpi4py", 2) == {"data/mpi"}
 
@@ -74,8 +75,9 @@ def test_each_heavy_library_has_one_home():
             "torch ray mpi4py spacy",
         ),
         ("mugdist, mugdist.api", "torch numpy"),
-        ("mugdist.use.embeddings", "torch ray deepspeed mpi4py numba sklearn scipy h5py"),
+        ("mugdist.use.embeddings", "torch ray deepspeed mpi4py numba sklearn scipy h5py pyarrow"),
         ("mugdist.cli.job_commands, mugdist.cli.status, mugdist.doctor.checks", "torch ray"),
+        ("mugdist.train.run, mugdist.bench.run, mugdist.doctor.exercise", "duckdb pyarrow"),
         ("mugdist.cluster.ray.agent", "torch ray"),
         ("mugdist.sweep.trial", "torch"),
         ("mugdist.report.run", "torch ray"),

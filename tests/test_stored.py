@@ -109,6 +109,12 @@ def test_a_stored_dataset_of_named_graphs_trains_its_stored_model(tmp_path):
     assert Checkpoint.find(stored / "run").manifest.step == manifest.step
 
 
+def test_a_stored_dataset_keeps_its_types():
+    vocabulary = Dataset(Path(__file__).with_name("stored") / "version-3-typed").vocabulary
+    assert vocabulary.types.names[vocabulary.types.of_word[vocabulary.ids["dish:2"]]] == "dish"
+    assert vocabulary.types.joins == {("kg", "MAKES"): [("cook", "dish")]}
+
+
 def test_a_stored_model_knows_its_graphs_words():
     stored = Path(__file__).with_name("stored")
     model, dataset = (

@@ -12,6 +12,7 @@ from unittest import mock
 import numpy as np
 import pytest
 import torch
+from gpu_datasets import made_or_brought, weighted
 from problems import (
     EVERYTHING_ADDED,
     LOSSES,
@@ -25,7 +26,6 @@ from support import (
     ON_GPU,
     ROOT,
     Waits,
-    make_dataset,
     relative_error,
     small_settings,
 )
@@ -160,9 +160,7 @@ def test_the_device_makes_the_hosts_batch(settings):
 )
 def test_the_device_makes_the_hosts_examples(dataset, tmp_path, graph, subsample, ranks, room):
     if graph == "kg":
-        rows = (f"w{n},r{n % 3},w{n // 2},{n}\n" for n in range(50))
-        (file := tmp_path / "graph.csv").write_text("head,relation,tail,weight\n" + "".join(rows))
-        dataset = make_dataset(tmp_path / "weighted", file, shard_triples=20)
+        dataset = made_or_brought(weighted, tmp_path / "weighted")
     how = dataset, graph, 2**63 - 1, 2, 2, subsample
     world = mock.Mock(size=ranks, device=DEVICE)
     with (

@@ -31,6 +31,7 @@ from mugdist.progress import Progress
 
 # `calibrate` needs edges that the model has not seen, so WordNet always holds a few out.
 _WORDNET_SHARES = (0.0025, 0.0)
+_BYTES_PER_WORD = 100  # at the least, with names of ten characters
 _TRIPLE = "head, relation, tail"
 _NO_TRIPLES: Triples = np.empty((0, 3), np.int32)
 
@@ -74,6 +75,7 @@ def read_knowledge(
             _account_for_names(names, [*stated.values()])
             senses = names.senses() if settings.closure else None
             entities, entity_of = names.number()
+        _require_memory(len(entities.words))
         if withheld:
             withheld.bind(database, *_entities_with(withheld.forms, entities))
         builder = _Builder(database, settings, entities, entity_of, senses, withheld)
@@ -88,6 +90,15 @@ def read_knowledge(
     for each in graphs.values():
         _check(each, entities, settings, has_corpus, lacks_hypernym)
     return entities, graphs
+
+
+def _require_memory(words: int) -> None:
+    if (needed := words * _BYTES_PER_WORD) > (allowed := engine.job_memory()):
+        raise MugdistError(
+            f"the knowledge graphs have {words:,} words, which need about {needed / 1e9:.1f} GB "
+            f"while they are prepared, but {allowed / 1e9:.1f} GB are allowed; ask for more memory "
+            "(sbatch --mem)"
+        )
 
 
 def _account_for_names(names: Names, graphs: list[StatedGraph]) -> None:
