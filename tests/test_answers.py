@@ -25,7 +25,7 @@ LISTS = {"int.csv": "red blue", "subsective.txt": "big large small", "pri.csv": 
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("answers")
     corpus, wordnet = write_corpus(folder / "corpus.conllu"), write_wordnet(folder / "wordnet")
-    make_dataset(folder / "dataset", corpus=[corpus], wordnet=wordnet, split="85,15,0")
+    make_dataset(folder / "dataset", corpus=[corpus], wordnet=wordnet, split="85,15,0", seed=1)
     settings = small_settings(
         "architecture=RotE", "batch_size=64", "kg.epochs=60", "syntax.epochs=5"
     )

@@ -232,6 +232,6 @@ def test_weights_survive_a_split_and_can_be_ignored(tmp_path):
     kept = weights_of(split)
     assert 0 < len(kept) < len(pairs)
     numbers = np.array([1 + pairs.index(tuple(pair)) for pair in kept])
-    assert [*kept.values()] == pytest.approx(numbers / numbers.mean())
+    assert [*kept.values()] == pytest.approx(numbers / np.mean(range(1, len(pairs) + 1)))
     plain = make_dataset(tmp_path / "plain", path, columns="head,relation,tail,-")
     assert plain.manifest.graphs["kg"].columns == 3

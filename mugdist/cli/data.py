@@ -120,15 +120,17 @@ def _show_dataset(folder: Path, manifest: "DatasetManifest") -> None:
         repeated = kg.dropped["repeated_triples"]
         implied, withheld = kg.read.get("implied_triples", 0), kg.dropped.get("withheld_triples", 0)
         held = kg.dropped.get("held_out_triples", 0)
+        false = kg.dropped.get("contradicted_triples", 0)
         kind = "weighted training" if WEIGHTED in kg.read else "training"
         stripped = " once senses are stripped" * ("merged_by_sense" in kg.account.findings)
         _show_losses(
-            f"{kg.read['triples'] + withheld + held:,} {kind} triples"
+            f"{kg.read['triples'] + withheld + held + false:,} {kind} triples"
             + f" of {graph}" * (len(knowledge) > 1)
             + f", with {implied:,} that --closure implies" * bool(implied),
             (repeated, "that repeat another" + stripped),
             (withheld, "that are withheld"),
             (held, "that a held-out file has too"),
+            (false, "that are marked false too"),
         )
     if syntax := manifest.graphs.get(SYNTAX):
         read, dropped = syntax.read, syntax.dropped

@@ -22,7 +22,7 @@ from mugdist.config.preparing import PrepareSettings
 from mugdist.config.settings import SYNTAX, Settings
 from mugdist.data import mpi
 from mugdist.data.dataset import Dataset, DatasetManifest
-from mugdist.data.inputs import examine_inputs, find_inputs
+from mugdist.data.inputs import descriptions_of, examine_inputs, find_inputs
 from mugdist.data.parses import PARSE_FILES, default_parses
 from mugdist.disk.lock import Lock
 from mugdist.disk.storage import exists_now, require_vacant
@@ -215,7 +215,8 @@ def saved_progress(dataset: Path, out: Path, parses: Path | None) -> set[object]
 def check_sources(sources: Sources, dataset: Path, settings: PrepareSettings | None = None) -> None:
     """Raise an error unless `dataset` can be prepared from `sources`, or already was.
 
-    An existing dataset is compared only if the user names files, and only by their names.
+    An existing dataset is compared only if the user names files, and only by their names and
+    by the content of descriptions.
     """
     if not is_prepared(dataset):
         examine_inputs(*sources.find(), settings or PrepareSettings())
@@ -227,7 +228,8 @@ def check_sources(sources: Sources, dataset: Path, settings: PrepareSettings | N
     given = {graph: [file.path for file in files] for graph, files in splits.items()}
     given[SYNTAX] = [*sources.corpus]
     names = {graph: [path.name for path in paths] for graph, paths in given.items() if paths}
-    if names != {graph: entry.sources for graph, entry in graphs.items()}:
+    is_same = names == {graph: entry.sources for graph, entry in graphs.items()}
+    if not is_same or any(descriptions_of(splits[g]) != graphs[g].descriptions for g in splits):
         raise MugdistError(
             f"{dataset}: was prepared from other files than --kg and --corpus name; leave "
             "those out, or choose another folder for the dataset"

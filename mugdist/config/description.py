@@ -3,7 +3,7 @@
 import unicodedata
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import yaml
 
@@ -11,17 +11,21 @@ from mugdist.config.dialect import Dialect
 from mugdist.config.sources import read_yaml
 from mugdist.errors import MugdistError, bad_line, quoted, suggestion
 
-SUFFIXES = (".yaml", ".yml")
-
 _TEXTS = ("columns", "relation", "head_type", "tail_type", "separator", "encoding")
 _KEYS = ("path", "split", "skip_lines", *_TEXTS)
-_SPLITS = ("train", "valid", "test")
+_HOW_COLUMNS_ARE_GIVEN = "write `columns: {head: gene, tail: term}` or `columns: [head, tail]`"
+_Split = Literal["train", "valid", "test"]
+_SPLITS = get_args(_Split)
 
 
 class DescribedFile(NamedTuple):
     path: Path
-    split: str | None
+    split: _Split | None
     dialect: Dialect
+
+
+def is_description(path: Path) -> bool:
+    return path.suffix.lower() in (".yaml", ".yml") and not path.is_dir()
 
 
 def read_description(path: Path, defaults: Dialect) -> list[DescribedFile]:
@@ -39,6 +43,8 @@ def _file(path: Path, node: yaml.Node, defaults: Dialect) -> DescribedFile:
     if "path" not in options:
         raise _error(path, node, "this file has no path")
     file, split = path.parent / Path(options.pop("path")).expanduser(), options.pop("split", None)
+    if is_description(file):
+        raise _error(path, node, "a description cannot name another; give each as --kg NAME=FILE")
     if split not in (None, *_SPLITS):
         raise _error(path, nodes["split"], f"split: {suggestion(split, _SPLITS)}")
     if "skip_lines" in options:
@@ -57,7 +63,9 @@ def _mapping(path: Path, node: yaml.Node, keys: tuple[str, ...]) -> dict[str, ya
     found: dict[str, yaml.Node] = {}
     for name, value in node.value:
         if (key := _text(path, "a key", name).replace("-", "_")) not in keys:
-            raise _error(path, name, f"unknown key {quoted(key)}; {suggestion(key, keys)}")
+            is_a_column = key in ("head", "tail", "weight", "label")
+            hint = _HOW_COLUMNS_ARE_GIVEN if is_a_column else suggestion(key, keys)
+            raise _error(path, name, f"unknown key {quoted(key)}; {hint}")
         if found.setdefault(key, value) is not value:
             raise _error(path, name, f"{key} is given twice")
     return found
@@ -71,12 +79,12 @@ def _text(path: Path, key: str, node: yaml.Node) -> str:
         # Titles are compared without punctuation, so a comma in one may be left out.
         pairs = ("=".join(_text(path, "a column", each) for each in pair) for pair in node.value)
         return ",".join(pair.replace(",", "") for pair in pairs)
-    if isinstance(node, yaml.ScalarNode) and node.value:
+    if isinstance(node, yaml.ScalarNode) and not node.tag.endswith(":null") and node.value:
         if key in ("path", "separator"):
             return str(node.value)
         if node.value.strip() and node.value.isprintable():
             return unicodedata.normalize("NFC", node.value.strip())
-    raise _error(path, node, f"{key}: expected a text of one line")
+    raise _error(path, node, f"{key}: expected a text of one line; for none, leave the key out")
 
 
 def _error(path: Path, node: yaml.Node, cause: str) -> MugdistError:

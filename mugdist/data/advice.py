@@ -38,6 +38,7 @@ _log = logging.getLogger(__name__)
 class WordSample(NamedTuple):
     some: list[str]
     total: int  # of all words
+    has_types: bool = False
 
 
 def blame_order(path: Path, order: Order, is_head: bool, settings: PrepareSettings) -> None:
@@ -89,8 +90,8 @@ def warn_if_absurd(
         finding = f"its only word is {_some(words.some)}"
     elif len(relations) > words.total:
         finding = f"it has more relations ({len(relations):,}) than words ({words.total:,})"
-    elif words.some and all(map(is_number, words.some)):
-        finding = f"all its words are numbers, like {quoted(words.some[0])}"
+    elif words.some and all(map(is_number, words.some)) and not words.has_types:
+        finding = f"all its words are numbers, like {quoted(words.some[0])}, and have no types"
     elif relations and all(map(is_number, relations)):
         finding = f"all its relations are numbers, like {quoted(next(iter(relations)))}"
     elif len(relations) > 1 and None not in map(truth_of, relations):

@@ -36,10 +36,8 @@ def ancestors(node: _Node, parents: Callable[[_Node], Iterable[_Node]]) -> set[_
     return found - {node}
 
 
-def implied_pairs(
-    database: Database, relation: int, subject: str
-) -> Iterator[tuple[NDArray[np.int32], NDArray[np.int32]]]:
-    """Yield the heads and tails that chains of the relation imply, and `stated` does not state."""
+def implied_triples(database: Database, relation: int, subject: str) -> Iterator[NDArray[np.int32]]:
+    """Yield the new triples that the relation's chains in `stated` imply, int32[n, 3]."""
     query = """create or replace table edges as
                select distinct head_sense as head, tail_sense as tail from stated
                where relation = ?"""
@@ -50,7 +48,8 @@ def implied_pairs(
         for batch in engine.stream(
             database, f"{query} from reached anti join edges using (head, tail)"
         ):
-            yield np.asarray(batch["head"]), np.asarray(batch["tail"])
+            relations = np.full(len(batch), relation, np.int32)
+            yield np.stack([batch["head"], relations, batch["tail"]], axis=1)
             progress.advance(len(batch))
 
 

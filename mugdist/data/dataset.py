@@ -79,6 +79,7 @@ class Shard(Record):
 
 class GraphEntry(Record):
     sources: list[str]
+    descriptions: list[str] = []  # the SHA-256 of each file that described them
     words: int
     relations: int
     shards: list[Shard]

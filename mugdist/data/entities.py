@@ -30,15 +30,23 @@ _TABLES = """
     create table typed (id integer, type text, is_title boolean)
 """
 # A name that two types share is one entity for each. If it is a number, both types count their own
-# ids, so all their numbers are spelt with the type.
+# ids, so all their numbers are spelt with the type. A name with a colon, like HGNC:5, is the same
+# entity under any type.
 _APART = """
     create table apart as
-    with entities as (select word, type, regexp_full_match(word, '\\d+') as is_id, is_title
-                      from typed join names using (id)),
+    with entities as (select word, type, regexp_full_match(word, '\\d+') as is_number, is_title
+                      from typed join names using (id) where not contains(word, ':')),
          shared as (select word from entities group by word having min(type) != max(type))
     select distinct word, type from entities
     where word in (from shared)
-       or is_id and type in (select type from entities where is_id and word in (from shared))
+       or is_number and type in (select type from entities semi join shared using (word)
+                                 where is_number)
+"""
+# A file without types may write any name as `type:name`.
+_SPELT_WITH_A_TYPE = """
+    update names set word = entity.word
+    from (select distinct type, word from typed join names using (id)) as entity
+    where names.word = entity.type || ':' || entity.word and id not in (select id from typed)
 """
 _MERGED = """
     with forms as (
@@ -101,7 +109,7 @@ class Names:
         ids, keep_case = np.arange(first, self.count, dtype=np.int32), self._settings.keep_case
         if types is not None:
             parts = pc.split_pattern(names, "\t")
-            types, names = to_words(pc.list_element(parts, 0), keep_case), pc.list_element(parts, 1)
+            types, names = to_words(pc.list_element(parts, 0), False), pc.list_element(parts, 1)
             has = is_filled(types)
             flags = np.full(has.sum(), is_title)
             engine.insert(
@@ -131,6 +139,8 @@ class Names:
         database.execute("""
             update names set word = typed.type || ':' || names.word from typed, apart
             where typed.id = names.id and (typed.type, names.word) = (apart.type, apart.word)""")
+        if engine.count(database, "select count(*) from typed") < self.count:
+            database.execute(_SPELT_WITH_A_TYPE)
         query = (
             "select count(*) over (), type || ':' || word from apart order by word, type limit 3"
         )
@@ -148,12 +158,14 @@ class Names:
             cause = f"{quoted(word)} is a name of {' and of '.join(map(quoted, types[:3]))}"
             if is_untyped:
                 raise MugdistError(
-                    f"{path}: {cause}, and has no type here; give this file a head_type and a "
-                    f"tail_type, or write it {quoted(f'{types[0]}:{word}')}"
+                    f"{path}: {cause}, and has no type here; write it like "
+                    f"{quoted(f'{types[0]}:{word}')}, or give the file a head_type and a "
+                    "tail_type, as columns or in a description"
                 )
             raise MugdistError(
                 f"{path}: {cause}, by the titles of columns; give the files a head_type and a "
-                "tail_type, the same one for one kind of thing, or two to keep such names apart"
+                "tail_type, the same one for one kind of thing, or two to keep such names apart. "
+                "If they differ in case, --keep-case will do"
             )
 
     def merged(self, ids: range) -> dict[str, Occurrences]:
@@ -193,9 +205,10 @@ class Names:
                 f"the graphs have over {_MOST_TYPES:,} types; to read them without, give --columns "
                 "head_type=-,tail_type=-"
             )
-        types = np.full(total, -1, np.int16)
+        types = np.full(total, -1, np.int16)  # of several types, the last in the alphabet counts
         for batch in engine.stream(database, "select id, type from typed"):
-            types[entity_of[batch["id"]]] = pc.index_in(batch["type"], names)
+            codes = np.asarray(pc.index_in(batch["type"], names)).astype(np.int16)
+            np.maximum.at(types, entity_of[batch["id"]], codes)
         database.execute("drop table names; drop table respelt; drop table typed")
         words, all_hashes = pa.concat_arrays(chunks), np.concatenate(hashes)
         return Entities(words, all_hashes, names.to_pylist(), types), entity_of

@@ -1,6 +1,5 @@
 """Keeping triples out of training: `--split`, and the answers of benchmarks under `--withhold`."""
 
-import hashlib
 import itertools
 import logging
 from collections.abc import Sequence
@@ -53,11 +52,6 @@ def held_out_pairs(database: Database, shares: tuple[float, float]) -> dict[Spli
         valid = round(len(keys) * valid / (valid + test))
     cut = keys.searchsorted(keys[valid - 1], "right") if valid else 0
     return {"valid": keys[:cut].copy(), "test": keys[cut:].copy()}
-
-
-def shuffle_key(seed: int | str, pair: tuple[str, str]) -> bytes:
-    """Return a sort key that shuffles pairs, and depends only on the seed and the two words."""
-    return hashlib.sha256("\t".join((str(seed), *pair)).encode()).digest()
 
 
 class Withheld:

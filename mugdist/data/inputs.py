@@ -14,6 +14,7 @@ from mugdist.config.preparing import PrepareSettings
 from mugdist.config.settings import GRAPH_NAME, KNOWLEDGE, SYNTAX, Graph
 from mugdist.data.parses import find_parser
 from mugdist.disk import PathLike
+from mugdist.disk.storage import checksum
 from mugdist.errors import MugdistError, quoted, suggestion
 from mugdist.files.archives import require_file
 from mugdist.files.corpus import Source, identify
@@ -23,6 +24,7 @@ from mugdist.files.triples import SPLITS, Split
 
 GraphPaths = PathLike | Iterable[PathLike]
 GraphSources = GraphPaths | Mapping[Graph, GraphPaths] | None
+_NAMED_AS_HELD_OUT = re.compile(r"(?<![a-z])(val|valid|validation|dev|test|testing)(?![a-z])")
 _WORDNET = "wordnet"  # the name of WordNet's graph, if it is not the only knowledge graph
 _log = logging.getLogger(__name__)
 
@@ -33,13 +35,13 @@ class GraphInput(NamedTuple):
     path: Path
     split: Split
     dialect: Dialect
-    is_described: bool = False
+    description: str | None = None  # the SHA-256 of the file that describes it
     is_wordnet: bool = False
 
     @property
     def title_types(self) -> dict[str, str]:
         """Return the types that a description implies, like "gene" by `columns: {head: gene}`."""
-        titles = self.dialect.titles if self.is_described else {}
+        titles = self.dialect.titles if self.description else {}
         return {
             side: titles[side]
             for side in ("head", "tail")
@@ -48,6 +50,10 @@ class GraphInput(NamedTuple):
 
 
 GraphFiles = dict[Graph, list[GraphInput]]  # training files first
+
+
+def descriptions_of(files: list[GraphInput]) -> list[str]:
+    return sorted({file.description for file in files if file.description})
 
 
 def name_graphs(given: GraphSources) -> dict[Graph, list[Path]]:
@@ -132,7 +138,9 @@ def find_inputs(
         if times > 1:
             raise MugdistError(f"{path}: given {times} times, so its text would count as often")
     graphs = {
-        graph: [file for path in paths for file in _files_of(path, settings.kg_dialect)]
+        graph: [
+            file for path in paths for file in _files_of(path, settings.kg_dialect, len(paths) > 1)
+        ]
         for graph, paths in named.items()
     }
     if graphs:
@@ -143,8 +151,8 @@ def find_inputs(
             raise MugdistError(f"{named[graph][0]}: names no file to train on")
         trained = {file.path.resolve() for file in files if file.split == "train"}
         for file in (f for f in files if f.split != "train" and f.path.resolve() in trained):
-            cause = f"{file.path} is the training file; hold some out with --split"
-            raise MugdistError(f"--{file.split}: {cause}")
+            cause = f"is the training file, and cannot be the {file.split} set too"
+            raise MugdistError(f"{file.path}: {cause}; hold some out with --split")
     if not settings.wordnet:
         return graphs
     from mugdist.files.wordnet import find_database  # NLTK takes a second to import
@@ -158,17 +166,29 @@ def find_inputs(
     return {_WORDNET if graphs else KNOWLEDGE: [wordnet], **graphs}
 
 
-def _files_of(source: Path, dialect: Dialect) -> list[GraphInput]:
+def _files_of(source: Path, dialect: Dialect, is_one_of_several: bool) -> list[GraphInput]:
     """Return the files of a description, a folder or an archive, or else the file itself."""
-    if source.suffix.lower() not in description.SUFFIXES or source.is_dir():
-        return [GraphInput(path, split, dialect) for split, path in find_splits(source).items()]
-    files = []
-    for path, stated, own in description.read_description(source, dialect):
-        if stated:
+    if not description.is_description(source):
+        found = _found_in(source, is_one_of_several)
+        return [GraphInput(path, split, dialect) for split, path in found.items()]
+    files, described = [], description.read_description(source, dialect)
+    for path, split, own in described:
+        if split:
             require_file(path)
-        found = {split: path for split in SPLITS if split == stated} or find_splits(path)
-        files += [GraphInput(each, split, own, is_described=True) for split, each in found.items()]
+        found = {split: path} if split else _found_in(path, is_one_of_several or len(described) > 1)
+        files += [GraphInput(each, role, own, checksum(source)) for role, each in found.items()]
     return files
+
+
+def _found_in(source: Path, is_one_of_several: bool) -> dict[Split, Path]:
+    found = find_splits(source)
+    is_doubtful = is_one_of_several and _NAMED_AS_HELD_OUT.search(source.name.lower())
+    if is_doubtful and found["train"] == source:
+        raise MugdistError(
+            f"{source}: would be trained on, but is named like a held-out file; give it as --valid "
+            "or --test, or state its split in a description"
+        )
+    return found
 
 
 def _add_named_files(graphs: GraphFiles, settings: PrepareSettings) -> None:
@@ -185,4 +205,5 @@ def _add_named_files(graphs: GraphFiles, settings: PrepareSettings) -> None:
             require_file(path)
             named.setdefault(graph, []).append(GraphInput(path, split, settings.kg_dialect))
         for graph, files in named.items():
-            graphs[graph] = [file for file in graphs[graph] if file.split != split] + files
+            # They take the place of a file that a folder has under that name.
+            graphs[graph] = [f for f in graphs[graph] if f.split != split or f.description] + files

@@ -6,6 +6,7 @@ Their triples are in DuckDB or in scratch files. Only what is known of each word
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +16,7 @@ from numpy.typing import NDArray
 from mugdist.config.preparing import PrepareSettings
 from mugdist.config.settings import Graph, title_of
 from mugdist.data import advice
-from mugdist.data.closure import implied_pairs
+from mugdist.data.closure import implied_triples
 from mugdist.data.dataset import WEIGHTED, Occurrences, Triples, with_weights
 from mugdist.data.entities import Entities, Ids, Names, to_words, without_senses
 from mugdist.data.holdout import Keys, Withheld, held_out_pairs
@@ -32,6 +33,11 @@ from mugdist.progress import Progress
 # `calibrate` needs edges that the model has not seen, so WordNet always holds a few out.
 _WORDNET_SHARES = (0.0025, 0.0)
 _BYTES_PER_WORD = 100  # at the least, with names of ten characters
+_FATES = {
+    "held_out_triples": "in the held-out files too",
+    "contradicted_triples": "marked false too",
+    "withheld_triples": "withheld",
+}
 _TRIPLE = "head, relation, tail"
 _NO_TRIPLES: Triples = np.empty((0, 3), np.int32)
 
@@ -112,16 +118,18 @@ def _account_for_names(names: Names, graphs: list[StatedGraph]) -> None:
 
 def _entities_with(forms: list[str], entities: Entities) -> tuple[NDArray[np.int64], list[str]]:
     """Return the entities that are spelt like one of `forms`, in any case, sense or type."""
-    prefixes = ["", *(f"{name.lower().replace('_', ' ')}:" for name in entities.type_names)]
-    spellings = pa.array([p + form for p in prefixes for form in forms], pa.large_string())
     plain = pc.replace_substring(without_senses(to_words(entities.words, False)), "_", " ")
-    places = np.asarray(pc.index_in(plain, spellings).fill_null(-1))
-    found = np.flatnonzero(places >= 0)
-    return found, [forms[place % len(forms)] for place in places[found]]
+    prefixes = [f"{name.replace('_', ' ')}:" for name in entities.type_names]
+    found, matched = [], []
+    for spellings in (forms, [prefix + form for prefix in prefixes for form in forms]):
+        places = np.asarray(pc.index_in(plain, pa.array(spellings, plain.type)).fill_null(-1))
+        found.append(np.flatnonzero(places >= 0))
+        matched += [forms[place % len(forms)] for place in places[found[-1]]]
+    return np.concatenate(found), matched
 
 
 class _Builder:
-    """Takes a graph through its stages, in the tables `stated`, `held` and `triples`."""
+    """Takes a graph through its stages, in the tables that `_load` and `_drop_repeats` make."""
 
     def __init__(
         self,
@@ -145,6 +153,8 @@ class _Builder:
             self._load(graph, progress)
         if stated.has_held_out_files and not settings.keep_held_out:
             self._remove_held_out(graph)
+        if graph.false:
+            self._remove_false(graph)
         if settings.closure and not stated.is_wordnet:
             self._close(graph)
         if self._withheld:
@@ -155,29 +165,31 @@ class _Builder:
         with Progress("splitting"):
             pairs = held_out_pairs(database, shares) if shares else {}
         self._collect(graph, pairs)
+        stated.show_first_triples(lambda ids: self._entities.named(self._entity_of[ids]))
         if shares:
             self._split_false(graph, shares)
-        database.execute("drop table triples; drop table held")
+        database.execute("drop table triples; drop table held; drop table untrue")
         return graph
 
     def _load(self, graph: KnowledgeGraph, progress: Progress) -> None:
-        """Fill `stated` with the true training triples, and `held` with the true held-out ones."""
+        """Put true triples in `stated` for training or in `held`, and false ones in `untrue`."""
         columns = "head integer, relation integer, tail integer"
         extras = ", weight float" * graph.stated.is_weighted
         extras += ", head_sense integer, tail_sense integer" * (self._senses is not None)
         self._database.execute(f"""create table stated ({columns}, pair ubigint {extras});
-                                   create table held ({columns}, split text, place bigint)""")
+                                   create table held ({columns}, split text, place bigint);
+                                   create table untrue ({columns})""")
         for split, ids, weights, is_true in graph.stated.blocks():
             triples = self._as_entities(ids)
             if not is_true.all():
                 earlier = graph.false.get(split, _NO_TRIPLES)
                 graph.false[split] = np.concatenate([earlier, triples[~is_true]])
+                engine.insert(self._database, "untrue", **_columns_of(triples[~is_true]))
             if split == "train":
                 self._insert("stated", ids[is_true], None if weights is None else weights[is_true])
             else:
                 places = progress.done + np.flatnonzero(is_true)
-                named = dict(zip(("head", "relation", "tail"), triples[is_true].T, strict=True))
-                label = pa.repeat(split, len(places))
+                named, label = _columns_of(triples[is_true]), pa.repeat(split, len(places))
                 engine.insert(self._database, "held", **named, split=label, place=places)
             progress.advance(len(ids))
 
@@ -187,8 +199,7 @@ class _Builder:
     def _insert(self, table: str, ids: Triples, weights: NDArray[np.float32] | None = None) -> None:
         """Add triples, given by the ids of their names."""
         triples = self._as_entities(ids)
-        columns = dict(zip(("head", "relation", "tail"), triples.T, strict=True))
-        columns["pair"] = self._pair_keys(triples)
+        columns = _columns_of(triples) | {"pair": self._pair_keys(triples)}
         if weights is not None:
             columns["weight"] = weights
         if self._senses is not None:
@@ -211,6 +222,11 @@ class _Builder:
             graph.dropped.update(held_out_triples=distinct, repeated_triples=repeats)
             graph.read.update(triples=repeats)
 
+    def _remove_false(self, graph: KnowledgeGraph) -> None:
+        query = f"delete from stated where ({_TRIPLE}) in (select {_TRIPLE} from untrue)"
+        if contradicted := engine.count(self._database, query):
+            graph.dropped["contradicted_triples"] = contradicted
+
     def _close(self, graph: KnowledgeGraph) -> None:
         """Add the implied triples. Chains are followed by sense, so that none mixes two."""
         database, stated = self._database, graph.stated
@@ -221,28 +237,21 @@ class _Builder:
             )
         database.execute("create table implied as from stated limit 0")
         for number, name in enumerate(stated.relations):
+            subject = f"{stated.path}: the closure of {name}"
             if name in self._settings.closure:
-                for heads, tails in implied_pairs(
-                    database, number, f"{stated.path}: the closure of {name}"
-                ):
-                    self._insert(
-                        "implied", np.stack([heads, np.full_like(heads, number), tails], 1)
-                    )
-        query = (
-            f"insert into stated from implied anti join held using ({_TRIPLE}) where head != tail"
-        )
+                for triples in implied_triples(database, number, subject):
+                    self._insert("implied", triples)
+        query = f"""insert into stated from implied anti join held using ({_TRIPLE})
+                    anti join untrue using ({_TRIPLE}) where head != tail"""
         graph.read["implied_triples"] = engine.count(database, query)
         database.execute("drop table implied")
 
     def _drop_repeats(self, graph: KnowledgeGraph) -> None:
         """Make `triples`, in which a repeated triple has its largest weight."""
         database, stated = self._database, graph.stated
-        if not (rows := engine.count(database, "select count(*) from stated")):
-            fate = (
-                "in the held-out files too" if "held_out_triples" in graph.dropped else "withheld"
-            )
-            if not stated.is_cut:
-                raise MugdistError(f"{stated.path}: all of its training triples are {fate}")
+        if not ((rows := engine.count(database, "select count(*) from stated")) or stated.is_cut):
+            fate = " or ".join(_FATES[kind] for kind in _FATES if graph.dropped[kind]) or "false"
+            raise MugdistError(f"{stated.path}: all of its training triples are {fate}")
         weight = ", max(weight) as weight" * stated.is_weighted
         query = f"""create table triples as
                     select {_TRIPLE}, pair, count(*)::integer as times {weight}
@@ -259,7 +268,8 @@ class _Builder:
             is_trained = np.ones(len(keys), bool)
             for split, chosen in ((s, each) for s, each in pairs.items() if len(each)):
                 near = np.flatnonzero((keys >= chosen[0]) & (keys <= chosen[-1]))
-                is_trained[taken := near[chosen[chosen.searchsorted(keys[near])] == keys[near]]] = 0
+                taken = near[chosen[chosen.searchsorted(keys[near])] == keys[near]]
+                is_trained[taken] = False
                 held[split].append(triples[taken])
             self._count(graph, triples[is_trained], np.asarray(batch["times"])[is_trained])
             if stated.is_weighted:  # a mean of 1 lets the same settings suit weights in any unit
@@ -295,9 +305,8 @@ class _Builder:
     def _in_random_order(self, graph: KnowledgeGraph, triples: Triples) -> Triples:
         """Shuffle the triples, whatever order they come in."""
         by_name = np.argsort(np.argsort(np.array(graph.stated.relations, object)))
-        return triples[
-            np.lexsort((triples[:, 0], by_name[triples[:, 1]], self._pair_keys(triples)))
-        ]
+        order = np.lexsort((triples[:, 0], by_name[triples[:, 1]], self._pair_keys(triples)))
+        return triples[order]
 
     def _split_false(self, graph: KnowledgeGraph, shares: tuple[float, float]) -> None:
         """Divide false triples between valid and test, since training has no use for them."""
@@ -305,6 +314,10 @@ class _Builder:
             shuffled = self._in_random_order(graph, np.unique(graph.false["train"], axis=0))
             cut = round(len(shuffled) * shares[0] / sum(shares))
             graph.false = {"valid": shuffled[:cut], "test": shuffled[cut:]}
+
+
+def _columns_of(triples: Triples) -> dict[str, NDArray[Any]]:
+    return dict(zip(("head", "relation", "tail"), triples.T, strict=True))
 
 
 def _triples_of(rows: pa.RecordBatch | pa.Table) -> Triples:
@@ -329,7 +342,7 @@ def _check(
     suspects = pa.array([hypernym, *advice.CELL_ERRORS], pa.large_string())
     found = np.flatnonzero(np.asarray(pc.is_in(entities.words, suspects)) & graph.member)
     sample = np.union1d(members[:: 1 + len(members) // advice.SAMPLED_WORDS], found)
-    words = advice.WordSample(entities.named(sample), len(members))
+    words = advice.WordSample(entities.named(sample), len(members), has_types=bool(graph.types))
     if "relation" in stated.order and hypernym in words.some and hypernym not in graph.relations:
         entity = sample[words.some.index(hypernym)]
         is_head = any(entity in np.load(path)[:, 0] for path in graph.training)

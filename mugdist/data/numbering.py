@@ -23,7 +23,8 @@ class Numbering:
         min_count: int,
     ) -> None:
         """Number the graphs' entities, and the corpus words that occur `min_count` times."""
-        self.hashes, self._type_names, self._types = entities[1:]
+        self.hashes = entities.hashes
+        self._type_names, self._types = entities.type_names, entities.types
         count = len(entities.words)
         seen = pa.array([*corpus_count], pa.large_string())
         times = np.fromiter(corpus_count.values(), np.int64, len(seen))
@@ -33,11 +34,10 @@ class Numbering:
         places[in_corpus[in_corpus >= 0]] = np.flatnonzero(in_corpus >= 0)
         is_new = (places < 0) & (times >= min_count)
         places[is_new] = count + np.arange(is_new.sum())
-        words = (
-            pa.concat_arrays([entities.words, seen.filter(is_new)])
-            if is_new.any()
-            else entities.words
-        )
+        words, order = entities.words, np.arange(count, dtype=np.int32)
+        if is_new.any():
+            words = pa.concat_arrays([words, seen.filter(is_new)])
+            order = np.asarray(pc.sort_indices(words)).astype(np.int32)
 
         uses, is_kept = np.zeros(len(words), np.int64), np.zeros(len(words), bool)
         uses[places[places >= 0]] = times[places >= 0]
@@ -45,16 +45,14 @@ class Numbering:
         for graph in graphs:
             uses[:count] += graph.uses
             is_kept[:count] |= graph.member
-        order = np.asarray(pc.sort_indices(words)) if is_new.any() else np.arange(count)
-        order = order.astype(np.int32)[is_kept[order]]
+        order = order[is_kept[order]]
         order = order[np.argsort(-uses[order], kind="stable")]
         del uses
 
         ids = np.full(len(words), -1, np.int32)
         ids[order] = np.arange(len(order), dtype=np.int32)
-        self.ids = ids[
-            :count
-        ]  # of each entity; -1 for one that is only in false or withheld triples
+        # Each entity's id. One that is only in false or withheld triples has -1.
+        self.ids = ids[:count]
         self.corpus_count = np.zeros(len(order), np.int64)
         final = np.append(ids, -1)[places]
         self.corpus_count[final[final >= 0]] = times[final >= 0]

@@ -31,7 +31,7 @@ from mugdist.data.dataset import (
 )
 from mugdist.data.entities import NO_ENTITIES
 from mugdist.data.fingerprints import dataset_fingerprint, knowledge_fingerprint, triples_hash
-from mugdist.data.inputs import GraphFiles, GraphSources, examine_inputs
+from mugdist.data.inputs import GraphFiles, GraphSources, descriptions_of, examine_inputs
 from mugdist.data.knowledge import KnowledgeGraph, read_knowledge
 from mugdist.data.numbering import Numbering
 from mugdist.data.parses import Parses, default_parses, parse_texts
@@ -142,7 +142,7 @@ class _Preparation:
         return self._numbering.corpus_ids
 
     def triples_before_corpus(self) -> int:
-        """The whole input is in the order of the graphs' names."""
+        """Return the corpus's place in the whole input, which is sorted by the graphs' names."""
         earlier = (graph for name, graph in self._graphs.items() if name < SYNTAX)
         return sum(int(g.uses.sum()) // 2 + sum(map(len, g.held_out.values())) for g in earlier)
 
@@ -245,14 +245,13 @@ class _Preparation:
             s: self._write(f"{name}-{s}", renumber(t), files) for s, t in graph.held_out.items()
         }
         false = {}
-        for (
-            split,
-            triples,
-        ) in graph.false.items():  # only those whose names the graph has are scored
-            if len(known := (each := renumber(triples))[(each >= 0).all(axis=1)]):
+        for split in graph.false:
+            triples = renumber(graph.false[split])
+            if len(known := triples[(triples >= 0).all(axis=1)]):  # the others cannot be scored
                 false[split] = self._write(f"{name}-{split}-false", known, files)
         entry = GraphEntry(
             sources=[each.path.name for each in self._files[name]],
+            descriptions=descriptions_of(self._files[name]),
             words=int(graph.member.sum()),
             relations=len(relations),
             shards=written.shards,

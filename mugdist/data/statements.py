@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -19,9 +19,9 @@ from mugdist.data.vocabulary import WORDNET_HYPERNYM
 from mugdist.errors import MugdistError
 from mugdist.files import engine
 from mugdist.files.engine import Database
-from mugdist.files.graphs import named_triples, open_graph, true_triples
+from mugdist.files.graphs import open_graph
 from mugdist.files.rdf import LocalNames, in_blocks
-from mugdist.files.triples import GraphFile, NamedTriple, Split, spell
+from mugdist.files.triples import GraphFile, Split
 from mugdist.progress import Progress
 
 _ROWS_PER_BLOCK = 2**19
@@ -43,6 +43,7 @@ class StatedGraph:
     is_cut: bool = False  # whether a training file has more rows than were taken
     is_weighted: bool = False
     mean_weight: np.float32 = field(default=np.float32(1))
+    starts: list[tuple[GraphInput, str, Triples]] = field(default_factory=list)  # with the format
     inputs: list[Input] = field(default_factory=list)
     findings: dict[str, Occurrences] = field(default_factory=dict)
     splits: list[Split] = field(default_factory=list)  # of each block
@@ -51,6 +52,13 @@ class StatedGraph:
     def account(self) -> Account:
         findings = {kind: found for kind, found in self.findings.items() if found.count}
         return Account(inputs=self.inputs, findings=findings)
+
+    def show_first_triples(self, words_of: Callable[[Ids], list[str]]) -> None:
+        """Record each file's first triples in the words that their names have become."""
+        for source, format, ids in self.starts:
+            relations = [self.relations[number] for number in ids[:, 1]]
+            triples = zip(words_of(ids[:, 0]), relations, words_of(ids[:, 2]), strict=True)
+            self.inputs.append(Input.of(source.path.name, source.split, format, triples))
 
     def blocks(self) -> Iterator[_Block]:
         """Yield each block's split, triples, any weights, and which triples are true, once."""
@@ -102,20 +110,17 @@ class _GraphReader:
             graph.order = [*file.order]
         elif source.split != "train" and not (file.has_header or source.dialect.columns):
             self._require_order_of_training(source.path, file)
-        first: list[NamedTriple] = []
+        first = np.empty((0, 3), np.int32)
         for block in _joined(self._start_of(source, file.blocks)):
-            if len(first) < FIRST_TRIPLES:
-                first += named_triples(true_triples(block)[: FIRST_TRIPLES - len(first)])
-            self._add(source, block)
+            true_triples = self._add(source, block)
+            first = np.concatenate([first, true_triples[: FIRST_TRIPLES - len(first)]])
             progress.advance(len(block))
-        if source.split == "train" and not (first or self._most_rows):
+        if source.split == "train" and not (len(first) or self._most_rows):
             raise MugdistError(f"{source.path}: holds no true triple to train on")
         graph.files.append((source.path, range(start, self._names.count)))
         self._left_out += file.left_out
         if not source.is_wordnet:
-            how = self._settings.keep_senses, self._settings.keep_case
-            shown = [spell(triple, *how) for triple in first]
-            graph.inputs.append(Input.of(source.path.name, source.split, file.format, shown))
+            graph.starts.append((source, file.format, first))
 
     def finish(self) -> None:
         graph = self._graph
@@ -157,7 +162,8 @@ class _GraphReader:
                 "training file; add a header"
             )
 
-    def _add(self, source: GraphInput, block: pa.Table) -> None:
+    def _add(self, source: GraphInput, block: pa.Table) -> Triples:
+        """Write the block to scratch, and return its true triples."""
         graph = self._graph
         columns = {name: block[name].combine_chunks() for name in block.column_names}
         heads, tails = self._name_ids(source, columns)
@@ -181,6 +187,7 @@ class _GraphReader:
         graph.splits.append(source.split)
         graph.rows += len(block)
         engine.make_room(self._database, max(graph.rows, self._names.count), self._memory)
+        return arrays["triples"].compress(is_true, axis=0)
 
     def _name_ids(self, source: GraphInput, columns: dict[str, pa.Array]) -> list[Ids]:
         titles, sides = source.title_types, ("head", "tail")

@@ -1,6 +1,7 @@
 """Fitting "is a kind of", against the false pairs that are hardest to tell from true ones."""
 
 import graphlib
+import hashlib
 import random
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -8,7 +9,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from mugdist.data.dataset import Dataset
-from mugdist.data.holdout import shuffle_key
 from mugdist.entailment.calibration import Classifier, pair_features
 from mugdist.entailment.facts import Facts, Keys, ends_of, read_links
 from mugdist.entailment.softmax import fit_classifier, unit_variance_scaling
@@ -134,3 +134,8 @@ def _refuse_cycles(dataset: Dataset, edges: list[Edge]) -> None:
             f"{first_few([*map(quoted, cycle)], _MOST_WORDS_SHOWN)}. Remove such edges, or name "
             "another relation with prepare --hypernym"
         ) from None
+
+
+def shuffle_key(seed: int | str, pair: tuple[str, str]) -> bytes:
+    """Return a sort key that shuffles pairs, and depends only on the seed and the two words."""
+    return hashlib.sha256("\t".join((str(seed), *pair)).encode()).digest()

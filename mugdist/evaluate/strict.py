@@ -11,9 +11,9 @@ import numpy as np
 
 from mugdist.data.closure import ancestors
 from mugdist.data.english import singulars
-from mugdist.data.holdout import shuffle_key
 from mugdist.disk.storage import Json
 from mugdist.entailment.facts import Facts
+from mugdist.entailment.hypernyms import shuffle_key
 from mugdist.entailment.items import (
     CARRYING_OVER,
     KEEPING_THE_NOUN,

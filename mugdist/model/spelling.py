@@ -77,13 +77,23 @@ def spelling_of(model: Model, word: str) -> str:
 
 def unknown_words(model: Model, words: list[str]) -> UnknownWordError:
     explained = words[:_MOST_WORDS_EXPLAINED]
-    near = {word: _near_spellings(model.words, word) for word in explained}
+    near = {
+        word: _with_a_type(model, word) or _near_spellings(model.words, word) for word in explained
+    }
     parts = [
         quoted(word) + (f" (did you mean {' or '.join(map(quoted, each))}?)" if each else "")
         for word, each in near.items()
     ]
     more = f" and {len(words) - len(explained):,} more" if words != explained else ""
     return UnknownWordError(f"the model does not know {', '.join(parts)}{more}", words, near)
+
+
+def _with_a_type(model: Model, word: str) -> list[str]:
+    """Return the words like `cook:1` that `prepare` has made of a name with several types."""
+    forms = (
+        spelling_of(model, f"{name}:{word}") for name in (model.types.names if model.types else ())
+    )
+    return [form for form in forms if form in model.ids][:_NEAR_SPELLINGS]
 
 
 def _near_spellings(words: Words, word: str) -> list[str]:

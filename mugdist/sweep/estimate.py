@@ -10,6 +10,7 @@ import time
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -262,9 +263,17 @@ def guess_size(kg: GraphSources, corpus: Sequence[Path]) -> GuessedSize | None:
 
 
 def _count(path: Path, mark: bytes) -> float:
-    """Estimate how often `mark` occurs in the file, assuming that all of it is like its start."""
+    """Estimate how often `mark` occurs in the file, assuming that all of it is like its start.
+
+    Of Parquet, return the number of rows.
+    """
     with open_bytes(path) as stream:
         sample = stream.read(_SAMPLE_BYTES)
+    if sample.startswith(b"PAR1"):
+        from pyarrow.parquet import read_metadata
+
+        with suppress(ValueError), path.open("rb") as file:  # `prepare` will report any damage
+            return int(read_metadata(file).num_rows)
     if len(sample) < _SAMPLE_BYTES:
         return sample.count(mark)
     with path.open("rb") as file:
