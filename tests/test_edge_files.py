@@ -213,6 +213,53 @@ def test_parquet_of_any_types_names_a_bad_row(tmp_path):
         [*read_triples(path)]
 
 
+def test_values_keep_their_spelling(tmp_path):
+    lines = '{"head": 1.10, "tail": 1e5}\n{"head": "[Ca2+]", "tail": true, "notes": [1]}\n'
+    found = read_triples(saved(tmp_path, lines), Dialect(relation="r"))
+    assert [*found] == [("1.10", "r", "1e5"), ("[ca2+]", "r", "true")]
+    pq.write_table(pa.table({"head": [b"a"], "tail": [12345678901.0]}), path := tmp_path / "p")
+    assert [*read_triples(path, Dialect(relation="r"))] == [("a", "r", "12345678901")]
+
+
+@pytest.mark.parametrize("tails", [[None, ["b", "c"]], [None, {"id": "x"}], [b"b", b"\xff"]])
+def test_a_value_that_is_no_text_never_becomes_a_word(tmp_path, tails):
+    pq.write_table(pa.table({"head": ["a", "b"], "tail": tails}), path := tmp_path / "p")
+    with pytest.raises(MugdistError, match=r"p:[12]: the tail is a list, a record or bytes"):
+        [*read_triples(path, Dialect(relation="r"))]
+    lines = '{"head": "a", "tail": "b"}\n' + json.dumps({"head": "b", "tail": [*tails[1]]})
+    with pytest.raises(MugdistError, match="input:2: the tail is a list"):
+        [*read_triples(saved(tmp_path, lines), Dialect(relation="r"))]
+
+
+def test_a_late_key_of_json_lines_is_not_overlooked(tmp_path, monkeypatch):
+    monkeypatch.setattr(text, "_BLOCK_CHARACTERS", 1000)
+    start = '{"h": "a", "r": "r", "t": "b"}\n' * 300 + '{"h": "c", "r": "r", "t": "d", '
+    assert len([*read_triples(saved(tmp_path, start + '"qualifier": "NOT"}'))]) == 300
+    with pytest.raises(MugdistError, match="input:301: label is empty in the first rows"):
+        [*read_triples(saved(tmp_path, start + '"label": false}'))]
+
+
+def test_a_stated_relation_does_not_replace_a_column_silently(tmp_path, caplog):
+    [*read_triples(saved(tmp_path, "head,relation,tail\na,r,b\n"), Dialect(relation="s"))]
+    assert "the column 'relation' is left out, and every relation becomes s" in caplog.text
+
+
+def test_a_header_for_neo4j_may_name_its_ids(tmp_path):
+    path = saved(tmp_path, "id:START_ID(Cook),since:int,dish:END_ID(Dish),:TYPE\n1,2020,2,MAKES\n")
+    assert [*read_triples(path)] == [("1", "MAKES", "2")]
+
+
+def test_advice_for_a_described_file_is_yaml(tmp_path):
+    path = described(tmp_path, "files: [{path: a.csv, relation: r}]", a="a,b,c\n")
+    with pytest.raises(MugdistError, match=re.escape("`columns: [head, tail, '-']`")):
+        graph(tmp_path, path)
+
+
+def test_total_is_a_word_in_a_list_of_ids(tmp_path):
+    path = saved(tmp_path, "dog,1\ntotal,2\n")
+    assert [*read_triples(path, Dialect(relation="r"))][-1] == ("total", "r", "2")
+
+
 def test_json_lines_name_a_bad_line(tmp_path):
     line = '{"head": "a", "relation": "r", "tail": "b"}\n'
     with pytest.raises(MugdistError, match="input:302: expected one JSON object a line"):

@@ -62,6 +62,12 @@ def test_a_label_may_not_be_blank(tmp_path):
         list(read_triples(path))
 
 
+def test_labels_below_many_blank_ones_are_not_overlooked(tmp_path):
+    path = saved(tmp_path, "head,relation,tail,label\n" + "a,r,b,\n" * 300 + "b,r,c,0\n")
+    with pytest.raises(MugdistError, match=":302: column 4 is empty in the first rows"):
+        list(read_triples(path))
+
+
 def test_the_dry_run_warns_and_refuses(tmp_path):
     labels = saved(tmp_path, "source,target,label\na,b,yes\nb,c,no\nc,d,yes\n")
     assert "which look like labels" in run("prepare", "--kg", labels, "--dry-run").stderr
@@ -79,7 +85,7 @@ def test_the_dry_run_warns_and_refuses(tmp_path):
         ),
         (
             {"train2id": "1\n0 1 0\n", "test2id": "2\n0 1 0 1\n1 0 0 -1\n"},
-            "test2id.txt:2: expected three ids",
+            "test2id.txt:2: expected only head, tail, relation",
         ),
         ({"train": json.dumps(AB, indent=1)}, "holds JSON"),
     ],
@@ -121,7 +127,7 @@ def test_advice_for_numbered_edges_names_both_readings(tmp_path):
     path = saved(tmp_path, "1 2 3\n2 3 1\n3 4 2\n4 1 5\n")
     with pytest.raises(MugdistError) as error:
         list(read_triples(path, Dialect(relation="r")))
-    assert [each["columns"] for each in advised(error)] == ["-,head,tail", "head,tail,weight"]
+    assert [each["columns"] for each in advised(error)] == ["head,tail,weight", "-,head,tail"]
 
 
 def test_a_table_that_does_not_show_its_columns_has_its_first_row_shown(tmp_path):

@@ -173,8 +173,8 @@ def test_similarity_layouts(saved, content):
     [
         (triples, "", "input: the file is empty"),
         (triples, "a\tr\tb\n\na\tr\n", "input:3: expected 3 fields separated by tabs"),
-        (triples, "a\tr\tb\tc\n", "these 4 columns are: 'a', 'r', 'b', 'c'; add a header"),
-        (triples, "1\tr\t2\t0.5\n2\tr\t3\t0.1\n", "like --columns head,relation,tail"),
+        (triples, "a\tr\tb\tc\n", "these 4 columns are: 'a', 'r', 'b', 'c'. If this row is data"),
+        (triples, "1\tr\t2\t0.5\n2\tr\t3\t0.1\n", "example --columns head,relation,tail"),
         (triples, "a\tr\nb\tr\tc\nc\tr\td\n", "input:1: expected 3 fields separated by tabs, fo"),
         (triples, "a:r:b\n", "input:1: expected 3 fields or more, found 1: 'a:r:b'; add the"),
         (triples, "a,q,b\nhead,relation,tail\nc,r,d\n", "input:1: has the shape of a row, but"),

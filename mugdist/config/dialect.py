@@ -1,6 +1,7 @@
 """How to read an input file, as the user states it where the content leaves doubt."""
 
 import io
+import shlex
 from dataclasses import dataclass
 
 from mugdist.errors import MugdistError, quoted
@@ -39,6 +40,15 @@ class Dialect:
                 f"{self.prefix}encoding: unknown encoding {quoted(str(self.encoding))}; give a "
                 "name like utf-8, utf-16-le, windows-1250 or mac-roman"
             ) from None
+
+    def option(self, name: str, value: str) -> str:
+        """Spell an option for a message, as the command line or else a description takes it."""
+        if self.prefix:
+            return f"{self.prefix}{name} {shlex.quote(value)}"
+        if name == "columns":
+            items = value.replace(",", ", ").replace("=", ": ")
+            value = f"{{{items}}}" if "=" in value else f"[{items}]".replace("-", "'-'")
+        return f"`{name.replace('-', '_')}: {value}`"
 
     @property
     def column_names(self) -> list[str]:

@@ -16,9 +16,8 @@ from mugdist.data.subsample import examples_per_epoch
 from mugdist.data.vocabulary import WORDNET_HYPERNYM
 from mugdist.errors import MugdistError, counted, first_few, quoted, suggestion
 from mugdist.files.conllu import LEMMA, NEAR
-from mugdist.files.edge_columns import truth_of
 from mugdist.files.schema import Order, bare_name, is_number
-from mugdist.files.triples import SENSE
+from mugdist.files.triples import SENSE, truth_of
 from mugdist.progress import Progress
 
 SAMPLED_WORDS = 10_000

@@ -17,7 +17,7 @@ from mugdist.data.dataset import Occurrences
 from mugdist.data.fingerprints import name_hashes
 from mugdist.errors import MugdistError, quoted
 from mugdist.files import engine
-from mugdist.files.cells import as_flags, is_filled
+from mugdist.files.cells import is_filled
 from mugdist.files.engine import Database
 from mugdist.files.text import normalise_word
 
@@ -77,7 +77,8 @@ NO_ENTITIES = Entities(
 def to_words(names: pa.Array, keep_case: bool) -> pa.Array:
     """Return `normalise_word` of each name."""
     words = pc.ascii_trim_whitespace(names if keep_case else pc.ascii_lower(names))
-    if (is_other := ~as_flags(pc.string_is_ascii(names))).any():  # Arrow's Unicode is not Python's
+    # Arrow's Unicode is not Python's.
+    if (is_other := ~np.asarray(pc.string_is_ascii(names))).any():
         others = [normalise_word(name, keep_case) for name in names.filter(is_other).to_pylist()]
         words = pc.replace_with_mask(words, is_other, pa.array(others, words.type))
     return words
@@ -118,7 +119,7 @@ class Names:
         with_senses = to_words(names, keep_case)
         words = with_senses if self._settings.keep_senses else without_senses(with_senses)
         engine.insert(self._database, "names", id=ids, word=words)
-        if (differs := as_flags(pc.not_equal(names, words))).any():
+        if (differs := np.asarray(pc.not_equal(names, words))).any():
             forms = {"name": names.filter(differs), "with_sense": with_senses.filter(differs)}
             engine.insert(self._database, "respelt", id=ids[differs], **forms)
         return ids.take(np.asarray(encoded.indices))
@@ -194,7 +195,7 @@ class Names:
         last = None
         for batch in engine.stream(database, "select id, word from names order by word"):
             words = batch["word"]
-            is_new = np.append(words[0] != last, as_flags(pc.not_equal(words[1:], words[:-1])))
+            is_new = np.append(words[0] != last, np.asarray(pc.not_equal(words[1:], words[:-1])))
             entity_of[batch["id"]] = total + is_new.cumsum() - 1
             chunks.append(words.filter(is_new).cast(pa.large_string()))
             hashes.append(name_hashes(chunks[-1].cast(pa.large_binary()).to_pylist()))

@@ -18,9 +18,8 @@ from mugdist.disk.storage import checksum
 from mugdist.errors import MugdistError, quoted, suggestion
 from mugdist.files.archives import require_file
 from mugdist.files.corpus import Source, identify
-from mugdist.files.edge_columns import EDGES
 from mugdist.files.splits import find_splits, passed_over
-from mugdist.files.triples import SPLITS, Split
+from mugdist.files.triples import EDGES, SPLITS, Split
 
 GraphPaths = PathLike | Iterable[PathLike]
 GraphSources = GraphPaths | Mapping[Graph, GraphPaths] | None

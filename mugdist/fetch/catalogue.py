@@ -10,7 +10,7 @@ import yaml
 
 from mugdist.config.preparing import DEFAULT_PARSER
 from mugdist.errors import bad_line, quoted, suggestion
-from mugdist.files.text import read_blocks
+from mugdist.files.text import read_lines
 
 _CHECKSUM_LINE = re.compile(r"([0-9a-fA-F]{64})\s+\*?(?:\./)?(.+)")
 
@@ -55,10 +55,8 @@ def _on(mirror: str, name: str) -> str:
 
 def _read_checksums(path: Path, names: list[str]) -> dict[str, str]:
     found = {}
-    for block in read_blocks(path):
-        for line, text in enumerate(map(str.strip, block.lines), block.first_line):
-            if not text or text.startswith("#"):
-                continue
+    for line, text in read_lines(path):
+        if not (text := text.strip()).startswith("#"):
             if not (match := _CHECKSUM_LINE.fullmatch(text)):
                 raise bad_line(
                     path, line, "expected a SHA-256 and a name, as sha256sum prints them"

@@ -7,9 +7,9 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 from xopen import xopen
@@ -43,8 +43,8 @@ def files_in(path: Path) -> list[Path]:
     """
     if path.is_dir():
         return sorted(file for file in path.iterdir() if not file.is_dir() and _is_data(file.name))
-    with _members(path) as members:
-        return sorted(members or ())
+    with ExitStack() as stack:
+        return sorted(_members(path, stack) or ())
 
 
 def files_beside(path: Path) -> list[Path]:
@@ -67,11 +67,14 @@ def open_bytes(path: Path, buffer: int = io.DEFAULT_BUFFER_SIZE) -> Iterator[io.
     require_file(path)
     with ExitStack() as stack:
         archive = path if path.exists() else _archive_around(path) or path
-        members = stack.enter_context(_members(archive))
-        if members is None:
-            stream = path.open("rb")
-        else:
-            stream = _open_member(members, _only(path, members) if path == archive else path)
+        members = _members(archive, stack)
+        if members is not None and path == archive:
+            path = _only(archive, members)
+        try:
+            stream = path.open("rb") if members is None else members[path]()
+        except RuntimeError:  # zipfile raises this for a password, or an unsupported compression
+            cause = "encrypted, or packed in a rare way; unpack it first"
+            raise MugdistError(f"{path}: {cause}") from None
         yield _decompressed(stack.enter_context(stream), buffer)
 
 
@@ -107,36 +110,26 @@ def _decompressed(stream: Any, buffer: int = io.DEFAULT_BUFFER_SIZE) -> io.Buffe
     return io.BufferedReader(_Plain(unpacked), buffer)
 
 
-@contextmanager
-def _members(path: Path) -> Iterator[_Members | None]:
-    """Yield the data files of the archive `path`, or None if it is not an archive."""
-    with ExitStack() as stack:
-        try:
-            listed = _list(path, stack) if path.is_file() else None
-        except DAMAGE as error:
-            if isinstance(error, OSError) and error.filename:
-                raise
-            raise MugdistError(f"{path}: the archive is damaged or cut short ({error})") from None
-        if listed is None:
-            yield None
-            return
-        refuse_packed(path, listed)
-        names = ((PurePosixPath(name.lstrip("/")), opener) for name, opener in listed.items())
-        yield {path / name: opener for name, opener in names if _is_data(name.name)}
-
-
-def _list(path: Path, stack: ExitStack) -> dict[str, Callable[[], Any]] | None:
+def _members(path: Path, stack: ExitStack) -> _Members | None:
+    """Return the data files of the archive `path`, or None if it is not an archive."""
+    start, listed = b"", dict[str, Callable[[], Any]]()
+    if path.is_file():
+        with path.open("rb") as file, suppress(*DAMAGE):  # reading will report the damage
+            start = _decompressed(file).read(_TAR_MARK.stop)
     try:
-        start = _decompressed(stack.enter_context(path.open("rb"))).read(_TAR_MARK.stop)
-    except DAMAGE:
-        return None  # the code that reads the file will report the damage
-    if start.startswith(_ZIP):
-        zipped = stack.enter_context(zipfile.ZipFile(path))
-        return {m.filename: partial(zipped.open, m) for m in zipped.infolist() if not m.is_dir()}
-    if start[_TAR_MARK] in (b"ustar\0", b"ustar ") and b"\0" in start:
-        tar = stack.enter_context(tarfile.open(path))  # noqa: SIM115
-        return {m.name: partial(tar.extractfile, m) for m in tar if m.isfile()}
-    return None
+        if start.startswith(_ZIP):
+            zipped = stack.enter_context(zipfile.ZipFile(path))
+            listed = {n: partial(zipped.open, n) for n in zipped.namelist() if n[-1:] != "/"}
+        elif start[_TAR_MARK] in (b"ustar\0", b"ustar ") and b"\0" in start:
+            tar = stack.enter_context(tarfile.open(path))  # noqa: SIM115
+            listed = {m.name: partial(tar.extractfile, m) for m in tar if m.isfile()}
+        else:
+            return None
+    except DAMAGE as error:
+        raise MugdistError(f"{path}: the archive is damaged or cut short ({error})") from None
+    refuse_packed(path, listed)
+    members = {path / name.lstrip("/"): opener for name, opener in listed.items()}
+    return {member: opener for member, opener in members.items() if _is_data(member.name)}
 
 
 def _only(archive: Path, members: _Members) -> Path:
@@ -147,10 +140,3 @@ def _only(archive: Path, members: _Members) -> Path:
         shown = first_few(names, _MOST_NAMES_SHOWN)
         raise MugdistError(f"{archive}: holds {shown}; name one, like {archive / names[0]}")
     return next(iter(members))
-
-
-def _open_member(members: _Members, path: Path) -> Any:
-    try:
-        return members[path]()
-    except RuntimeError:  # zipfile raises this for a password, or an unsupported compression
-        raise MugdistError(f"{path}: encrypted, or packed in a rare way; unpack it first") from None

@@ -78,11 +78,6 @@ class Coded(NamedTuple):
         results: NDArray[Any] = np.fromiter(map(function, self.values), dtype, len(self.values))
         return results.take(self.codes)
 
-    def equals(self, text: str) -> Flags:
-        """This needs distinct values."""
-        flags: Flags = self.codes == (self.values.index(text) if text in self.values else -1)
-        return flags
-
     def at(self, place: int) -> str:
         return self.values[int(self.codes[place])]
 
@@ -120,8 +115,8 @@ def sentence_blocks(path: Path, dialect: Dialect = UNSTATED) -> Iterator[Sentenc
             cause = f"no blank line ends this sentence within {MAX_SENTENCE_LINES:,} lines"
             raise bad_line(path, first_line + text.count("\n", 0, end), cause)
         # A sentence that outlasts a block may be a sign that the file is not CoNLL-U at all.
-        if not end and first_line < line and (fault := _Tokens(Sentences(first_line, text)).fault):
-            raise bad_line(path, *fault)
+        if not end and first_line < line:
+            _Tokens(path, Sentences(first_line, text))
     if is_empty:
         raise MugdistError(f"{path}: the file is empty")
     if pending:
@@ -129,12 +124,12 @@ def sentence_blocks(path: Path, dialect: Dialect = UNSTATED) -> Iterator[Sentenc
 
 
 def parse_block(path: Path, block: Sentences, link_lemmas: bool = False, window: int = 0) -> Parsed:
-    tokens = _Tokens(block)
+    tokens = _Tokens(path, block)
     forms, heads, sentence, is_word = tokens.forms, tokens.heads, tokens.sentence, tokens.is_word
     sizes, places = np.bincount(sentence), np.arange(len(sentence))
     words = np.bincount(sentence, is_word)
-    is_masked = (words > 0) & (np.bincount(sentence, is_word & forms.equals("_")) == words)
-    is_read = ~is_masked[sentence] & (sentence < tokens.sound_sentences)
+    is_masked = (words > 0) & (np.bincount(sentence, is_word & forms.map("_".__eq__)) == words)
+    is_read = ~is_masked[sentence]
     governors, labels = (sizes.cumsum() - sizes)[sentence] + heads - 1, tokens.labels
     # spaCy marks a root as its own head.
     is_root = (heads == 0) | ((governors == places) & labels.map(lambda x: x.lower() == "root"))
@@ -143,8 +138,6 @@ def parse_block(path: Path, block: Sentences, link_lemmas: bool = False, window:
         beyond = f"but the sentence ends at {sizes[sentence[at]]}"
         cause = f"HEAD is {heads[at]}, {beyond if is_beyond[at] else 'the token itself'}"
         raise bad_line(path, block.first_line + tokens.lines[at], cause)
-    if tokens.fault:
-        raise bad_line(path, *tokens.fault)
 
     # A part has the token at which each of its triples is listed, and then their three columns.
     arcs = np.flatnonzero(has_arc & is_word & labels.map("punct".__ne__))
@@ -186,9 +179,9 @@ def _is_inflected(forms: Coded, lemmas: Coded) -> Flags:
 
 
 class _Tokens:
-    """The tokens of a block. Its public arrays are [n_tokens]."""
+    """The checked tokens of a block. Its public arrays are [n_tokens]."""
 
-    def __init__(self, block: Sentences) -> None:
+    def __init__(self, path: Path, block: Sentences) -> None:
         from mugdist.files.tabs import split_fields  # it imports Numba
 
         self.layout = layout = find_layout(m[0] for m in re.finditer(".+", block.text))
@@ -213,6 +206,9 @@ class _Tokens:
         expected = 1 + before - (sizes.cumsum() - sizes)[sentences[used]]
         is_stray = ~is_token & ~ids.map(lambda text: bool(_RANGE_OR_EMPTY_NODE.fullmatch(text)))
         is_stray |= is_token & layout.is_numbered & (numbers != expected)
+        for at in np.flatnonzero(is_stray)[:1]:
+            cause = _explain_token(layout, widths[used[at]], ids.at(at), expected[at])
+            raise bad_line(path, block.first_line + used[at], cause)
 
         self.forms, heads = self.column(layout.form), self.column(layout.head)
         labels = self.column(layout.relation)
@@ -221,27 +217,20 @@ class _Tokens:
         self.heads = heads.map(lambda x: int(x) if x.isdecimal() and len(x) < 10 else -1, int)
         has_no_arc = (self.heads < 0) | self.labels.map(("", "_").__contains__)
         # CoreNLP gives punctuation no head.
-        needs_none = heads.equals("_") & ~self.is_word & (layout is not CONLLU)
+        needs_none = heads.map("_".__eq__) & ~self.is_word & (layout is not CONLLU)
         self.heads[needs_none] = 0
-
-        is_bad = is_stray.copy()
-        is_bad[is_token] |= has_no_arc & ~needs_none
-        self.fault: tuple[int, str] | None = None  # the first bad line, and its cause
-        self.sound_sentences = len(is_blank) + 1  # those that end before it
-        for at in np.flatnonzero(is_bad)[:1]:
-            line, token = used[at], before[at]
-            if is_stray[at]:
-                cause = _explain_token(layout, widths[line], ids.at(at), expected[at])
-            else:
-                cause = _explain_arc(heads.at(token), self.labels.at(token))
-            self.fault, self.sound_sentences = (block.first_line + line, cause), sentences[line]
+        for at in np.flatnonzero(has_no_arc & ~needs_none)[:1]:
+            cause = f"HEAD must be a token's number, found {quoted(heads.at(at))}"
+            if heads.at(at) == "_" or self.labels.at(at) in ("", "_"):
+                cause = "HEAD or DEPREL is missing; the corpus must be dependency-parsed"
+            raise bad_line(path, block.first_line + self.lines[at], cause)
 
     def column(self, place: int) -> Coded:
         return self._fields(self._firsts + place)
 
     def _has_tag_of_no_word(self) -> Flags:
         tags = self.column(self.layout.tag)
-        found, untagged = tags.map(_NOT_WORDS.__contains__), np.flatnonzero(tags.equals("_"))
+        found, untagged = tags.map(_NOT_WORDS.__contains__), np.flatnonzero(tags.map("_".__eq__))
         fine_tags = self._fields(self._firsts[untagged] + self.layout.tag + 1)
         found[untagged] = fine_tags.map(_NOT_WORDS.__contains__)
         return found
@@ -271,15 +260,9 @@ def _fits(layout: TokenLayout, fields: list[str], number: int) -> bool:
     return has_arc and (fields[0] == str(number) if layout.is_numbered else number == 1)
 
 
-def _explain_arc(head: str, relation: str) -> str:
-    if head == "_" or relation in ("", "_"):
-        return "HEAD or DEPREL is missing; the corpus must be dependency-parsed"
-    return f"HEAD must be a token's number, found {quoted(head)}"
-
-
 def _explain_token(layout: TokenLayout, width: int, first: str, expected: int) -> str:
     if width != layout.width:
-        hint = "; if this is raw text, give --corpus-format text" if width == 1 else ""
+        hint = "; save a parse as CoNLL-U, or for raw text give --corpus-format text"
         name = "CoNLL-U" if layout is CONLLU else layout.name
         return f"expected the {layout.width} tab-separated fields of {name}, found {width}{hint}"
     hint = "; is a blank line missing before it?" if first == "1" else ""

@@ -1,9 +1,7 @@
 """Telling what a corpus file holds: parsed sentences, dependency triples or raw text."""
 
-import itertools
 import re
 import shlex
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -13,24 +11,18 @@ from mugdist.config.preparing import CorpusFormat, PrepareSettings
 from mugdist.errors import MugdistError
 from mugdist.files.archives import is_pipe
 from mugdist.files.conllu import CONLLU, Parsed, find_layout
-from mugdist.files.dependencies import (
-    DEPENDENCIES,
-    is_context,
-    is_label,
-    read_contexts,
-    read_dependencies,
-)
-from mugdist.files.documents import TEXT_NAMES, is_wikiextractor, text_fields
+from mugdist.files.passages import DOC_START
 from mugdist.files.schema import SAMPLE_ROWS
-from mugdist.files.text import first_lines
+from mugdist.files.text import first_lines, json_object
 
 _LONGEST_LINE_OF_A_TABLE = 1000
-_MOST_FIELDS_BETWEEN_SPACES = 6  # a line with more words is taken to be a sentence
 # A token of CoNLL-U with any separator. Without its tabs it is refused, and not parsed as raw text.
 _TOKEN = re.compile(
     r'\s*"?\d+(?:[-.]\d+)?"? *([\t,;| ])'
     r'(?: *+(?:"[^"]*"|(?:(?!\1).)*+)\1){5} *"?(?:\d+|_)"? *\1'
 )
+_ARC = re.compile(r'[\s,;|"](\d+)[\s,;|"]+([a-z]+)')  # a head's number and a label
+_TEXT_NAMES = {"text", "sentence", "content", "body"}  # of a field or a column
 _HEADER = re.compile(r' *"?\w*"?(?: *[\t,;|] *"?\w*"?)+ *')
 _NOT_TEXT = {  # how most lines of such a file begin -> what the error calls its content
     r"[\w:]+\(\S+, ?\S+\)$": "arcs like amod(dog, brown), which must be written dog amod brown",
@@ -70,97 +62,56 @@ def identify(path: Path, settings: PrepareSettings) -> Source:
         return Source(path, stated or "conllu", _TITLES[stated or "conllu"])
     if any(suffix.lower().startswith(".conll") for suffix in path.suffixes):
         stated = stated or "conllu"
-    lines = first_lines(path, settings.corpus_dialect)
+    lines = [*first_lines(path, settings.corpus_dialect).values()][:SAMPLE_ROWS]
     found = stated or _format_of(path, lines)
     if found == "conllu":
         return Source(path, found, find_layout(lines).name)
     if settings.corpus_field is not None:
         return Source(path, found, f"raw text in the field {settings.corpus_field} of JSON Lines")
-    is_wiki = found == "text" and is_wikiextractor(lines)
+    is_wiki = found == "text" and lines and DOC_START.match(lines[0])
     return Source(path, found, "raw text from WikiExtractor" if is_wiki else _TITLES[found])
 
 
 def read_extracted(source: Source, dialect: Dialect) -> Iterator[Parsed]:
     """Yield blocks of a file that holds arcs, and no sentences."""
+    from mugdist.files.dependencies import read_contexts, read_dependencies  # it imports Arrow
+
     read = read_contexts if source.format == "contexts" else read_dependencies
     return read(source.path, dialect)
 
 
 def _format_of(path: Path, lines: list[str]) -> CorpusFormat:
-    lines = ([line for line in lines if not line.startswith("#")] or lines)[:SAMPLE_ROWS]
     sample = [line[:_LONGEST_LINE_OF_A_TABLE] for line in lines]
 
     def is_most(count: int) -> bool:
         return 2 * count >= len(sample)
 
-    if is_most(sum(bool(_TOKEN.match(line)) for line in sample)) or _has_known_tokens(sample):
+    if is_most(sum(bool(_TOKEN.match(line)) for line in sample)) or _has_a_root(sample):
         return "conllu"
-    if is_wikiextractor(sample):
+    if DOC_START.match(sample[0]):
         return "text"
-    if is_most(sum(map(is_context, sample))):
-        return "contexts"
-    if fields := text_fields(lines[0]):
-        option = f"--corpus-field {shlex.quote(fields[0])}"
-        raise _not_text(path, f"JSON Lines, so name the field of the text, like {option}")
-    if _has_unknown_tokens(sample):
-        raise MugdistError(
-            f"{path}: holds a parse with one token a line, but not in a layout that mugdist knows; "
-            "save it as CoNLL-U, with tabs between the fields"
-        )
+    if texts := {k: v for k, v in (json_object(lines[0]) or {}).items() if isinstance(v, str)}:
+        field = shlex.quote(max(texts, key=lambda key: (key in _TEXT_NAMES, len(texts[key]))))
+        content = f"JSON Lines, so name the field of the text, like --corpus-field {field}"
+        raise _not_text(path, content)
     for pattern, content in _NOT_TEXT.items():
         if is_most(sum(bool(re.match(pattern, line.strip())) for line in sample)):
             raise _not_text(path, content)
-    if _HEADER.fullmatch(sample[0]) and TEXT_NAMES & {*re.findall(r"\w+", sample[0].lower())}:
+    if _HEADER.fullmatch(sample[0]) and _TEXT_NAMES & {*re.findall(r"\w+", sample[0].lower())}:
         raise _not_text(path, "a table, whose column of text must be saved by itself")
-    rows = _table_rows(sample)
-    labels = Counter(at for row in rows for at, field in enumerate(row) if is_label(field))
-    if is_most(max(labels.values(), default=0)):
-        return "triples"
-    if is_most(len(rows)) and any(map(DEPENDENCIES.is_header, rows)):
-        return "triples"
-    widths = Counter(len(row) for row in rows if not _is_prose(row))
-    if max(widths.values(), default=0) > max(2, 0.9 * len(sample)):
-        raise MugdistError(
-            f"{path}: looks like a table, but no column holds known dependency labels; give "
-            "--corpus-format triples, or --corpus-format text"
-        )
-    return "text"
+    from mugdist.files.dependencies import extracted_format  # it imports Arrow
+
+    return extracted_format(path, sample) or "text"
 
 
 def _not_text(path: Path, content: str) -> MugdistError:
     return MugdistError(f"{path}: holds {content}; to parse it as it is, give --corpus-format text")
 
 
-def _is_prose(row: list[str]) -> bool:
-    return row[-1].endswith((".", "!", "?")) or "".join(row).count(" ") > 1
-
-
-def _table_rows(sample: list[str]) -> list[list[str]]:
-    """Return the lines that could be rows of triples, split as `read_dependencies` would."""
-    from mugdist.files.tables import find_separator, split_sample  # it imports Arrow
-
-    lines = [*enumerate(sample, 1)]
-    separator = find_separator(lines, DEPENDENCIES.expectation)
-    most = _MOST_FIELDS_BETWEEN_SPACES if separator == " " else _LONGEST_LINE_OF_A_TABLE
-    rows = (row.fields for row in split_sample(lines, separator))
-    return [row for row in rows if 3 <= sum(map(bool, row)) <= most]
-
-
-def _has_known_tokens(sample: list[str]) -> bool:
-    """Tell whether the lines are tokens in a layout other than CoNLL-U's."""
-    if (layout := find_layout(sample)) is CONLLU:
-        return False
-    # A table of triples and counts may have the same shape, but only a parse has a root.
-    return any(line.split("\t")[layout.head :][:1] == ["0"] for line in sample)
-
-
-def _has_unknown_tokens(sample: list[str]) -> bool:
-    """Tell whether most lines have a head's number before a label, and one of them is a root."""
-    arcs = [
-        (head, label.lower())
-        for line in sample
-        if len(fields := re.split(r"[\s,;|]+", line.strip().replace('"', ""))) > 4
-        for head, label in itertools.pairwise(fields[1:])
-        if head.isdecimal() and label[:1].isalpha()
-    ]
+def _has_a_root(sample: list[str]) -> bool:
+    """Tell whether the lines are tokens. A table of triples may have their shape, but no root."""
+    if (layout := find_layout(sample)) is not CONLLU:
+        return any(line.split("\t")[layout.head :][:1] == ["0"] for line in sample)
+    # An unknown layout goes to the reader of CoNLL-U too, which refuses it.
+    arcs = [arc for line in sample for arc in _ARC.findall(line.lower())]
     return 2 * len(arcs) >= len(sample) and ("0", "root") in arcs

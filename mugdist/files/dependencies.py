@@ -4,17 +4,22 @@ They are a table of triples, `dog amod brown 12`, or word2vecf's contexts, `dog 
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from mugdist.config.dialect import Dialect
-from mugdist.errors import bad_line, quoted
-from mugdist.files.columns import open_table
+from mugdist.config.preparing import CorpusFormat
+from mugdist.errors import MugdistError, quoted
+from mugdist.files.cells import Cells, data_lines, is_filled, split_line
+from mugdist.files.columns import OpenTable
 from mugdist.files.conllu import Coded, Ints, Parsed
 from mugdist.files.schema import Column, Schema, as_number
+from mugdist.files.tables import find_separator
 from mugdist.files.text import read_whole_lines
 
 MAX_COUNT = 10**9
@@ -28,17 +33,13 @@ _LABELS = frozenset(
     vocative xcomp""".split()  # noqa: SIM905
 )
 _THOUSANDS = re.compile(r"[.,]000$")
-_FROM_UNIQ = r"^\d+ ."  # `uniq -c` puts a space after the count, even before tabs
-_CONTEXT = re.compile(r"\s*\S+\s+([^\s_]+)_\S+\s*")
+_FROM_UNIQ = re.compile(r"\d+ .")  # `uniq -c` puts a space after the count, even before tabs
+_CONTEXT = r"^\S+\s+([^\s_]+)_\S+$"
+_MOST_FIELDS_BETWEEN_SPACES = 6  # a line with more words is taken to be a sentence
 
 
-def is_label(name: str) -> bool:
+def _is_label(name: str) -> bool:
     return re.split("[:_]", name.lower())[0] in _LABELS
-
-
-def is_context(line: str) -> bool:
-    match = _CONTEXT.fullmatch(line)
-    return bool(match and (_is_inverse(match[1]) or is_label(match[1])))
 
 
 def _is_inverse(label: str) -> bool:
@@ -65,7 +66,7 @@ DEPENDENCIES = Schema(
     "triples",
     (
         Column("governor", "gov head headword parent word1"),
-        Column("relation", "rel deprel label dependency type", is_label),
+        Column("relation", "rel deprel label dependency type", _is_label),
         Column("dependent", "tail child modifier word2"),
         Column("count", "counts n freq frequency weight", _is_count, is_optional=True),
     ),
@@ -74,62 +75,66 @@ DEPENDENCIES = Schema(
 )
 
 
+def extracted_format(path: Path, sample: list[str]) -> CorpusFormat | None:
+    """Return the format of these first lines if they are arcs. Refuse any other table."""
+    labels = [match[1] for line in sample if (match := re.match(_CONTEXT, line.strip()))]
+    if 2 * sum(_is_inverse(label) or _is_label(label) for label in labels) >= len(sample):
+        return "contexts"
+    separator = find_separator(sample, DEPENDENCIES.expectation)
+    rows = [row for line in sample if sum(map(bool, row := split_line(line, separator))) >= 3]
+    rows = [row for row in rows if separator != " " or len(row) <= _MOST_FIELDS_BETWEEN_SPACES]
+    places = Counter(at for row in rows for at, field in enumerate(row) if _is_label(field))
+    has_header = 2 * len(rows) >= len(sample) and any(map(DEPENDENCIES.is_header, rows))
+    if has_header or 2 * max(places.values(), default=0) >= len(sample):
+        return "triples"
+    widths = Counter(len(row) for row in rows if not _is_prose(row))
+    if max(widths.values(), default=0) > max(2, 0.9 * len(sample)):
+        raise MugdistError(
+            f"{path}: looks like a table, but no column holds known dependency labels; give "
+            "--corpus-format triples, or --corpus-format text"
+        )
+    return None
+
+
+def _is_prose(row: list[str]) -> bool:
+    return row[-1].endswith((".", "!", "?")) or "".join(row).count(" ") > 1
+
+
 def read_dependencies(path: Path, dialect: Dialect) -> Iterator[Parsed]:
-    import pyarrow.compute as pc
-
-    from mugdist.files.edges import require_one_line
-
-    has_counts: bool | None = None
-    for lines, columns in open_table(path, DEPENDENCIES, dialect).blocks:
-        for column in columns:
-            require_one_line(path, lines, column)
-        governors, relations, dependents, *rest = columns
-        texts = Coded.of(rest[0]) if rest else Coded([""], np.zeros(len(lines), int))
-        if has_counts is None:
-            has_counts = any(texts.values)
-            is_prefixed = pc.all(pc.match_substring_regex(governors, _FROM_UNIQ)).as_py()
-            from_uniq = is_prefixed and not has_counts
+    table = OpenTable(path, DEPENDENCIES, dialect)
+    has_counts = "count" in table.order and any(table.values(table.order.index("count")))
+    governors = table.values(table.order.index("governor"))
+    from_uniq = not has_counts and all(map(_FROM_UNIQ.match, governors))
+    parse_count = _count if has_counts or from_uniq else lambda text: _count(text or "1")
+    for block in table.blocks():
+        columns = block.columns
+        block.require_one_line(DEPENDENCIES.required)
         if from_uniq:
-            parts = pc.extract_regex(governors, "^(?P<count>[^ ]*) ?(?P<word>.*)")
-            texts, governors = Coded.of(parts.field("count")), parts.field("word")
-        counts = texts.map(_count, int)
-        counts[texts.map("".__eq__) & (not has_counts)] = 1
-        for at in np.flatnonzero(counts < 0)[:1]:
-            cause = f"the count must be a whole number up to {MAX_COUNT}, without separators"
-            raise bad_line(path, lines[at], f"{cause}, found {quoted(texts.at(at))}")
-        yield _counted_arcs(governors, Coded.of(relations), dependents, counts)
+            parts = pc.extract_regex(columns["governor"], "^(?P<count>[^ ]*) ?(?P<word>.*)")
+            columns["count"], columns["governor"] = parts.flatten()
+        ones = np.ones(len(block.lines), int)
+        counts = block.parse("count", parse_count) if "count" in columns else ones
+        labels = Coded.of(columns["relation"])
+        yield _counted_arcs(columns["governor"], labels, columns["dependent"], counts)
 
 
 def read_contexts(path: Path, dialect: Dialect) -> Iterator[Parsed]:
-    import pyarrow.compute as pc
-
-    from mugdist.files.cells import as_flags, is_filled, split_lines
-
-    def two_parts(lists: Any) -> tuple[Any, Any]:
-        """Return each list's first and last string."""
-        bounds = np.asarray(lists.offsets)
-        return lists.values.take(bounds[:-1]), lists.values.take(bounds[1:] - 1)
-
-    for first_line, text in read_whole_lines(path, dialect):
-        trimmed = pc.utf8_trim_whitespace(lines := split_lines(text))
-        words, contexts = two_parts(fields := pc.utf8_split_whitespace(trimmed))
-        names, others = two_parts(halves := pc.split_pattern(contexts, "_", max_splits=1))
-        fits = (np.diff(fields.offsets) == 2) & (np.diff(halves.offsets) == 2)
-        fits &= is_filled(names) & is_filled(others)
-        is_data = is_filled(trimmed) & ~as_flags(pc.starts_with(lines, "#"))
-        for at in np.flatnonzero(is_data & ~fits)[:1]:
-            found = quoted(lines[at].as_py())
-            cause = f"expected a word and a context like amod_brown, found {found}"
-            raise bad_line(path, first_line + at, cause)
+    for block in data_lines(path, read_whole_lines(path, dialect)):
+        words, contexts = _halves(block, pc.utf8_split_whitespace(block.columns["line"]))
+        names, others = _halves(block, pc.split_pattern(contexts, "_", max_splits=1))
         labels = Coded.of(names)
-        counts = (fits & ~labels.map(_is_inverse)).astype(int)
-        yield _counted_arcs(words, labels, others, counts)
+        yield _counted_arcs(words, labels, others, (~labels.map(_is_inverse)).astype(int))
 
 
-def _counted_arcs(governors: Any, labels: Coded, dependents: Any, counts: Ints) -> Parsed:
-    """The words are Arrow arrays of strings."""
-    import pyarrow as pa
+def _halves(block: Cells, lists: pa.Array) -> list[pa.Array]:
+    cause, starts = "expected a word and a context like amod_brown", np.asarray(lists.offsets)
+    block.refuse(np.diff(starts) != 2, cause, "line")
+    halves = [lists.values.take(starts[:-1] + at) for at in (0, 1)]
+    block.refuse(~(is_filled(halves[0]) & is_filled(halves[1])), cause, "line")
+    return halves
 
+
+def _counted_arcs(governors: pa.Array, labels: Coded, dependents: pa.Array, counts: Ints) -> Parsed:
     is_punctuation = labels.map("punct".__eq__)
     is_root = labels.map(lambda label: label.lower() == "root")  # it has no governor
     kept = np.flatnonzero((counts > 0) & ~is_punctuation & ~is_root)
@@ -140,6 +145,7 @@ def _counted_arcs(governors: Any, labels: Coded, dependents: Any, counts: Ints) 
 
 
 def _count(text: str) -> int:
-    """Return -1 for a text that is no count."""
-    count = as_number(text) if _is_count(text) else None
-    return -1 if count is None or count > MAX_COUNT else int(count)
+    if not _is_count(text) or (count := int(as_number(text) or 0)) > MAX_COUNT:
+        cause = f"the count must be a whole number up to {MAX_COUNT}, without separators"
+        raise ValueError(f"{cause}, found {quoted(text)}")
+    return count

@@ -58,7 +58,7 @@ def refuse_packed(path: Path, members: Iterable[str]) -> None:
 
 
 def refuse_graph(path: Path, first_lines: list[str]) -> None:
-    start = "\n".join(line.strip()[:200] for line in first_lines[:30] if line[0] != "#")
+    start = "\n".join(line.strip()[:200] for line in first_lines[:30])
     if start.startswith("!gaf-version"):
         notes = sum(line.startswith("!") for line in first_lines)
         raise MugdistError(

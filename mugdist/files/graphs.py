@@ -10,10 +10,10 @@ from mugdist.files.archives import is_pipe
 from mugdist.files.cells import is_parquet
 from mugdist.files.edges import open_edges
 from mugdist.files.foreign import refuse_graph
-from mugdist.files.numbered import numbered_layout, open_numbered
+from mugdist.files.numbered import open_numbered
 from mugdist.files.rdf import LocalNames, open_rdf, rdf_format
 from mugdist.files.text import first_lines
-from mugdist.files.triples import GraphFile, NamedTriple, Split, spell
+from mugdist.files.triples import NAMES, GraphFile, NamedTriple, Split, spell
 
 
 def open_graph(
@@ -21,11 +21,11 @@ def open_graph(
 ) -> GraphFile:
     """Open the file. With --columns it is a table, whatever it looks like."""
     if not (dialect.columns or is_parquet(path)):
-        start = [] if is_pipe(path) else first_lines(path, dialect)
+        start = [] if is_pipe(path) else [*first_lines(path, dialect).values()]
         if syntax := rdf_format(path, start):
             return open_rdf(path, syntax, dialect, names or LocalNames())
-        if layout := numbered_layout(path, start, dialect):
-            return open_numbered(path, layout, dialect)
+        if numbered := open_numbered(path, start, dialect):
+            return numbered
         refuse_graph(path, start)
     return open_edges(path, dialect, split)
 
@@ -35,7 +35,7 @@ def true_triples(block: pa.Table) -> pa.Table:
 
 
 def named_triples(block: pa.Table) -> Iterator[NamedTriple]:
-    return zip(*(block[name].to_pylist() for name in ("head", "relation", "tail")), strict=True)
+    return zip(*(block[name].to_pylist() for name in NAMES), strict=True)
 
 
 def read_triples(

@@ -14,7 +14,7 @@ import pyarrow as pa
 from mugdist.config.dialect import Dialect
 from mugdist.errors import MugdistError, bad_line, quoted
 from mugdist.files.text import read_text
-from mugdist.files.triples import GraphFile, NamedTriple
+from mugdist.files.triples import NAMES, GraphFile, NamedTriple
 
 _BY_SUFFIX = {".nt": "N-Triples", ".nq": "N-Quads", ".ttl": "Turtle", ".trig": "TriG"}
 _NODE = r"(<[^<>\s]*>|_:\S+)"
@@ -31,8 +31,7 @@ def rdf_format(path: Path, first_lines: list[str]) -> str | None:
     """Return the name of the file's RDF syntax, or None if it is not RDF."""
     if suffixes := [suffix for suffix in map(str.lower, path.suffixes) if suffix in _BY_SUFFIX]:
         return _BY_SUFFIX[suffixes[-1]]
-    first = next((line.strip() for line in first_lines if not line.startswith("#")), "")
-    start = first[:_LONGEST_LINE_TO_MATCH]
+    start = "".join(first_lines[:1]).strip()[:_LONGEST_LINE_TO_MATCH]
     return next((name for name, form in _BY_FIRST_LINE.items() if re.match(form, start)), None)
 
 
@@ -68,9 +67,10 @@ def open_rdf(path: Path, syntax: str, dialect: Dialect, names: LocalNames) -> Gr
     def statements() -> Iterator[NamedTriple]:
         # TriG includes Turtle, and that includes N-Triples. So a wrong suffix does no harm.
         form = rdf.RdfFormat.N_QUADS if syntax == "N-Quads" else rdf.RdfFormat.TRIG
+        stream: Any = _Text(path, dialect)
         is_empty = True
         try:
-            for quad in rdf.parse(io.BufferedReader(_Utf8(path, dialect)), form, lenient=True):
+            for quad in rdf.parse(stream, form, lenient=True):
                 head, tail = quad.subject, quad.object
                 if isinstance(head, rdf.NamedNode) and isinstance(tail, rdf.NamedNode):
                     is_empty = False
@@ -92,22 +92,16 @@ def open_rdf(path: Path, syntax: str, dialect: Dialect, names: LocalNames) -> Gr
 
 def in_blocks(triples: Iterator[NamedTriple]) -> Iterator[pa.Table]:
     while block := [*itertools.islice(triples, _TRIPLES_PER_BLOCK)]:
-        yield pa.table([*map(list, zip(*block, strict=True))], names=("head", "relation", "tail"))
+        yield pa.table([*map(list, zip(*block, strict=True))], names=NAMES)
 
 
-class _Utf8(io.RawIOBase):
-    """The file's text as UTF-8, which is the only encoding that Oxigraph reads."""
+class _Text:
+    """The decoded file as a stream. By itself, Oxigraph reads only UTF-8."""
 
     def __init__(self, path: Path, dialect: Dialect) -> None:
-        self._blocks = read_text(path, dialect)
-        self._block = io.BytesIO()
+        self._pieces, self._piece = read_text(path, dialect), io.StringIO()
 
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        while not (count := self._block.readinto(buffer)):
-            if (block := next(self._blocks, None)) is None:
-                break
-            self._block = io.BytesIO(block[1].replace("\n\ufeff", "\n").encode())
-        return count
+    def read(self, size: int) -> str:
+        while not (text := self._piece.read(size)) and (piece := next(self._pieces, None)):
+            self._piece = io.StringIO(piece[1].replace("\n\ufeff", "\n"))
+        return text

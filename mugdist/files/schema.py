@@ -1,24 +1,24 @@
 """The columns that a kind of table has, and how to recognise each by its name or its values."""
 
-import itertools
 import math
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from mugdist.errors import first_few, quoted
+
 IGNORED = "-"
 SAMPLE_ROWS = 200  # a table's shape and columns are inferred from this many rows
-NO_HEADER = "nothing names them"  # the doubt about a file that has no header
 
 Order = list[str]  # a column's name, or IGNORED, for each field of a row
-
-_FITTING_SHARE = 0.8
 
 
 class Row(NamedTuple):
     line: int
     fields: list[str]
+
+    def shown(self) -> str:
+        return first_few([quoted(field, 30) for field in self.fields], 20)
 
 
 class Expectation(NamedTuple):
@@ -27,7 +27,6 @@ class Expectation(NamedTuple):
     min_fields: int
     is_header: Callable[[Sequence[str]], bool] = lambda _: False
     is_ragged: bool = False
-    sparse_keys: Sequence[str] = ()  # of JSON Lines, which the first lines may lack
 
 
 class Column(NamedTuple):
@@ -48,7 +47,7 @@ class Column(NamedTuple):
 class Guess(NamedTuple):
     """The orders that a table without a header may have, the likeliest first."""
 
-    orders: list[Order]
+    orders: list[Order]  # none if it has no order that is known
     doubt: str = ""  # why the first may not be assumed, if it may not
 
 
@@ -61,10 +60,8 @@ class Schema:
     orders: tuple[str, ...]  # the possible column orders without a header, the likeliest first
     names_for_a_header: int  # a row is a header if it names at least this many columns
     is_ragged: bool = False  # whether rows may differ in length, as published ratings do
-    # Takes the place of `orders`. It gets the columns' values, and whether the first is known to
-    # hold row numbers.
-    guess: Callable[[list[Sequence[str]], bool], Guess] | None = None
-    header_names: tuple[str, ...] = ()  # if set, a header is the row that has all these bare names
+    # Takes the place of `orders`, and gets the values of each column.
+    guess: Callable[[list[Sequence[str]]], Guess] | None = None
 
     @property
     def required(self) -> list[str]:
@@ -72,20 +69,19 @@ class Schema:
 
     @property
     def expectation(self) -> Expectation:
-        sparse = [column.name for column in self.columns if column.is_sparse]
-        return Expectation(len(self.required), self.is_header, self.is_ragged, sparse)
+        return Expectation(len(self.required), self.is_header, self.is_ragged)
 
     def is_header(self, fields: Sequence[str]) -> bool:
-        if self.header_names:
-            return {*self.header_names} <= {*map(bare_name, fields)}
+        if stated := {column.stated for column in self.columns if column.stated}:
+            return stated <= {*map(bare_name, fields)}
         return sum(map(bool, self.named_in(fields).values())) >= self.names_for_a_header
 
     def named_in(self, header: Sequence[str]) -> dict[str, list[int]]:
         """Return, for each column, the positions in `header` that have one of its names."""
         stated = {column.stated for column in self.columns}
         names = [*map(bare_name, header)]
-        # A name may have a note in brackets, as Neo4j's :START_ID(Person) has.
-        shortened = [bare_name(name.partition("(")[0]) for name in header]
+        # A name may have notes around it, as Neo4j's personId:START_ID(Person) has.
+        shortened = [bare_name(name.partition("(")[0].rpartition(":")[2]) for name in header]
 
         def places(column: Column) -> list[int]:
             if column.stated is not None:
@@ -102,7 +98,7 @@ class Schema:
         # `label` may name a graph's relation, and then it does not also tell true from false.
         taken = {at for name in self.required for at in found[name]}
         for column in self.columns:
-            if column.is_tentative:
+            if column.is_tentative and not column.stated:
                 found[column.name] = [at for at in found[column.name] if at not in taken]
         return found
 
@@ -114,9 +110,6 @@ class Schema:
 
     def fitting_share(self, order: Order, rows: list[list[str]]) -> float:
         return sum(not self.misfits(order, fields) for fields in rows) / len(rows)
-
-    def fits(self, order: Order | None, rows: list[list[str]]) -> bool:
-        return order is not None and self.fitting_share(order, rows) >= _FITTING_SHARE
 
 
 def bare_name(name: str) -> str:
@@ -142,12 +135,8 @@ def is_number(text: str) -> bool:
 
 def is_index(values: Sequence[str]) -> bool:
     """Tell whether a column may hold row numbers, as pandas and R write them."""
-    are_whole = all(re.fullmatch(r"0|[1-9]\d{0,17}", value) for value in values)
+    are_whole = all(value.isdecimal() and len(value) < 19 for value in values)
     return are_whole and len(set(values)) == len(values)
-
-
-def counts_up(numbers: Sequence[str]) -> bool:
-    return len(numbers) > 1 and all(int(b) - int(a) == 1 for a, b in itertools.pairwise(numbers))
 
 
 def recurs(fields: list[str], rows: list[list[str]]) -> bool:

@@ -39,7 +39,8 @@ def find_splits(source: Path) -> dict[Split, Path]:
     if source.is_dir():
         raise MugdistError(
             f"{source}: no training triples here; expected a file like train.txt. Or name the "
-            "files, with --kg FILE, --valid FILE and --test FILE"
+            "files, with --kg FILE, --valid FILE and --test FILE. To join several tables, give "
+            "each as --kg NAME=FILE with one name, or describe them in a file like graph.yaml"
         )
     require_file(source)
     return {"train": source}

@@ -8,9 +8,7 @@ from mugdist.numerics.jit import compiled, inlined
 Bytes = NDArray[np.uint8]
 Places = NDArray[np.uint32]
 
-_TAB, _LINE_FEED = b"\t\n"
-# All that `str.strip` removes. Each is a number whose bytes are its UTF-8.
-_SPACES = np.array([int.from_bytes(chr(n).encode()) for n in range(0x3001) if chr(n).isspace()])
+_TAB, _LINE_FEED, _SPACE = b"\t\n "
 _MIXER = np.uint32(0x9E3779B1)
 
 
@@ -19,7 +17,7 @@ def split_fields(data: Bytes) -> tuple[Places, NDArray[np.int64], NDArray[np.int
     """Split lines that each end in a line feed. Their fields are numbered through all of them.
 
     Return where each field starts, [fields + 1], each line's first field, [lines + 1], and how many
-    fields each line has once white space is stripped from its end, [lines].
+    fields each line has once spaces and tabs are stripped from its end, [lines].
     """
     starts, fields, lines = np.empty(len(data) + 2, np.uint32), np.uint32(1), 0
     starts[0] = 0
@@ -34,25 +32,13 @@ def split_fields(data: Bytes) -> tuple[Places, NDArray[np.int64], NDArray[np.int
     filled = np.empty(lines, np.int64)
     for line in range(lines):
         field = firsts[line + 1]
-        end = _without_spaces(data, np.int64(starts[firsts[line]]), np.int64(starts[field]) - 1)
+        start, end = np.int64(starts[firsts[line]]), np.int64(starts[field]) - 1
+        while end > start and data[end - 1] <= _SPACE:
+            end -= 1
         while field > firsts[line] and starts[field - 1] >= end:
             field -= 1
         filled[line] = field - firsts[line]
     return starts[:fields], firsts, filled
-
-
-@inlined
-def _without_spaces(data: Bytes, start: np.int64, end: np.int64) -> np.int64:
-    """Return where the text ends once white space is stripped from it."""
-    while end > start and not 32 < data[end - 1] < 128:
-        at, character = end - 1, np.int64(data[end - 1])
-        while data[at] >> 6 == 2:  # a continuation byte
-            at -= 1
-            character |= np.int64(data[at]) << 8 * (end - 1 - at)
-        if character not in _SPACES:
-            break
-        end = at
-    return end
 
 
 @compiled

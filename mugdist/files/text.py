@@ -1,13 +1,14 @@
 """Decoding files into text and lines. Only this module knows about encodings and line ends."""
 
 import io
+import json
 import logging
 import re
 import unicodedata
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 from mugdist.config.dialect import UNSTATED, Dialect
 from mugdist.errors import bad_line, explain_os_error, quoted
@@ -15,20 +16,17 @@ from mugdist.files.archives import DAMAGE, open_bytes
 from mugdist.files.foreign import refuse_binary
 
 MAX_LINE_CHARACTERS = 2**20
+COMMENT_MARKS = ("#", "```")  # the second is Markdown's fence
 _BLOCK_CHARACTERS = 2**20
 
 _BYTES_FOR_AN_ENCODING = 2**23
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252")
 _ACCENT_IN_UTF8 = re.compile("Ã[\xa0-\xbf]|â€")  # as Windows-1252 shows an accent or a quote
+_LINE_BEYOND_ASCII = re.compile(r"^.*[^\0-\x7f].*", re.MULTILINE)
 _DOTTED_I = "i\N{COMBINING DOT ABOVE}"  # what `lower` makes of Turkish İ
 _log = logging.getLogger(__name__)
 
 Phrase = tuple[str, ...]  # a noun, or an adjective and a noun
-
-
-class Block(NamedTuple):
-    first_line: int  # counted from 1
-    lines: list[str]
 
 
 def normalise_word(text: str, keep_case: bool = False) -> str:
@@ -57,8 +55,11 @@ def read_text(
                     remedy = f"save it as UTF-8, or give {dialect.prefix}encoding"
                     at = line + text.count("\n", 0, fault[0])
                     raise bad_line(path, at, f"{fault[1]}; {remedy}")
-                if warns and is_guess and not text.isascii():
-                    _warn_of_guess(path, line, text, dialect)
+                if warns and is_guess and (odd := _LINE_BEYOND_ASCII.search(text)):
+                    at = line + text.count("\n", 0, odd.start())
+                    guess = f"not UTF-8, so it is read as Windows-1252: {quoted(odd[0])}"
+                    remedy = f"if that is wrong, give {dialect.prefix}encoding"
+                    _log.warning("%s:%d: %s; %s", path, at, guess, remedy)
                     warns = False
                 *skipped, text = text.split("\n", to_skip)
                 line, to_skip = line + len(skipped), to_skip - len(skipped)
@@ -87,24 +88,30 @@ def read_whole_lines(path: Path, dialect: Dialect = UNSTATED) -> Iterator[tuple[
         yield line, unfinished
 
 
-def read_blocks(path: Path, dialect: Dialect = UNSTATED) -> Iterator[Block]:
-    """Yield all lines of a file, without their line ends, about a megabyte at a time."""
-    return (Block(line, text.split("\n")) for line, text in read_whole_lines(path, dialect))
-
-
 def read_lines(path: Path, dialect: Dialect = UNSTATED) -> Iterator[tuple[int, str]]:
     """Yield each line that is not blank, with its number."""
-    for block in read_blocks(path, dialect):
-        for number, text in enumerate(block.lines, block.first_line):
-            if text.strip():
-                yield number, text
+    for first, text in read_whole_lines(path, dialect):
+        yield from (line for line in enumerate(text.split("\n"), first) if line[1].strip())
 
 
-def first_lines(path: Path, dialect: Dialect = UNSTATED) -> list[str]:
-    """Return the lines of the first block that are not blank, to tell the file's format by."""
+def first_lines(path: Path, dialect: Dialect = UNSTATED) -> dict[int, str]:
+    """Return the first block's lines by number, to tell the file's format by.
+
+    Blank lines are left out, and so are comments, unless there is nothing else.
+    """
     with closing(read_text(path, dialect, warns=False)) as blocks:
-        text = next(blocks, (1, ""))[1].removeprefix("\ufeff")
-    return list(filter(str.strip, text.split("\n")))
+        first, text = next(blocks, (1, ""))
+    numbered = enumerate(text.removeprefix("\ufeff").split("\n"), first)
+    lines = {number: line for number, line in numbered if line.strip()}
+    return {n: line for n, line in lines.items() if not line.startswith(COMMENT_MARKS)} or lines
+
+
+def json_object(line: str, **options: Any) -> dict[str, Any] | None:
+    try:
+        record = json.loads(line, **options)
+    except (ValueError, RecursionError):
+        return None
+    return record if isinstance(record, dict) else None
 
 
 def _detect(start: bytes) -> str:
@@ -127,15 +134,3 @@ def _find_fault(text: str, encoding: str, is_guess: bool) -> tuple[int, str] | N
     except UnicodeEncodeError as error:
         return error.start, f"not valid {encoding.replace('utf', 'UTF')}"
     return None
-
-
-def _warn_of_guess(path: Path, first_line: int, text: str, dialect: Dialect) -> None:
-    lines = enumerate(text.split("\n"), first_line)
-    line, sample = next((number, each) for number, each in lines if not each.isascii())
-    _log.warning(
-        "%s:%d: not UTF-8, so it is read as Windows-1252: %s; if that is wrong, give %sencoding",
-        path,
-        line,
-        quoted(sample),
-        dialect.prefix,
-    )

@@ -1,9 +1,8 @@
 """Word vectors in word2vec's text or binary format, or in GloVe's, which has no first line."""
 
-import functools
 import hashlib
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -21,9 +20,8 @@ _SIZES = re.compile(r"\s*(\d+)\s+(\d+)\s*")  # word2vec's first line: words, the
 _BINARY = re.compile(rb"\d+ \d+\n.*?[\x00-\x08\x0e-\x1f]", re.DOTALL)
 _TEXT = re.compile(rb"\d+ \d+\n[^ ]*( +-?\d+\.[-+\de]+){2}")  # but a word may hold one too
 _LONGEST_WORD = 4096
-_Vector = NDArray[np.float32]
-# A word, and a function that parses its vector. Most of a large file's words are never needed.
-_Entry = tuple[str, Callable[[], _Vector]]
+# A word, its line or its number, and its numbers. Most words' numbers are never parsed.
+_Entry = tuple[str, int, Sequence[str] | NDArray[np.float32]]
 
 
 class WordVectors(NamedTuple):
@@ -42,7 +40,7 @@ def is_vector_file(path: Path) -> bool:
 
 
 def read_dimension(path: Path) -> int:
-    return len(next(_entries(path))[1]())
+    return len(next(_entries(path))[2])
 
 
 def read_vectors(path: Path, is_wanted: Callable[[str], bool]) -> WordVectors:
@@ -51,15 +49,15 @@ def read_vectors(path: Path, is_wanted: Callable[[str], bool]) -> WordVectors:
     Where several entries stand for one word, the first in exactly its spelling counts. These
     formats write a name's spaces as underscores, so either spelling may be the wanted one.
     """
-    found: dict[str, _Vector] = {}
+    found: dict[str, NDArray[np.float32]] = {}
     exact, count = set[str](), 0
-    for written, parse in _entries(path):
+    for entry in _entries(path):
         count += 1
-        own = normalise_word(written, keep_case=True)
+        own = normalise_word(written := entry[0], keep_case=True)
         for word in dict.fromkeys((own, own.replace("_", " ") if own == own.strip("_") else own)):
             is_better = word not in found or (word == written and word not in exact)
             if word and is_better and any(map(is_wanted, {word.lower(), normalise_word(word)})):
-                found[word] = parse()
+                found[word] = _parsed(path, entry)
                 exact.update({word} & {written})
     vectors = np.array([*found.values()], np.float32).reshape(len(found), read_dimension(path))
     return WordVectors(list(found), vectors, count)
@@ -68,9 +66,7 @@ def read_vectors(path: Path, is_wanted: Callable[[str], bool]) -> WordVectors:
 def _entries(path: Path) -> Iterator[_Entry]:
     try:
         with open_bytes(path) as stream:
-            start = stream.read(_LONGEST_WORD)
-        if _BINARY.match(start) and not _TEXT.match(start):
-            with open_bytes(path) as stream:
+            if _BINARY.match(start := stream.peek()) and not _TEXT.match(start):
                 yield from _binary_entries(path, stream)
                 return
     except DAMAGE as error:
@@ -94,7 +90,7 @@ def _text_entries(path: Path) -> Iterator[_Entry]:
         if len(fields) <= dim or (len(fields) > dim + 1 and _is_decimal(fields[-dim - 1])):
             raise bad_line(path, line, f"expected a word and {dim} numbers, found {quoted(text)}")
         count += 1
-        yield " ".join(fields[:-dim]), functools.partial(_parsed, path, line, fields[-dim:])
+        yield " ".join(fields[:-dim]), line, fields[-dim:]
     if not count:
         raise MugdistError(f"{path}: holds no word vectors")
     if promised not in (None, count):
@@ -112,11 +108,7 @@ def _binary_entries(path: Path, stream: BinaryIO) -> Iterator[_Entry]:
         if byte != b" " or len(content := stream.read(size)) < size:
             raise MugdistError(f"{path}: damaged or cut short at word {number:,} of {sizes[1]}")
         # word2vec cuts long words by bytes, which can split a character.
-        text = word.decode(errors="replace").lstrip("\r\n")
-        yield (
-            text,
-            functools.partial(_finite, f"{path}: word {number:,}", np.frombuffer(content, "<f4")),
-        )
+        yield word.decode(errors="replace").lstrip("\r\n"), number, np.frombuffer(content, "<f4")
 
 
 def _checked_dimension(path: Path, line: int, dim: int) -> int:
@@ -130,15 +122,13 @@ def _is_decimal(text: str) -> bool:
     return bool(re.fullmatch(r"-?\d+\.\d+(e-?\d+)?", text))
 
 
-def _parsed(path: Path, line: int, numbers: list[str]) -> _Vector:
+def _parsed(path: Path, entry: _Entry) -> NDArray[np.float32]:
+    _, line, numbers = entry
     try:
         with np.errstate(over="ignore"):
-            return _finite(f"{path}:{line}", np.array(numbers, np.float32))
+            vector = np.array(numbers, np.float32)
     except ValueError as error:
         raise bad_line(path, line, f"expected numbers after the word: {error}") from None
-
-
-def _finite(place: str, vector: _Vector) -> _Vector:
     if not np.isfinite(vector).all():
-        raise MugdistError(f"{place}: the vector holds a number that is not finite")
+        raise bad_line(path, line, "the vector holds a number that is not finite")
     return vector

@@ -7,8 +7,8 @@ from mugdist.config.dialect import Dialect
 from mugdist.entailment.items import ITEMS, is_label
 from mugdist.errors import bad_line, quoted
 from mugdist.files.columns import read_table
-from mugdist.files.edge_columns import TRIPLES
 from mugdist.files.schema import Column, Row, Schema
+from mugdist.files.triples import TRIPLES
 
 PAIRS = Schema(
     "pairs",
