@@ -146,16 +146,16 @@ def test_splits_named_one_by_one(tmp_path, caplog):
 @pytest.mark.parametrize(
     ("content", "cause", "first"),
     [
-        (CASES / "weighted/four.tsv", "the last looks like weights", POND[0]),
-        (CASES / "weighted/three.tsv", "the last looks like w", ("otter", "related_to", "mammal")),
-        (CASES / "weighted/numeric-heads.tsv", "looks like w", ("5120", "binds", "alphamycin")),
-        ("0 binds a 0.5\n1 binds b 0.2\n", "looks like weights", ("0", "binds", "a")),
-        ("71 binds a uniprot\n5 binds b chembl\n", "row numbers", ("71", "binds", "a")),
-        ("a r b 1\na r c 0\n", "labels or weights", ("a", "r", "b")),
+        (CASES / "weighted/four.tsv", "head,relation,tail,weight", POND[0]),
+        (CASES / "weighted/three.tsv", "head,tail,weight", ("otter", "related_to", "mammal")),
+        (CASES / "weighted/numeric-heads.tsv", "tail,weight", ("5120", "binds", "alphamycin")),
+        ("0 binds a 0.5\n1 binds b 0.2\n", "tail,weight", ("0", "binds", "a")),
+        ("71 binds a uniprot\n5 binds b chembl\n", "-,head,relation,tail", ("71", "binds", "a")),
+        ("a r b 1\na r c 0\n", "label or .*weight", ("a", "r", "b")),
         ("a r x 7 1.5\nb r y 7 2.5\n", "these 5 columns", ("a", "r", "x")),
         ("n,Von,Art,Zu Ziel,x\n7,a,r,c,2\n8,b,r,d,2\n", "by name", ("a", "r", "c")),
         ("source,target,type,label\na,b,r,s\n", "'type' or 'label'", ("a", "r", "b")),
-        ("source,target,score\na,b,0.5\nb,c,0.1\n", "looks like w", ("a", "related_to", "b")),
+        ("source,target,score\na,b,0.5\nb,c,0.1\n", "tail,weight", ("a", "related_to", "b")),
     ],
 )
 def test_a_doubt_is_refused_and_its_advice_works(tmp_path, content, cause, first):

@@ -127,7 +127,11 @@ def test_advice_for_numbered_edges_names_both_readings(tmp_path):
     path = saved(tmp_path, "1 2 3\n2 3 1\n3 4 2\n4 1 5\n")
     with pytest.raises(MugdistError) as error:
         list(read_triples(path, Dialect(relation="r")))
-    assert [each["columns"] for each in advised(error)] == ["head,tail,weight", "-,head,tail"]
+    assert [each["columns"] for each in advised(error)] == [
+        "head,tail,weight",
+        "head,tail,-",
+        "-,head,tail",
+    ]
 
 
 def test_a_table_that_does_not_show_its_columns_has_its_first_row_shown(tmp_path):

@@ -17,7 +17,6 @@ from mugdist.errors import MissingColumnError, MugdistError, bad_line, quoted, s
 from mugdist.files.schema import (
     IGNORED,
     Expectation,
-    Guess,
     Order,
     Row,
     Schema,
@@ -31,7 +30,7 @@ if TYPE_CHECKING:
     from mugdist.files.cells import Cells
     from mugdist.files.tables import Places
 
-_FITTING_SHARE = 0.8
+_MOST_ROWS = 0.8
 _MISSING_VALUES = {"na", "nan", "null", "none", "inf", "infinity"}
 _GENERATED_STEMS = ("", "v", "x", "col", "column", "field")
 _log = logging.getLogger(__name__)
@@ -224,14 +223,13 @@ class OpenTable:
         filled = [at for at, values in enumerate(zip(*body, strict=True)) if any(values)]
         if len(filled) < len(schema.required):  # reading will then report the empty field
             filled = list(range(width))
-        guess = _guess_beside_numbers(schema, [[fields[at] for at in filled] for fields in rows])
-        offers = guess.orders or [schema.orders[0].split(",")]
+        possible = _possible_orders(schema, [[fields[at] for at in filled] for fields in rows])
+        offers = possible or [schema.orders[0].split(",")]
         places = (dict(zip(filled, order, strict=False)) for order in offers)
         orders = [[names.get(at, IGNORED) for at in range(width)] for names in places]
-        if guess.orders and not guess.doubt:
+        if len(possible) == 1:
             return orders[0]
         cause = f"cannot tell what these {width} columns are"
-        cause += f", since {guess.doubt}" * bool(guess.doubt)
         advice = f"If this row is data, add a header, or {self.advise(orders)}"
         are_names = all(map(_may_name_a_column, filter(None, first.fields)))
         if rows[1:] and are_names and not recurs(first.fields, body):
@@ -239,35 +237,20 @@ class OpenTable:
         raise bad_line(self.path, first.line, f"{cause}: {first.shown()}. {advice}")
 
 
-def _guess(schema: Schema, rows: list[list[str]]) -> Guess:
-    """Return the known order that the values fit best. If it is wrong, reading names a bad row."""
-    if schema.guess:
-        is_titled = len(rows) > 1 and not recurs(rows[0], rows[1:])
-        return schema.guess([*zip(*(rows[1:] if is_titled else rows), strict=True)])
-    known = [order for each in schema.orders if len(order := each.split(",")) == len(rows[0])]
-    return Guess(sorted(known, key=lambda order: -schema.fitting_share(order, rows))[:1])
-
-
-def _guess_beside_numbers(schema: Schema, rows: list[list[str]]) -> Guess:
-    """Guess as `_guess` does, but allow for a first column of row numbers."""
-    plain, body = _guess(schema, rows), rows[1:] or rows
+def _possible_orders(schema: Schema, rows: list[list[str]]) -> list[Order]:
+    """Return the orders that a table without a header may have, perhaps after row numbers."""
+    plain, body = schema.known_orders(rows), rows[1:] or rows
     numbers = [fields[0] for fields in rows if is_number(fields[0])]
     if len(rows[0]) == len(schema.required) or len(numbers) < len(body) or not is_index(numbers):
         return plain
     steps = [int(b) - int(a) for a, b in itertools.pairwise(numbers)]
-    rest = _guess(schema, [fields[1:] for fields in rows])
-    if not rest.orders or (len(steps) > 1 and max(steps) < 0):  # counts fall after `sort -rn`
+    numbered = [[IGNORED, *order] for order in schema.known_orders([f[1:] for f in rows])]
+    fitting = [each for each in plain + numbered if schema.fitting_share(each, body) >= _MOST_ROWS]
+    are_counts = len(steps) > 1 and max(steps) < 0  # they fall after `sort -rn`
+    if are_counts or not any(order in numbered for order in fitting):
         return plain
-    numbered = [IGNORED, *rest.orders[0]]
-    if schema.fitting_share(numbered, body) < _FITTING_SHARE:
-        return plain
-    rivals = [each for each in plain.orders if schema.fitting_share(each, body) >= _FITTING_SHARE]
-    usual = rivals[0] if rivals else schema.orders[0].split(",")
     is_counted = {*steps} == {1} or not rows[0][0]  # pandas gives its row numbers no name
-    if is_counted and not (rivals or rest.doubt):
-        return Guess([numbered])
-    orders = [numbered, usual] if is_counted and not rivals else [usual, numbered]
-    return Guess(orders, plain.doubt or "the first may hold row numbers")
+    return fitting if is_counted or len(fitting) > 1 else [schema.orders[0].split(","), *fitting]
 
 
 def _is_unlike(schema: Schema, order: Order, first: list[str], body: list[list[str]]) -> bool:
@@ -280,13 +263,11 @@ def _is_unlike(schema: Schema, order: Order, first: list[str], body: list[list[s
         return not any(all(is_number(name.removeprefix(stem)) for name in row) for row in others)
     # Names over numbers count in the columns that are left out, or else if all hold numbers.
     numeric = [all(map(is_number, values)) for values in zip(*body, strict=True)]
-    are_ids = len(body) > 1 and all(numeric) and not any(map(is_number, first))
-    spare = [first[at] for at, name in enumerate(order) if name == IGNORED and numeric[at]]
-    misfits = schema.misfits(order, first)
+    odd = [name for at, name in enumerate(first) if name and numeric[at] and order[at] == IGNORED]
     lacks_numbers = not any(map(is_number, first)) and any(map(is_number, body[0]))
-    if not (lacks_numbers or any(schema.named_in(first).values())):
-        misfits = []
-    odd = [*filter(None, spare), *misfits]
+    if lacks_numbers or any(schema.named_in(first).values()):
+        odd += schema.misfits(order, first)
+    are_ids = lacks_numbers and len(body) > 1 and all(numeric)
     return are_ids or (bool(odd) and all(map(_may_name_a_column, odd)))
 
 

@@ -78,9 +78,6 @@ class Coded(NamedTuple):
         results: NDArray[Any] = np.fromiter(map(function, self.values), dtype, len(self.values))
         return results.take(self.codes)
 
-    def at(self, place: int) -> str:
-        return self.values[int(self.codes[place])]
-
 
 class Parsed(NamedTuple):
     """The counts and triples of a block of a corpus. Words are spelt as in the file."""
@@ -207,7 +204,12 @@ class _Tokens:
         is_stray = ~is_token & ~ids.map(lambda text: bool(_RANGE_OR_EMPTY_NODE.fullmatch(text)))
         is_stray |= is_token & layout.is_numbered & (numbers != expected)
         for at in np.flatnonzero(is_stray)[:1]:
-            cause = _explain_token(layout, widths[used[at]], ids.at(at), expected[at])
+            first, width = ids.values[ids.codes[at]], widths[used[at]]
+            cause = f"expected token ID {expected[at]}, found {quoted(first)}"
+            cause += "; is a blank line missing before it?" * (first == "1")
+            if width != layout.width:
+                cause = f"expected the {layout.width} tab-separated fields of {layout.name}, found "
+                cause += f"{width}; save a parse as CoNLL-U, or for text give --corpus-format text"
             raise bad_line(path, block.first_line + used[at], cause)
 
         self.forms, heads = self.column(layout.form), self.column(layout.head)
@@ -220,8 +222,9 @@ class _Tokens:
         needs_none = heads.map("_".__eq__) & ~self.is_word & (layout is not CONLLU)
         self.heads[needs_none] = 0
         for at in np.flatnonzero(has_no_arc & ~needs_none)[:1]:
-            cause = f"HEAD must be a token's number, found {quoted(heads.at(at))}"
-            if heads.at(at) == "_" or self.labels.at(at) in ("", "_"):
+            head = heads.values[heads.codes[at]]
+            cause = f"HEAD must be a token's number, found {quoted(head)}"
+            if head == "_" or self.heads[at] >= 0:
                 cause = "HEAD or DEPREL is missing; the corpus must be dependency-parsed"
             raise bad_line(path, block.first_line + self.lines[at], cause)
 
@@ -258,12 +261,3 @@ def _fits(layout: TokenLayout, fields: list[str], number: int) -> bool:
         return False
     has_arc = fields[layout.head].isdecimal() and fields[layout.relation][:1].isalpha()
     return has_arc and (fields[0] == str(number) if layout.is_numbered else number == 1)
-
-
-def _explain_token(layout: TokenLayout, width: int, first: str, expected: int) -> str:
-    if width != layout.width:
-        hint = "; save a parse as CoNLL-U, or for raw text give --corpus-format text"
-        name = "CoNLL-U" if layout is CONLLU else layout.name
-        return f"expected the {layout.width} tab-separated fields of {name}, found {width}{hint}"
-    hint = "; is a blank line missing before it?" if first == "1" else ""
-    return f"expected token ID {expected}, found {quoted(first)}{hint}"

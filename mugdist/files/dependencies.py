@@ -87,17 +87,14 @@ def extracted_format(path: Path, sample: list[str]) -> CorpusFormat | None:
     has_header = 2 * len(rows) >= len(sample) and any(map(DEPENDENCIES.is_header, rows))
     if has_header or 2 * max(places.values(), default=0) >= len(sample):
         return "triples"
-    widths = Counter(len(row) for row in rows if not _is_prose(row))
+    unlike_prose = (row for row in rows if not row[-1].endswith((".", "!", "?")))
+    widths = Counter(len(row) for row in unlike_prose if "".join(row).count(" ") <= 1)
     if max(widths.values(), default=0) > max(2, 0.9 * len(sample)):
         raise MugdistError(
             f"{path}: looks like a table, but no column holds known dependency labels; give "
             "--corpus-format triples, or --corpus-format text"
         )
     return None
-
-
-def _is_prose(row: list[str]) -> bool:
-    return row[-1].endswith((".", "!", "?")) or "".join(row).count(" ") > 1
 
 
 def read_dependencies(path: Path, dialect: Dialect) -> Iterator[Parsed]:

@@ -25,6 +25,7 @@ _LARGEST_WEIGHT = 1e30  # fits float32
 _MAY_BE_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
 _ID_SPACE = re.compile(r"(?i).*:(?:START|END)_ID\((.+)\)")  # in a header for Neo4j
 _MAY_BE_A_TITLE = re.compile(r"\D+\d?\D*")
+_NEGATIONS = {"not": True, **dict.fromkeys(("", "na", "nan", "none", "null"), False)}
 _MOST_USUAL_RELATIONS, _FEWEST_DOUBTED_RELATIONS = 50, 10
 _FEWEST_ROWS_BELOW_A_TITLE = 6
 _log = logging.getLogger(__name__)
@@ -42,7 +43,9 @@ def open_edges(path: Path, dialect: Dialect, split: Split) -> GraphFile:
         remedy = f"give it, like {dialect.option('relation', 'related_to')}"
         raise MugdistError(f"{error}; if every edge has the same relation, {remedy}") from None
     if split != "train" and "weight" in table.order:
-        table.order[table.order.index("weight")] = "label" if _holds_labels(table) else IGNORED
+        at = table.order.index("weight")
+        is_label = "label" not in table.order and _holds_labels(table, at)
+        table.order[at] = "label" if is_label else IGNORED
     # By itself, a column like `source_type` more often tells where a triple comes from.
     types = [name for name in ("head_type", "tail_type") if name in table.order]
     if len(types) == 1 and types[0] not in dialect.column_names:
@@ -83,11 +86,9 @@ def _label(text: str) -> bool:
 
 
 def _is_not_negated(text: str) -> bool:
-    if text and text.lower() not in ("not", "na", "nan", "none", "null"):
-        if (is_negated := truth_of(text)) is None:
-            raise ValueError(f"negated must be true, false or empty, found {quoted(text)}")
-        return not is_negated
-    return text.lower() != "not"
+    if (is_negated := _NEGATIONS.get(text.lower(), truth_of(text))) is None:
+        raise ValueError(f"negated must be true, false or empty, found {quoted(text)}")
+    return not is_negated
 
 
 # The columns that may mark a triple as false. Annotations of GO and HPO qualify it by NOT.
@@ -117,16 +118,12 @@ def _weights(block: Cells) -> NDArray[np.float64]:
     return block.parse("weight", _weight)
 
 
-def _holds_labels(table: OpenTable) -> bool:
+def _holds_labels(table: OpenTable, place: int) -> bool:
     """Tell whether the column of a held-out file that --columns calls weights holds labels."""
-    place = table.order.index("weight")
-    if "label" in table.order:
-        return False
     if table.header:
         return bare_name(table.header.fields[place]) == "label"
     truths = {*map(truth_of, values := table.values(place))}
-    are_labels = None not in truths and False in truths
-    if are_labels and {*map(as_number, values)} <= {0, 1}:
+    if (are_labels := None not in truths and False in truths) and 0 in map(as_number, values):
         cause = f"column {place + 1} may hold weights, or mark false triples with 0"
         raise MugdistError(f"{table.path}: {cause}; add a header that calls it weight or label")
     return are_labels

@@ -44,13 +44,6 @@ class Column(NamedTuple):
     stated: str | None = None  # its bare name as the user gave it, or "" if it is to be left out
 
 
-class Guess(NamedTuple):
-    """The orders that a table without a header may have, the likeliest first."""
-
-    orders: list[Order]  # none if it has no order that is known
-    doubt: str = ""  # why the first may not be assumed, if it may not
-
-
 @dataclass(frozen=True)
 class Schema:
     """The columns of one kind of table."""
@@ -61,7 +54,7 @@ class Schema:
     names_for_a_header: int  # a row is a header if it names at least this many columns
     is_ragged: bool = False  # whether rows may differ in length, as published ratings do
     # Takes the place of `orders`, and gets the values of each column.
-    guess: Callable[[list[Sequence[str]]], Guess] | None = None
+    guess: Callable[[list[Sequence[str]]], list[Order]] | None = None
 
     @property
     def required(self) -> list[str]:
@@ -101,6 +94,14 @@ class Schema:
             if column.is_tentative and not column.stated:
                 found[column.name] = [at for at in found[column.name] if at not in taken]
         return found
+
+    def known_orders(self, rows: list[list[str]]) -> list[Order]:
+        """Return the order that the values fit best, or several if there is a doubt, or none."""
+        if self.guess:
+            is_titled = len(rows) > 1 and not recurs(rows[0], rows[1:])
+            return self.guess([*zip(*(rows[1:] if is_titled else rows), strict=True)])
+        known = [order for each in self.orders if len(order := each.split(",")) == len(rows[0])]
+        return sorted(known, key=lambda order: -self.fitting_share(order, rows))[:1]
 
     def misfits(self, order: Order, fields: Sequence[str]) -> list[str]:
         """Return the fields that fail their column's test if the columns are in this order."""

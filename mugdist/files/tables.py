@@ -134,9 +134,7 @@ class _Delimited:
         self._first_line = alike[0].line  # of the data rows
         self._is_open_ended = False  # whether a row may have further fields, which are dropped
         self._may_be_short = False  # whether a row may lack its last field
-        above = np.flatnonzero(records.is_comment & (records.lines < self._first_line))
-        comments = map(records.row, above[::-1][:MAX_TITLE_LINES])
-        self.header = self._take_header(rows) or self._commented_header(comments)
+        self.header = self._take_header(rows) or self._commented_header(records)
         if expected.is_ragged and not self._is_open_ended:
             self._allow_ragged_rows(wide)
         self._skip_titles(rows)
@@ -165,8 +163,9 @@ class _Delimited:
                 break  # the data rows have begun, so no header follows
         return None
 
-    def _commented_header(self, comments: Iterator[Row]) -> Row | None:
-        for line, (first, *others) in comments:
+    def _commented_header(self, records: Records) -> Row | None:
+        above = np.flatnonzero(records.is_comment & (records.lines < self._first_line))
+        for line, (first, *others) in map(records.row, above[::-1][:MAX_TITLE_LINES]):
             names = _trimmed([*filter(None, [first.lstrip("# ")]), *others])
             if len(names) == self._width and self._expected.is_header(names):
                 return Row(line, names)

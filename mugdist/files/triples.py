@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
 
-from mugdist.files.schema import IGNORED, Column, Guess, Schema, as_number, is_number
+from mugdist.files.schema import IGNORED, Column, Order, Schema, as_number, is_number
 from mugdist.files.text import normalise_word
 
 if TYPE_CHECKING:
@@ -47,22 +47,19 @@ def truth_of(text: str) -> bool | None:
     return _TRUTH.get(text.lower() if (number := as_number(text)) is None else number)
 
 
-def _guess_order(names: list[str], columns: list[Sequence[str]]) -> Guess:
+def _possible_orders(names: Order, columns: list[Sequence[str]]) -> list[Order]:
     """Tell what a table without a header may hold, if its first columns are `names`."""
     first, second, last = columns[0], columns[1], columns[-1]
     numbers, extras = [*map(as_number, last)], len(columns) - len(names)
-    label, weight, ignored = ([*names, name] for name in ("label", "weight", IGNORED))
     if extras == 0 and "relation" in names and None not in numbers:
         shares_words = not all(map(is_number, first)) and not {*first}.isdisjoint(second)
         if shares_words or any(number % 1 for number in numbers if number):
-            return Guess([["head", "tail", "weight"], names], "the last looks like weights")
+            return [["head", "tail", "weight"], names]
     if extras == 1 and None not in map(truth_of, last):
-        return Guess([label, weight], "the last may hold labels or weights" * (0 in numbers))
+        return [[*names, "label"], [*names, "weight"]] if 0 in numbers else [[*names, "label"]]
     if extras == 1 and None not in numbers:
-        return Guess([weight, ignored], "the last looks like weights")
-    if extras == 1 and "relation" not in names:
-        return Guess([ignored], "one may hold relations, which then need no --relation")
-    return Guess([] if extras else [names])
+        return [[*names, "weight"], [*names, IGNORED]]
+    return [] if extras else [names]
 
 
 _HEAD = Column(
@@ -100,7 +97,7 @@ TRIPLES = Schema(
     (_HEAD, _RELATION, _TAIL, *_OPTIONAL),
     orders=("head,relation,tail",),
     names_for_a_header=3,  # `head` and `tail` are words too
-    guess=partial(_guess_order, [*NAMES]),
+    guess=partial(_possible_orders, [*NAMES]),
 )
 # A list of edges has one relation, which the user names.
 EDGES = Schema(
@@ -112,5 +109,5 @@ EDGES = Schema(
     ),
     orders=("head,tail",),
     names_for_a_header=2,
-    guess=partial(_guess_order, ["head", "tail"]),
+    guess=partial(_possible_orders, ["head", "tail"]),
 )
