@@ -179,6 +179,8 @@ def test_similarity_layouts(saved, content):
         (triples, "a:r:b\n", "input:1: expected 3 fields or more, found 1: 'a:r:b'; add the"),
         (triples, "a,q,b\nhead,relation,tail\nc,r,d\n", "input:1: has the shape of a row, but"),
         (triples, "a,r,b\nc,r,d\ne, f,r,g\n", "input:3: expected 3 fields separated by commas"),
+        (triples, "h;r;t;weight\na;r;b;1,5\na;r;c;1.200\n", "input:3: beside decimal commas a poi"),
+        (triples, '// a note\n{"h": "a", "r": "r", "t": "b"}\n', "input:1: expected one JSON obj"),
         (triples, "a\t\tb\n", "input:1: the relation is empty"),
         (triples, 'a,r,b\nc,r,"d\ne"\nf,r,g\n', "input:2: a word or relation may not hold a"),
         (triples, "Wort\tArt\tZiel\n" + TRIPLES * 3, "input:1: 'Wort', 'Art', 'Ziel' may be a hea"),

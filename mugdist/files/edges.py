@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from mugdist.config.dialect import Dialect
 from mugdist.errors import MissingColumnError, MugdistError, bad_line, quoted
-from mugdist.files.cells import Cells, is_filled
+from mugdist.files.cells import Cells, is_filled, matches
 from mugdist.files.columns import OpenTable
 from mugdist.files.schema import IGNORED, as_number, bare_name
 from mugdist.files.triples import EDGES, NAMES, TRIPLES, GraphFile, Split, truth_of
@@ -111,10 +111,14 @@ def _weight(text: str) -> float:
 
 
 def _weights(block: Cells) -> NDArray[np.float64]:
+    texts = block.columns["weight"]
     with suppress(pa.ArrowInvalid):  # they have decimal commas, or a mistake
-        weights = np.asarray(block.columns["weight"].cast(pa.float64()))
+        weights = np.asarray(texts.cast(pa.float64()))
         if ((weights >= 0) & (weights <= _LARGEST_WEIGHT)).all():
             return weights
+    if matches(texts, ",").any():
+        cause = "beside decimal commas a point may mark thousands, so expected a weight without one"
+        block.refuse(matches(texts, r"^[1-9]\d{0,2}\.\d{3}$"), cause, "weight")
     return block.parse("weight", _weight)
 
 

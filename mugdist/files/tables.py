@@ -54,7 +54,7 @@ def open_raw(path: Path, dialect: Dialect, expected: Expectation) -> RawTable:
         raise MugdistError(f"{path}: the file is empty")
     start = [(start[0][0], "\n".join(text for _, text in start))]
     texts = itertools.chain(start, rest)
-    if _JSON_OBJECT.match(lines[0]) and not dialect.separator:
+    if any(map(_JSON_OBJECT.match, lines[:2])) and not dialect.separator:
         read = partial(cells.json_cells, path, texts)
         return _with_own_names("JSON Lines", path, cells.json_cells(path, start), read)
     separator = dialect.character or find_separator(lines, expected)
