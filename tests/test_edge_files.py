@@ -17,8 +17,8 @@ from test_readers import zipped
 
 from mugdist import MugdistError, api
 from mugdist.config.dialect import Dialect
-from mugdist.data import statements
-from mugdist.files import engine, text
+from mugdist.data import engine, statements
+from mugdist.files import text
 from mugdist.files.graphs import read_triples
 
 GENES = """\

@@ -130,7 +130,7 @@ def test_refusals_leave_nothing_and_lose_nothing(language, tmp_path):
 
 
 def test_words_that_cannot_fit_the_job_are_refused(language, tmp_path, monkeypatch):
-    monkeypatch.setattr("mugdist.files.engine.memory_limits", lambda _: {"the Slurm job": 1000})
+    monkeypatch.setattr("mugdist.data.engine.memory_limits", lambda _: {"the Slurm job": 1000})
     with pytest.raises(MugdistError, match=r"words, which need about .* ask for more memory"):
         make_dataset(tmp_path / "out", language.kg)
     assert not list(tmp_path.iterdir())

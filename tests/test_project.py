@@ -16,9 +16,9 @@ from mugdist.sweep.definition import SweepOptions
 
 PAPER = shlex.quote(str(ROOT / "tune/paper.yaml"))
 LAYERS = (
-    "__version__ errors progress disk numerics cluster config files data model entailment kernels "
-    "parallel evaluate train sweep report use fetch shipped bench demo doctor commands api cli "
-    "__main__"
+    "__version__ errors progress tabular disk numerics cluster config files data model entailment "
+    "kernels parallel evaluate train sweep report use fetch shipped bench demo doctor commands "
+    "api cli __main__"
 )
 
 
@@ -61,7 +61,7 @@ def test_each_heavy_library_has_one_home():
     assert homes("ray", 1) == {"cluster", "sweep"}
     assert homes("deepspeed", 2) == {"parallel/deepspeed_setup"}
     assert homes("triton", 2) == {"kernels/gpu"}
-    assert homes("duckdb", 2) == {"files/engine"}
+    assert homes("duckdb", 2) == {"data/engine"}
     assert homes("spacy", 2) == {"data/parses"}
     assert homes("mpi4py", 2) == {"data/mpi"}
 

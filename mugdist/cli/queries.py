@@ -16,8 +16,8 @@ from mugdist.cli import options
 from mugdist.cli.terminal import say, say_json, say_table
 from mugdist.config.dialect import Dialect
 from mugdist.errors import MugdistError
-from mugdist.files.tabular import AlignedTable
 from mugdist.progress import Progress
+from mugdist.tabular import AlignedTable
 
 if TYPE_CHECKING:
     from mugdist.files.schema import Row

@@ -10,7 +10,7 @@ from mugdist.cli import options
 from mugdist.cli.terminal import say, say_json, say_table
 from mugdist.commands import local
 from mugdist.errors import MugdistError
-from mugdist.files.tabular import csv_of_records
+from mugdist.tabular import csv_of_records
 
 if TYPE_CHECKING:
     from mugdist.sweep.estimate import Estimate

@@ -20,7 +20,7 @@ from mugdist.errors import (
     explain_os_error,
     printable,
 )
-from mugdist.files.tabular import aligned
+from mugdist.tabular import aligned
 
 if TYPE_CHECKING:
     from rich.progress import Progress

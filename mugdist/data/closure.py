@@ -7,9 +7,9 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from mugdist.data import engine
+from mugdist.data.engine import Database
 from mugdist.errors import MugdistError
-from mugdist.files import engine
-from mugdist.files.engine import Database
 from mugdist.progress import Progress
 
 MOST_TRIPLES = 50_000_000

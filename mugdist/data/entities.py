@@ -13,12 +13,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from mugdist.config.preparing import PrepareSettings
+from mugdist.data import engine
 from mugdist.data.dataset import Occurrences
+from mugdist.data.engine import Database
 from mugdist.data.fingerprints import name_hashes
 from mugdist.errors import MugdistError, quoted
-from mugdist.files import engine
 from mugdist.files.cells import is_filled
-from mugdist.files.engine import Database
 from mugdist.files.text import normalise_word
 
 Ids = NDArray[np.int32]

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from mugdist.data import engine
+from mugdist.data.engine import Database
 from mugdist.data.english import singulars
-from mugdist.files import engine
-from mugdist.files.engine import Database
 from mugdist.files.pairs import read_first_words, read_word_pairs
 from mugdist.files.text import normalise_word
 from mugdist.files.triples import SENSE, Split

@@ -15,17 +15,16 @@ from numpy.typing import NDArray
 
 from mugdist.config.preparing import PrepareSettings
 from mugdist.config.settings import Graph, title_of
-from mugdist.data import advice
+from mugdist.data import advice, engine
 from mugdist.data.closure import implied_triples
 from mugdist.data.dataset import WEIGHTED, Occurrences, Triples, with_weights
+from mugdist.data.engine import Database
 from mugdist.data.entities import Entities, Ids, Names, to_words, without_senses
 from mugdist.data.holdout import Keys, Withheld, held_out_pairs
 from mugdist.data.inputs import GraphFiles
 from mugdist.data.statements import StatedGraph, read_graph
 from mugdist.data.vocabulary import WORDNET_HYPERNYM
 from mugdist.errors import MugdistError, quoted, suggestion
-from mugdist.files import engine
-from mugdist.files.engine import Database
 from mugdist.files.triples import SPLITS, Split
 from mugdist.numerics import hashing
 from mugdist.progress import Progress

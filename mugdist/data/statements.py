@@ -12,13 +12,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from mugdist.config.preparing import PrepareSettings
+from mugdist.data import engine
 from mugdist.data.dataset import FIRST_TRIPLES, Account, Input, Occurrences, Triples
+from mugdist.data.engine import Database
 from mugdist.data.entities import Ids, Names
 from mugdist.data.inputs import GraphInput
 from mugdist.data.vocabulary import WORDNET_HYPERNYM
 from mugdist.errors import MugdistError
-from mugdist.files import engine
-from mugdist.files.engine import Database
 from mugdist.files.graphs import open_graph
 from mugdist.files.rdf import LocalNames, in_blocks
 from mugdist.files.triples import GraphFile, Split

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from mugdist.errors import printable
 from mugdist.evaluate.measures import mean_and_error
-from mugdist.files.tabular import csv_text
+from mugdist.tabular import csv_text
 
 _ROWS_ON_ONE_PAGE = 40
 _CHARACTERS_ON_ONE_LINE = 60

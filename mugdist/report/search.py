@@ -14,7 +14,6 @@ from mugdist.config.space import Dimension, Range, Value, describe_point
 from mugdist.evaluate.completion import objective_on
 from mugdist.evaluate.objectives import Objective, Objectives
 from mugdist.evaluate.pairs import MEN
-from mugdist.files.tabular import csv_of_records
 from mugdist.report.cells import Cell, Number, Table
 from mugdist.report.drawing import Chart, colour, finish, marker, panels, wrapped_panels
 from mugdist.report.findings import Findings, MissingError
@@ -22,6 +21,7 @@ from mugdist.sweep import results
 from mugdist.sweep.comparison import curve_of, objective_of
 from mugdist.sweep.folder import TrialRecord
 from mugdist.sweep.results import Candidate, leader
+from mugdist.tabular import csv_of_records
 
 _MOST_CLASSES = 7  # on an axis; a setting with more values is drawn on a scale, or in bins
 _SPREAD = 0.5  # the share of a class's width over which its searches are spread

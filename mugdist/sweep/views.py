@@ -19,12 +19,12 @@ from mugdist.cluster.ray.setup import this_python
 from mugdist.config.space import describe_point
 from mugdist.disk.storage import replace_file
 from mugdist.errors import duration, explain_os_error, printable
-from mugdist.files.tabular import aligned
 from mugdist.sweep import results
 from mugdist.sweep.activity import examples_per_second, seconds_of_work_left
 from mugdist.sweep.comparison import describe_figures, objective_of
 from mugdist.sweep.folder import SETTLED, SweepFolder, TrialRecord
 from mugdist.sweep.ledger import Ledger
+from mugdist.tabular import aligned
 
 EXPERIMENT = "tune"  # the folder that Tune's own classes open
 SNAPSHOT = "experiment_state-mugdist.json"  # the file in it that lists the trials
