@@ -96,8 +96,9 @@ def test_a_bad_description_names_its_line(tmp_path, description, message):
         graph(tmp_path, described(tmp_path, description))
 
 
-def test_a_header_in_unknown_words_never_becomes_a_triple(tmp_path):
-    rows = [(f"G{n // 2}", f"hsa{n % 5}") for n in range(20)]
+@pytest.mark.parametrize("count", [2, 20])
+def test_a_header_in_unknown_words_never_becomes_a_triple(tmp_path, count):
+    rows = [(f"G{n // 2}", f"hsa{n % 5}") for n in range(count)]
     path = saved(tmp_path, "".join(f"{a},{b}\n" for a, b in [("gene", "pathway"), *rows]))
     with pytest.raises(MugdistError, match="input:1: 'gene', 'pathway' may be a header") as error:
         graph(tmp_path, path, relation="r")

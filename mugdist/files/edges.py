@@ -24,7 +24,7 @@ from mugdist.files.triples import EDGES, NAMES, TRIPLES, GraphFile, Split, truth
 _LARGEST_WEIGHT = 1e30  # fits float32
 _MAY_BE_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
 _ID_SPACE = re.compile(r"(?i).*:(?:START|END)_ID\((.+)\)")  # in a header for Neo4j
-_MAY_BE_A_TITLE = re.compile(r"\D+\d?\D*")
+_MAY_BE_A_TITLE = re.compile(r"\D+(\d\D*)?")
 _NEGATIONS = {"not": True, **dict.fromkeys(("", "na", "nan", "none", "null"), False)}
 _MOST_USUAL_RELATIONS, _FEWEST_DOUBTED_RELATIONS = 50, 10
 _FEWEST_ROWS_BELOW_A_TITLE = 6
@@ -155,7 +155,12 @@ def _doubted(table: OpenTable, blocks: Iterator[pa.Table]) -> Iterator[pa.Table]
     # A header's names occur in no other row. Those of a triple nearly always do.
     sides = [name for name in NAMES if name in table.order]
     titles = pa.array([block[side][0].as_py() for side in sides])
-    is_alone = dialect.skip_lines is None and len(block) > _FEWEST_ROWS_BELOW_A_TITLE
+    # In a short file any row may be alone, so the first must also lack the digits of all others.
+    digits = (matches(block[side].combine_chunks(), r"\d") for side in sides)
+    stands_out = len(block) > 2 and any(has[1:].all() and not has[0] for has in digits)
+    is_alone = dialect.skip_lines is None and (
+        len(block) > _FEWEST_ROWS_BELOW_A_TITLE or stands_out
+    )
     is_alone &= all(map(_MAY_BE_A_TITLE.fullmatch, titles.to_pylist()))
     if "relation" in sides:  # a graph in which most relations occur once tells nothing
         is_alone &= 2 * len(block["relation"].unique()) <= len(block) + 1
