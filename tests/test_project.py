@@ -78,6 +78,7 @@ def test_each_heavy_library_has_one_home():
         ("mugdist.use.embeddings", "torch ray deepspeed mpi4py numba sklearn scipy h5py pyarrow"),
         ("mugdist.cli.job_commands, mugdist.cli.status, mugdist.doctor.checks", "torch ray"),
         ("mugdist.train.run, mugdist.bench.run, mugdist.doctor.exercise", "duckdb pyarrow"),
+        ("mugdist.commands.jobs", "torch pyarrow sklearn numba"),
         ("mugdist.cluster.ray.agent", "torch ray"),
         ("mugdist.sweep.trial", "torch"),
         ("mugdist.report.run", "torch ray"),

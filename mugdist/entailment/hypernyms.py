@@ -1,7 +1,6 @@
 """Fitting "is a kind of", against the false pairs that are hardest to tell from true ones."""
 
 import graphlib
-import hashlib
 import random
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -11,6 +10,7 @@ import numpy as np
 from mugdist.data.dataset import Dataset
 from mugdist.entailment.calibration import Classifier, pair_features
 from mugdist.entailment.facts import Facts, Keys, ends_of, read_links
+from mugdist.entailment.items import shuffle_key
 from mugdist.entailment.softmax import fit_classifier, unit_variance_scaling
 from mugdist.errors import MugdistError, counted, first_few, quoted
 from mugdist.model.model import Model
@@ -134,8 +134,3 @@ def _refuse_cycles(dataset: Dataset, edges: list[Edge]) -> None:
             f"{first_few([*map(quoted, cycle)], _MOST_WORDS_SHOWN)}. Remove such edges, or name "
             "another relation with prepare --hypernym"
         ) from None
-
-
-def shuffle_key(seed: int | str, pair: tuple[str, str]) -> bytes:
-    """Return a sort key that shuffles pairs, and depends only on the seed and the two words."""
-    return hashlib.sha256("\t".join((str(seed), *pair)).encode()).digest()

@@ -1,5 +1,6 @@
 """Labelled data: entailment items, as PLANE's splits hold them, and lists of modifiers."""
 
+import hashlib
 import logging
 import re
 from collections import Counter, defaultdict
@@ -196,3 +197,8 @@ def merge_labels(by_file: Mapping[str, Labelled]) -> dict[str, str]:
             first_few(disputed, _MOST_WORDS_SHOWN),
         )
     return dict(sorted(labels.items()))
+
+
+def shuffle_key(seed: int | str, pair: tuple[str, str]) -> bytes:
+    """Return a sort key that shuffles pairs, and depends only on the seed and the two words."""
+    return hashlib.sha256("\t".join((str(seed), *pair)).encode()).digest()

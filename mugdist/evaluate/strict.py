@@ -13,13 +13,13 @@ from mugdist.data.closure import ancestors
 from mugdist.data.english import singulars
 from mugdist.disk.storage import Json
 from mugdist.entailment.facts import Facts
-from mugdist.entailment.hypernyms import shuffle_key
 from mugdist.entailment.items import (
     CARRYING_OVER,
     KEEPING_THE_NOUN,
     UNCLASSIFIED,
     Item,
     hypernym_items,
+    shuffle_key,
     true_pairs,
 )
 from mugdist.evaluate.measures import mean_and_error
