@@ -133,6 +133,11 @@ class Calibration(Manifest, ModifierClasses):
             ) from None
         return stored
 
+    def carry_over(self, source: Path, target: Path, model: Model, digest: str) -> None:
+        """Store this calibration of `source` with `target`, whose `model` has further words."""
+        facts = self.read_facts(source, model).for_all_words()
+        self.model_copy(update={"model_digest": digest}).store(target, facts)
+
     def read_facts(self, folder: Path, model: Model) -> Facts:
         if not self.files:  # version 1 stored no facts
             return Facts.none(model)

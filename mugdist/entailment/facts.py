@@ -82,6 +82,15 @@ class Facts:
         counts = {"in_taxonomy": np.zeros(words, bool), "uses": np.zeros((words, len(USES)), int)}
         return cls(model, {link: np.empty(0, np.int64) for link in get_args(Link)} | counts)
 
+    def for_all_words(self) -> "Facts":
+        """Return the same facts for a model that has gained words, of which nothing is known."""
+        padded = Facts.none(self._model).arrays
+        for name in ("in_taxonomy", "uses"):
+            padded[name][: len(self.arrays[name])] = self.arrays[name]
+        return Facts(
+            self._model, self.arrays | {name: padded[name] for name in ("in_taxonomy", "uses")}
+        )
+
     @property
     def has_taxonomy(self) -> bool:
         return bool(len(self.arrays["kinds"]))
