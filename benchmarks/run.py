@@ -14,6 +14,7 @@ import balanced
 import completion
 import entailment
 import large
+import links
 import plugin_speed
 import scale
 import speed
@@ -35,6 +36,7 @@ BENCHMARKS = {
         *(scale.prepare, scale.memory, scale.table),
         *(scale.traffic, scale.large_graph, scale.prediction),
         *(large.ncbi, large.ten_copies, ranking),
+        *(links.predict, links.add),
         *(usage.start, usage.text, usage.warm),
         *(balanced.balanced, balanced.calibrated),
         *(entailment.entailment, entailment.unseen_words),

@@ -1,7 +1,8 @@
 """The commands as Python functions. docs/using.md has examples.
 
-Each takes paths and lists in any usual form, and calls the function that the command line calls. It
-reports through the logger "mugdist", and raises `MugdistError` with the command's message.
+Each takes paths, tables and lists in any usual form, and calls the function that the command line
+calls. It reports through the logger "mugdist", and raises `MugdistError` with the command's
+message, in which arguments take the place of flags.
 """
 
 import logging
@@ -12,33 +13,61 @@ from typing import Any, Literal
 
 from mugdist.commands import local
 from mugdist.commands.child import call_in_child
-from mugdist.config.dialect import Dialect
+from mugdist.config.dialect import READING_OPTIONS, Dialect
 from mugdist.disk import PathLike
+from mugdist.files.frames import TableFiles, Tables, call_from_python
 
-__all__ = ["best", "calibrate", "evaluate", "prepare", "report", "sweep", "train", "trials"]
+__all__ = ["add", "best", "calibrate", "evaluate", "prepare", "report", "sweep", "train", "trials"]
 
 _log = logging.getLogger(__name__)
 
-_Paths = PathLike | Iterable[PathLike]
+_Graphs = Tables | Mapping[str, Tables] | None
 
 
 def prepare(
     out: PathLike,
     *,
-    kg: _Paths | Mapping[str, _Paths] | None = None,
-    corpus: PathLike | Iterable[PathLike] = (),
+    kg: _Graphs = None,
+    corpus: Tables = (),
     parses: PathLike | None = None,
     **options: Any,
 ) -> Path:
-    """Write a dataset, and return `out`.
+    """Write a dataset, and return `out`. Repeated with the same input, it only returns `out`.
 
-    `kg` is one knowledge graph, a list of them, or a mapping from name to one path or several.
+    `kg` is one knowledge graph, a list of them, or a mapping from name to one table or several.
     `options` are those of `mugdist prepare`, like `min_count=2`.
     """
-    from mugdist.config.preparing import REPEATED
+    with call_from_python() as tables:
+        inputs = (
+            _graphs(tables, "kg", kg),
+            tables.paths("corpus", corpus),
+            _options(tables, options),
+        )
+        local.prepare(Path(out), *inputs, _path(parses))
+    return Path(out)
 
-    given = {key: value if key in REPEATED else _joined(value) for key, value in options.items()}
-    local.prepare(Path(out), kg, _paths(corpus), given, _path(parses))
+
+def add(
+    model: PathLike,
+    out: PathLike,
+    *,
+    kg: _Graphs = None,
+    corpus: Tables = (),
+    parses: PathLike | None = None,
+    **options: Any,
+) -> Path:
+    """Write a model that also has the new entities of `kg` or words of `corpus`, and return `out`.
+
+    `options` are those of `mugdist add`, like `relation="in_pathway"`, and settings, like `epochs`.
+    """
+    reading = {key: options.pop(key) for key in (*READING_OPTIONS, "min_count") if key in options}
+    with call_from_python() as tables:
+        inputs = (
+            _graphs(tables, "kg", kg),
+            tables.paths("corpus", corpus),
+            _options(tables, reading),
+        )
+        call_in_child(local.add, Path(model), Path(out), *inputs, options, _path(parses))
     return Path(out)
 
 
@@ -55,15 +84,9 @@ def train(
 
     A graph's own settings are given as a dict, like `kg={"epochs": 9}`.
     """
-    call_in_child(
-        local.train,
-        Path(dataset),
-        Path(out),
-        settings,
-        ranks=ranks,
-        config=_path(config),
-        start_from=_path(start_from),
-    )
+    how: dict[str, Any] = {"ranks": ranks, "config": _path(config), "start_from": _path(start_from)}
+    with call_from_python():
+        call_in_child(local.train, Path(dataset), Path(out), settings, **how)
     return Path(out, "model")
 
 
@@ -71,7 +94,7 @@ def evaluate(
     model: PathLike,
     *,
     dataset: PathLike | None = None,
-    benchmarks: PathLike | Iterable[PathLike] | None = None,
+    benchmarks: Tables | None = None,
     strict: bool = False,
     supervised: bool = False,
     label_free: bool = False,
@@ -88,25 +111,26 @@ def evaluate(
     as `benchmarks`. With `sample`, only that many triples of each held-out set are ranked.
     """
     names = columns if columns is None or isinstance(columns, str) else ",".join(columns)
-    return local.evaluate(
-        Path(model),
-        _path(dataset),
-        _paths(benchmarks),
-        Dialect(names, separator, skip_lines, encoding),
-        strict=strict,
-        supervised=supervised,
-        label_free=label_free,
-        answers=answers,
-        sample=sample,
-    )
+    with call_from_python() as tables:
+        return local.evaluate(
+            Path(model),
+            _path(dataset),
+            tables.paths("benchmarks", benchmarks),
+            Dialect(names, separator, skip_lines, encoding),
+            strict=strict,
+            supervised=supervised,
+            label_free=label_free,
+            answers=answers,
+            sample=sample,
+        )
 
 
 def calibrate(
     model: PathLike,
     *,
     dataset: PathLike,
-    items: PathLike | Iterable[PathLike] | None = None,
-    modifiers: PathLike | Iterable[PathLike] | None = None,
+    items: Tables | None = None,
+    modifiers: Tables | None = None,
 ) -> Path:
     """Fit entailment, store the calibration with `model`, and return the model's path.
 
@@ -114,12 +138,14 @@ def calibrate(
     """
     from mugdist.entailment.calibrate import calibrate
 
-    calibrate(Path(model), Path(dataset), _paths(items), _paths(modifiers))
+    with call_from_python() as tables:
+        labels = tables.paths("items", items), tables.paths("modifiers", modifiers)
+        calibrate(Path(model), Path(dataset), *labels)
     return Path(model)
 
 
 def sweep(
-    file: PathLike,
+    file: PathLike | None = None,
     *,
     dataset: PathLike,
     out: PathLike,
@@ -129,11 +155,13 @@ def sweep(
 ) -> dict[str, Any]:
     """Run or resume a sweep on this machine, or on the Ray cluster at `address`.
 
-    Return what `mugdist status --json` prints, without the key `job`.
+    `settings` win over any `file`, as in `space={"lr": [0.1, 0.3]}`. Return what `mugdist status
+    --json` prints, without the key `job`.
     """
-    paths = Path(file), Path(dataset), _path(benchmarks), Path(out)
-    status = call_in_child(local.sweep, *paths, settings, address=address)
-    local.require_winner(status)
+    paths = _path(file), Path(dataset), _path(benchmarks), Path(out)
+    with call_from_python():
+        status = call_in_child(local.sweep, *paths, settings, address=address)
+        local.require_winner(status)
     return status
 
 
@@ -145,19 +173,31 @@ def trials(sweep: PathLike) -> list[dict[str, Any]]:
     from mugdist.sweep.comparison import trial_rows
     from mugdist.sweep.folder import SweepFolder
 
-    return trial_rows(SweepFolder(Path(sweep)))
+    with call_from_python():
+        return trial_rows(SweepFolder(Path(sweep)))
 
 
 def best(
-    sweep: PathLike, out: PathLike, *, configuration: str | None = None, trial: str | None = None
+    sweep: PathLike,
+    out: PathLike,
+    *,
+    configuration: str | None = None,
+    trial: str | None = None,
+    checkpoint: bool = False,
+    dataset: PathLike | None = None,
 ) -> Path:
     """Save one trial of a sweep as a model, and return `out`.
 
     That is the named `trial`, the best trial of `configuration`, or by default the sweep's winner.
+    With `checkpoint` it keeps the optimiser's state. `dataset` is the sweep's, if that has moved.
     """
     from mugdist.sweep.best import save_best
 
-    save_best(Path(sweep), Path(out), configuration, None if trial is None else str(trial))
+    which = configuration, None if trial is None else str(trial)
+    with call_from_python():
+        save_best(
+            Path(sweep), Path(out), *which, with_checkpoint=checkpoint, dataset=_path(dataset)
+        )
     return Path(out)
 
 
@@ -165,8 +205,9 @@ def report(sweep: PathLike, out: PathLike, *, configuration: str | None = None) 
     """Write a sweep's report, and return the path of its page."""
     from mugdist.report.run import PAGE, write_report
 
-    for gap in write_report(Path(sweep), Path(out), configuration).missing:
-        _log.info("%s", gap)
+    with call_from_python():
+        for gap in write_report(Path(sweep), Path(out), configuration).missing:
+            _log.info("%s", gap)
     return Path(out, PAGE)
 
 
@@ -174,10 +215,24 @@ def _path(place: PathLike | None) -> Path | None:
     return None if place is None else Path(place)
 
 
-def _paths(places: PathLike | Iterable[PathLike] | None) -> list[Path]:
-    return [Path(places)] if isinstance(places, str | os.PathLike) else [*map(Path, places or ())]
+def _graphs(tables: TableFiles, argument: str, given: _Graphs) -> list[str]:
+    """Return `[NAME=]PATH` for each table. Those in memory that have no name are one graph."""
+    if isinstance(given, Mapping):
+        named = ((name, tables.paths(argument, each)) for name, each in given.items())
+        return [f"{name}={path}" for name, paths in named for path in paths]
+    paths, prefix = tables.paths(argument, given), "kg=" if argument == "kg" else ""
+    return [prefix * tables.is_own(path) + os.fspath(path) for path in paths]
 
 
-def _joined(value: object) -> object:
-    """Join a sequence with commas, so that `split=(90, 5, 5)` reads like "90,5,5"."""
-    return ",".join(map(str, value)) if isinstance(value, list | tuple) else value
+def _options(tables: TableFiles, options: dict[str, Any]) -> dict[str, Any]:
+    def as_written(key: str, value: Any) -> object:
+        if key in ("valid", "test"):
+            return _graphs(tables, key, value)
+        if key in ("withhold", "withhold_words"):
+            return tables.paths(key, value)
+        if isinstance(value, Mapping):  # as in `columns={"head": "gene"}`
+            return ",".join(f"{name}={title}" for name, title in value.items())
+        is_joined = isinstance(value, list | tuple) and key != "closure"
+        return ",".join(map(str, value)) if is_joined else value  # as in `split=(90, 5, 5)`
+
+    return {key: as_written(key, value) for key, value in options.items()}

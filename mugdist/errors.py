@@ -158,6 +158,8 @@ def printable(text: str) -> str:
 
     Line breaks are kept.
     """
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
 
 

@@ -42,9 +42,13 @@ def aligned(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: 
 
 
 def csv_text(header: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
-    """Return a table as CSV, with an empty cell for None."""
+    return csv_lines((header, *rows))
+
+
+def csv_lines(rows: Iterable[Iterable[object]], separator: str = ",") -> str:
+    """Return rows as CSV, with an empty cell for None."""
     text = io.StringIO()
-    csv.writer(text).writerows(map(_csv_cell, row) for row in (header, *rows))
+    csv.writer(text, delimiter=separator).writerows(map(_csv_cell, row) for row in rows)
     return text.getvalue()
 
 

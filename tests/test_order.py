@@ -89,7 +89,7 @@ def test_subsampling_keeps_each_triple_by_its_words_chances_afresh_in_each_epoch
     triples = np.concatenate([dataset.read(shard) for shard in shards])
     degree = np.bincount(triples[:, ::2].ravel(), minlength=len(dataset.vocabulary))
     of_words = np.sqrt(1e-3 * degree.sum() / degree.clip(1)).clip(max=1)
-    assert keeping_chances(dataset.vocabulary, "syntax", 1e-3) == pytest.approx(of_words)
+    assert keeping_chances(dataset.vocabulary.degree["syntax"], 1e-3) == pytest.approx(of_words)
     with closing(ExampleStream(dataset, "syntax", seed=0, subsample=1e-3)) as stream:
         kept = [stream.read(epoch, 0, stream.examples) for epoch in range(epochs)]
         assert np.array_equal(stream.read(3, 700, 900), kept[3][700:900])

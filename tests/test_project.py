@@ -16,9 +16,9 @@ from mugdist.sweep.definition import SweepOptions
 
 PAPER = shlex.quote(str(ROOT / "tune/paper.yaml"))
 LAYERS = (
-    "__version__ errors progress tabular disk numerics cluster config files data model entailment "
-    "kernels parallel evaluate train sweep report use fetch shipped bench demo doctor commands "
-    "api cli __main__"
+    "__version__ errors progress tabular disk numerics cluster config files data model links "
+    "entailment kernels parallel evaluate train adding sweep report use fetch shipped bench demo "
+    "doctor commands api cli __main__"
 )
 
 

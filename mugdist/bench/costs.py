@@ -39,7 +39,7 @@ def step_costs(vocabulary: Vocabulary, settings: Settings, graph: Graph, ranks: 
     Every head, tail and negative is treated as an independent draw.
     """
     own, dim, graphs = settings.of(graph), settings.dim, vocabulary.graphs_of(settings.method)
-    kept = vocabulary.degree[graph] * keeping_chances(vocabulary, graph, own.subsample)
+    kept = vocabulary.degree[graph] * keeping_chances(vocabulary.degree[graph], own.subsample)
     weights = negative_weights(vocabulary, settings, graph)
     as_positive, as_negative = kept / kept.sum(), weights / weights.sum()
     classes, owners = count_classes(weights, own), np.arange(len(vocabulary)) % ranks

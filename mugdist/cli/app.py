@@ -13,10 +13,11 @@ from typer import Argument, Option
 from typer.core import TyperCommand
 
 from mugdist import __version__
-from mugdist.cli import data, queries, sweeps, training
+from mugdist.cli import data, links, queries, sweeps, training
 from mugdist.cli.terminal import ending_clearly, say, start_command
 
 _OF_CALIBRATE = ("--items", "--modifiers")
+_OF_PREDICT = ("--relation", "--exclude")
 _TAKING_FILES = ("--corpus", "--withhold", "--withhold-words", *_OF_CALIBRATE)
 
 
@@ -91,6 +92,7 @@ app = make_app(
         *(demo, data.init, data.fetch, data.prepare, training.train, training.evaluate),
         *(sweeps.sweep, sweeps.status, sweeps.best, sweeps.report),
         *(queries.calibrate, queries.entails, queries.neighbours, queries.score, queries.export),
+        *(links.predict, links.add),
         *(training.bench, training.doctor),
     ]
 )
@@ -121,14 +123,19 @@ def main() -> None:
 
 def repeat_file_options(arguments: list[str]) -> list[str]:
     """Rewrite `--corpus a b`, which a glob gives, as `--corpus a --corpus b` for Typer."""
-    # The model of `calibrate` may follow `--items FILE`. It is a folder, and the files are not.
+    # The model may follow such an option, as in `calibrate --items FILE MODEL`.
     expanded: list[str] = []
+    taking_several = _OF_PREDICT if arguments[:1] == ["predict"] else _TAKING_FILES
     for argument in arguments:
         before = [*expanded[-2:-1], *(w.partition("=")[0] for w in expanded[-1:] if "=" in w)]
-        option = next((word for word in before if word in _TAKING_FILES), None)
+        option = next((word for word in before if word in taking_several), None)
         is_setting = "=" in argument and not Path(argument).exists()
-        is_model = option in _OF_CALIBRATE and Path(argument).is_dir()
+        is_model = option in (*_OF_CALIBRATE, *_OF_PREDICT) and _is_model(Path(argument))
         if option and not (argument.startswith("-") or is_setting or is_model):
             expanded.append(option)
         expanded.append(argument)
     return expanded
+
+
+def _is_model(path: Path) -> bool:
+    return any((path / sign).exists() for sign in ("model.json", "model", "checkpoints"))

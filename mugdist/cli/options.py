@@ -1,7 +1,7 @@
 """The options that several commands and job scripts share."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -37,6 +37,7 @@ Encoding = Annotated[
 
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model, or a finished run.")]
 Json = Annotated[bool, Option("--json", help="Print only JSON.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace a file that exists.")]
 
 Overrides = Annotated[
     list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Settings, which win over the file.")
@@ -156,9 +157,12 @@ def _prepare_options(
     """Declare one option for each field of `PrepareSettings`. Only the signature is used."""
 
 
-def with_prepare_options(command: Callable[..., None]) -> Callable[..., None]:
+def with_prepare_options(
+    command: Callable[..., None], only: Collection[str] | None = None
+) -> Callable[..., None]:
     """Make Typer see the options of `_prepare_options` in place of the command's `**` parameter."""
     *own, _ = inspect.signature(command).parameters.values()
-    added = inspect.signature(_prepare_options).parameters.values()
+    parameters = inspect.signature(_prepare_options).parameters
+    added = [parameters[name] for name in only or parameters]
     command.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
     return command

@@ -1,6 +1,5 @@
 """The commands that query a trained model."""
 
-import contextlib
 import itertools
 import json
 import logging
@@ -13,11 +12,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Argument, Option
 
 from mugdist.cli import options
-from mugdist.cli.terminal import say, say_json, say_table
+from mugdist.cli.terminal import input_path, say, say_json, say_rows, say_table
 from mugdist.config.dialect import Dialect
 from mugdist.errors import MugdistError
 from mugdist.progress import Progress
-from mugdist.tabular import AlignedTable
 
 if TYPE_CHECKING:
     from mugdist.files.schema import Row
@@ -25,7 +23,6 @@ if TYPE_CHECKING:
 
 _MOST_LINES_EXPLAINED = 10
 _ROWS_PER_BLOCK = 2**15  # of the output; a block is read, answered and printed before the next
-_INCOMPLETE = "(incomplete: the command stopped here)"
 _log = logging.getLogger(__name__)
 
 _Columns = list[Sequence[str]]  # some queries, by column
@@ -70,7 +67,9 @@ def entails(
         return loaded.entails(*sides, composition=composition, use_graph=not vectors_only)
 
     if file:
-        rows = queries.read_pairs(_input(file), Dialect(columns, separator, skip_lines, encoding))
+        rows = queries.read_pairs(
+            input_path(file), Dialect(columns, separator, skip_lines, encoding)
+        )
         answers = _answer_file(file, rows, accepts, answer)
     else:
         answers = _answer_arguments([[text] for text in pair], answer)
@@ -129,7 +128,7 @@ def neighbours(
     ] = None,
     reverse: Annotated[bool, Option("--reverse", help="With --relation: the heads.")] = False,
     exclude: Annotated[
-        Path | None, Option(metavar="DATASET", help="With --relation: leave out its triples.")
+        list[Path] | None, Option(metavar="DATASET", help="With --relation: leave out its triples.")
     ] = None,
     composition: _Composition = None,
     columns: options.Columns = None,
@@ -166,7 +165,7 @@ def neighbours(
         )
 
     if file:
-        rows = queries.read_texts(_input(file), dialect)
+        rows = queries.read_texts(input_path(file), dialect)
         answers = _answer_file(file, rows, accepts, answer, max(1, _ROWS_PER_BLOCK // count))
     else:
         answers = _answer_arguments([texts or []], answer)
@@ -176,7 +175,7 @@ def neighbours(
         return
     side = "head" if reverse else "tail"
     titles = [side, "score"] if relation or has_column else ["neighbour", "cosine"]
-    _say_rows([*keys, *titles], itertools.starmap(_rows_of_matches, answers))
+    say_rows([*keys, *titles], itertools.starmap(_rows_of_matches, answers))
 
 
 def score(
@@ -194,11 +193,9 @@ def score(
     encoding: options.Encoding = None,
     as_json: options.Json = False,
 ) -> None:
-    """Give the model's score of a triple. Higher is likelier."""
+    """Give the model's score of a link. Higher is likelier."""
     if len(triple or ()) != (0 if file else 3):
-        raise MugdistError(
-            "give a head, a relation and a tail, like dog _hypernym animal, or --file"
-        )
+        raise MugdistError("give a head, a relation and a tail, like dog is_a animal, or --file")
     from mugdist.use import queries
     from mugdist.use.embeddings import load
 
@@ -213,13 +210,15 @@ def score(
         return loaded.score(asked[0], list(asked[1]), asked[2], composition=composition)
 
     if file:
-        rows = queries.read_triples(_input(file), Dialect(columns, separator, skip_lines, encoding))
+        rows = queries.read_triples(
+            input_path(file), Dialect(columns, separator, skip_lines, encoding)
+        )
         answers = _answer_file(file, rows, accepts, answer)
     else:
         answers = _answer_arguments([[text] for text in triple or ()], answer)
     header = ["head", "relation", "tail", "score"]
     if not as_json:
-        _say_rows(header, itertools.starmap(_rows_of_scores, answers))
+        say_rows(header, itertools.starmap(_rows_of_scores, answers))
     elif file:
         _say_records(header, answers, float)
     else:
@@ -234,7 +233,7 @@ def export(
         Literal["word2vec", "word2vec-binary", "tsv", "npz"] | None,
         Option(help="By default from the suffix: .bin, .tsv, .npz, and else word2vec's text."),
     ] = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace a file that exists.")] = False,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Write a model's word vectors for gensim, TensorBoard's projector or NumPy."""
     from mugdist.use.embeddings import load
@@ -244,15 +243,11 @@ def export(
     say(f"Wrote {len(loaded):,} vectors of dimension {loaded.dim} to {files}")
 
 
-def _input(file: Path) -> Path:
-    return Path("/dev/stdin") if str(file) == "-" else file
-
-
 def _relations_of(model: "Embeddings") -> Callable[[str], bool]:
     """Return a test of whether a name stands for exactly one of the model's relations."""
-    from mugdist.use.matches import spellings
+    from mugdist.links.names import relation_spellings
 
-    names = Counter(each for relation in model.relations for each in spellings(*relation))
+    names = Counter(each for relation in model.relations for each in relation_spellings(*relation))
     return lambda name: names[name] == 1
 
 
@@ -300,20 +295,6 @@ def _say_records(keys: list[str], answers: _Answers, as_value: Callable[[Any], o
         print(f"{before}\n  {lines}", end="", flush=True)
         before = ","
     say("[]" if before == "[" else "\n]")
-
-
-def _say_rows(header: list[str], blocks: Iterable[Iterable[Sequence[str]]]) -> None:
-    """Print a table as it grows. After an error, its last line says that it is incomplete."""
-    table = AlignedTable(header, text_columns=len(header) - 1)
-    try:
-        for rows in blocks:
-            print(table.lines(rows), end="", flush=True)
-    except BaseException:
-        if table.has_begun:
-            with contextlib.suppress(OSError):  # the error may be that the output is closed or full
-                say(_INCOMPLETE)
-        raise
-    say()
 
 
 def show_entailments(records: Sequence[dict[str, Any]]) -> None:

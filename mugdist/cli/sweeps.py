@@ -41,11 +41,11 @@ def sweep(
         Option(metavar="HOST:PORT", help="Or auto. Use a Ray that runs already, and leave it on."),
     ] = None,
 ) -> None:
-    """Search settings on validation data, by default PLANE's. The same command resumes it."""
+    """Search settings on validation data. The same command resumes it."""
     if dry_run:
         from mugdist.sweep.estimate import estimate
 
-        definition = local.load_definition(file, overrides or [])
+        definition = local.load_definition(file, overrides or [], benchmarks is not None)
         _show_estimate(estimate(definition, dataset, benchmarks, out))
         return
     paths = file, dataset, benchmarks, out
@@ -98,13 +98,18 @@ def best(
     trial: Annotated[
         str | None, Option(metavar="NAME", help="A leader, or one on the objectives' front.")
     ] = None,
+    dataset: Annotated[
+        Path | None, Option(metavar="DIR", help="The sweep's own, if it has been moved.")
+    ] = None,
 ) -> None:
     """Save a sweep's best checkpoint as a self-contained model."""
     from mugdist.config.space import describe_point
     from mugdist.sweep.best import save_best
     from mugdist.sweep.folder import describe_samples
 
-    saved = save_best(folder, out, configuration, trial, every=every, with_checkpoint=checkpoint)
+    saved = save_best(
+        folder, out, configuration, trial, every=every, with_checkpoint=checkpoint, dataset=dataset
+    )
     for model, chosen in saved.items():
         if chosen is None:
             say(f"Left out {model.name}: none of its trials has finished")

@@ -7,9 +7,11 @@ import logging
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 from mugdist.commands.child import start_process
+from mugdist.config.wording import keep_flags
 from mugdist.errors import (
     EXIT_NODE_LOST,
     EXIT_STOPPED,
@@ -20,11 +22,12 @@ from mugdist.errors import (
     explain_os_error,
     printable,
 )
-from mugdist.tabular import aligned
+from mugdist.tabular import AlignedTable, aligned
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
+INCOMPLETE = "(incomplete: the command stopped here)"
 _SECONDS_PER_LINE = 10.0
 
 
@@ -46,6 +49,7 @@ class _NoticeHandler(logging.Handler):
 def start_command() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a batch job's locale may be ASCII
         sys.stdout.reconfigure(errors="backslashreplace")
+    keep_flags()
     start_process(_NoticeHandler())
 
 
@@ -98,6 +102,29 @@ def say_json(value: object) -> None:
 
 def say_table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> None:
     print(aligned(header, rows, text_columns), flush=True)
+
+
+def say_rows(
+    header: Sequence[str], blocks: Iterable[Iterable[Sequence[str]]], numbers: int = 1
+) -> None:
+    """Print a table as it grows. After an error, its last line says that it is incomplete.
+
+    Its last columns hold `numbers`.
+    """
+    table = AlignedTable(header, text_columns=len(header) - numbers)
+    try:
+        for rows in blocks:
+            print(table.lines(rows), end="", flush=True)
+    except BaseException:
+        if table.has_begun:
+            with contextlib.suppress(OSError):  # the error may be that the output is closed or full
+                say(INCOMPLETE)
+        raise
+    say()
+
+
+def input_path(file: Path) -> Path:
+    return Path("/dev/stdin") if str(file) == "-" else file
 
 
 class _Download:

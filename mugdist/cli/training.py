@@ -49,11 +49,15 @@ def train(
             ranks=count,
             config=config,
             start_from=origin,
-            progress=_progress_bar if sys.stderr.isatty() else local.logged_progress,
+            progress=progress_display(),
         )
         if model:
             say_fallback("The training", ModelManifest.read(model).fallback)
             say(f"The model is in {model}")
+
+
+def progress_display() -> local.ProgressDisplay:
+    return _progress_bar if sys.stderr.isatty() else local.logged_progress
 
 
 @contextmanager

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from mugdist.config.sources import Overrides
     from mugdist.data.dataset import DatasetManifest
     from mugdist.data.inputs import GraphSources
+    from mugdist.model.manifest import Addition
     from mugdist.sweep.definition import SweepDefinition
     from mugdist.train.origin import Origin
     from mugdist.train.trainer import Round
@@ -112,6 +113,25 @@ def load_training(
     return load_settings(config, overrides, PARTS, inherited), origin
 
 
+def add(
+    model: Path,
+    out: Path,
+    kg: "GraphSources",
+    corpus: Sequence[Path],
+    options: dict[str, Any],
+    overrides: "Overrides" = (),
+    parses: Path | None = None,
+    progress: ProgressDisplay = logged_progress,
+) -> "Addition":
+    """Write a model that also has the new words of `kg` and `corpus`, and say what was added."""
+    from mugdist.adding.run import add
+    from mugdist.config.preparing import PrepareSettings
+
+    settings = PrepareSettings.from_options({"min_count": 1} | options)
+    with progress() as report:
+        return add(model, out, kg, corpus, settings, overrides, parses, report)
+
+
 def evaluate(
     model: Path,
     dataset: Path | None,
@@ -132,7 +152,7 @@ def evaluate(
 
 
 def sweep(
-    file: Path,
+    file: Path | None,
     dataset: Path,
     benchmarks: Path | None,
     out: Path,
@@ -148,17 +168,19 @@ def sweep(
 
     if address is not None and dashboard != "off":
         raise MugdistError("give --address or --dashboard, not both: that Ray has its own")
-    definition = load_definition(file, overrides)
+    definition = load_definition(file, overrides, benchmarks is not None)
     with announced_dashboard(dashboard, out) as served:
         hosts = SweepHosts(dashboard=served)
         return summarise(sweep(definition, dataset, benchmarks, out, hosts, address))
 
 
-def load_definition(file: Path, overrides: "Overrides") -> "SweepDefinition":
+def load_definition(
+    file: Path | None, overrides: "Overrides", has_benchmarks: bool = True
+) -> "SweepDefinition":
     from mugdist.model.geometry import PARTS
     from mugdist.sweep.definition import load_sweep
 
-    return load_sweep(file, overrides, PARTS)
+    return load_sweep(file, overrides, PARTS, has_benchmarks)
 
 
 def require_winner(status: dict[str, Any]) -> None:

@@ -67,10 +67,13 @@ def log_defaults(asked: Settings, resolved: Settings) -> None:
     """Log each unset key whose value depends on the dataset, or comes from stored settings."""
     given, usual = asked.given(), asked.flat()
     varying = {"method", *_LARGE_BATCHES, *(_LARGE_RATES if asked.table == "sharded" else ())}
+    untrained = {*ROLES} - {*resolved.roles}
     taken = [
         f"{key}={value}"
         for key, value in resolved.flat().items()
-        if key not in given and (key in varying or value != usual.get(key))
+        if key.split(".")[0] not in untrained
+        and key not in given
+        and (key in varying or value != usual.get(key))
     ]
     if taken:
         _log.info("for the settings that are not given, taking %s", " ".join(taken))

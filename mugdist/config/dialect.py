@@ -7,6 +7,12 @@ from dataclasses import dataclass
 from mugdist.errors import MugdistError, quoted
 
 SEPARATORS = {"tab": "\t", "semicolon": ";", "comma": ",", "bar": "|", "space": " "}
+# The options of `prepare` that only say how a file is read. `add` takes them too.
+READING_OPTIONS = (
+    *("columns", "separator", "skip_lines", "encoding", "relation", "keep_iris"),
+    *("parser", "window", "corpus_format", "corpus_columns", "corpus_separator"),
+    *("corpus_skip_lines", "corpus_encoding", "corpus_field"),
+)
 
 
 @dataclass(frozen=True)

@@ -108,6 +108,8 @@ class DatasetManifest(Manifest):
     fingerprint: str
     # A hash of the knowledge graphs' training triples by name. It does not depend on the corpus.
     kg_fingerprint: str | None
+    # A hash of the files and options that it was made from. It is None if one was a pipe.
+    input_digest: str | None = None
     settings: PrepareSettings
     words: int
     shared_words: int  # how many words are in both the corpus and some knowledge graph

@@ -27,6 +27,7 @@ _MOST_NAMES, _MOST_TYPES = 2**31 - 1, 2**15 - 1
 _TABLES = """
     create table names (id integer, word text);
     create table respelt (id integer, name text, with_sense text);  -- the names that are no words
+    create table spelt (id integer, spelling text);  -- where a word hides its name's case, or type
     create table typed (id integer, type text, is_title boolean)
 """
 # A name that two types share is one entity for each. If it is a number, both types count their own
@@ -64,6 +65,7 @@ class Entities(NamedTuple):
     hashes: NDArray[np.uint64]  # [n], of the words
     type_names: list[str]
     types: NDArray[np.int16]  # [n]: a position in `type_names`, or -1
+    spellings: pa.Array | None = None  # large_string[n], as `Vocabulary` has them
 
     def named(self, ids: NDArray[np.integer]) -> list[str]:
         return list(self.words.take(ids).to_pylist())
@@ -122,6 +124,10 @@ class Names:
         if (differs := np.asarray(pc.not_equal(names, words))).any():
             forms = {"name": names.filter(differs), "with_sense": with_senses.filter(differs)}
             engine.insert(self._database, "respelt", id=ids[differs], **forms)
+            cased = to_words(forms["name"], keep_case=True)
+            cased = cased if self._settings.keep_senses else without_senses(cased)
+            has = np.asarray(pc.not_equal(cased, words.filter(differs)))
+            engine.insert(self._database, "spelt", id=ids[differs][has], spelling=cased.filter(has))
         return ids.take(np.asarray(encoded.indices))
 
     def has_types(self, ids: range) -> bool:
@@ -138,6 +144,8 @@ class Names:
         for path, ids in files:
             self._refuse_doubtful_types(path, ids)
         database.execute("""
+            insert into spelt select id, word from names join typed using (id)
+            semi join apart using (word, type) anti join spelt using (id);
             update names set word = typed.type || ':' || names.word from typed, apart
             where typed.id = names.id and (typed.type, names.word) = (apart.type, apart.word)""")
         if engine.count(database, "select count(*) from typed") < self.count:
@@ -210,9 +218,24 @@ class Names:
         for batch in engine.stream(database, "select id, type from typed"):
             codes = np.asarray(pc.index_in(batch["type"], names)).astype(np.int16)
             np.maximum.at(types, entity_of[batch["id"]], codes)
-        database.execute("drop table names; drop table respelt; drop table typed")
+        spellings = self._spellings(entity_of, total)
+        database.execute("drop table names; drop table respelt; drop table spelt; drop table typed")
         words, all_hashes = pa.concat_arrays(chunks), np.concatenate(hashes)
-        return Entities(words, all_hashes, names.to_pylist(), types), entity_of
+        return Entities(words, all_hashes, names.to_pylist(), types, spellings), entity_of
+
+    def _spellings(self, entity_of: Ids, total: int) -> pa.Array | None:
+        """Of an entity's several spellings, the shortest counts, and then the first by bytes."""
+        query = """select min(id) as id, arg_min(spelling, (length(spelling), spelling)) as spelling
+                   from spelt join names using (id) group by word"""
+        if not len(found := engine.fetch(self._database, query)):
+            return None
+        places = np.full(total, len(found), np.int32)
+        places[entity_of[found["id"]]] = np.arange(len(found))
+        texts = [
+            *found["spelling"].cast(pa.large_string()).chunks,
+            pa.array([""], pa.large_string()),
+        ]
+        return pa.concat_arrays(texts).take(places)
 
 
 def _occurrences(rows: list[tuple[int, str]]) -> Occurrences:

@@ -1,5 +1,8 @@
 """Finding and checking the files that `prepare` is given, before any is read whole."""
 
+import functools
+import hashlib
+import json
 import logging
 import os
 import re
@@ -16,10 +19,11 @@ from mugdist.data.parses import find_parser
 from mugdist.disk import PathLike
 from mugdist.disk.storage import checksum
 from mugdist.errors import MugdistError, quoted, suggestion
-from mugdist.files.archives import require_file
+from mugdist.files.archives import files_in, is_pipe, require_file, stored_in
 from mugdist.files.corpus import Source, identify
 from mugdist.files.splits import find_splits, passed_over
 from mugdist.files.triples import EDGES, SPLITS, Split
+from mugdist.progress import Progress
 
 GraphPaths = PathLike | Iterable[PathLike]
 GraphSources = GraphPaths | Mapping[Graph, GraphPaths] | None
@@ -55,17 +59,19 @@ def descriptions_of(files: list[GraphInput]) -> list[str]:
     return sorted({file.description for file in files if file.description})
 
 
-def name_graphs(given: GraphSources) -> dict[Graph, list[Path]]:
+def name_graphs(given: GraphSources, are_one: bool = False) -> dict[Graph, list[Path]]:
     """Return each knowledge graph's paths under its name.
 
     The first path without a name is called `kg`, unless that is taken. Later ones are named after
-    their files.
+    their files, unless all that have no name `are_one` graph.
     """
     pairs: list[tuple[str | None, Path]]
     if isinstance(given, Mapping):
         pairs = [(name, Path(place)) for name, places in given.items() for place in _each(places)]
     else:
         pairs = [split_name(os.fspath(place)) for place in _each(given or ())]
+    if are_one:
+        pairs = [(name or KNOWLEDGE, path) for name, path in pairs]
     graphs: dict[Graph, list[Path]] = {}
     stated = {name for name, _ in pairs}
     for own, path in pairs:
@@ -125,6 +131,32 @@ def examine_inputs(
     return graphs, sources, find_parser(settings.parser, texts) if texts else None
 
 
+def input_digest(
+    graphs: GraphFiles, corpus: Sequence[Path], settings: PrepareSettings
+) -> str | None:
+    """Return a hash of all that decides a dataset, except where the files are. A pipe has none."""
+    from mugdist.files.numbered import files_of_names  # it imports Arrow
+
+    files = [file for each in graphs.values() for file in each]
+    groups = [
+        *(
+            files_in(f.path) if f.path.is_dir() else [f.path, *files_of_names(f.path)]
+            for f in files
+        ),
+        *([*map(Path, paths)] for paths in (corpus, settings.withhold, settings.withhold_words)),
+    ]
+    if any(is_pipe(path) for paths in groups for path in paths):
+        return None
+    checksum_once = functools.cache(checksum)  # an archive may hold several of them
+    with Progress("hashing the input"):
+        contents = [[(p.name, checksum_once(stored_in(p))) for p in paths] for paths in groups]
+    roles = {graph: [(f.split, f.description) for f in each] for graph, each in graphs.items()}
+    options = settings.model_dump(
+        exclude={"valid", "test", "wordnet", "withhold", "withhold_words"}
+    )
+    return hashlib.sha256(json.dumps([contents, roles, options]).encode()).hexdigest()
+
+
 def find_inputs(
     kg: GraphSources, corpus: Sequence[Path], settings: PrepareSettings | None = None
 ) -> GraphFiles:
@@ -138,7 +170,7 @@ def find_inputs(
             raise MugdistError(f"{path}: given {times} times, so its text would count as often")
     graphs = {
         graph: [
-            file for path in paths for file in _files_of(path, settings.kg_dialect, len(paths) > 1)
+            file for path in paths for file in files_of(path, settings.kg_dialect, len(paths) > 1)
         ]
         for graph, paths in named.items()
     }
@@ -165,7 +197,7 @@ def find_inputs(
     return {_WORDNET if graphs else KNOWLEDGE: [wordnet], **graphs}
 
 
-def _files_of(source: Path, dialect: Dialect, is_one_of_several: bool) -> list[GraphInput]:
+def files_of(source: Path, dialect: Dialect, is_one_of_several: bool = False) -> list[GraphInput]:
     """Return the files of a description, a folder or an archive, or else the file itself."""
     if not description.is_description(source):
         found = _found_in(source, is_one_of_several)

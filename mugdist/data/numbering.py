@@ -59,10 +59,10 @@ class Numbering:
         is_frequent = times >= min_count
         frequent = seen.filter(is_frequent).to_pylist()
         self.corpus_ids = dict(zip(frequent, final[is_frequent].tolist(), strict=True))
-        _, offsets, data = words.take(order).buffers()
-        self.words = Words.from_buffers(
-            np.frombuffer(offsets, np.int64, len(order) + 1), np.frombuffer(data or b"", np.uint8)
-        )
+        self.words, self.spellings = _as_words(words.take(order)), None
+        if entities.spellings is not None:  # a corpus's word has none
+            spelt = entities.spellings.take(pa.array(order, mask=order >= count))
+            self.spellings = _as_words(spelt.fill_null(""))
 
     def renumbering(self, graph: KnowledgeGraph) -> Callable[[Triples], Triples]:
         """Return what gives triples their final ids, and -1 for a name that the graph lacks."""
@@ -89,3 +89,9 @@ class Numbering:
                 pairs = joins.setdefault((name, graph.stated.relations[relation]), [])
                 pairs.append((names[head], names[tail]))
         return EntityTypes(self._type_names, of_word, joins)
+
+
+def _as_words(texts: pa.Array) -> Words:
+    _, offsets, data = texts.buffers()
+    starts = np.frombuffer(offsets, np.int64, len(texts) + 1)
+    return Words.from_buffers(starts, np.frombuffer(data or b"", np.uint8))

@@ -6,6 +6,7 @@ final ids and deals them into buckets. The third sorts each bucket into a shard.
 """
 
 import itertools
+import logging
 import shutil
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -31,7 +32,13 @@ from mugdist.data.dataset import (
 )
 from mugdist.data.entities import NO_ENTITIES
 from mugdist.data.fingerprints import dataset_fingerprint, knowledge_fingerprint, triples_hash
-from mugdist.data.inputs import GraphFiles, GraphSources, descriptions_of, examine_inputs
+from mugdist.data.inputs import (
+    GraphFiles,
+    GraphSources,
+    descriptions_of,
+    examine_inputs,
+    input_digest,
+)
 from mugdist.data.knowledge import KnowledgeGraph, read_knowledge
 from mugdist.data.numbering import Numbering
 from mugdist.data.parses import Parses, default_parses, parse_texts
@@ -46,6 +53,8 @@ from mugdist.files.text import normalise_word
 from mugdist.numerics import hashing
 from mugdist.progress import Progress
 
+_log = logging.getLogger(__name__)
+
 
 def prepare(
     kg: GraphSources,
@@ -54,17 +63,21 @@ def prepare(
     settings: PrepareSettings,
     team: Team,
     parses: Path | None = None,
+    advises: bool = True,
 ) -> DatasetManifest:
     """Write the dataset to `out`, and return its manifest.
 
     Every rank must call this together. `parses` is the folder in which the parses of raw text are
-    cached.
+    cached. A dataset that is in `out` already is kept if it was made from the same input.
     """
     files, sources, pipeline = team.leader(lambda: examine_inputs(kg, corpus, settings))
     texts = [source.path for source in sources if source.format == "text"]
     parses = parses or default_parses(out)
     if texts and parses.resolve().is_relative_to(out.resolve()):
         raise MugdistError(f"{parses}: the parses cannot be kept inside --out; give --parses")
+    digest = team.leader(lambda: input_digest(files, corpus, settings))
+    if finished := team.leader(lambda: _finished(out, digest)):
+        return finished
     with ExitStack() as leader_only:
         folder = team.leader(lambda: leader_only.enter_context(sole_folder(out)))
         refresh(folder)
@@ -78,9 +91,27 @@ def prepare(
         first = team.leader(job.triples_before_corpus)
         team.each(lambda: job.deal_corpus(corpus_ids, first))
         written = team.each(job.write_corpus)
-        manifest = team.leader(lambda: job.finish(written))
+        manifest = team.leader(lambda: job.finish(written, digest))
+        if advises:
+            team.leader(lambda: advice.check_dataset(Dataset(folder), corpus))
         team.leader(leader_only.close)
     return manifest
+
+
+def _finished(out: Path, digest: str | None) -> DatasetManifest | None:
+    if not (digest and DatasetManifest.path(out).exists()):
+        return None
+    dataset = Dataset(out)
+    if dataset.manifest.input_digest not in (None, digest):
+        raise MugdistError(
+            f"{out}: already exists, and was prepared from other files or with other options; "
+            "choose another --out"
+        )
+    if dataset.manifest.input_digest is None:
+        return None  # it is then refused like any folder that exists
+    dataset.verify()
+    _log.info("%s has already been prepared from this input", out)
+    return dataset.manifest
 
 
 @dataclass
@@ -181,7 +212,7 @@ class _Preparation:
         shuffle = self._shuffle(SYNTAX, self._corpus_triples)
         return self._write_shards(SYNTAX, shuffle, self._corpus_words, self._team)
 
-    def finish(self, corpus: list[_Written | None]) -> DatasetManifest:
+    def finish(self, corpus: list[_Written | None], digest: str | None) -> DatasetManifest:
         refresh(self._folder)
         numbering, count = self._numbering, len(self._numbering.words)
         # The vocabulary has columns for `kg` and `syntax` even if the dataset lacks one of them.
@@ -194,6 +225,7 @@ class _Preparation:
             relations={name: [] for name in names},
             hypernym=self._settings.hypernym or WORDNET_HYPERNYM,
             types=numbering.types(self._graphs),
+            spellings=numbering.spellings,
         )
         files: dict[str, str] = {}
         entries, hashes = {}, []
@@ -212,14 +244,13 @@ class _Preparation:
             files=dict(sorted(files.items())),
             fingerprint=dataset_fingerprint(files, entries.values()),
             kg_fingerprint=knowledge_fingerprint(hashes),
+            input_digest=digest,
             settings=self._settings,
             words=count,
             shared_words=int((vocabulary.words_of(self._files) & vocabulary.member[SYNTAX]).sum()),
             graphs=entries,
         )
         manifest.write(self._folder)
-        del vocabulary  # the dataset maps its own copy from disk
-        advice.check_dataset(Dataset(self._folder), self._corpus)
         return manifest
 
     def _write_graph(

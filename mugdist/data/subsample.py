@@ -5,26 +5,25 @@ determines the position in the data.
 """
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mugdist.config.settings import Graph, Settings, role_of
 from mugdist.data.dataset import Dataset, Shard, Triples
-from mugdist.data.vocabulary import Vocabulary
 from mugdist.numerics import hashing
 
 # Caches the fraction of triples that is kept, since computing it reads a shard.
 _KEPT_SHARES: dict[tuple[str, Graph, float], float] = {}
 
 
-def keeping_chances(vocabulary: Vocabulary, graph: Graph, threshold: float) -> NDArray[np.float64]:
+def keeping_chances(degree: NDArray[Any], threshold: float) -> NDArray[np.float64]:
     """Return each word's chance of being kept, float64[n_words].
 
     As in word2vec, it is sqrt(threshold / share), at most 1. `share` is the word's fraction of the
     sum of the graph's degrees.
     """
-    degree = vocabulary.degree[graph]
     if not threshold:
         return np.ones(len(degree))
     chances: NDArray[np.float64] = np.sqrt(threshold * degree.sum() / np.maximum(degree, 1))
@@ -65,7 +64,7 @@ class Subsample:
     @cached_property
     def chances(self) -> NDArray[np.float64]:
         """Return each word's chance of being kept, [n_words]."""
-        return keeping_chances(self._dataset.vocabulary, self._graph, self._threshold)
+        return keeping_chances(self._dataset.vocabulary.degree[self._graph], self._threshold)
 
     def _kept_of(self, triples: int) -> int:
         return max(1, round(self._share * triples))

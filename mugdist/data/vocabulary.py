@@ -19,6 +19,7 @@ from mugdist.disk.tensors import read_metadata, save_tensors, view_tensors
 WORDS_FILE = "vocabulary.tsv"
 COUNTS_FILE = "counts.safetensors"  # the numbers of WORDS_FILE, as arrays that can be mapped
 TYPES_FILE = "types.safetensors"  # written only if there are types
+SPELLINGS_FILE = "spellings.safetensors"  # written only if some name is spelt unlike its word
 RELATIONS_FILE = "relations.tsv"
 HYPERNYM_FILE = "hypernym.txt"  # written only if the hypernym relation is not WordNet's
 WORDNET_HYPERNYM = "_hypernym"
@@ -58,6 +59,21 @@ class EntityTypes:
         return cls(json.loads(metadata["names"]), view_tensors(content)["type"], joins)
 
 
+def write_spellings(folder: Path, spellings: Words | None) -> dict[str, str]:
+    if spellings is None:
+        return {}
+    save_tensors(folder / SPELLINGS_FILE, {"text": spellings.text, "starts": spellings.starts})
+    return sync_and_checksum(folder / SPELLINGS_FILE)
+
+
+def read_spellings(folder: Path, manifest: Manifest, mapped: bool = True) -> Words | None:
+    if SPELLINGS_FILE not in manifest.files:
+        return None
+    content = (manifest.map_bytes if mapped else manifest.read_bytes)(folder, SPELLINGS_FILE)
+    arrays = view_tensors(content)
+    return Words(arrays["text"], arrays["starts"])
+
+
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
     """Its arrays are read-only once it has been read, since they are mapped from disk."""
@@ -69,6 +85,8 @@ class Vocabulary:
     relations: dict[Graph, list[str]]  # knowledge graphs first; empty for a role that is absent
     hypernym: str = WORDNET_HYPERNYM  # a knowledge graph's relation for "is a kind of"
     types: EntityTypes | None = None
+    # Each word as a graph's file spelt it, like "A2M" for a2m and "1" for cook:1, or else empty.
+    spellings: Words | None = None
 
     def __len__(self) -> int:
         return len(self.words)
@@ -120,6 +138,7 @@ class Vocabulary:
         files |= replace_file(folder / RELATIONS_FILE, "\n".join([*lines, ""]).encode())
         if self.hypernym != WORDNET_HYPERNYM:
             files |= replace_file(folder / HYPERNYM_FILE, f"{self.hypernym}\n".encode())
+        files |= write_spellings(folder, self.spellings)
         return files | (self.types.write(folder) if self.types else {})
 
     @classmethod
@@ -144,6 +163,7 @@ class Vocabulary:
             relations=relations,
             hypernym=hypernym,
             types=EntityTypes.read(folder, manifest),
+            spellings=read_spellings(folder, manifest),
         )
 
 

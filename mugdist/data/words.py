@@ -51,6 +51,10 @@ class Words(Sequence[str]):
         return cls(np.frombuffer(text, np.uint8), np.concatenate(lengths).cumsum())
 
     @classmethod
+    def blank(cls, count: int) -> Self:
+        return cls(np.full(count, _END, np.uint8), np.arange(count + 1))
+
+    @classmethod
     def from_buffers(cls, offsets: Ids, data: NDArray[np.uint8]) -> Self:
         """Take Arrow's layout, in which word i is `data[offsets[i]:offsets[i + 1]]`."""
         starts = np.arange(len(offsets), dtype=np.int64) - offsets[0]
@@ -132,6 +136,14 @@ class Words(Sequence[str]):
             sources = np.arange(new[0], new[-1]) + shifts.repeat(np.diff(new))
             text[new[0] : new[-1]] = self.text[sources]
         return Words(text, starts)
+
+    def followed_by(self, others: "Words") -> "Words":
+        """Return both lists as one. An index that is at hand is extended, and not built again."""
+        starts, keys = np.append(self.starts[:-1], others.starts + self.starts[-1]), self._keys
+        if keys is not None:
+            added = others.keys + np.uint64(len(self))
+            keys = np.insert(keys, keys.searchsorted(added), added)
+        return Words(np.append(self.text, others.text), starts, keys)
 
     def where(self, is_kept: NDArray[np.bool_]) -> "Words":
         """Return the words for which `is_kept`, bool[n], is true."""

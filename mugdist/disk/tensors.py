@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-_DTYPES = {"BOOL": "?", "I16": "<i2", "I64": "<i8", "U32": "<u4", "U64": "<u8", "F32": "<f4"}
+_DTYPES = {"BOOL": "?", "U8": "u1", "I16": "<i2", "I32": "<i4", "I64": "<i8", "U32": "<u4"}
+_DTYPES |= {"U64": "<u8", "F32": "<f4"}
 _CODES = {np.dtype(dtype).name: code for code, dtype in _DTYPES.items()}
 _METADATA = "__metadata__"
 _NUMBERS_PER_WRITE = 2**20

@@ -28,6 +28,7 @@ from mugdist.evaluate.pairs import (
 )
 from mugdist.evaluate.phrases import PHRASE_PAIRS, PhraseSimilarity, is_phrase_type
 from mugdist.evaluate.plane import PLANE, PlaneControls
+from mugdist.evaluate.reliability import Reliability
 from mugdist.files.archives import files_in, is_pipe, require_file
 from mugdist.files.columns import read_rows
 from mugdist.files.schema import SAMPLE_ROWS, Expectation, Schema
@@ -36,6 +37,7 @@ _BUILT_IN = (
     PLANE,
     PlaneControls(),
     Completion(),
+    Reliability(),
     TripleClassification(),
     SIMILARITY,
     PhraseSimilarity(),

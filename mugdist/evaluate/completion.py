@@ -22,8 +22,10 @@ from mugdist.evaluate.held_out import PARTS, HeldOutSet, Task
 from mugdist.evaluate.measures import Flags, Floats
 from mugdist.evaluate.model_view import ModelView
 from mugdist.evaluate.objectives import Measure, Measurement, Measures, Objective, figure_at, reader
+from mugdist.evaluate.popularity import popularity_ranks
 from mugdist.files.schema import bare_name
 from mugdist.files.triples import Split
+from mugdist.links.predictor import score_links
 
 if TYPE_CHECKING:
     from mugdist.model.model import Model
@@ -35,7 +37,6 @@ _METRICS = {
     "hits_at_10": ("hits@10", "{} hits@10", ("hits_at_10",)),
 }
 _TIES = "mean rank"
-_TRIPLES_PER_BLOCK = 4096
 _FALSE_FILES: dict[Split, str] = {
     "valid": "(val|valid|validation|dev)negatives?",
     "test": "testnegatives?",
@@ -93,10 +94,11 @@ class Completion(Derived):
     title = "Graph completion"
     objective = "mrr"
     keys = {name: title}
-    shown = ("triples", "mrr", "hits_at_1", "hits_at_3", "hits_at_10")
+    shown = ("triples", "mrr", "hits_at_1", "hits_at_3", "hits_at_10", "popularity_mrr")
     footnote = (
         f"Ranks are filtered. Ties get their {_TIES}. A triple is clean unless it is a self-loop "
-        "or training joins its two words."
+        "or training joins its two words. Popularity ranks a word by how often training has it on "
+        "that side of the relation."
     )
 
     def applies_to(self, model: ModelView) -> bool:
@@ -222,19 +224,23 @@ def _score_saved(model: ModelView, task: Task) -> Json:
             "the model began from other weights or saw another corpus, and nothing is known of "
             "what those gave away"
         )
+    control = popularity_ranks(model.model, model.dataset, task)
     names = model.dataset.vocabulary.relations[task.graph]
     numbers, is_reversed = np.divmod(task.examples[:, 1], 2)
-    sides = {"tail": ranks[is_reversed == 0], "head": ranks[is_reversed == 1]}
+
+    def part(places: Ints, sides: int) -> Json:
+        own = RankingMetrics.of(ranks[places], sides).model_dump()
+        return own | {"popularity_mrr": (1 / control[places]).mean()}
+
+    def with_sides(places: Ints) -> Json:
+        sides = {"tail": is_reversed[places] == 0, "head": is_reversed[places] == 1}
+        return part(places, 2) | {
+            "by_side": {s: part(places[is_it], 1) for s, is_it in sides.items()}
+        }
+
     relations = sorted(_places_by_relation(numbers), key=lambda r: (-len(r[1]), r[0]))
-    return figures | {
-        "by_side": {
-            side: RankingMetrics.of(each, sides=1).model_dump() for side, each in sides.items()
-        },
-        "by_relation": {
-            names[n]: RankingMetrics.of(ranks[places]).model_dump() for n, places in relations
-        },
-        "ties": _TIES,
-    }
+    by_relation = {names[number]: with_sides(places) for number, places in relations}
+    return figures | with_sides(np.arange(len(ranks))) | {"by_relation": by_relation, "ties": _TIES}
 
 
 def _places_by_relation(relations: Ints) -> Iterator[tuple[int, Ints]]:
@@ -360,23 +366,14 @@ def _scored(
     else:
         false = stored(entry.false[split])
     triples = np.concatenate([true, false])
-    scores = [
-        model.architecture.score(
-            model.rows_at(block[:, 0], graph),
-            model.relations[block[:, 1]].double(),
-            model.rows_at(block[:, 2], graph),
-        ).numpy()
-        for block in np.array_split(triples, -(-len(triples) // _TRIPLES_PER_BLOCK))
-    ]
-    return _ScoredTriples(
-        triples[:, 1], np.concatenate(scores), np.arange(len(triples)) < len(true)
-    )
+    is_true = np.arange(len(triples)) < len(true)
+    return _ScoredTriples(triples[:, 1], score_links(model.in_numpy(), triples), is_true)
 
 
 def _in_model(model: "Model", graph: Graph, source: Path, *columns: Sequence[str]) -> Ints:
     """Return the model's ids, [n, 3], for the names of heads, relations and tails."""
     heads, names, tails = columns
-    numbers = {name: at for (own, name), at in model.relation_ids.items() if own == graph}
+    numbers = {name: at for at, (own, name) in enumerate(model.relation_names) if own == graph}
     relations = np.fromiter(map(numbers.get, names, itertools.repeat(-1)), np.int64)
     ids = np.stack([model.words.find(heads), relations, model.words.find(tails)], axis=1)
     if len(unknown := np.flatnonzero((ids < 0).any(axis=1))):

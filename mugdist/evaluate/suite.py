@@ -14,6 +14,7 @@ from mugdist.evaluate.catalogue import BENCHMARKS, read_several
 from mugdist.evaluate.completion import Completion, held_out_sets
 from mugdist.evaluate.file_names import without_part
 from mugdist.evaluate.model_view import ModelView
+from mugdist.evaluate.reliability import Reliability
 from mugdist.files.vectors import is_vector_file, read_vectors
 from mugdist.model.manifest import ModelManifest
 from mugdist.model.model import Model
@@ -27,6 +28,7 @@ class Suite:
         """`sample` bounds the triples that are ranked, as `validation_sample` does."""
         self._sets = {name: each.sets(read, dataset) for name, each in BENCHMARKS.items()}
         self._sets[Completion.name] = held_out_sets(dataset, sample) if dataset else {}
+        self._sets[Reliability.name] = self._sets[Completion.name]
         self._words = {name: BENCHMARKS[name].needed_words(sets) for name, sets in read.items()}
         self.words = set[str]().union(*self._words.values())
 

@@ -18,6 +18,7 @@ _GROUPS = {
     "by_type": "inference type {}",
     "by_side": "{}s",
     "by_relation": "{}",
+    "by_probability": "probability {}",
     "graphs": "{}",
 }
 _TITLES = {
@@ -26,6 +27,7 @@ _TITLES = {
     "auc": "ROC AUC",
     "f1": "F1",
     "mrr": "MRR",
+    "popularity_mrr": "popularity's MRR",
     "spearman": "Spearman",
     "pearson": "Pearson",
     "yes_share": 'answered "yes"',

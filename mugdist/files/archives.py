@@ -58,6 +58,18 @@ def is_pipe(path: Path) -> bool:
     return path.exists() and not (path.is_file() or path.is_dir())
 
 
+def is_parquet(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(4) == b"PAR1"
+
+
+def stored_in(path: Path) -> Path:
+    """Return the file on disk that holds `path`: itself, or the archive that it is a member of."""
+    return path if path.exists() else _archive_around(path) or path
+
+
 @contextmanager
 def open_bytes(path: Path, buffer: int = io.DEFAULT_BUFFER_SIZE) -> Iterator[io.BufferedReader]:
     """Open a file or an archive's member, decompressed.
@@ -66,7 +78,7 @@ def open_bytes(path: Path, buffer: int = io.DEFAULT_BUFFER_SIZE) -> Iterator[io.
     """
     require_file(path)
     with ExitStack() as stack:
-        archive = path if path.exists() else _archive_around(path) or path
+        archive = stored_in(path)
         members = _members(archive, stack)
         if members is not None and path == archive:
             path = _only(archive, members)

@@ -192,17 +192,10 @@ def json_cells(path: Path, texts: Texts, names: Names | None = None) -> Iterator
             block.refuse(is_bad, "expected one JSON object a line", "line")
         keys = dict.fromkeys(itertools.chain.from_iterable(records))
         columns = {
-            key: _as_text([r.get(name) for r in records] if name in keys else pa.nulls(len(lines)))
+            key: as_text([r.get(name) for r in records] if name in keys else pa.nulls(len(lines)))
             for key, name in (names or {key: key for key in keys}).items()
         }
         yield block._replace(columns=columns)
-
-
-def is_parquet(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(4) == b"PAR1"
 
 
 def parquet_cells(path: Path, names: Names | None = None) -> Iterator[Cells]:
@@ -215,17 +208,17 @@ def parquet_cells(path: Path, names: Names | None = None) -> Iterator[Cells]:
             size = _ROWS_PER_BLOCK if names else SAMPLE_ROWS
             names = names or {name: name for name in file.schema_arrow.names}
             for batch in file.iter_batches(size, columns=[*names.values()], use_threads=False):
-                columns = {key: _as_text(batch[name]) for key, name in names.items()}
+                columns = {key: as_text(batch[name]) for key, name in names.items()}
                 yield Cells(path, first + np.arange(len(batch)), columns)
                 first += len(batch)
         except (pa.ArrowException, OSError, KeyError) as error:
             raise MugdistError(f"{path}: cannot be read as Parquet ({error})") from None
 
 
-def _as_text(values: Any) -> pa.Array:
+def as_text(values: Any) -> pa.Array:
     """Return an array or a list as text. A value that is no text, such as a list, becomes null."""
     try:
-        column = pa.array(values) if isinstance(values, list) else values
+        column = pa.array(values, from_pandas=True) if isinstance(values, list) else values
         if pa.types.is_nested(column.type):
             return pa.nulls(len(column), pa.string())
         if pa.types.is_floating(column.type):
@@ -236,4 +229,4 @@ def _as_text(values: Any) -> pa.Array:
         if len(values) == 1:
             return pa.nulls(1, pa.string())
         half = len(values) // 2
-        return pa.concat_arrays([_as_text(values[:half]), _as_text(values[half:])])
+        return pa.concat_arrays([as_text(values[:half]), as_text(values[half:])])

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from mugdist.config.dialect import Dialect
 from mugdist.config.preparing import CorpusFormat, PrepareSettings
 from mugdist.errors import MugdistError
-from mugdist.files.archives import is_pipe
+from mugdist.files.archives import is_parquet, is_pipe
 from mugdist.files.conllu import CONLLU, Parsed, find_layout
 from mugdist.files.passages import DOC_START
 from mugdist.files.schema import SAMPLE_ROWS
@@ -54,6 +54,8 @@ def identify(path: Path, settings: PrepareSettings) -> Source:
         stated = stated or "triples"
     if settings.corpus_field is not None:
         stated = "text"
+    if stated in (None, "triples") and is_parquet(path):
+        return Source(path, "triples", _TITLES["triples"])
     if is_pipe(path):
         if stated == "text":
             raise MugdistError(

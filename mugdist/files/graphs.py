@@ -6,8 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from mugdist.config.dialect import UNSTATED, Dialect
-from mugdist.files.archives import is_pipe
-from mugdist.files.cells import is_parquet
+from mugdist.files.archives import is_parquet, is_pipe
 from mugdist.files.edges import open_edges
 from mugdist.files.foreign import refuse_graph
 from mugdist.files.numbered import open_numbered

@@ -21,6 +21,12 @@ from mugdist.files.triples import NAMES, GraphFile
 
 _COUNT = re.compile(r'\s*"?(\d{1,18})"?[\s,;]*')
 _IDS = re.compile(r'\s*("?\d+"?[\s,;]+){2}"?\d+"?[\s,;]*')
+_OF_OPENKE, _OF_LIBKGE = ("entity2id", "relation2id"), ("entity_ids", "relation_ids")
+
+
+def files_of_names(path: Path) -> list[Path]:
+    """Return the files beside `path` that may name its ids."""
+    return [other for other in files_beside(path) if _stem(other) in (*_OF_OPENKE, *_OF_LIBKGE)]
 
 
 def open_numbered(path: Path, start: list[str], dialect: Dialect) -> GraphFile | None:
@@ -28,7 +34,7 @@ def open_numbered(path: Path, start: list[str], dialect: Dialect) -> GraphFile |
     first, second, *_ = (*start, "", "")
     is_named_so = _stem(path).endswith("2id")
     if is_openke := bool(_COUNT.fullmatch(first) and (is_named_so or _IDS.fullmatch(second))):
-        title, stems = "OpenKE", ("entity2id", "relation2id")
+        title, stems = "OpenKE", _OF_OPENKE
         order, entry = ("head", "tail", "relation"), ("name", "id")
     elif _IDS.fullmatch(first) and is_named_so:
         # Other tools use these names too, and not all of them in OpenKE's order.
@@ -38,10 +44,10 @@ def open_numbered(path: Path, start: list[str], dialect: Dialect) -> GraphFile |
             "head,tail,relation or --columns head,relation,tail"
         )
     elif _IDS.fullmatch(first) and ".del" in path.suffixes:
-        title, stems, order, entry = "LibKGE", ("entity_ids", "relation_ids"), NAMES, ("id", "name")
+        title, stems, order, entry = "LibKGE", _OF_LIBKGE, NAMES, ("id", "name")
     else:
         return None
-    beside = {_stem(other): other for other in reversed(files_beside(path))}
+    beside = {_stem(other): other for other in reversed(files_of_names(path))}
     if not (is_openke or stems[0] in beside):
         return None
     words, relations = (_namer(beside.get(stem), entry, dialect) for stem in stems)

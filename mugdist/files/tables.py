@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from mugdist.config.dialect import SEPARATORS, Dialect
 from mugdist.errors import MissingColumnError, MugdistError, bad_line, quoted
 from mugdist.files import cells
+from mugdist.files.archives import is_parquet
 from mugdist.files.cells import COMMENT, Cells, Flags, Names, Records, Texts
 from mugdist.files.schema import SAMPLE_ROWS, Expectation, Row, is_index, is_number, recurs
 from mugdist.files.text import read_whole_lines
@@ -41,7 +42,7 @@ class RawTable(NamedTuple):
 
 
 def open_raw(path: Path, dialect: Dialect, expected: Expectation) -> RawTable:
-    if cells.is_parquet(path):
+    if is_parquet(path):
         parquet = partial(cells.parquet_cells, path)
         return _with_own_names("Parquet", path, parquet(), parquet)
     # The start is kept and used twice, since a pipe cannot be read again.

@@ -48,9 +48,13 @@ METRICS["squared_distance"] = Metric(
     "squared_distance",
     each=lambda q, e, _: -((q - e) ** 2).sum(-1),
     terms=lambda q, e, _: ((2 * q) @ e.mT, -(q**2).sum(-1), -(e**2).sum(-1)),
+    product_weight=2,
 )
 METRICS["dot"] = Metric(
-    "dot", each=lambda q, e, _: (q * e).sum(-1), terms=lambda q, e, _: (q @ e.mT, 0.0, 0.0)
+    "dot",
+    each=lambda q, e, _: (q * e).sum(-1),
+    terms=lambda q, e, _: (q @ e.mT, 0.0, 0.0),
+    product_weight=1,
 )
 METRICS["poincare"] = Metric("poincare", _poincare_each, _poincare_terms, is_curved=True)
 

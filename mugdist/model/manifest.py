@@ -62,6 +62,15 @@ class Selection(Record):
     rivals: int  # how many trials and compositions it was chosen from
 
 
+class Addition(Record):
+    """What one `add` gave a model. Its words follow all earlier ones."""
+
+    words: int
+    triples: int
+    sources: list[str]  # the names of the files
+    model_digest: str  # of the model that they were added to
+
+
 def upgrade_weights(content: Json) -> Json:
     """Turn version 1 of a model's or a checkpoint's manifest into version 2.
 
@@ -86,6 +95,7 @@ class ModelManifest(Manifest):
     hypernym: str = WORDNET_HYPERNYM
     row_files: list[str] = []
     selection: Selection | None = None
+    additions: list[Addition] = []
     # This field and those below are copied from the `CheckpointManifest`.
     origin: str | None = None
     saw_other_data: bool = False

@@ -1,14 +1,15 @@
 """A trained model in memory, addressed by word and relation name."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mugdist.config.settings import COMPOSITIONS, KNOWLEDGE, SYNTAX, Composition, Graph
+from mugdist.data.sides import Sides
 from mugdist.data.vocabulary import WORDNET_HYPERNYM, EntityTypes, Relation
 from mugdist.data.words import Ids, Words
 from mugdist.files.text import Phrase
@@ -46,6 +47,11 @@ class Model:
     # Which words each graph has, bool[n_words]. A graph is missing if that was not recorded.
     members: Mapping[Graph, NDArray[np.bool_]] = field(default_factory=dict)
     types: EntityTypes | None = None
+    spellings: Words | None = None  # as `Vocabulary` has them
+    sides: Sides | None = None
+    # float32[n_names, 2, n_knots]: ascending scores, and the probability of a link at each. They
+    # are NaN for a graph without validation triples.
+    probabilities: NDArray[np.float32] | None = None
 
     @classmethod
     def of_vectors(cls, words: Sequence[str], vectors: NDArray[np.float32]) -> Self:
@@ -56,6 +62,11 @@ class Model:
         unused = ARCHITECTURES.find("DistMult")
         relations = torch.empty(0, len(unused.parts), vectors.shape[1])
         return cls(unused, Words.of(words), rows, [], relations)
+
+    def in_numpy(self) -> Self:
+        """Return the same model with NumPy's arrays, which share its tensors' memory."""
+        rows, relations = (cast(Array, np.asarray(each)) for each in (self.rows, self.relations))
+        return replace(self, rows=rows, relations=relations)
 
     @cached_property
     def graphs(self) -> tuple[Graph, ...]:
@@ -113,6 +124,16 @@ class Model:
     def relation(self, name: Relation, reverse: bool = False) -> Array:
         """Return the parameters of this relation or of its reciprocal, float64[n_parts, dim]."""
         return in_float64(self.relations[self.relation_ids[name] + reverse])
+
+    def link_scores(self, heads: Array, number: int, tails: Array) -> Array:
+        """Return the score of each link, float64[n], under the row `number` of `relations`.
+
+        It is the mean of the triple's score and its reciprocal's, so it is the same from either
+        end. `heads` and `tails` are [n, dim + 2].
+        """
+        there, back = (in_float64(self.relations[at]) for at in (number, number ^ 1))
+        score = self.architecture.score
+        return (score(heads, there, tails) + score(tails, back, heads)) / 2
 
     def phrase_rows(
         self,

@@ -55,6 +55,9 @@ class Metric:
     # and one for each word, [..., m].
     terms: Callable[[Array, Array, Any], tuple[Array, Array | float, Array | float]]
     is_curved: bool = False
+    # This is set if the term for each pair is just so many times q.e. A search can then fold all
+    # terms into one matrix product.
+    product_weight: float | None = None
 
     def score_each(self, queries: Queries, tails: Array) -> Array:
         """Score each query against its own tail, [..., dim + 2], and return [...]."""

@@ -46,6 +46,9 @@ class ReplicatedRelations:
         self._gradients = self._split(self.gradient)
         self.trained: set[Graph] = set()  # the graphs that have had a step since the last update
         self._parameters = {g: torch.nn.Parameter(v) for g, v in self._split(self.values).items()}
+        self._is_frozen = not settings.relation_lr
+        if self._is_frozen:  # Adam and DeepSpeed take seconds to import
+            return
         self._adam = torch.optim.Adam(self._parameters.values(), settings.relation_lr, fused=True)
         self._restore_adam(state)
         done, total = (math.ceil(n / settings.relation_every) for n in (step, total_steps))
@@ -59,6 +62,9 @@ class ReplicatedRelations:
 
     def update(self) -> None:
         """Reduce, clip, apply and clear the gradient. Every rank must call this together."""
+        if self._is_frozen:
+            self.gradient.zero_()
+            return
         if self._world.shares_memory:
             self._world.sum(self.gradient)
         for graph, parameter in self._parameters.items():
@@ -75,6 +81,8 @@ class ReplicatedRelations:
 
         This leaves out `gradient`, so it is complete only just after an update.
         """
+        if self._is_frozen:
+            return {VALUES: self.values}
         return {VALUES: self.values} | {
             f"{graph}.{name}": moment
             for graph, parameter in self._parameters.items()
@@ -82,7 +90,8 @@ class ReplicatedRelations:
         }
 
     def close(self) -> None:
-        self._engine.destroy()
+        if not self._is_frozen:
+            self._engine.destroy()
 
     def _split(self, tensor: Tensor) -> dict[Graph, Tensor]:
         """Return each graph's part of `tensor` as a view, so that the kernels see one tensor."""

@@ -6,6 +6,8 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
+from mugdist.config.settings import KNOWLEDGE, METHOD_ROLES
+from mugdist.data.dataset import Dataset, DatasetManifest
 from mugdist.data.vocabulary import Vocabulary
 from mugdist.disk.lock import sole_folder
 from mugdist.errors import MugdistError, first_few, quoted, suggestion
@@ -37,35 +39,41 @@ def save_best(
     *,
     every: bool = False,
     with_checkpoint: bool = False,
+    dataset: Path | None = None,
 ) -> dict[Path, Candidate | None]:
     """Save the sweep's winner, the leader of one configuration or of `every` one, or one trial.
 
     Return the trial that is in each model's folder, or None if its configuration has no finished
-    trial.
+    trial. `dataset` is the sweep's, if that has been moved.
     """
     if every and configuration is not None:
         raise MugdistError("give --all or --configuration, not both")
     if trial is not None:
         if every or configuration is not None:
             raise MugdistError("--trial goes with neither --all nor --configuration")
-        return {out: _export_trial(sweep, trial, out, with_checkpoint)}
+        return {out: _export_trial(sweep, trial, out, with_checkpoint, dataset)}
     if every:
-        return _export_all(sweep, out, with_checkpoint)
-    return {out: export_best(sweep, configuration, out, with_checkpoint)}
+        return _export_all(sweep, out, with_checkpoint, dataset)
+    return {out: export_best(sweep, configuration, out, with_checkpoint, dataset)}
 
 
 def export_best(
-    sweep: Path, configuration: str | None, out: Path, with_checkpoint: bool = False
+    sweep: Path,
+    configuration: str | None,
+    out: Path,
+    with_checkpoint: bool = False,
+    dataset: Path | None = None,
 ) -> Candidate:
     """Save the best trial of one configuration, or of the whole sweep if that is None."""
     folder = SweepFolder(sweep)
-    vocabulary = Vocabulary.read(sweep, folder.manifest)
-    best = _export(folder, vocabulary, _leading(folder, configuration), out, with_checkpoint)
+    best = _export(folder, dataset, _leading(folder, configuration), out, with_checkpoint)
     _warn_of_missing_rivals(folder, configuration)
     return best
 
 
-def _export_trial(sweep: Path, name: str, out: Path, with_checkpoint: bool) -> Candidate:
+def _export_trial(
+    sweep: Path, name: str, out: Path, with_checkpoint: bool, dataset: Path | None
+) -> Candidate:
     """Save the named trial under its best composition.
 
     It must lead a configuration or be on the Pareto front, since only those keep their weights.
@@ -85,13 +93,14 @@ def _export_trial(sweep: Path, name: str, out: Path, with_checkpoint: bool) -> C
         as_baseline = baselines(folder, trials).get(kept[meant[0]].configuration)
         return kept[meant[0]], len(as_baseline or flattened(candidates(folder, trials)))
 
-    return _export(folder, Vocabulary.read(sweep, folder.manifest), choose, out, with_checkpoint)
+    return _export(folder, dataset, choose, out, with_checkpoint)
 
 
-def _export_all(sweep: Path, out: Path, with_checkpoint: bool) -> dict[Path, Candidate | None]:
+def _export_all(
+    sweep: Path, out: Path, with_checkpoint: bool, dataset: Path | None
+) -> dict[Path, Candidate | None]:
     """Save each configuration's best trial in `out`, under the configuration's name."""
     folder = SweepFolder(sweep)
-    vocabulary = Vocabulary.read(sweep, folder.manifest)
     _current_rivals(folder, None)  # raises if no trial has finished
     leaders: dict[Path, Candidate | None] = {}
     saved: dict[str, Path] = {}  # by trial, since one may lead several configurations
@@ -104,7 +113,7 @@ def _export_all(sweep: Path, out: Path, with_checkpoint: bool) -> dict[Path, Can
             if best.trial.name in saved:
                 _copy_model(saved[best.trial.name], model, _selection(best, len(rivals)))
             else:
-                best = _export(folder, vocabulary, _leading(folder, name), model, with_checkpoint)
+                best = _export(folder, dataset, _leading(folder, name), model, with_checkpoint)
             leaders[out / name], saved[best.trial.name] = best, model
     _warn_of_missing_rivals(folder, None)
     return leaders
@@ -112,12 +121,13 @@ def _export_all(sweep: Path, out: Path, with_checkpoint: bool) -> dict[Path, Can
 
 def _export(
     folder: SweepFolder,
-    vocabulary: Vocabulary,
+    dataset: Path | None,
     choose: Callable[[], _Choice],
     out: Path,
     with_checkpoint: bool,
 ) -> Candidate:
     best, rivals = choose()
+    vocabulary, data = Vocabulary.read(folder.path, folder.manifest), _dataset_of(folder, dataset)
     with sole_folder(out) as staging:
         copy, model = staging / CHECKPOINT_IN_MODEL, staging / "model"
         while True:
@@ -130,13 +140,31 @@ def _export(
                 if best == lost:
                     raise
                 shutil.rmtree(copy, ignore_errors=True)
-        checkpoint.export(vocabulary, model, _selection(best, rivals))
+        checkpoint.export(vocabulary, model, _selection(best, rivals), data)
         for path in list(model.iterdir()):
             path.rename(staging / path.name)
         model.rmdir()
         if not with_checkpoint:
             shutil.rmtree(copy)
     return best
+
+
+def _dataset_of(folder: SweepFolder, given: Path | None) -> Dataset | None:
+    """Return the sweep's dataset, or None if it is no longer where the sweep found it."""
+    manifest = folder.manifest
+    place = given or folder.path.resolve() / (manifest.dataset_folder or "")
+    if given or DatasetManifest.path(place).exists():
+        if (found := Dataset(place)).manifest.fingerprint == manifest.dataset_fingerprint:
+            return found
+        if given:
+            raise MugdistError(f"{given}: is not the dataset of {folder.path}")
+    if any(KNOWLEDGE in METHOD_ROLES[method] for method in folder.definition.method):
+        _log.warning(
+            "%s: its dataset was not found, so the model's predictions will have no probabilities, "
+            "and only types will narrow their candidates; give it as --dataset",
+            folder.path,
+        )
+    return None
 
 
 def _copy_model(source: Path, target: Path, selection: Selection) -> None:

@@ -5,7 +5,7 @@ Every figure here is a validation figure, so that comparing trials cannot spoil 
 
 from typing import Any
 
-from mugdist.config.settings import targets
+from mugdist.config.settings import METHOD_ROLES, ROLES, targets
 from mugdist.evaluate.catalogue import BENCHMARKS
 from mugdist.sweep.folder import Evaluation, SweepFolder, TrialRecord
 
@@ -70,7 +70,12 @@ def varied_settings(folder: SweepFolder, trial: TrialRecord) -> Row:
 
 
 def all_settings(folder: SweepFolder, trial: TrialRecord) -> Row:
-    return varied_settings(folder, trial) | folder.settings_of(trial).affecting_results()
+    """Return the settings too that do not vary, except those of graphs that no trial trains on."""
+    roles = {role for method in folder.definition.method for role in METHOD_ROLES[method]}
+    unused = {*ROLES} - roles | ({"every", "every_unit"} if len(roles) == 1 else set())
+    settings = folder.settings_of(trial).affecting_results()
+    used = {key: value for key, value in settings.items() if key.split(".")[0] not in unused}
+    return varied_settings(folder, trial) | used
 
 
 def trial_rows(folder: SweepFolder) -> list[Row]:

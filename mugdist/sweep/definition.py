@@ -19,6 +19,7 @@ from mugdist.config.settings import (
     targets,
 )
 from mugdist.config.sources import (
+    Entry,
     Layer,
     Overrides,
     Parts,
@@ -218,13 +219,16 @@ class SweepDefinition(SweepOptions):
         return self.model_copy(update=grown | {"pinned": self.pinned | added})
 
 
-def load_sweep(file: Path, arguments: Overrides, parts: Parts) -> SweepDefinition:
+def load_sweep(
+    file: Path | None, arguments: Overrides, parts: Parts, has_benchmarks: bool = True
+) -> SweepDefinition:
     """Read a sweep's definition from its file and the command-line arguments.
 
     An argument overrides the file: it can fix what the file searches, or search what the file
-    fixes.
+    fixes. Without benchmarks, the objective is by default the graph's validation MRR.
     """
-    own: Layer = {}
+    origin = str(file or "the sweep")
+    own: Layer = {} if has_benchmarks else {"objective": Entry("objective", "mrr", origin)}
     fixed: Layer = {}
     searched: dict[str, DimensionEntries] = {}
     pinned: dict[str, Layer] = {}
@@ -248,14 +252,14 @@ def load_sweep(file: Path, arguments: Overrides, parts: Parts) -> SweepDefinitio
 
     options = _with_a_working_scheduler(validate(SweepOptions, own), own)
     _require_known_objectives(options, own)
-    _require_a_contest(options, str(file))
+    _require_a_contest(options, origin)
     for name in options.trackers:
         if importlib.util.find_spec(name) is None:
             raise own["trackers"].error(f"{name} is not installed; pip install 'mugdist[{name}]'")
     settings = validate(Settings, fixed)
     if settings.validate_every:
         raise MugdistError(
-            f"{file}: validate_every and patience are for `train`; a sweep validates at its "
+            f"{origin}: validate_every and patience are for `train`; a sweep validates at its "
             "milestones"
         )
     space = {key: parse_dimension(key, searched[key], fixed) for key in sorted(searched)}
@@ -264,9 +268,9 @@ def load_sweep(file: Path, arguments: Overrides, parts: Parts) -> SweepDefinitio
         _claimed_once(spread(pin), searched)
         require_valid_extremes(space, searched, fixed | spread(pin))
     if pinned and options.is_adaptive:
-        raise MugdistError(f"{file}: pinned settings go with neither optuna nor early stopping")
+        raise MugdistError(f"{origin}: pinned settings go with neither optuna nor early stopping")
     if options.strategy == "grid":
-        require_small_grid(space, str(file))
+        require_small_grid(space, origin)
     points = {name: parse_point(pin, fixed) for name, pin in pinned.items()}
     # Keys stay unset, so that `method` can follow the dataset's graphs.
     given = options.model_dump(exclude_unset=True)

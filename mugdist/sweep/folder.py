@@ -68,6 +68,7 @@ class SweepManifest(Manifest):
     plane_fingerprint: str
     rating_fingerprints: dict[str, str]  # of the other benchmarks, by file name
     dataset: DatasetManifest | None  # version 1 may lack it, until the sweep is resumed
+    dataset_folder: str | None = None  # from the sweep's own, as of the latest command
     plugins: dict[str, str]  # the module of each benchmark that is not built in
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import os
 import socket
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -18,7 +19,7 @@ from mugdist.config.settings import METHOD_ROLES, Settings, targets
 from mugdist.data.advice import describe_subsampling, warn_of_few_shared_words
 from mugdist.data.dataset import Dataset
 from mugdist.disk.lock import Lock
-from mugdist.disk.storage import replace_file, staged_folder
+from mugdist.disk.storage import Json, replace_file, staged_folder
 from mugdist.errors import MugdistError, StoppedError
 from mugdist.evaluate.benchmark import Benchmarks
 from mugdist.parallel.stopping import Watchdog, stopping_gently
@@ -249,7 +250,8 @@ def _opened(
         files = stored.files
         if PLANE_FILE not in files or not (out / PLANE_FILE).exists():
             files = files | replace_file(out / PLANE_FILE, kept_plane(sets))
-        kept = {"files": files, "mugdist_version": stored.mugdist_version}
+        kept: Json = {"files": files, "mugdist_version": stored.mugdist_version}
+        kept["dataset_folder"] = os.path.relpath(dataset.folder.resolve(), out.resolve())
         if (current := wanted.model_copy(update=kept)).model_dump() != stored.model_dump():
             current.write(out)
         yield SweepFolder(out)

@@ -18,6 +18,7 @@ from mugdist.disk.scratch import temporary_folder
 from mugdist.disk.storage import kind_of, refresh, remove_folder, staged_folder, sync_and_checksum
 from mugdist.disk.tensors import save_tensors
 from mugdist.errors import DamagedError, MugdistError, NewerFormatError, explain_os_error
+from mugdist.links.fitting import fit_links
 from mugdist.model.layout import RowLayout
 from mugdist.model.manifest import ModelManifest, Selection, find_stored
 from mugdist.model.saved import (
@@ -95,8 +96,17 @@ class Checkpoint:
                 "and the same command trains it again"
             )
 
-    def export(self, vocabulary: Vocabulary, out: Path, selection: Selection | None = None) -> None:
-        """Write a model to `out`, with the words and relations of the graphs that were trained."""
+    def export(
+        self,
+        vocabulary: Vocabulary,
+        out: Path,
+        selection: Selection | None = None,
+        dataset: Dataset | None = None,
+    ) -> None:
+        """Write a model to `out`, with the words and relations of the graphs that were trained.
+
+        The `dataset` gives it the sides of its relations, and its probabilities.
+        """
         settings = self.manifest.settings
         find_stored(settings.architecture, self.manifest.plugins, self.folder)
         graphs = vocabulary.graphs_of(settings.method)
@@ -118,7 +128,11 @@ class Checkpoint:
         rows = self._model_files(np.flatnonzero(trained), manifest.layout)
         words, relations = vocabulary.words.where(trained), self.relation_state()[VALUES]
         types = vocabulary.types.within(trained, graphs) if vocabulary.types else None
-        save_model(out, manifest, words, rows, relations, members, types)
+        spellings = vocabulary.spellings and vocabulary.spellings.where(trained)
+        with staged_folder(out) as folder:
+            save_model(folder, manifest, words, rows, relations, members, types, spellings)
+            if dataset:
+                fit_links(folder, dataset)
 
     def read(self, tensor: str, ids: Ints) -> Tensor:
         """Return the rows with these ids of the named tensor, [len(ids), its width].
@@ -256,5 +270,5 @@ def as_model(path: Path, dataset: Path | None) -> Iterator[Path]:
         raise MugdistError(f"{path}: was trained on another dataset than {dataset}; give its own")
     _log.info("evaluating the checkpoint of step %s", f"{checkpoint.manifest.step:,}")
     with temporary_folder() as folder:
-        checkpoint.export(data.vocabulary, model := folder / MODEL_IN_RUN)
+        checkpoint.export(data.vocabulary, model := folder / MODEL_IN_RUN, dataset=data)
         yield model

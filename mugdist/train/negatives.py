@@ -51,7 +51,7 @@ def negative_weights(vocabulary: Vocabulary, settings: Settings, graph: Graph) -
     own, degree = settings.of(graph), vocabulary.degree[graph]
     if own.distribution == "uniform":
         return vocabulary.words_of(vocabulary.graphs_of(settings.method)).astype(np.float64)
-    weights = keeping_chances(vocabulary, graph, own.subsample)
+    weights = keeping_chances(degree, own.subsample)
     weights *= degree
     weights **= own.degree_power
     weights[degree == 0] = 0

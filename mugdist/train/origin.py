@@ -40,6 +40,8 @@ _log = logging.getLogger(__name__)
 # The accumulator for a vector that is taken over. If it were zero, Adagrad's first step would move
 # every coordinate by about `lr`, and undo what was learnt.
 _CARRIED_ACCUMULATOR = 10.0
+# Adagrad divides a step by the root of this, which leaves nothing of it in any back end.
+_FROZEN_ACCUMULATOR = 1e36
 
 RowNumbers = NDArray[np.int32]  # a copy is sent to every rank
 
@@ -159,7 +161,32 @@ class VectorStart:
         return values
 
 
-Start = Checkpoint | WarmStart | VectorStart
+@dataclass(frozen=True, eq=False)
+class FrozenStart:
+    """Rows that stay as they are, followed by new ones. `add` trains from this."""
+
+    rows: Floats  # [n_frozen, width]
+    relations: Floats
+    seed: int
+    layout: RowLayout
+    digest = None
+
+    def relation_state(self) -> dict[str, Tensor]:
+        return {VALUES: torch.tensor(self.relations)}
+
+    def read(self, tensor: str, ids: Ints) -> Tensor:
+        """Return the rows or the Adagrad accumulators of ascending ids, like `Checkpoint.read`."""
+        frozen, new = np.split(ids, [ids.searchsorted(len(self.rows))])
+        if tensor == ROWS:
+            new_rows = initial_rows(self.seed, new, self.layout)
+            return torch.cat([torch.from_numpy(self.rows[frozen]), new_rows])
+        values = torch.zeros(len(ids), self.layout.accumulators)
+        values[: len(frozen)] = _FROZEN_ACCUMULATOR
+        return values
+
+
+StoredStart = Checkpoint | WarmStart | VectorStart
+Start = StoredStart | FrozenStart
 
 
 @dataclass(frozen=True)
@@ -197,7 +224,7 @@ class Origin:
         kept = {graph: own for graph, own in settings.graphs.items() if graph not in absent}
         return settings.model_copy(update={"graphs": kept}) if absent else settings
 
-    def start_for(self, dataset: Dataset, settings: Settings) -> Start:
+    def start_for(self, dataset: Dataset, settings: Settings) -> StoredStart:
         """Return the checkpoint if its optimiser state fits this training, or else the model."""
         if not (self.checkpoint or self.model):
             if settings.dim != self.settings.dim:
@@ -231,7 +258,9 @@ def saw_other_data(start: Start | None, dataset: Dataset) -> bool:
     """Tell whether the starting weights may know triples that `dataset` holds out."""
     if start is None:
         return False
-    if isinstance(start, VectorStart):  # nothing is known of what they were trained on
+    if isinstance(
+        start, VectorStart | FrozenStart
+    ):  # nothing is known of what they were trained on
         return True
     return not saw_only(start.manifest, dataset)
 

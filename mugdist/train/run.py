@@ -27,7 +27,7 @@ from mugdist.parallel.world import World
 from mugdist.train.checkpoint import KEPT, Checkpoint, CheckpointStore
 from mugdist.train.checkpoint_manifest import CheckpointManifest
 from mugdist.train.history import History, recorded_progress
-from mugdist.train.origin import Origin, Start
+from mugdist.train.origin import Origin, StoredStart
 from mugdist.train.schedule import Schedule
 from mugdist.train.trainer import Round, Trainer
 from mugdist.train.validation import Validator, best_checkpoint, validated_graphs
@@ -43,7 +43,7 @@ class _RunPlan(NamedTuple):
     settings: Settings
     out: Path
     resume: Checkpoint | None
-    origin: Start | None
+    origin: StoredStart | None
     total_steps: int
 
 
@@ -208,7 +208,7 @@ def _open_run(
         last = checkpoints.path(last_step)
         checkpoint = best_checkpoint(out) if settings.patience else Checkpoint.open(last)
         checkpoints.prune(keep=1)  # before the export, to make room on disk
-        checkpoint.export(vocabulary, model)
+        checkpoint.export(vocabulary, model, dataset=dataset)
 
 
 def _resolve(
@@ -217,7 +217,7 @@ def _resolve(
     asked: Settings,
     given: Origin | None,
     stored: CheckpointManifest | ModelManifest | None,
-) -> tuple[Settings, Start | None]:
+) -> tuple[Settings, StoredStart | None]:
     """Return the run's settings and starting weights.
 
     Raise if the dataset does not suit them, or if they are not those of the `stored` run.

@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
 from typing import NamedTuple
 
 import torch
@@ -25,7 +24,7 @@ from mugdist.train.backends import choose_backend
 from mugdist.train.checkpoint import Checkpoint, CheckpointStore
 from mugdist.train.checkpoint_manifest import CheckpointManifest
 from mugdist.train.feed import Feed
-from mugdist.train.origin import Start, VectorStart, saw_other_data
+from mugdist.train.origin import Start, WarmStart, saw_other_data
 from mugdist.train.schedule import Schedule, Work
 from mugdist.train.step import DenseLearner, RowLearner, Snapshot, TrainingContext
 
@@ -50,14 +49,14 @@ class Trainer:
         dataset: Dataset,
         settings: Settings,
         threads: int,
-        checkpoints: CheckpointStore,
+        checkpoints: CheckpointStore | None,
         resume: Checkpoint | None = None,
         origin: Start | None = None,
     ) -> None:
         """Set up a training, which continues from `resume` if that is given.
 
         Otherwise it starts at step 0, from the weights and optimiser state of `origin` if there is
-        one.
+        one. Without `checkpoints`, nothing is saved.
         """
         return_freed_memory(dataset.manifest.words)
         self.world = world
@@ -69,7 +68,7 @@ class Trainer:
         self.schedule = Schedule(settings, examples_per_epoch(dataset, settings))
         torch.set_num_threads(threads)
         jit.set_threads(threads)
-        if (start := resume or origin) and not isinstance(start, VectorStart):
+        if (start := resume or origin) and isinstance(start, Checkpoint | WarmStart):
             refresh(start.folder)  # another node found it, so this one's view may be stale
             find_stored(settings.architecture, start.manifest.plugins, start.folder)
         if resume:
@@ -153,7 +152,8 @@ class Trainer:
             fallback=self.fallback,
             plugins=plugins_used(self.settings, self.graphs),
         )
-        self._checkpoints.save(manifest, table, relations)
+        if self._checkpoints:
+            self._checkpoints.save(manifest, table, relations)
         self.saved_step, self._saved_at = self.step, time.monotonic()
 
     def close(self) -> None:
@@ -196,4 +196,4 @@ def timing_trainer(
     calm |= {f"graphs.{graph}.{key}": calm[key] for graph in settings.graphs for key in calm}
     calm |= {"bias_lr": 1e-3, "relation_lr": 1e-3} if settings.table == "sharded" else {}
     settings = settings.replace(calm).model_copy(update={"checkpoint_seconds": math.inf})
-    return closing(Trainer(world, dataset, settings, threads, CheckpointStore(Path())))
+    return closing(Trainer(world, dataset, settings, threads, None))

@@ -1,8 +1,8 @@
 """The public interface to a trained model. docs/using.md has examples."""
 
-import logging
+import os
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
@@ -17,33 +17,32 @@ from mugdist.disk import PathLike
 from mugdist.entailment.answers import Answerer, find_calibrated
 from mugdist.entailment.rules import Source
 from mugdist.errors import MugdistError, quoted, suggestion
-from mugdist.model.arrays import Array, in_float64, places_by_id, sigmoid
-from mugdist.model.layout import VECTOR, cosines, lengths
-from mugdist.model.manifest import ModelManifest
+from mugdist.files.frames import Frame, Tables, call_from_python
+from mugdist.links.names import RelationName, find_relation, relation_ids
+from mugdist.links.predictor import NUMBERS_PER_BLOCK
+from mugdist.links.search import blocks
+from mugdist.model.arrays import Array, places_by_id, sigmoid
+from mugdist.model.layout import VECTOR, cosines
+from mugdist.model.manifest import Addition, ModelManifest
 from mugdist.model.model import ADJECTIVE_MODIFIER, ROOT, Model
-from mugdist.model.saved import open_model
+from mugdist.model.saved import model_folder, open_model
 from mugdist.model.spelling import can_resolve, find_phrases, resolve
+from mugdist.use import matches, predictions
+from mugdist.use.exclusions import Exclusions
 from mugdist.use.export import ExportFormat, export_vectors
-from mugdist.use.matches import (
-    NUMBERS_PER_BLOCK,
-    RelationName,
-    Scorer,
-    Scores,
-    best_words,
-    blocks,
-    find_relation,
-    relation_ids,
-)
 from mugdist.use.matches import Match as Match
+from mugdist.use.queries import names_in
 
 if TYPE_CHECKING:
+    import pandas
+
     from mugdist.use.module import TripleScorer
 
 Texts = str | Iterable[str]
 Relations = RelationName | list[str] | list[Relation]
+Names = str | int | Iterable[str | int] | os.PathLike[str] | Frame
 
 _Answer = TypeVar("_Answer")
-_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -75,9 +74,19 @@ class Embeddings:
         manifest: ModelManifest,
         calibrated: Answerer | None = None,
         joining: Relation = ADJECTIVE_MODIFIER,
+        folder: Path | None = None,
     ) -> None:
         self._model, self._manifest = model, manifest
-        self._calibrated, self._joining = calibrated, joining
+        self._calibrated, self._joining, self._folder = calibrated, joining, folder
+        self._exclusions = Exclusions(model)
+
+    def __fspath__(self) -> str:
+        """Return its folder, so that it can be given wherever a model's folder is taken."""
+        folder = self._folder
+        is_there = folder and ModelManifest.path(folder).exists()
+        if not (folder and is_there and ModelManifest.read(folder).digest == self._manifest.digest):
+            raise MugdistError(f"{folder}: no longer holds the model that was loaded from it")
+        return str(folder)
 
     def __repr__(self) -> str:
         settings = self._manifest.settings
@@ -116,6 +125,11 @@ class Embeddings:
         return tuple(self._model.types.names if self._model.types else ())
 
     @property
+    def additions(self) -> tuple[Addition, ...]:
+        """Return what each `add` gave it: how many `words` and `triples`, from which `sources`."""
+        return tuple(self._manifest.additions)
+
+    @property
     def dim(self) -> int:
         return self._manifest.settings.dim
 
@@ -130,7 +144,8 @@ class Embeddings:
         That has no effect under "add", which uses no relation.
         """
         joining = find_relation(self._model, (SYNTAX, relation.removeprefix("syntax:")))
-        return Embeddings(self._model, self._manifest, self._calibrated, joining)
+        name = self._model.relation_names[joining]
+        return Embeddings(self._model, self._manifest, self._calibrated, name, self._folder)
 
     def knows(self, texts: Iterable[str]) -> list[bool]:
         """Return `text in model` for each of many texts."""
@@ -152,13 +167,14 @@ class Embeddings:
 
         A side without a type is None. A model without types gives no pairs.
         """
-        name, types = find_relation(self._model, relation), self._model.types
+        name = self._model.relation_names[find_relation(self._model, relation)]
+        types = self._model.types
         pairs = types.joins.get(name, []) if types else []
         return [(head or None, tail or None) for head, tail in pairs]
 
     def vector(self, text: Texts, *, composition: Composition | None = None) -> NDArray[np.float32]:
         """Return the vector of one text, [dim], or the vectors of several, [n, dim]."""
-        rows = self._rows(self._phrases(text), composition)
+        rows = self._rows(composition, self._phrases(text))
         vectors = np.asarray(rows)[:, VECTOR].astype(np.float32)
         return vectors[0] if isinstance(text, str) else vectors
 
@@ -177,7 +193,7 @@ class Embeddings:
 
         If one side is a single text, it is paired with every text on the other side.
         """
-        left, right = (self._rows(side, composition) for side in self._pairs(first, second))
+        left, right = (self._rows(composition, side) for side in self._pairs(first, second))
         return _as_asked(cosines(left, right).tolist(), first, second)
 
     @overload
@@ -215,7 +231,7 @@ class Embeddings:
         if model.hypernym not in model.relation_names:
             raise MugdistError(
                 f"the model cannot judge entailment: it has not learnt {model.hypernym[1]}; "
-                "train on a knowledge graph that has it, or name yours with prepare --hypernym"
+                "train on a knowledge graph that has it, or name yours as prepare's hypernym"
             )
         premises, conclusions = _aligned(premise, conclusion)
         verdicts = self._answerer(composition).judge(premises, conclusions, use_graph)
@@ -243,10 +259,41 @@ class Embeddings:
         self, text: Texts, count: int = 10, *, composition: Composition | None = None
     ) -> list[Match] | list[list[Match]]:
         """Return the `count` words with the highest cosines, apart from the text's own words."""
-        every_word = np.ones(len(self), np.bool_)
-        scorer_of = partial(self._scorer_of_cosines, composition)
-        found = best_words(self._model, every_word, self._phrases(text), scorer_of, count)
-        return _as_asked(found, text)
+        rows_of, count = partial(self._rows, composition), predictions.require_count("count", count)
+        return _as_asked(matches.neighbours(self._model, self._phrases(text), rows_of, count), text)
+
+    def predict(
+        self,
+        relations: Relations,
+        heads: Names | None = None,
+        tails: Names | None = None,
+        candidates: Names | None = None,
+        count: int = 10,
+        top: int | None = None,
+        exclude: Tables | None = None,
+    ) -> "pandas.DataFrame":
+        """Return the likeliest links, each with its score, probability and rank.
+
+        Those are the `count` best tails of each of the `heads`, or the best heads of each of the
+        `tails`. With `top`, they are the best so many of all. The links of `exclude`, which is
+        datasets or tables of triples, are left out. A name that the model lacks gets a warning.
+        """
+        import pandas
+
+        asked = _one_or_several(self._model, relations)
+        with call_from_python() as tables:
+            request = predictions.Request(
+                [asked] if isinstance(asked, str) else [*asked],
+                names_in("heads", heads, tables),
+                names_in("tails", tails, tables),
+                names_in("candidates", candidates, tables),
+                count,
+                top,
+                tables.paths("exclude", exclude),
+            )
+            found = predictions.predict(self._model, self._exclusions, request)
+            columns = map(np.concatenate, zip(predictions.NO_PREDICTIONS, *found, strict=True))
+        return pandas.DataFrame(predictions.Predictions(*columns)._asdict())
 
     @overload
     def tails(  # type: ignore[overload-overlap]
@@ -256,7 +303,7 @@ class Embeddings:
         count: int = 10,
         *,
         reverse: bool = False,
-        exclude: PathLike | None = None,
+        exclude: Tables | None = None,
         composition: Composition | None = None,
     ) -> list[Match]: ...
     @overload
@@ -267,7 +314,7 @@ class Embeddings:
         count: int = 10,
         *,
         reverse: bool = False,
-        exclude: PathLike | None = None,
+        exclude: Tables | None = None,
         composition: Composition | None = None,
     ) -> list[list[Match]]: ...
     def tails(
@@ -277,41 +324,24 @@ class Embeddings:
         count: int = 10,
         *,
         reverse: bool = False,
-        exclude: PathLike | None = None,
+        exclude: Tables | None = None,
         composition: Composition | None = None,
     ) -> list[Match] | list[list[Match]]:
         """Return the likeliest words t in (text, relation, t), with their scores.
 
-        The candidates are the words of the relation's graph, as in `evaluate`. The text's own
-        words are left out, and so are the triples of the dataset `exclude`. With `reverse`, return
-        the likeliest h in (h, relation, text). If several graphs use the relation's name, write it
-        as in `relations`, or like "kg:name". A list gives a relation for each text.
+        They are those of `predict`, but a text may be a phrase. With `reverse`, return the best
+        h in (h, relation, text). If several graphs use the relation's name, write it as in
+        `relations`, or like "kg:name". A list gives a relation for each text.
         """
         model, relation = self._model, _one_or_several(self._model, relation)
         texts, names = _aligned(text, relation)
-        phrases, ids = self._phrases(texts), relation_ids(model, names, reverse)
-        known, members = None, dict(model.members)
-        if exclude:
-            from mugdist.data.dataset import Dataset  # only this needs HDF5
-            from mugdist.use.known import known_tails, members_in
-
-            known = known_tails(dataset := Dataset(Path(exclude)), model, phrases, ids)
-            members = members or members_in(dataset, model)
-        if not members:
-            _log.warning(
-                "this model does not record which words each graph has, so all its words are "
-                "ranked; give its dataset as --exclude to rank the relation's own graph"
-            )
-            members = dict.fromkeys(model.graphs, np.ones(len(self), bool))
-        found: dict[int, list[Match]] = {}
-        for number, places in places_by_id(ids).items():
-            candidates = members[model.relation_names[number // 2][0]]
-            scorer_of = partial(self._scorer_of_tails, number, composition)
-            own_known = [known[at] for at in places] if known else None
-            best = best_words(model, candidates, phrases[places], scorer_of, count, own_known)
-            found.update(zip(places, best, strict=True))
-        in_order = [found[at] for at in range(len(ids))]
-        return _as_asked(in_order, text, relation)
+        phrases, sides = self._phrases(texts), relation_ids(model, names, reverse)
+        with call_from_python() as tables:
+            relations = {side // 2 for side in sides}
+            predictor = self._exclusions.predictor(relations, tables.paths("exclude", exclude))
+        predictor = replace(predictor, rows_of=partial(self._rows, composition))
+        found = matches.tails(predictor, phrases, sides, predictions.require_count("count", count))
+        return _as_asked(found, text, relation)
 
     @overload
     def score(  # type: ignore[overload-overlap]
@@ -339,7 +369,7 @@ class Embeddings:
         *,
         composition: Composition | None = None,
     ) -> float | list[float]:
-        """Return the score of each triple, by which `tails` ranks. Higher is likelier.
+        """Return the score of each link, by which `predict` ranks. Higher is likelier.
 
         A single text or relation goes with every entry of the others.
         """
@@ -348,11 +378,10 @@ class Embeddings:
         sides, scores = self._pairs(heads, tails), np.empty(len(heads))
         for number, places in places_by_id(relation_ids(model, names, reverse=False)).items():
             graph = model.relation_names[number // 2][0]
-            parameters = in_float64(model.relations[number])
             for block in blocks(len(places), NUMBERS_PER_BLOCK // self.dim):
                 here = np.array(places[block])
-                first, second = (self._rows(side[here], composition, graph) for side in sides)
-                scores[here] = model.architecture.score(first, parameters, second)
+                first, second = (self._rows(composition, side[here], graph) for side in sides)
+                scores[here] = model.link_scores(first, number, second)
         return _as_asked(scores.tolist(), head, relation, tail)
 
     def to_torch(self) -> "TripleScorer":
@@ -373,36 +402,8 @@ class Embeddings:
         By default the suffix gives the format: .bin, .tsv or .npz. Other names get word2vec's text
         format.
         """
-        return export_vectors(self._model, Path(out), format, overwrite)
-
-    @cached_property
-    def _lengths(self) -> NDArray[np.floating]:
-        return lengths(np.asarray(self._model.vectors))
-
-    def _scorer_of_cosines(self, composition: Composition | None, phrases: Ids) -> Scorer:
-        table = np.asarray(self._model.vectors)
-        vectors = np.asarray(self._rows(phrases, composition))[:, VECTOR]
-        units = (vectors / lengths(vectors)[:, None]).astype(np.float32)
-
-        def score(words: slice | Ids) -> Scores:
-            found: Scores = units @ table[words].T
-            found /= self._lengths[words]
-            return found
-
-        return score
-
-    def _scorer_of_tails(self, number: int, composition: Composition | None, heads: Ids) -> Scorer:
-        """Return what scores the tails of these heads, under the relation with this id."""
-        model, graph = self._model, self._model.relation_names[number // 2][0]
-        own = np.asarray(self._rows(heads, composition, graph), np.float32)
-        table, relation = np.asarray(model.rows), np.asarray(model.relations[number])
-        queries = model.architecture.queries(cast(Array, own), cast(Array, relation))
-
-        def score(words: slice | Ids) -> Scores:
-            tails = model.layout.seen_by(graph, cast(Array, table[words]))
-            return np.asarray(model.architecture.metric.score_all(queries, tails))
-
-        return score
+        with call_from_python():
+            return export_vectors(self._model, Path(out), format, overwrite)
 
     def _phrases(self, text: Texts) -> Ids:
         return resolve(self._model, [text] if isinstance(text, str) else list(text))
@@ -418,7 +419,7 @@ class Embeddings:
         return Answerer(self._model, self._usable(composition), self._joining)
 
     def _rows(
-        self, phrases: Ids, composition: Composition | None, graph: Graph | None = None
+        self, composition: Composition | None, phrases: Ids, graph: Graph | None = None
     ) -> Array:
         """Return the composed row of each phrase, float64[n, dim + 2]."""
         return self._model.composed_rows(phrases, self._usable(composition), self._joining, graph)
@@ -440,7 +441,8 @@ def load(path: PathLike, *, lazy: bool = False) -> Embeddings:
     With `lazy`, a word's vector is read only when it is needed, so the folder must stay in place.
     """
     model, manifest = open_model(Path(path), lazy)
-    return Embeddings(model, manifest, find_calibrated(model, manifest, Path(path)))
+    calibrated = find_calibrated(model, manifest, Path(path))
+    return Embeddings(model, manifest, calibrated, folder=model_folder(Path(path)).absolute())
 
 
 def _one_or_several(model: Model, relation: Relations) -> str | list[str] | list[Relation]:

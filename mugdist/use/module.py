@@ -5,10 +5,10 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
+from mugdist.links.names import RelationName, relation_ids
 from mugdist.model.layout import PAIR
 from mugdist.model.model import Model
 from mugdist.model.spelling import require_known, spelling_of
-from mugdist.use.matches import RelationName, relation_ids
 
 
 class TripleScorer(torch.nn.Module):

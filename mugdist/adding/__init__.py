@@ -1,0 +1,1 @@
+"""`add`: vectors for new words, trained while all that a model has stays frozen."""

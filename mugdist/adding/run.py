@@ -1,0 +1,160 @@
+"""`add`, from a model and new edges to a new model."""
+
+import contextlib
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+
+from mugdist import __version__
+from mugdist.adding.arrivals import Arrivals
+from mugdist.adding.rehearsal import Rehearsal
+from mugdist.config.preparing import PrepareSettings
+from mugdist.config.settings import SHARDED_KEYS, Settings, describe_changes
+from mugdist.config.sources import Overrides, load_settings
+from mugdist.data.inputs import GraphSources
+from mugdist.data.parses import default_parses
+from mugdist.data.sides import Sides
+from mugdist.data.vocabulary import EntityTypes
+from mugdist.data.words import Words
+from mugdist.disk.lock import sole_folder
+from mugdist.entailment.calibration import Calibration
+from mugdist.errors import MugdistError, StoppedError
+from mugdist.links.names import Edges
+from mugdist.model.arrays import Array
+from mugdist.model.geometry import PARTS
+from mugdist.model.manifest import Addition, ModelManifest
+from mugdist.model.model import Model
+from mugdist.model.saved import StoredRows, model_folder, open_model, save_links, save_model
+from mugdist.parallel.devices import choose_device, choose_threads, usable_cores
+from mugdist.parallel.launch import Report, run_ranks
+from mugdist.parallel.world import World
+from mugdist.train.trainer import Trainer
+
+# Against rows that no longer move, a few passes and a small pool are enough.
+_PASSES, _LARGEST_POOL = 10, 256
+_FIXED = ("architecture", "dim", "biases", "table", "relation_lr")
+
+
+def add(
+    path: Path,
+    out: Path,
+    kg: GraphSources,
+    corpus: Sequence[Path],
+    reading: PrepareSettings,
+    overrides: Overrides,
+    parses: Path | None,
+    report: Report,
+) -> Addition:
+    if not (kg or corpus):
+        raise MugdistError("nothing to add; give --kg, --corpus or both")
+    reading.require_inputs(has_kg=bool(kg))
+    folder = model_folder(path)
+    model, manifest = open_model(folder, lazy=True, never_whole=True)
+    settings, calibration = _settings(manifest, overrides), Calibration.find(folder, manifest)
+    with sole_folder(out) as staging:
+        arrivals = Arrivals(model)
+        arrivals.read_graphs(kg, reading)
+        if corpus:
+            arrivals.read_corpus(corpus, reading, parses or default_parses(out))
+        edges, words = arrivals.edges(), len(arrivals.words)
+        rehearsal = Rehearsal(model, edges, words, settings)
+        rows = model.layout.convert(_train(rehearsal, report), rehearsal.start.layout)
+        counts = {"words": words, "triples": len(edges.triples)}
+        addition = Addition(**counts, sources=arrivals.sources, model_digest=manifest.digest)
+
+        _share_rows(folder, manifest, staging)
+        grown = _grown(model, arrivals, edges)
+        changes = {"additions": [*manifest.additions, addition], "mugdist_version": __version__}
+        saved = save_model(
+            staging,
+            manifest.model_copy(update=changes),
+            *(grown.words, [rows], model.relations, grown.members, grown.types, grown.spellings),
+            earlier_checksums=cast(StoredRows, model.rows).checksums,
+        )
+        if grown.sides:
+            saved = save_links(staging, saved, grown.sides, model.probabilities)
+        if calibration:
+            calibration.carry_over(folder, staging, grown, saved.digest)
+    return addition
+
+
+def _settings(manifest: ModelManifest, overrides: Overrides) -> Settings:
+    """Return the model's own settings, adapted to frozen rows, with the user's changes."""
+    stored = manifest.settings.affecting_results()
+    if manifest.settings.table == "zero":  # Adam cannot freeze a row, and its rates are others
+        unfit = ("table", "lr", *SHARDED_KEYS)
+        stored = {key: value for key, value in stored.items() if key.split(".")[-1] not in unfit}
+    for key, value in stored.items():
+        fixed = {"epochs": _PASSES, "lr_schedule": "linear"}
+        name = key.split(".")[-1]
+        stored[key] = min(value, _LARGEST_POOL) if name == "pool" else fixed.get(name, value)
+    own = Settings().replace(stored | {"relation_lr": 0, "validate_every": 0, "patience": 0})
+    asked = load_settings(None, overrides, PARTS, own)
+    if changes := describe_changes(
+        *({key: getattr(s, key) for key in _FIXED} for s in (own, asked))
+    ):
+        raise MugdistError(f"`add` keeps the model as it is, so it cannot change {changes}")
+    return asked
+
+
+def _train(rehearsal: Rehearsal, report: Report) -> Array:
+    """Return the new words' rows."""
+    settings, found = rehearsal.settings, []
+
+    def work(world: World, report: Report, wants_stop: Callable[[], bool]) -> None:
+        threads = choose_threads(settings, usable_cores())
+        trainer = Trainer(world, rehearsal, settings, threads, None, origin=rehearsal.start)
+        with contextlib.closing(trainer):
+            for done in trainer.train(trainer.schedule.total, wants_stop):
+                report(done)
+            if trainer.was_stopped:
+                raise StoppedError("stopped, and nothing was written")
+            found.append(trainer.table.values[len(rehearsal.start.rows) :].cpu().clone())
+
+    run_ranks(work, 1, choose_device(settings, 1), report)
+    return found[0]
+
+
+def _share_rows(folder: Path, manifest: ModelManifest, target: Path) -> None:
+    """Give the new model the old files of rows. They never change, so a hard link will do."""
+    for name in manifest.row_files:
+        try:
+            os.link(folder / name, target / name)
+        except OSError:  # it is another file system, or another user's file
+            manifest.copy_file(folder, name, target)
+
+
+def _grown(model: Model, arrivals: Arrivals, edges: Edges) -> Model:
+    """Return the model with the new words, but without their rows."""
+    words = model.words.followed_by(Words.of(arrivals.words))
+    spellings = model.spellings or Words.blank(len(model.words))
+    has_spellings = model.spellings or any(arrivals.spellings)
+    members, graphs = {}, np.array([graph for graph, _ in model.relation_names])
+    for graph, old in model.members.items():
+        members[graph] = np.zeros(len(words), bool)
+        members[graph][edges.triples[graphs[edges.triples[:, 1]] == graph, ::2]] = True
+        members[graph][: len(old)] = old
+    shape = len(model.relations), len(words)
+    return replace(
+        model,
+        words=words,
+        members=members,
+        types=model.types and _grown_types(model, model.types, arrivals, edges),
+        spellings=spellings.followed_by(Words.of(arrivals.spellings)) if has_spellings else None,
+        sides=model.sides and Sides.count([edges.triples], shape, model.sides),
+    )
+
+
+def _grown_types(model: Model, old: EntityTypes, arrivals: Arrivals, edges: Edges) -> EntityTypes:
+    of_word = np.append(old.of_word, np.array(arrivals.types, np.int16))
+    names, joins = [*old.names, ""], {relation: [*pairs] for relation, pairs in old.joins.items()}
+    heads, relations, tails = edges.triples.T
+    for head, relation, tail in np.unique([of_word[heads], relations, of_word[tails]], axis=1).T:
+        pairs = joins.get(model.relation_names[relation])  # a corpus's relations have none
+        if pairs is not None and (names[head], names[tail]) not in pairs:
+            pairs.append((names[head], names[tail]))
+    return EntityTypes(old.names, of_word, joins)

@@ -1,0 +1,1 @@
+"""Link prediction: the candidates, the search for the best of them, and their probabilities."""

@@ -1,0 +1,174 @@
+"""Fitting the probability of a link, when a model is written. docs/prediction.md defines it.
+
+Take a relation's candidates that no training or validation triple states, in order of score. The
+probability at some place in that list is the number of validation triples that score about as
+high, for each candidate that does. A relation's list is too long to make, so it is estimated from
+samples of its words.
+"""
+
+import logging
+import math
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import isotonic_regression
+from threadpoolctl import threadpool_limits
+
+from mugdist.config.settings import Graph
+from mugdist.data.dataset import Dataset
+from mugdist.data.sides import Sides
+from mugdist.data.words import Ids
+from mugdist.errors import DatasetReplacedError
+from mugdist.links.candidates import words_for
+from mugdist.links.known import DatasetLinks, Pairs, keys_of
+from mugdist.links.predictor import Floats, Predictor, Scope, as_phrases, score_links
+from mugdist.links.scorers import cost_of_a_link
+from mugdist.model.model import Model
+from mugdist.model.saved import open_model, save_links
+from mugdist.numerics import hashing
+from mugdist.progress import Progress
+
+_MULTIPLY_ADDS = 2**38  # for all of a graph's relations; a core takes about five seconds
+_LINKS_PER_SAMPLE = 4096
+_MOST_TRIPLES = 2**15  # of a relation's validation triples
+# The list is cut at these places, in multiples of the relation's training triples. So a bin means
+# about the same for a large relation as for a small one.
+_CUTS = np.append(0, 2.0 ** np.arange(-12, 36))
+_PRIOR_TRIPLES = 4  # in each bin, the mean over the relations counts as this many triples
+_HIGHEST = 0.99
+_SAMPLE_KEY = np.uint64(0x11A5)
+_log = logging.getLogger(__name__)
+
+
+class _Bins(NamedTuple):
+    """One relation's list, cut at `_CUTS`. The bins past its end are empty."""
+
+    scores: Floats  # in the middle of each bin
+    links: Floats
+    true: Floats  # the validation triples that score like those links
+
+
+def fit_links(folder: Path, dataset: Dataset) -> None:
+    """Give a model that is still staged the sides of its relations, and its probabilities."""
+    model, manifest = open_model(folder, lazy=True, never_whole=True)
+    links = DatasetLinks(dataset, model)
+    try:
+        with Progress("preparing the model for predictions"):
+            sides = links.sides()
+            probabilities = fit_probabilities(replace(model, sides=sides), links)
+    except DatasetReplacedError:
+        _log.warning("%s is gone, so the model's links will have no probabilities", dataset.folder)
+        return
+    save_links(folder, manifest, sides, probabilities)
+
+
+def fit_probabilities(model: Model, links: DatasetLinks) -> NDArray[np.float32] | None:
+    """Return `Model.probabilities`."""
+    knots = np.full((len(model.relation_names), 2, len(_CUTS) - 1), np.nan, np.float32)
+    with threadpool_limits(1):  # so that the result does not depend on the machine's cores
+        for graph in model.graphs:
+            if "valid" in links.dataset.manifest.graphs[graph].held_out:
+                bins = _bins_of_graph(model, graph, links)
+                total = _Bins(*np.sum([*bins.values()], axis=0))
+                prior = _falling(total.true, total.links)
+                for relation, own in bins.items():
+                    knots[relation] = own.scores[::-1], _shrunk(own, prior)[::-1]
+    return None if np.isnan(knots).all() else knots
+
+
+def _bins_of_graph(model: Model, graph: Graph, links: DatasetLinks) -> dict[int, _Bins]:
+    relations = [at for at, (own, _) in enumerate(model.relation_names) if own == graph]
+    trained, valid = links.pairs(relations, ["train"]), links.pairs(relations, ["valid"])
+    budget = _MULTIPLY_ADDS // cost_of_a_link(model) // len(relations)
+    return {r: _bins(model, r, trained.pop(r), valid.pop(r), budget) for r in relations}
+
+
+def _bins(model: Model, relation: int, trained: Pairs, valid: Pairs, budget: int) -> _Bins:
+    heads, tails = words_for(model, 2 * relation + 1), words_for(model, 2 * relation)
+    predictor = Predictor(model, {relation: np.concatenate([trained, valid])}, may_use_a_gpu=False)
+    scores, places = _estimate_list(predictor, relation, heads, tails, budget)
+    cuts = np.minimum(_CUTS * max(1, len(trained)), places[-1])
+
+    valid = np.unique(valid, axis=0)
+    is_new = (valid[:, 0] != valid[:, 1]) & ~np.isin(keys_of(valid), keys_of(trained))
+    valid = valid[is_new & np.isin(valid[:, 0], heads) & np.isin(valid[:, 1], tails)]
+    stride = 1 + len(valid) // _MOST_TRIPLES
+    own = score_links(model, np.insert(valid[::stride], 1, relation, axis=1))
+    # A triple that outscores the first link of a sample lies anywhere before that link.
+    found = np.exp(np.interp(-own, -scores, np.log(places)))
+    first = np.sum(own > scores[0])
+    below = np.sort(found[own <= scores[0]]).searchsorted(cuts, side="right")
+    true = stride * np.diff(below + first * np.minimum(cuts / places[0], 1))
+
+    middles = np.log(np.maximum((cuts[1:] + cuts[:-1]) / 2, places[0]))
+    return _Bins(np.interp(middles, np.log(places), scores), np.diff(cuts), true)
+
+
+def _estimate_list(
+    predictor: Predictor, relation: int, heads: Ids, tails: Ids, budget: int
+) -> tuple[Floats, Floats]:
+    """Return some descending scores, and how many of the relation's links score at least so high.
+
+    The best links of a large sample show the top of the list. Each further sample has a sixteenth
+    of the links, so that its best ones reach that much deeper.
+    """
+    sides = predictor.model.sides
+    assert sides
+    both = _WordSample(sides, 2 * relation + 1, heads), _WordSample(sides, 2 * relation, tails)
+    scores, places = np.empty(0), np.empty(0)
+    while True:
+        fewer = min(len(heads), len(tails), math.isqrt(budget))
+        more = budget // max(1, fewer)
+        sizes = (fewer, more) if len(heads) <= len(tails) else (more, fewer)
+        (asking, of_heads), (candidates, of_tails) = map(_WordSample.take, both, sizes)
+        scope = Scope(2 * relation, as_phrases(asking), candidates)
+        best = predictor.best_overall([scope], _LINKS_PER_SAMPLE, is_exact=False)
+        weights = of_heads[asking.searchsorted(best.triples[:, 0])]
+        weights *= of_tails[candidates.searchsorted(best.triples[:, 2])]
+        is_deeper = best.scores < scores.min(initial=np.inf)
+        scores = np.append(scores, best.scores[is_deeper])
+        places = np.append(places, places.max(initial=0) + weights[is_deeper].cumsum())
+        if len(best.scores) < _LINKS_PER_SAMPLE or scope.pairs <= _LINKS_PER_SAMPLE:
+            return (scores, places) if len(scores) else (np.zeros(1), np.ones(1))
+        budget = max(scope.pairs // 16, _LINKS_PER_SAMPLE)
+
+
+class _WordSample:
+    """Priority sampling of a side's candidates (Duffield, Lund and Thorup 2007).
+
+    Frequent words have most of the best links, so they are preferred, and then weigh less.
+    """
+
+    def __init__(self, sides: Sides, side: int, words: Ids) -> None:
+        counts = sides.counts_of(side, words)
+        self._words, self._weights = words, counts + (1 + counts.sum()) / max(1, len(words))
+        uniform = (hashing.draws(_SAMPLE_KEY + np.uint64(side), words) + 1.0) / 2**64
+        self._priorities = self._weights / uniform
+
+    def take(self, size: int) -> tuple[Ids, Floats]:
+        """Return so many of the words, ascending, and how many words each stands for."""
+        if size >= len(self._words):
+            return self._words, np.ones(len(self._words))
+        threshold = np.partition(self._priorities, -size - 1)[-size - 1]
+        taken = self._priorities > threshold
+        return self._words[taken], np.maximum(1, threshold / self._weights[taken])
+
+
+def _shrunk(own: _Bins, prior: Floats) -> Floats:
+    """Return each bin's probability, drawn towards the prior where the relation has few triples."""
+    is_filled = own.links > 0
+    return _falling(
+        (own.true + _PRIOR_TRIPLES) * is_filled, (own.links + _PRIOR_TRIPLES / prior) * is_filled
+    )
+
+
+def _falling(true: Floats, links: Floats) -> Floats:
+    """Return the nearest shares that never rise. The empty bins at the end repeat the last."""
+    filled = int(np.count_nonzero(links))
+    # Half a triple over the whole list keeps every share above zero.
+    shares = true[:filled] / links[:filled] + 0.5 / links.sum()
+    fitted = isotonic_regression(shares, weights=links[:filled], increasing=False).x
+    return np.pad(np.minimum(fitted, _HIGHEST), (0, len(links) - filled), mode="edge")
