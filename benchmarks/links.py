@@ -64,7 +64,7 @@ def calibration_error(run, dataset):
 
 
 def predict(places):
-    """Pathways are pathways, the top 1,000 take three times their product, and ECE is within .03."""
+    """Pathways are pathways, the top 1,000 take 3 times their product, and ECE is within .03."""
     dataset, run = genes(places), places.kept / "genes-run"
     trained(dataset, run)
     model, (inner, manifest) = mugdist.load(run), open_model(run)

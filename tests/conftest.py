@@ -14,6 +14,7 @@ pytest.register_assert_rewrite("problems", "support")
 from gpu_datasets import demo_language, made_or_brought  # noqa: E402
 from support import ROOT, SMALL, WARM, small_settings, wait_until  # noqa: E402
 
+from mugdist import api  # noqa: E402
 from mugdist.demo.workspace import open_workspace  # noqa: E402
 from mugdist.train.run import train  # noqa: E402
 
@@ -128,3 +129,14 @@ def memory_limit():
     yield limit
     wait_until(lambda: not (group / "cgroup.procs").read_text())
     group.rmdir()
+
+
+@pytest.fixture(scope="session")
+def genes(tmp_path_factory):
+    """A folder with the `dataset` of `genes.py`, and its `run`."""
+    from genes import gene_edges  # a GPU's machine may lack pandas
+
+    folder = tmp_path_factory.mktemp("genes")
+    api.prepare(folder / "dataset", kg=gene_edges(), split=(70, 15, 15))
+    train(folder / "dataset", folder / "run", small_settings("kg.epochs=30"), 1, id)
+    return folder

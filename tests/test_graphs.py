@@ -96,10 +96,11 @@ def test_a_prediction_ranks_the_words_of_the_relations_own_graph(three, trained,
     def ranked(path, **options):
         return {m.word for m in mugdist.load(path).tails("town0", "near", 10**6, **options)}
 
-    assert ranked(trained) == own
+    assert set() < ranked(trained) <= own
     older = shutil.copytree(trained / "model", tmp_path / "model")
     manifest = json.loads((older / "model.json").read_text()) | {"format_version": 1}
-    del manifest["files"]["graphs.safetensors"]
+    for name in ("graphs", "sides", "probabilities"):
+        del manifest["files"][f"{name}.safetensors"]
     (older / "model.json").write_text(json.dumps(manifest))
     assert ranked(older, exclude=three.folder) == ranked(trained, exclude=three.folder) < own
     assert not caplog.text

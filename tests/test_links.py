@@ -1,6 +1,7 @@
 """A graph model in use: scores, new predictions, figures in detail, and the PyTorch module."""
 
 import json
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -37,6 +38,13 @@ def columns(triples):
     return [list(column) for column in zip(*triples, strict=True)]
 
 
+def one_way(model, head, name, tails):
+    """The scores that training and `evaluate` use, without the reciprocal's."""
+    module = model.to_torch()
+    ids = module.word_ids([head]), module.relation_ids([name]), module.word_ids(tails)
+    return module(*ids).detach().numpy()
+
+
 @given(strategies.lists(strategies.integers(0, 39), min_size=1, max_size=6))
 def test_every_way_to_a_score_agrees(model, triples, places):
     heads, names, tails = columns([triples[place] for place in places])
@@ -44,11 +52,12 @@ def test_every_way_to_a_score_agrees(model, triples, places):
     assert scores == pytest.approx([model.score(*triples[place]) for place in places])
     module = model.to_torch()
     ids = module.word_ids(heads), module.relation_ids(names), module.word_ids(tails)
-    assert module(*ids).tolist() == pytest.approx(scores, abs=1e-3)
+    there, back = module(*ids), module(ids[2], module.relation_ids(names, reverse=True), ids[0])
+    assert ((there + back) / 2).tolist() == pytest.approx(scores, abs=1e-3)
     every = module.score_tails(*ids[:2])
-    assert every[range(len(places)), ids[2]].tolist() == pytest.approx(scores, abs=1e-3)
+    assert every[range(len(places)), ids[2]].tolist() == pytest.approx(there.tolist(), abs=1e-3)
     for head, name, [best] in zip(heads, names, model.tails(heads, names, 1), strict=True):
-        assert model.score(head, name, best.word) == pytest.approx(best.score, abs=1e-3)
+        assert model.score(head, name, best.word) == best.score
 
 
 def test_one_goes_with_many_and_mistakes_are_named(model, triples):
@@ -83,10 +92,10 @@ def test_the_module_trains_and_leaves_the_model_alone(model, triples):
     module, (heads, names, tails) = model.to_torch(), columns(triples)
     ids = module.word_ids(heads), module.relation_ids(names), module.word_ids(tails)
     before = model.score(heads, names, tails)
-    (-module(*ids).sum()).backward()
+    (-(total := module(*ids).sum())).backward()
     assert all(parameter.grad.any() for parameter in module.parameters())
     torch.optim.SGD(module.parameters(), 1e-3).step()
-    assert module(*ids).sum() > sum(before)
+    assert module(*ids).sum() > total
     assert model.score(heads, names, tails) == before
     assert module(ids[0][:, None], ids[1][:, None], ids[2][:3]).shape == (len(triples), 3)
 
@@ -104,7 +113,7 @@ def test_exported_relations_give_the_models_scores(model, triples, tmp_path):
     query = architecture.query(torch.tensor(arrays["vectors"][first]), torch.tensor(parts)).numpy()
     biases = arrays["head_bias"][first] + arrays["tail_bias"][second]
     expected = biases - np.square(query - arrays["vectors"][second]).sum()
-    assert model.score(head, name, tail) == pytest.approx(expected, abs=1e-3)
+    assert one_way(model, head, name, [tail]) == pytest.approx([expected], abs=1e-3)
 
 
 def test_the_commands_read_a_relation_on_each_line(folder, model, dataset, triples, tmp_path):
@@ -140,12 +149,17 @@ def test_figures_by_side_and_relation_add_up(folder, model, dataset):
         dataset.vocabulary.words[i] for i in dataset.vocabulary.member["kg"].nonzero()[0]
     }
     known = {t for split in ("train", "valid", "test") for t in named_triples(dataset, "kg", split)}
-    ranks = []
+    ranks, popular = [], []
+    counts = Counter(triple[1:] for triple in named_triples(dataset, "kg"))
     for head, name, tail in test:
         rivals = [word for word in graph_words if (head, name, word) not in known]
-        ranks.append(
-            1 + (np.array(model.score(head, name, rivals)) > model.score(head, name, tail)).sum()
-        )
+        own, *others = one_way(model, head, name, [tail, *rivals])
+        ranks.append(1 + (np.array(others) > own).sum())
+        ahead = np.sign([counts[name, word] - counts[name, tail] for word in rivals])
+        popular.append(1 + (ahead + 1).sum() / 2)
+    for name, own in figures["by_relation"].items():
+        expected = np.mean(1 / np.array(popular)[np.array(columns(test)[1]) == name])
+        assert own["by_side"]["tail"]["popularity_mrr"] == pytest.approx(expected)
     assert figures["by_side"]["tail"]["mrr"] == pytest.approx(
         np.mean(1 / np.array(ranks)), abs=1e-3
     )

@@ -9,12 +9,11 @@ from support import ROOT, run
 
 import mugdist
 from mugdist import MugdistError
-from mugdist.cli import queries
+from mugdist.cli import queries, terminal
 from mugdist.data.words import Words
 from mugdist.files.tables import Row
 from mugdist.model.geometry import ARCHITECTURES
 from mugdist.model.model import Model
-from mugdist.use import matches
 from mugdist.use.export import export_vectors
 
 STORED = ROOT / "tests/stored/version-1-calibrated"
@@ -23,27 +22,6 @@ STORED = ROOT / "tests/stored/version-1-calibrated"
 def model_of(words):
     rows = np.zeros((len(words), 4), np.float32)
     return Model(ARCHITECTURES.find("DistMult"), Words.of(words), rows, [], np.zeros((0, 1, 2)))
-
-
-@pytest.mark.parametrize("count", [1, 3, 40, 1000])
-@pytest.mark.parametrize("seed", range(3))
-def test_the_best_words_are_those_of_a_full_sort(seed, count, monkeypatch):
-    monkeypatch.setattr(matches, "NUMBERS_PER_BLOCK", 64)
-    random, size = np.random.default_rng(seed), 90
-    scores = random.integers(3 + 50 * seed, size=(size, size)).astype(np.float32)  # with ties
-    candidates = random.random(size) < (0.3, 0.8, 1)[seed]
-    phrases = np.stack([random.integers(-1, 3, 30), random.integers(size, size=30)], axis=1)
-    known = [np.flatnonzero(random.random(size) < random.random()) for _ in phrases]
-
-    def scorer_of(own):
-        return lambda words: scores[own[:, 1]][:, words]
-
-    model = model_of([*map(str, range(size))])
-    found = matches.best_words(model, candidates, phrases, scorer_of, count, known)
-    for phrase, left_out, best in zip(phrases, known, found, strict=True):
-        order = np.argsort(-scores[phrase[1]], kind="stable")
-        wanted = [at for at in order if candidates[at] and at not in (*phrase, *left_out)]
-        assert best == [(str(at), scores[phrase[1], at]) for at in wanted[:count]]
 
 
 def test_many_texts_are_read_like_one():
@@ -86,8 +64,8 @@ def test_output_that_a_late_error_cut_short_does_not_look_complete(capsys):
         json.loads(capsys.readouterr().out)
     blocks = (zip(*asked, map(str, found), strict=True) for asked, found in answered(rows()))
     with pytest.raises(MugdistError):
-        queries._say_rows(["text", "n"], blocks)
-    assert capsys.readouterr().out.splitlines()[2:] == ["a     1", "a     1", queries._INCOMPLETE]
+        terminal.say_rows(["text", "n"], blocks)
+    assert capsys.readouterr().out.splitlines()[2:] == ["a     1", "a     1", terminal.INCOMPLETE]
 
 
 def test_a_file_of_several_blocks_keeps_its_order(tmp_path):

@@ -247,7 +247,7 @@ def test_refusals(oracle, finished_run, dataset, language, tmp_path):
     (tmp_path / "items").write_text("red car,vehicle,yes\n")
     with pytest.raises(MugdistError, match="items: labels no modifier"):
         api.calibrate(folder, items=tmp_path / "items", dataset=dataset.folder)
-    with pytest.raises(MugdistError, match="--supervised and --label-free need --dataset"):
+    with pytest.raises(MugdistError, match="`supervised` and `label_free` need `dataset`"):
         api.evaluate(folder, benchmarks=language.benchmarks, strict=True)
     split = language.benchmarks / "plane/test/split_0.csv"
     with pytest.raises(MugdistError, match="needs validation and test splits"):

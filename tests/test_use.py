@@ -7,7 +7,6 @@ import pickle
 
 import numpy as np
 import pytest
-import torch
 from gensim.models import KeyedVectors
 from support import named_triples, run
 
@@ -61,20 +60,19 @@ def test_one_text_or_many(model):
     assert [np.array_equal(joined[0], vector) for vector in joined] == [True, True, False]
 
 
-def test_tails_are_the_highest_scores(model, finished_run, dataset, monkeypatch):
-    inner = load_model(finished_run)[0]
-    monkeypatch.setattr("mugdist.use.matches.NUMBERS_PER_BLOCK", 2 * len(model))
-    heads = [head for head, name, _ in named_triples(dataset, "kg") if name == "_hypernym"][:5]
-    number = 2 * inner.relation_names.index(("kg", "_hypernym"))
-    for reverse in (False, True):
-        found = model.tails(heads, "_hypernym", 3, reverse=reverse)
-        for head, matches in zip(heads, found, strict=True):
-            row, relation = inner.rows[inner.ids[head]], inner.relations[number + reverse]
-            scores = inner.architecture.score(row, relation, inner.rows)
-            scores[inner.ids[head]] = -torch.inf
-            best = scores.topk(3)
-            assert [match.word for match in matches] == [inner.words[i] for i in best.indices]
-            assert [m.score for m in matches] == pytest.approx(best.values.tolist(), abs=1e-4)
+def test_tails_are_the_highest_scores(model, dataset):
+    heads = [head for head, name, _ in named_triples(dataset, "kg") if name == "_hypernym"][:3]
+    texts = [*heads, heads[0], " ".join(heads[1:])]
+    every = model.tails(texts, "_hypernym", len(model), composition="Rh")
+    best = model.tails(texts, "_hypernym", 3, composition="Rh")
+    for text, matches, first in zip(texts, every, best, strict=True):
+        words, scores = map(list, zip(*matches, strict=True))
+        assert not {*text.split()} & {*words}
+        assert scores == sorted(scores, reverse=True)
+        assert scores == model.score(text, "_hypernym", words, composition="Rh")
+        assert first == matches[:3]
+    [(head, score)] = model.tails(heads[0], "_hypernym", 1, reverse=True)
+    assert score == model.score(head, "_hypernym", heads[0])
     assert model.tails(heads[0], "kg:_hypernym") == model.tails(heads[0], ("kg", "_hypernym"))
 
 

@@ -15,7 +15,6 @@ from mugdist.config.preparing import PrepareSettings
 from mugdist.config.settings import KNOWLEDGE, SYNTAX, Graph
 from mugdist.data.dataset import Dataset
 from mugdist.data.inputs import GraphSources, files_of, name_graphs
-from mugdist.data.prepare import prepare
 from mugdist.data.words import Ids
 from mugdist.disk.scratch import temporary_folder
 from mugdist.errors import MugdistError, counted, first_few, quoted, suggestion
@@ -61,6 +60,8 @@ class Arrivals:
                 self.sources.append(source.path.name)
 
     def read_corpus(self, corpus: Sequence[Path], settings: PrepareSettings, parses: Path) -> None:
+        from mugdist.data.prepare import prepare
+
         model = self._model
         if SYNTAX not in model.graphs:
             raise MugdistError(

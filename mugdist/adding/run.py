@@ -2,7 +2,8 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import cast
@@ -30,8 +31,9 @@ from mugdist.model.manifest import Addition, ModelManifest
 from mugdist.model.model import Model
 from mugdist.model.saved import StoredRows, model_folder, open_model, save_links, save_model
 from mugdist.parallel.devices import choose_device, choose_threads, usable_cores
-from mugdist.parallel.launch import Report, run_ranks
-from mugdist.parallel.world import World
+from mugdist.parallel.launch import Report, explaining_lack_of_memory
+from mugdist.parallel.stopping import stopping_gently
+from mugdist.parallel.world import RankPlacement, World
 from mugdist.train.trainer import Trainer
 
 # Against rows that no longer move, a few passes and a small pool are enough.
@@ -103,20 +105,19 @@ def _settings(manifest: ModelManifest, overrides: Overrides) -> Settings:
 
 def _train(rehearsal: Rehearsal, report: Report) -> Array:
     """Return the new words' rows."""
-    settings, found = rehearsal.settings, []
-
-    def work(world: World, report: Report, wants_stop: Callable[[], bool]) -> None:
-        threads = choose_threads(settings, usable_cores())
+    settings, stop = rehearsal.settings, threading.Event()
+    device = "cuda:0" if choose_device(settings, 1) == "cuda" else "cpu"
+    # One rank with frozen relations has no use for DeepSpeed, which takes seconds to start.
+    world = World(RankPlacement(device=device), None)
+    threads = choose_threads(settings, usable_cores())
+    with stopping_gently(stop.set), explaining_lack_of_memory(world):
         trainer = Trainer(world, rehearsal, settings, threads, None, origin=rehearsal.start)
         with contextlib.closing(trainer):
-            for done in trainer.train(trainer.schedule.total, wants_stop):
+            for done in trainer.train(trainer.schedule.total, stop.is_set):
                 report(done)
-            if trainer.was_stopped:
-                raise StoppedError("stopped, and nothing was written")
-            found.append(trainer.table.values[len(rehearsal.start.rows) :].cpu().clone())
-
-    run_ranks(work, 1, choose_device(settings, 1), report)
-    return found[0]
+    if trainer.was_stopped:
+        raise StoppedError("stopped, and nothing was written")
+    return trainer.table.values[len(rehearsal.start.rows) :].cpu()
 
 
 def _share_rows(folder: Path, manifest: ModelManifest, target: Path) -> None:

@@ -64,7 +64,7 @@ def predict(
 
     loaded, _ = open_model(model, lazy=True)
     lists = names(heads), names(tails), names(candidates)
-    request = predictions.Request(relation, *lists, count or 10, top, exclude or ())
+    request = predictions.PredictionRequest(relation, *lists, count or 10, top, exclude or ())
     blocks = predictions.predict(loaded, Exclusions(loaded), request)
     if out:
         links = prediction_files.save_predictions(blocks, out, overwrite)

@@ -14,7 +14,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import isotonic_regression
 from threadpoolctl import threadpool_limits
 
 from mugdist.config.settings import Graph
@@ -37,7 +36,9 @@ _MOST_TRIPLES = 2**15  # of a relation's validation triples
 # The list is cut at these places, in multiples of the relation's training triples. So a bin means
 # about the same for a large relation as for a small one.
 _CUTS = np.append(0, 2.0 ** np.arange(-12, 36))
-_PRIOR_TRIPLES = 4  # in each bin, the mean over the relations counts as this many triples
+_ENOUGH_TRIPLES = 32
+_PRIOR_TRIPLES = 8  # what a bin is expected to have counts as this many triples
+_NEARBY = (0.25, 0.5, 1, 0.5, 0.25)  # how much the bins around a bin count towards it
 _HIGHEST = 0.99
 _SAMPLE_KEY = np.uint64(0x11A5)
 _log = logging.getLogger(__name__)
@@ -72,8 +73,7 @@ def fit_probabilities(model: Model, links: DatasetLinks) -> NDArray[np.float32] 
         for graph in model.graphs:
             if "valid" in links.dataset.manifest.graphs[graph].held_out:
                 bins = _bins_of_graph(model, graph, links)
-                total = _Bins(*np.sum([*bins.values()], axis=0))
-                prior = _falling(total.true, total.links)
+                prior = _mean_curve(_Bins(*np.sum([*bins.values()], axis=0)))
                 for relation, own in bins.items():
                     knots[relation] = own.scores[::-1], _shrunk(own, prior)[::-1]
     return None if np.isnan(knots).all() else knots
@@ -157,18 +157,28 @@ class _WordSample:
         return self._words[taken], np.maximum(1, threshold / self._weights[taken])
 
 
+def _mean_curve(total: _Bins) -> Floats:
+    """Return each bin's probability over all relations.
+
+    A bin with few triples takes in those after it, until it has enough.
+    """
+    true, links = (np.append(0, each.cumsum()) for each in (total.true, total.links))
+    starts = np.minimum(np.arange(len(total.links)), np.count_nonzero(total.links) - 1)
+    stops = true.searchsorted(true[starts] + _ENOUGH_TRIPLES).clip(max=len(starts))
+    # Half a triple more keeps every probability above zero.
+    curve: Floats = (true[stops] - true[starts] + 0.5) / (links[stops] - links[starts])
+    return curve
+
+
 def _shrunk(own: _Bins, prior: Floats) -> Floats:
-    """Return each bin's probability, drawn towards the prior where the relation has few triples."""
-    is_filled = own.links > 0
-    return _falling(
-        (own.true + _PRIOR_TRIPLES) * is_filled, (own.links + _PRIOR_TRIPLES / prior) * is_filled
-    )
+    """Return a relation's curve: the mean one, scaled by how its own triples compare nearby.
 
+    It never rises. The empty bins at its end repeat the last.
+    """
+    from scipy.optimize import isotonic_regression  # it takes half a second to import
 
-def _falling(true: Floats, links: Floats) -> Floats:
-    """Return the nearest shares that never rise. The empty bins at the end repeat the last."""
-    filled = int(np.count_nonzero(links))
-    # Half a triple over the whole list keeps every share above zero.
-    shares = true[:filled] / links[:filled] + 0.5 / links.sum()
-    fitted = isotonic_regression(shares, weights=links[:filled], increasing=False).x
-    return np.pad(np.minimum(fitted, _HIGHEST), (0, len(links) - filled), mode="edge")
+    found, expected = (np.convolve(n, _NEARBY, "same") for n in (own.true, prior * own.links))
+    filled = int(np.count_nonzero(own.links))
+    curve = (prior * (found + _PRIOR_TRIPLES) / (expected + _PRIOR_TRIPLES))[:filled]
+    falling = isotonic_regression(curve, weights=own.links[:filled], increasing=False).x
+    return np.pad(np.minimum(falling, _HIGHEST), (0, len(prior) - filled), mode="edge")

@@ -32,6 +32,11 @@ class DatasetLinks:
         """Return the model's id of each of the dataset's words, or -1."""
         return self._model.words.find(self.dataset.vocabulary.words).astype(np.int32)
 
+    def members(self) -> dict[Graph, NDArray[np.bool_]]:
+        """Return which of the model's words each of the dataset's graphs has."""
+        words, member = np.arange(len(self._model.words)), self.dataset.vocabulary.member
+        return {graph: np.isin(words, self.model_ids[member[graph]]) for graph in member}
+
     def sides(self) -> Sides:
         model = self._model
         graphs = [graph for graph in model.graphs if graph in self.dataset.manifest.graphs]

@@ -18,7 +18,7 @@ LOWEST = float(np.finfo(np.float32).min)  # any score reaches it, but a masked o
 TILE_ON_A_CPU, TILE_ON_A_GPU = (512, 1024, 2**18), (8192, 2**16, 2**26)
 
 
-class Scorer(Protocol):
+class TileScorer(Protocol):
     """Scores some queries against any words."""
 
     queries: Array  # [m, any]
@@ -47,7 +47,7 @@ NO_ENTRIES = Entries(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, n
 
 
 def search(
-    scorer: Scorer,
+    scorer: TileScorer,
     candidates: Ids,
     count: int,
     excluded: tuple[Ids, Ids],

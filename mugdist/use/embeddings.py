@@ -282,7 +282,7 @@ class Embeddings:
 
         asked = _one_or_several(self._model, relations)
         with call_from_python() as tables:
-            request = predictions.Request(
+            request = predictions.PredictionRequest(
                 [asked] if isinstance(asked, str) else [*asked],
                 names_in("heads", heads, tables),
                 names_in("tails", tails, tables),

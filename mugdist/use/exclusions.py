@@ -34,7 +34,7 @@ class Exclusions:
             else:
                 known = self._of_table(path, relations)
             parts.append(known)
-        if not (model.sides or model.members):
+        if not model.members:
             _log.warning(
                 "this model does not record which words each graph has, so all its words are "
                 "ranked; give its dataset as --exclude to rank the relation's own graph"
@@ -49,7 +49,11 @@ class Exclusions:
         dataset, model = Dataset(path), self._model
         if not self._latest or self._latest[0].dataset.manifest != dataset.manifest:
             links = DatasetLinks(dataset, model)
-            self._latest = links, {}, model if model.sides else replace(model, sides=links.sides())
+            if not model.sides:
+                model = replace(
+                    model, sides=links.sides(), members=model.members or links.members()
+                )
+            self._latest = links, {}, model
         links, known, model = self._latest
         links.dataset.folder = path
         known |= links.pairs([relation for relation in relations if relation not in known])

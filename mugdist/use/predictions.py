@@ -45,7 +45,7 @@ NO_PREDICTIONS = Predictions(*(np.empty(0, t) for t in (*[object] * 3, float, fl
 
 
 @dataclass(frozen=True)
-class Request:
+class PredictionRequest:
     """The arguments of `predict`. Words are by name."""
 
     relations: Sequence[RelationName]
@@ -57,7 +57,9 @@ class Request:
     exclude: Sequence[Path] = ()
 
 
-def predict(model: Model, exclusions: Exclusions, request: Request) -> Iterator[Predictions]:
+def predict(
+    model: Model, exclusions: Exclusions, request: PredictionRequest
+) -> Iterator[Predictions]:
     """Check the request at once, and return its blocks, which are found as they are asked for."""
     if request.heads is not None and request.tails is not None:
         raise MugdistError("give --heads or --tails, and the other side as --candidates")
@@ -105,7 +107,7 @@ def require_count(name: str, count: Any) -> int:
 
 
 def _best_links(
-    predictor: Predictor, scopes: list[Scope], request: Request
+    predictor: Predictor, scopes: list[Scope], request: PredictionRequest
 ) -> Iterator[tuple[Links, Ids]]:
     """Yield links with their ranks."""
     if request.top:
