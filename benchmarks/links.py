@@ -141,11 +141,15 @@ def compare(places, name, source, *settings, seed=0):
     out, new = places.scratch / name, ("--kg", folder / "new.parquet")
     adding = measure("add", folder / "old-run", *new, "--out", out, launcher=on_cores(1))
     added, full = (mrr(model, folder / "whole", "test") for model in (out, folder / "whole-run"))
-    before, after = (mrr(out, folder / dataset, "valid") for dataset in ("old", "whole"))
+    losses = [  # what the new words take from the old triples, as their rivals
+        mrr(model, folder / "old", "valid") - mrr(model, folder / "whole", "valid")
+        for model in (out, folder / "whole-run")
+    ]
     print(
         f"{name}: {adding.output.partition('.')[0]}. MRR {added:.3f} against {full:.3f} "
         f"({added / full:.0%}), in {adding.cpu_seconds:.1f} s against {whole:.0f} "
-        f"({adding.cpu_seconds / whole:.1%}). Old triples: {before:.4f} before, {after:.4f} after",
+        f"({adding.cpu_seconds / whole:.1%}). Old triples lose {losses[0]:.4f} against "
+        f"{losses[1]:.4f}",
         flush=True,
     )
     yield added >= 0.9 * full and adding.cpu_seconds <= whole / 20

@@ -36,8 +36,10 @@ from mugdist.parallel.stopping import stopping_gently
 from mugdist.parallel.world import RankPlacement, World
 from mugdist.train.trainer import Trainer
 
-# Against rows that no longer move, a few passes and a small pool are enough.
-_PASSES, _LARGEST_POOL = 10, 256
+# Against rows that no longer move, a few passes and a small pool are enough. A penalty would leave
+# new vectors too short, since their neighbours cannot move towards them.
+_OF_EACH_GRAPH = {"epochs": 10, "lr_schedule": "linear", "n3": 0, "l2": 0}
+_LARGEST_POOL = 256
 _FIXED = ("architecture", "dim", "biases", "table", "relation_lr")
 
 
@@ -91,9 +93,10 @@ def _settings(manifest: ModelManifest, overrides: Overrides) -> Settings:
         unfit = ("table", "lr", *SHARDED_KEYS)
         stored = {key: value for key, value in stored.items() if key.split(".")[-1] not in unfit}
     for key, value in stored.items():
-        fixed = {"epochs": _PASSES, "lr_schedule": "linear"}
         name = key.split(".")[-1]
-        stored[key] = min(value, _LARGEST_POOL) if name == "pool" else fixed.get(name, value)
+        stored[key] = (
+            min(value, _LARGEST_POOL) if name == "pool" else _OF_EACH_GRAPH.get(name, value)
+        )
     own = Settings().replace(stored | {"relation_lr": 0, "validate_every": 0, "patience": 0})
     asked = load_settings(None, overrides, PARTS, own)
     if changes := describe_changes(
