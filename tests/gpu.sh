@@ -16,5 +16,5 @@ status=0
 # The limits keep both under 10 minutes. Most of the tests' time is compiling, so they share the GPU.
 MUGDIST_TUNE_TILES=0 timeout 120 "$python" benchmarks/gpu.py --kernels || status=1
 timeout 450 "$python" -m pytest -rsP --tb=short --numprocesses auto --maxprocesses 12 --dist worksteal \
-  tests/test_on_a_gpu.py tests/test_sharded_gpus.py tests/test_triton.py "$@" || status=1
+  tests/test_on_a_gpu.py tests/test_sharded_gpus.py tests/test_triton.py tests/test_search_of_links.py "$@" || status=1
 exit $status

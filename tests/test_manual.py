@@ -10,10 +10,11 @@ import pytest
 import typer
 from support import PAGES, PATIENCE, ROOT
 
+import mugdist
 from mugdist.cli.app import app
 from mugdist.data.dataset import PrepareSettings
 
-RUNNABLE = ("data", "using")  # in order: each uses the files of those before it
+RUNNABLE = ("data", "using", "prediction")  # in order: each uses the files of those before it
 
 
 def blocks(page):
@@ -41,6 +42,7 @@ def test_the_examples_run(pipeline, finished_run, tmp_path):  # the run has comp
         )
         assert done.returncode == 0, code + done.stdout + done.stderr
     assert (tmp_path / "winner/model.json").exists()
+    assert mugdist.load(tmp_path / "with-wee1").type_of("WEE1") == "gene"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

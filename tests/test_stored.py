@@ -132,3 +132,12 @@ def test_a_stored_index_finds_every_word_and_its_type():
     assert_same_bits(stored / "version-2-typed-model", stored / "version-2/run")
     assert model.type_of(model.words) == [None, "gene", "drug"] * 2 + [None, "gene"]
     assert model.relation_types(model.relations[0]) == [("drug", None)]
+
+
+def test_a_stored_model_with_added_words_gives_its_stored_links():
+    stored = Path(__file__).with_name("stored") / "version-2-added"
+    model = mugdist.load(stored / "model")
+    found = model.predict(["in_pathway", "has_term"], top=5, exclude=stored / "dataset")
+    expected = json.loads((stored / "links.json").read_text())
+    assert found.to_dict("records") == [*map(pytest.approx, expected)]
+    assert (model.words[-1], model.additions[0].words) == ("chek1", 1)
