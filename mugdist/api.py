@@ -220,8 +220,8 @@ def _graphs(tables: TableFiles, argument: str, given: _Graphs) -> list[str]:
     if isinstance(given, Mapping):
         named = ((name, tables.paths(argument, each)) for name, each in given.items())
         return [f"{name}={path}" for name, paths in named for path in paths]
-    paths, prefix = tables.paths(argument, given), "kg=" if argument == "kg" else ""
-    return [prefix * tables.is_own(path) + os.fspath(path) for path in paths]
+    paths = tables.paths(argument, given)
+    return [f"kg={p}" if argument == "kg" and tables.is_own(p) else os.fspath(p) for p in paths]
 
 
 def _options(tables: TableFiles, options: dict[str, Any]) -> dict[str, Any]:

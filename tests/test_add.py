@@ -1,6 +1,7 @@
 """`add`: new words get good vectors, and all that the model had stays as it is."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from support import ROOT, conllu, folder_bytes, run, small_settings
 import mugdist
 from mugdist import MugdistError, api
 from mugdist.commands import local
+from mugdist.links.candidates import words_for
 from mugdist.model.saved import open_model
 from mugdist.train.run import train
 
@@ -66,6 +68,16 @@ def test_a_new_gene_gets_its_familys_pathways_and_floods_no_other(added):
     assert (members["head"].str[4:].astype(int) % FAMILIES == family).mean() > 0.9
 
 
+def test_no_side_is_closed_to_a_new_word_of_its_kind(added):
+    model = open_model(Path(added[0]))[0]
+    closed = replace(model, sides=replace(model.sides, is_closed=np.ones(6, bool)))
+    tails = model.relation_ids["kg", "in_pathway"]
+    assert [words_for(closed, side).max() for side in (tails, tails + 1)] == [
+        model.sides.of(tails)[0].max(),
+        len(model.words) - 1,
+    ]
+
+
 def test_new_entities_may_link_to_each_other_and_be_added_again(genes, tmp_path, caplog):
     rows = ["head,relation,tail", *(f"NewA,has_term,GO:{n}" for n in range(5))]
     rows += ["NewA,in_pathway,hsaNew", "Gene0,in_pathway,hsa0", "Lone,in_pathway,hsaLone"]
@@ -80,18 +92,43 @@ def test_new_entities_may_link_to_each_other_and_be_added_again(genes, tmp_path,
     assert mugdist.load(tmp_path / "second").type_of(["NewB", "hsaNew"]) == ["gene", "pathway"]
 
 
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_word_is_one_with_and_without_its_type(genes, tmp_path, step):
+    rows = ["WEE1,in_pathway,hsa1", "gene:WEE1,has_term,GO:900", "GO:901,part_of,GO:900"][::step]
+    model = add(genes / "run", tmp_path / "out", ["head,relation,tail", *rows])
+    assert sorted(model.words[-3:]) == ["go:900", "go:901", "wee1"]
+    assert model.type_of(["go:900", "go:901", "wee1"]) == ["term", "term", "gene"]
+    assert "WEE1" in {*model.predict("has_term", count=1)["head"]}
+
+
+@pytest.mark.parametrize(("keeps", "words"), [(True, ("A", "cat.n.02", "E")), (False, ("e",))])
+def test_case_and_senses_are_treated_as_they_were_for_the_model(tmp_path, keeps, words):
+    rows = [("a", "r", "cat"), ("b", "r", "cat")]
+    dataset = api.prepare(tmp_path / "dataset", kg=rows, keep_case=keeps, keep_senses=keeps)
+    train(dataset, tmp_path / "run", small_settings(), 1, id)
+    model = add(tmp_path / "run", tmp_path / "out", ["head,relation,tail", "A,r,cat.n.02", "E,r,b"])
+    assert sorted(model.words[3:]) == sorted(words)
+    assert model.predict("r", "cat.n.07").empty == keeps
+
+
 def test_the_same_edges_give_the_same_model(genes, tmp_path):
     for name in ("one", "two"):
         (tmp_path / name).mkdir()
         add(genes / "run", tmp_path / name / "model", ["head,relation,tail", "X,has_term,GO:1"])
+    add(genes / "run", tmp_path / "two/model", ["head,relation,tail", "X,has_term,GO:1"])
     assert folder_bytes(tmp_path / "one") == folder_bytes(tmp_path / "two")
+    with pytest.raises(MugdistError, match="already exists"):
+        add(genes / "run", tmp_path / "two/model", ["head,relation,tail", "X,has_term,GO:2"])
 
 
 @pytest.mark.parametrize(
     ("row", "overrides", "message"),
     [
-        ("X,in_pathways,hsa1", [], "no relation 'in_pathways', .* did you mean 'in_pathway'"),
-        ("hsa1,in_pathway,X", [], "'hsa1' is a pathway, but stands where its relation has a gene"),
+        ("X,in_pathways,hsa1", [], "out.csv: .* 'in_pathways'; did you mean 'in_pathway'"),
+        ("hsa1,in_pathway,X", [], "joins gene to pathway, but here the pathway 'hsa1' to the"),
+        ("GO:1,has_term,X", [], "joins gene to term, but here the term 'go:1' to the term 'x'"),
+        ("pathway:X,in_pathway,gene:Y", [], "but here the pathway 'x' to the gene 'y'"),
+        ("X,part_of,Y", [], "but here the word without a type 'x'"),
         ("Gene1,in_pathway,hsa9", [], "knows every word already"),
         ("X,in_pathway,", [], r"out.csv:2: the tail is empty"),
         ("X,in_pathway,hsa1", ["dim=8"], r"cannot change dim \(was 16, now 8\)"),

@@ -7,6 +7,7 @@ import sys
 
 import numpy as np
 import pandas
+import polars
 import pyarrow as pa
 import pytest
 from genes import gene_edges
@@ -27,15 +28,6 @@ FRAME = pandas.DataFrame(ROWS, columns=["head", "relation", "tail"])
 TRIPLES = sorted(tuple(map(str, row)) for row in ROWS)
 
 
-class Polars:
-    """It has what a DataFrame of Polars offers, which the project does not install."""
-
-    columns = ("head", "relation", "tail")
-
-    def __arrow_c_stream__(self, requested_schema=None):
-        return pa.table(FRAME.astype(str)).__arrow_c_stream__(requested_schema)
-
-
 @pytest.mark.parametrize(
     ("kg", "options"),
     [
@@ -46,8 +38,10 @@ class Polars:
             FRAME.set_axis(["a", "b", "c"], axis=1),
             {"columns": {"head": "a", "relation": "b", "tail": "c"}},
         ),
+        (FRAME.set_index("head", drop=False).assign(z=1j), {}),
+        ([("head", "relation", "tail"), *ROWS], {}),
         (pandas.DataFrame(ROWS), {}),
-        (Polars(), {}),
+        (polars.from_pandas(FRAME.astype(str)).cast({"relation": polars.Categorical}), {}),
         (pa.table(FRAME.astype(str)), {}),
         (ROWS, {}),
         (iter(ROWS), {}),

@@ -14,10 +14,10 @@ from mugdist.config.sources import read_layers
 from mugdist.data.words import Words
 from mugdist.evaluate.held_out import load_task
 from mugdist.evaluate.ranking import rank_in_model
+from mugdist.links.names import relation_ids
 from mugdist.model.geometry import ARCHITECTURES
 from mugdist.model.model import Model
 from mugdist.use.export import export_vectors
-from mugdist.use.matches import relation_ids
 
 
 class CountedName(str):

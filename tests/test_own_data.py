@@ -127,7 +127,7 @@ def test_one_row_may_stand_for_many_pieces(tmp_path):
     ("name", "options", "remedy"),
     [
         ("{:08d}", {}, "its names are ids, like '0000"),
-        ("dog.n.{:02d}", {"keep_senses": True}, "leave out --keep-senses"),
+        ("dog.n.{:02d}", {"keep_senses": True}, "leave out `keep_senses`"),
         ("hund{}", {}, "spell them as the corpus does"),
     ],
 )
@@ -138,7 +138,8 @@ def test_graphs_without_common_words_are_caught(language, tmp_path, caplog, name
     assert "share almost no words (0)" in caplog.messages[-1]
     assert remedy in caplog.messages[-1]
     if "keep_senses" in options:
-        assert remedy in run("train", tmp_path / "data", "--out", tmp_path / "run", *SMALL).stderr
+        trained = run("train", tmp_path / "data", "--out", tmp_path / "run", *SMALL)
+        assert "leave out --keep-senses" in trained.stderr
 
 
 @pytest.mark.parametrize(
@@ -183,12 +184,12 @@ def test_columns_in_another_order_are_caught(tmp_path):
 @pytest.mark.parametrize(
     ("inputs", "options", "message"),
     [
-        ("kg", {"split": "90,10"}, "--split: expected the shares of train, valid and test"),
-        ("kg", {"split": (0, 1, 1)}, "--split: expected the shares"),
+        ("kg", {"split": "90,10"}, "`split`: expected the shares of train, valid and test"),
+        ("kg", {"split": (0, 1, 1)}, "`split`: expected the shares"),
         ("kg", {"split": (8, 1, 1)}, "has its own held-out files"),
         ("kg", {"min_counts": 1}, "did you mean 'min_count'"),
         ("kg", {"min_count": 0}, "min_count: must be greater than or equal to 1"),
-        ("corpus", {"encoding": "utf-8"}, "not given; the corpus takes --corpus-encoding"),
+        ("corpus", {"encoding": "utf-8"}, "not given; the corpus takes `corpus_encoding`"),
     ],
 )
 def test_options_that_cannot_apply_are_refused(language, tmp_path, inputs, options, message):

@@ -79,17 +79,19 @@ def test_a_side_is_closed_where_new_words_are_rare():
 
 
 def test_a_bad_name_costs_only_its_rows(model, caplog):
-    heads = pa.array(["gene1", "Gene1x", "hsa3", " Gene2", "gene1"])
+    heads = pa.array(["gene1", "Gene1x", "hsa3", " Gene2", "gene1", None, "GENE1"])
     found = model.predict(["in_pathway", "has_term"], heads, count=1)
     assert found["head"].tolist() == ["gene1", " Gene2"] * 2
     assert found["tail"].str[:3].tolist() == ["hsa", "hsa", "GO:", "GO:"]
-    assert "left out 1 of the 4 heads: the model does not know 'Gene1x' (did you" in caplog.text
-    assert "a type that the relation does not have there: 'hsa3'" in caplog.text
+    assert "left out 1 of the 5 heads: the model does not know 'Gene1x' (did you" in caplog.text
+    assert "'hsa3', of a type that the relation does not have there" in caplog.text
+    assert "'GENE1', the same words as earlier names" in caplog.text
     for nothing in ({"heads": []}, {"candidates": ["qq"]}, {"tails": "qq", "top": 3}):
         assert model.predict("in_pathway", **nothing).shape == (0, 6)
     for mistake, message in [
         ({"heads": "a", "tails": "b"}, "give `heads` or `tails`"),
         ({"count": 2.5}, "count must be 1 or more"),
+        ({"count": 2, "top": 3}, "not both"),
         ({"top": 10**9}, "`top` can be at most"),
         ({"heads": gene_edges()}, "heads: expected one column of names, found 5"),
         ({"exclude": model}, "is a model; `exclude` takes a dataset"),
@@ -105,6 +107,11 @@ def test_a_dataset_and_its_table_exclude_the_same_links(genes, model, caplog):
     assert new["probability"].is_monotonic_decreasing
     for table in (edges, [pa.table(edges[:99]), links_of(edges[99:])]):
         assert model.predict(["in_pathway", "part_of"], top=300, exclude=table).equals(new)
+    pathways = edges.query("relation == 'in_pathway'")[["head", "tail"]].set_axis(
+        ["gene", "pathway"], axis=1
+    )
+    own = model.predict("in_pathway", top=9, exclude=[pathways, new[:0]])
+    assert own.equals(model.predict("in_pathway", top=9, exclude=edges))
     assert not caplog.text
     assert {*links_of(model.predict("in_pathway", top=9))} <= {*links_of(edges)}
     assert "for new ones, give its dataset as `exclude`" in caplog.text
@@ -120,7 +127,25 @@ def test_ids_of_several_types_are_read_and_written_as_the_file_has_them(tmp_path
         *(("1", "makes", dish) for dish in "0456"),
         *(("cook:2", "makes", dish) for dish in "0156"),
     }
+    assert model.score(found["head"], "makes", found["tail"]) == found["score"].tolist()
+    found.to_csv(tmp_path / "found.csv", index=False)
+    scored = json.loads(
+        run("score", tmp_path / "run", "--file", tmp_path / "found.csv", "--json").stdout
+    )
+    assert [record["score"] for record in scored] == found["score"].tolist()
     assert found["probability"].isna().all()  # it had no validation triples
+
+
+def test_predictions_go_back_in_as_exclusions_of_their_own_graph(tmp_path):
+    rows = [("@ann", "r", "-5"), ("@bob", "r", "-5"), ("@bob", "r", "=x")]
+    dataset = api.prepare(tmp_path / "dataset", kg={"one": rows, "two": rows[:2]})
+    train(dataset, tmp_path / "run", small_settings(), 1, id)
+    asked = "predict", tmp_path / "run", "--relation", "one:r", "two:r"
+    run(*asked, "--out", tmp_path / "all.csv")
+    assert "'@ann,one:r,'-5" in (tmp_path / "all.csv").read_text()
+    assert run(*asked, "--exclude", tmp_path / "all.csv", "--json").stdout == "[]\n"
+    with pytest.raises(MugdistError, match="both graphs have 'r'"):
+        mugdist.load(tmp_path / "run").predict(["one:r", "two:r"], exclude=rows)
 
 
 def test_the_probabilities_add_up_to_the_validation_triples_and_come_true(genes, model):
@@ -147,12 +172,21 @@ def test_samples_of_words_estimate_a_links_place_in_the_whole_list(genes, monkey
     searching = predictor.Predictor(
         model, DatasetLinks(Dataset(genes / "dataset"), model).pairs([relation])
     )
-    whole = searching.best_overall([predictor.Scope.of(model, 2 * relation)], 10**6).scores
+    whole = searching.best_overall([predictor.Scope(2 * relation)], 10**6).scores
     monkeypatch.setattr(fitting, "_LINKS_PER_SAMPLE", 600)
     ends = words_for(model, 2 * relation + 1), words_for(model, 2 * relation)
     scores, places = fitting._estimate_list(searching, relation, *ends, len(whole) // 2)
     assert len(scores) <= 3 * 600
     assert places[100:] == pytest.approx((-whole).searchsorted(-scores[100:]), rel=0.35)
+
+
+def test_the_smallest_of_very_many_relations_take_the_others_curve(genes, monkeypatch):
+    model = open_model(genes / "run")[0]
+    monkeypatch.setattr(fitting, "_MOST_RELATIONS", 2)
+    monkeypatch.setattr(fitting, "_FEWEST_RELATIONS", 2)
+    knots = fitting.fit_probabilities(model, DatasetLinks(Dataset(genes / "dataset"), model))
+    curves = dict(zip((name for _, name in model.relation_names), knots.tolist(), strict=True))
+    assert curves["part_of"] == curves["in_pathway"] != curves["has_term"]
 
 
 def test_the_command_gives_the_same_table_in_every_format(genes, model, tmp_path):

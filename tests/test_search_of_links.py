@@ -64,14 +64,14 @@ def test_the_search_equals_brute_force(seed, architecture, count, device):
         mock.patch.multiple(predictor, NUMBERS_HELD=60, device_for=lambda *_: device),
     ):
         searching = predictor.Predictor(model, known)
-        scopes = [predictor.Scope.of(model, side) for side in range(4)]
+        scopes = [predictor.Scope(side) for side in range(4)]
         for scope in scopes:
             own = every.triples[:, 1] == scope.side // 2
             best = searching.best_overall([scope], count)
             assert {*map(tuple, best.triples.tolist())} <= allowed
             assert best.scores == pytest.approx(-np.sort(-every.scores[own])[:count], abs=1e-4)
             parts = [found for _, found in searching.best_of_each([scope], count)]
-            for place, (_, word) in enumerate(scope.asking):
+            for place, (_, word) in enumerate(scope.listed(model).asking):
                 scores = every.scores[own & (every.triples[:, 2 * (scope.side % 2)] == word)]
                 found = np.concatenate([part.scores[part.queries == place] for part in parts])
                 assert found == pytest.approx(-np.sort(-scores)[:count], abs=1e-4)
@@ -84,7 +84,5 @@ def test_the_search_equals_brute_force(seed, architecture, count, device):
 def test_the_more_frequent_word_wins_a_tie():
     model = dataclasses.replace(random_model(np.random.default_rng(0), "DistMult"), types=None)
     model.rows[:] = 1
-    [(_, found)] = predictor.Predictor(model).best_of_each(
-        [predictor.Scope.of(model, 0, np.array([1]))], 3
-    )
+    [(_, found)] = predictor.Predictor(model).best_of_each([predictor.Scope(0, np.array([1]))], 3)
     assert found.words.tolist() == [0, 2, 3]

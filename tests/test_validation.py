@@ -133,7 +133,7 @@ def test_a_validation_that_dies_loses_no_step(patient, dataset, tmp_path):
     ],
 )
 def test_a_stop_ends_a_long_step_that_does_not_look_for_one(dataset, tmp_path, step):
-    def endless(*_):
+    def endless(*_, **__):
         signal.raise_signal(signal.SIGUSR1)
         threading.Event().wait(PATIENCE)
 
@@ -199,7 +199,7 @@ def test_a_checkpoint_and_an_unfinished_run_are_evaluated(patient, dataset, lang
         trained(dataset, tmp_path / "paused", stop_after=1)
     done = run("evaluate", tmp_path / "paused", "--dataset", dataset.folder)
     assert "the checkpoint of step 64" in done.stderr
-    with pytest.raises(MugdistError, match="give --dataset"):
+    with pytest.raises(MugdistError, match="give `dataset`"):
         api.evaluate(best, benchmarks=language.benchmarks)
     with pytest.raises(MugdistError, match="another dataset"):
         api.evaluate(best, dataset=make_dataset(tmp_path / "other", language.kg).folder)

@@ -27,7 +27,7 @@ from mugdist.data.sides import Sides
 from mugdist.data.subsample import keeping_chances
 from mugdist.data.vocabulary import Vocabulary
 from mugdist.data.words import Ids, Words
-from mugdist.links.names import Edges
+from mugdist.links.names import Edges, relations_of
 from mugdist.model.geometry import is_softmax
 from mugdist.model.layout import RowLayout
 from mugdist.model.model import Model
@@ -144,7 +144,7 @@ def _part_of(
     own: GraphSettings,
     random: np.random.Generator,
 ) -> _GraphPart:
-    relations = np.flatnonzero([each == graph for each, _ in model.relation_names])
+    relations = np.array(relations_of(model, graph))
     sides, old_words = model.sides or _even_sides(model, graph), len(model.words)
     here = slice(sides.starts[2 * relations[0]], sides.starts[2 * relations[-1] + 2])
     degree = np.bincount(sides.words[here], sides.counts[here], old_words + new_words)
@@ -187,6 +187,6 @@ def _even_sides(model: Model, graph: Graph) -> Sides:
     """Stand in for the sides that a model lacks: each word has had two triples, at random."""
     random, shape = np.random.default_rng(0), (len(model.relations), len(model.words))
     words = np.flatnonzero(model.members.get(graph, np.ones(shape[1], bool))).repeat(2)
-    relations = np.flatnonzero([each == graph for each, _ in model.relation_names])
+    relations = np.array(relations_of(model, graph))
     columns = words, random.choice(relations, len(words)), random.permutation(words)
     return Sides.count([np.stack(columns, axis=1)], shape)

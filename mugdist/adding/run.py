@@ -1,6 +1,9 @@
 """`add`, from a model and new edges to a new model."""
 
 import contextlib
+import hashlib
+import json
+import logging
 import os
 import threading
 from collections.abc import Sequence
@@ -13,15 +16,16 @@ import numpy as np
 from mugdist import __version__
 from mugdist.adding.arrivals import Arrivals
 from mugdist.adding.rehearsal import Rehearsal
+from mugdist.adding.words import NewWords
 from mugdist.config.preparing import PrepareSettings
 from mugdist.config.settings import SHARDED_KEYS, Settings, describe_changes
 from mugdist.config.sources import Overrides, load_settings
 from mugdist.data.inputs import GraphSources
 from mugdist.data.parses import default_parses
 from mugdist.data.sides import Sides
-from mugdist.data.vocabulary import EntityTypes
 from mugdist.data.words import Words
 from mugdist.disk.lock import sole_folder
+from mugdist.disk.storage import require_vacant
 from mugdist.entailment.calibration import Calibration
 from mugdist.errors import MugdistError, StoppedError
 from mugdist.links.names import Edges
@@ -41,6 +45,7 @@ from mugdist.train.trainer import Trainer
 _OF_EACH_GRAPH = {"epochs": 10, "lr_schedule": "linear", "n3": 0, "l2": 0}
 _LARGEST_POOL = 256
 _FIXED = ("architecture", "dim", "biases", "table", "relation_lr")
+_log = logging.getLogger(__name__)
 
 
 def add(
@@ -59,19 +64,29 @@ def add(
     folder = model_folder(path)
     model, manifest = open_model(folder, lazy=True, never_whole=True)
     settings, calibration = _settings(manifest, overrides), Calibration.find(folder, manifest)
+    earlier = ModelManifest.read(out).additions[-1:] if ModelManifest.path(out).exists() else []
+    if not earlier:
+        require_vacant(out)
+    arrivals = Arrivals(model)
+    arrivals.read_graphs(kg, reading)
+    if corpus:
+        arrivals.read_corpus(corpus, reading, parses or default_parses(out))
+    edges, new = arrivals.edges(), arrivals.new
+    addition = Addition(
+        words=len(new.words),
+        triples=len(edges.triples),
+        sources=arrivals.sources,
+        model_digest=manifest.digest,
+        input_digest=_digest(new, edges, settings),
+    )
+    if earlier == [addition]:
+        _log.info("%s has these words already", out)
+        return addition
     with sole_folder(out) as staging:
-        arrivals = Arrivals(model)
-        arrivals.read_graphs(kg, reading)
-        if corpus:
-            arrivals.read_corpus(corpus, reading, parses or default_parses(out))
-        edges, words = arrivals.edges(), len(arrivals.words)
-        rehearsal = Rehearsal(model, edges, words, settings)
+        rehearsal = Rehearsal(model, edges, len(new.words), settings)
         rows = model.layout.convert(_train(rehearsal, report), rehearsal.start.layout)
-        counts = {"words": words, "triples": len(edges.triples)}
-        addition = Addition(**counts, sources=arrivals.sources, model_digest=manifest.digest)
-
         _share_rows(folder, manifest, staging)
-        grown = _grown(model, arrivals, edges)
+        grown = _grown(model, new, edges)
         changes = {"additions": [*manifest.additions, addition], "mugdist_version": __version__}
         saved = save_model(
             staging,
@@ -106,6 +121,13 @@ def _settings(manifest: ModelManifest, overrides: Overrides) -> Settings:
     return asked
 
 
+def _digest(new: NewWords, edges: Edges, settings: Settings) -> str:
+    text = json.dumps([new.words, new.spellings, new.types, settings.affecting_results()])
+    return hashlib.sha256(
+        text.encode() + edges.triples.tobytes() + edges.weights.tobytes()
+    ).hexdigest()
+
+
 def _train(rehearsal: Rehearsal, report: Report) -> Array:
     """Return the new words' rows."""
     settings, stop = rehearsal.settings, threading.Event()
@@ -132,11 +154,11 @@ def _share_rows(folder: Path, manifest: ModelManifest, target: Path) -> None:
             manifest.copy_file(folder, name, target)
 
 
-def _grown(model: Model, arrivals: Arrivals, edges: Edges) -> Model:
+def _grown(model: Model, new: NewWords, edges: Edges) -> Model:
     """Return the model with the new words, but without their rows."""
-    words = model.words.followed_by(Words.of(arrivals.words))
+    words = model.words.followed_by(Words.of(new.words))
     spellings = model.spellings or Words.blank(len(model.words))
-    has_spellings = model.spellings or any(arrivals.spellings)
+    has_spellings = model.spellings or any(new.spellings)
     members, graphs = {}, np.array([graph for graph, _ in model.relation_names])
     for graph, old in model.members.items():
         members[graph] = np.zeros(len(words), bool)
@@ -147,18 +169,7 @@ def _grown(model: Model, arrivals: Arrivals, edges: Edges) -> Model:
         model,
         words=words,
         members=members,
-        types=model.types and _grown_types(model, model.types, arrivals, edges),
-        spellings=spellings.followed_by(Words.of(arrivals.spellings)) if has_spellings else None,
+        types=model.types and replace(model.types, of_word=new.all_types()),
+        spellings=spellings.followed_by(Words.of(new.spellings)) if has_spellings else None,
         sides=model.sides and Sides.count([edges.triples], shape, model.sides),
     )
-
-
-def _grown_types(model: Model, old: EntityTypes, arrivals: Arrivals, edges: Edges) -> EntityTypes:
-    of_word = np.append(old.of_word, np.array(arrivals.types, np.int16))
-    names, joins = [*old.names, ""], {relation: [*pairs] for relation, pairs in old.joins.items()}
-    heads, relations, tails = edges.triples.T
-    for head, relation, tail in np.unique([of_word[heads], relations, of_word[tails]], axis=1).T:
-        pairs = joins.get(model.relation_names[relation])  # a corpus's relations have none
-        if pairs is not None and (names[head], names[tail]) not in pairs:
-            pairs.append((names[head], names[tail]))
-    return EntityTypes(old.names, of_word, joins)

@@ -29,9 +29,7 @@ def predict(
     heads: Annotated[Path | None, _names("Give the best tails of these.")] = None,
     tails: Annotated[Path | None, _names("Give the best heads of these.")] = None,
     candidates: Annotated[Path | None, _names("Choose among these.")] = None,
-    count: Annotated[
-        int | None, Option("--count", "-n", min=1, help="How many for each name; by default 10.")
-    ] = None,
+    count: Annotated[int, Option("--count", "-n", min=1, help="How many for each name.")] = 10,
     top: Annotated[int | None, Option(min=1, metavar="N", help="Only the best N of all.")] = None,
     exclude: Annotated[
         list[Path] | None,
@@ -49,8 +47,6 @@ def predict(
     encoding: options.Encoding = None,
 ) -> None:
     """List the likeliest links: for each of some names, or over whole relations."""
-    if count and top:
-        raise MugdistError("give --count for each name or --top for all, not both")
     if as_csv + as_json + bool(out) > 1:
         raise MugdistError("give only one of --csv, --json and --out")
     from mugdist.model.saved import open_model
@@ -59,12 +55,13 @@ def predict(
     from mugdist.use.queries import read_names
 
     def names(file: Path | None) -> list[str] | None:
-        dialect = Dialect(columns, separator, skip_lines, encoding)
+        is_described = file is (heads or tails or candidates)
+        dialect = Dialect(columns, separator, skip_lines, encoding) if is_described else Dialect()
         return read_names(input_path(file), dialect) if file else None
 
     loaded, _ = open_model(model, lazy=True)
     lists = names(heads), names(tails), names(candidates)
-    request = predictions.PredictionRequest(relation, *lists, count or 10, top, exclude or ())
+    request = predictions.PredictionRequest(relation, *lists, count, top, exclude or ())
     blocks = predictions.predict(loaded, Exclusions(loaded), request)
     if out:
         links = prediction_files.save_predictions(blocks, out, overwrite)

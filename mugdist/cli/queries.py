@@ -150,11 +150,11 @@ def neighbours(
     if (reverse or exclude) and not (relation or has_column):
         raise MugdistError(f"{'--reverse' if reverse else '--exclude'} needs --relation")
     loaded = load(model, lazy=True)
-    has_relation = _relations_of(loaded)
 
     def accepts(asked: _Columns) -> Iterable[bool]:
-        tests = loaded.knows(asked[0]), *(map(has_relation, names) for names in asked[1:])
-        return map(all, zip(*tests, strict=True))
+        if has_column:
+            return _knows(loaded, asked[0], asked[1], reverse)
+        return loaded.knows(asked[0], relation, reverse=reverse)
 
     def answer(asked: _Columns) -> list[list[Match]]:
         if not (relation or has_column):
@@ -200,10 +200,9 @@ def score(
     from mugdist.use.embeddings import load
 
     loaded = load(model, lazy=True)
-    has_relation = _relations_of(loaded)
 
     def accepts(asked: _Columns) -> Iterable[bool]:
-        tests = loaded.knows(asked[0]), map(has_relation, asked[1]), loaded.knows(asked[2])
+        tests = _knows(loaded, asked[0], asked[1], False), _knows(loaded, asked[2], asked[1], True)
         return map(all, zip(*tests, strict=True))
 
     def answer(asked: _Columns) -> list[float]:
@@ -243,12 +242,17 @@ def export(
     say(f"Wrote {len(loaded):,} vectors of dimension {loaded.dim} to {files}")
 
 
-def _relations_of(model: "Embeddings") -> Callable[[str], bool]:
-    """Return a test of whether a name stands for exactly one of the model's relations."""
+def _knows(
+    model: "Embeddings", texts: Sequence[str], relations: Sequence[str], reverse: bool
+) -> list[bool]:
+    """Tell for each text whether the model has it, and just one relation of the name beside it."""
     from mugdist.links.names import relation_spellings
 
-    names = Counter(each for relation in model.relations for each in relation_spellings(*relation))
-    return lambda name: names[name] == 1
+    counts = Counter(each for relation in model.relations for each in relation_spellings(*relation))
+    has_relation = [counts[name] == 1 for name in relations]
+    own, names = ([*itertools.compress(each, has_relation)] for each in (texts, relations))
+    is_known = iter(model.knows(own, names, reverse=reverse))
+    return [has and next(is_known) for has in has_relation]
 
 
 def _answer_arguments(asked: _Columns, answer: Callable[[_Columns], Sequence[Any]]) -> _Answers:

@@ -29,6 +29,7 @@ class Sides:
     words: NDArray[np.int32]  # ascending within each side
     counts: NDArray[np.int32]
     is_closed: NDArray[np.bool_]  # [n_sides]
+    judged: Ids  # [1]: how many words there were when that was decided
 
     @classmethod
     def count(
@@ -47,8 +48,10 @@ class Sides:
             places = np.append(2 * relations, 2 * relations + 1), np.append(tails, heads)
             total = total + csr_array((np.ones(2 * len(heads), np.int32), places), shape)
         starts, words = total.indptr.astype(np.int64), total.indices.astype(np.int32, copy=False)
-        is_closed = earlier.is_closed if earlier else _are_closed(starts, words, total.data)
-        return cls(starts, words, total.data, is_closed)
+        if earlier:
+            return cls(starts, words, total.data, earlier.is_closed, earlier.judged)
+        is_closed = _are_closed(starts, words, total.data)
+        return cls(starts, words, total.data, is_closed, np.array(shape[1:], np.int64))
 
     def of(self, side: int) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
         """Return the side's words and their counts."""
@@ -68,13 +71,16 @@ class Sides:
         In a graph without types, those are of the side's kind. Too few triples rule out no word.
         """
         own, counts = self.of(side)
-        is_own, is_akin = np.zeros((2, words), bool)
+        if (
+            1 / (counts.sum() + 1) > _MOST_NEW_WORDS
+        ):  # with so few triples, no side is closed either
+            return np.ones(words, bool)
+        is_own, is_akin = np.zeros(words, bool), np.zeros(words, bool)
         is_own[own] = True
-        for other, _ in map(self.of, range(len(self.is_closed))):
-            if is_own[other].any():
-                is_akin[other] = True
-        is_akin |= 1 / (counts.sum() + 1) > _MOST_NEW_WORDS
-        return np.asarray(is_akin)
+        sharing = np.flatnonzero(is_own.take(self.words))
+        is_akin_side = np.diff(sharing.searchsorted(self.starts)) > 0
+        is_akin[self.words[is_akin_side.repeat(np.diff(self.starts))]] = True
+        return is_akin
 
     def write(self, folder: Path) -> dict[str, str]:
         save_tensors(folder / SIDES_FILE, {f.name: getattr(self, f.name) for f in fields(self)})

@@ -3,7 +3,7 @@
 import itertools
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -26,6 +26,7 @@ from mugdist.evaluate.popularity import popularity_ranks
 from mugdist.files.schema import bare_name
 from mugdist.files.triples import Split
 from mugdist.links.predictor import score_links
+from mugdist.links.search import groups
 
 if TYPE_CHECKING:
     from mugdist.model.model import Model
@@ -238,15 +239,9 @@ def _score_saved(model: ModelView, task: Task) -> Json:
             "by_side": {s: part(places[is_it], 1) for s, is_it in sides.items()}
         }
 
-    relations = sorted(_places_by_relation(numbers), key=lambda r: (-len(r[1]), r[0]))
+    relations = sorted(groups(numbers), key=lambda r: (-len(r[1]), r[0]))
     by_relation = {names[number]: with_sides(places) for number, places in relations}
     return figures | with_sides(np.arange(len(ranks))) | {"by_relation": by_relation, "ties": _TIES}
-
-
-def _places_by_relation(relations: Ints) -> Iterator[tuple[int, Ints]]:
-    order = relations.argsort(kind="stable")
-    numbers, starts = np.unique(relations[order], return_index=True)
-    return zip(numbers.tolist(), np.split(order, starts[1:]), strict=True)
 
 
 class _ScoredTriples(NamedTuple):
@@ -328,7 +323,7 @@ def _thresholds(validation: _ScoredTriples, relations: Ints) -> Floats:
     overall = measures.best_threshold(validation.scores, validation.is_true)
     own = {
         relation: measures.best_threshold(validation.scores[places], validation.is_true[places])
-        for relation, places in _places_by_relation(validation.relations)
+        for relation, places in groups(validation.relations)
     }
     return np.array([overall if own.get(r) is None else own[r] for r in relations.tolist()])
 

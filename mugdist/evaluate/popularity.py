@@ -7,6 +7,7 @@ from mugdist.data.dataset import Dataset
 from mugdist.evaluate.held_out import Task
 from mugdist.evaluate.measures import Floats
 from mugdist.links.known import DatasetLinks
+from mugdist.links.search import groups
 from mugdist.model.model import Model
 
 
@@ -15,9 +16,8 @@ def popularity_ranks(model: Model, dataset: Dataset, task: Task) -> Floats:
     links, known = DatasetLinks(dataset, model), task.known
     sides, ids = model.sides or links.sides(), links.model_ids
     names, ranks = dataset.vocabulary.relations_of([task.graph]), np.empty(len(task.examples))
-    for asked in np.unique(task.examples[:, 1]).tolist():
+    for asked, here in groups(task.examples[:, 1]):
         side = model.relation_ids[names[asked // 2]] + asked % 2
-        here = np.flatnonzero(task.examples[:, 1] == asked)
         own, everyone = sides.counts_of(side, ids[task.examples[here, 2]]), sides.of(side)[1]
         unseen = max(0, task.n_candidates - len(everyone))
         ahead = _ahead(np.sort(everyone), own, np.full(len(own), len(everyone)))

@@ -10,8 +10,10 @@ from mugdist.evaluate.held_out import HeldOutSet
 from mugdist.evaluate.measures import Flags, Floats
 from mugdist.evaluate.model_view import ModelView
 from mugdist.links.known import DatasetLinks, keys_of
+from mugdist.links.names import relations_of
 from mugdist.links.predictor import Predictor, Scope, has_probabilities, probabilities_of
 from mugdist.links.scorers import cost_of_a_link
+from mugdist.links.search import groups
 
 _BINS = 10
 # The search may score as many links as ranking the test triples does, within these bounds on its
@@ -41,25 +43,25 @@ class Reliability(Derived):
 
     def score(self, model: ModelView, items: HeldOutSet, validation: object) -> Figures:
         saved, (dataset, graph) = model.model.in_numpy(), (items.dataset, items.graph)
-        relations = [at for at, (own, _) in enumerate(saved.relation_names) if own == graph]
+        relations = relations_of(saved, graph)
         held_out = dataset.manifest.graphs[graph].held_out
         if items.split != "test" or "valid" not in held_out:
             return Figures({})
         if not (relations and has_probabilities(saved, relations[0])):
             return Figures({})
         links, triples = DatasetLinks(dataset, saved), held_out["test"].triples
-        scopes = [Scope.of(saved, 2 * relation) for relation in relations]
+        scopes = [Scope(2 * relation) for relation in relations]
         ranked = min(triples, items.sample or triples) * len(saved.words)
         cost = cost_of_a_link(saved)
         budget = min(max(ranked, _LEAST_WORK // cost), _MOST_WORK // cost)
-        stride = math.ceil(sum(scope.pairs for scope in scopes) / budget) or 1
-        scopes = [scope._replace(asking=scope.asking[stride // 2 :: stride]) for scope in scopes]
+        stride = math.ceil(sum(scope.listed(saved).pairs for scope in scopes) / budget) or 1
+        scopes = [scope._replace(stride=stride) for scope in scopes]
         predictor = Predictor(saved, links.pairs(relations, ["train", "valid"]))
         best = predictor.best_overall(scopes, math.ceil(triples / stride))
         is_true = np.zeros(len(best.scores), bool)
-        for relation, pairs in links.pairs(relations, ["test"]).items():
-            here = best.triples[:, 1] == relation
-            is_true[here] = np.isin(keys_of(best.triples[here, ::2]), keys_of(pairs))
+        test = links.pairs(relations, ["test"])
+        for relation, here in groups(best.triples[:, 1]):
+            is_true[here] = np.isin(keys_of(best.triples[here, ::2]), keys_of(test[relation]))
         if not len(is_true):
             return Figures({})
         # A probability is of being in a set as large as the validation triples.

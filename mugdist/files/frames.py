@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeGuard
 
 from mugdist.config.wording import as_arguments, rewording
 from mugdist.disk import PathLike
@@ -21,6 +21,11 @@ from mugdist.errors import MugdistError
 class Frame(Protocol):
     """A table of pandas, Polars or Arrow."""
 
+    @property
+    def columns(self) -> Any: ...
+
+    def __len__(self) -> int: ...
+
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
 
 
@@ -28,10 +33,11 @@ Table = PathLike | Frame | Iterable[Sequence[Any]] | Iterable[Mapping[str, Any]]
 Tables = Table | Iterable[Table]
 
 _TRIPLE = ("head", "relation", "tail")
+_PLAIN_TYPES = ("str", "string", "int64", "float64", "bool")
 _OF_TRIPLES = ("kg", "valid", "test", "exclude")
 
 
-def is_frame(value: object) -> bool:
+def is_frame(value: object) -> TypeGuard[Frame]:
     return hasattr(value, "__arrow_c_stream__") and hasattr(value, "columns")
 
 
@@ -48,7 +54,9 @@ class TableFiles:
         if isinstance(given, str | os.PathLike):
             return [Path(given)]
         if is_frame(given):
-            return [self._write(argument, given)]
+            return (
+                [] if argument == "exclude" and not len(given) else [self._write(argument, given)]
+            )
         if given is None:
             return []
         if not isinstance(given, Iterable) or isinstance(given, Mapping):
@@ -75,8 +83,14 @@ class TableFiles:
         number, self._counts[argument] = self._counts[argument], self._counts[argument] + 1
         path = self._folder / (f"{argument}[{number}]" if number else argument)
         names, columns = _columns_of(path, table)
-        if names is None and argument in _OF_TRIPLES and len(columns) == len(_TRIPLE):
-            names = _TRIPLE
+        if (
+            names is None
+            and argument in _OF_TRIPLES
+            and len(columns) == len(_TRIPLE)
+            and len(table)
+        ):
+            has_header = tuple(column[0].as_py() for column in columns) == _TRIPLE
+            names, columns = _TRIPLE, [column[int(has_header) :] for column in columns]
         if names is not None:
             with path.open("wb") as file:
                 write_table(pa.table(columns, [*names]), file)
@@ -118,12 +132,25 @@ def _columns_of(path: Path, table: Any) -> tuple[Sequence[str] | None, list[Any]
                 raise MugdistError(f"{path}:{number}: expected a row of {len(table[0])} fields")
         return None, [as_text(list(column)) for column in zip(*table, strict=True)]
     if not hasattr(table, "iloc"):
-        return (whole := pa.table(table)).column_names, whole.columns
-    # pandas lets a column mix numbers and text, which Arrow would refuse.
-    table = table.reset_index(drop=not any(table.index.names))
+        return (whole := pa.table(table)).column_names, [*map(_decoded, whole.columns)]
+    has_own_index = any(table.index.names) and {*table.index.names}.isdisjoint(table.columns)
+    table = table.reset_index(drop=not has_own_index)
+    # Arrow would refuse a column that mixes numbers and text, or has a rare type.
     columns = [
-        as_text(each.to_numpy(na_value=None).tolist()) if each.dtype == object else pa.array(each)
+        pa.array(each)
+        if each.dtype.name in _PLAIN_TYPES
+        else as_text(each.to_numpy(object, na_value=None).tolist())
         for _, each in table.items()
     ]
     is_named = any(isinstance(name, str) for name in table.columns)
     return [*map(str, table.columns)] if is_named else None, columns
+
+
+def _decoded(column: Any) -> Any:
+    """Spell out a column of categories. Arrow cannot write those of Polars to Parquet."""
+    import pyarrow as pa
+
+    if not pa.types.is_dictionary(column.type):
+        return column
+    chunks = [each.dictionary.cast(pa.string()).take(each.indices) for each in column.chunks]
+    return pa.chunked_array(chunks, pa.string())

@@ -29,9 +29,20 @@ def only_type(model: Model, side: int) -> int:
 
 
 def words_for(model: Model, side: int) -> Ids:
-    """Return the candidates, ascending: a closed side's own words, or else all of its kind."""
-    if model.sides and model.sides.is_closed[side]:
-        return model.sides.of(side)[0].astype(np.int64)
+    """Return the candidates, ascending: a closed side's own words, or else all of its kind.
+
+    A word from `add` came with only some of its edges, so no side is closed to it.
+    """
+    if not (model.sides and model.sides.is_closed[side]):
+        return _of_its_kind(model, side)
+    own, [judged] = model.sides.of(side)[0].astype(np.int64), model.sides.judged
+    if judged == len(model.words):
+        return own
+    others = _of_its_kind(model, side)
+    return np.union1d(own, others[others >= judged])
+
+
+def _of_its_kind(model: Model, side: int) -> Ids:
     members = model.members.get(model.relation_names[side // 2][0])
     fits = np.ones(len(model.words), bool) if members is None else members
     if model.types and (types := types_on(model, side)) - {UNTYPED}:

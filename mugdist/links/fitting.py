@@ -23,7 +23,8 @@ from mugdist.data.words import Ids
 from mugdist.errors import DatasetReplacedError
 from mugdist.links.candidates import words_for
 from mugdist.links.known import DatasetLinks, Pairs, keys_of
-from mugdist.links.predictor import Floats, Predictor, Scope, as_phrases, score_links
+from mugdist.links.names import relations_of
+from mugdist.links.predictor import Floats, Predictor, Scope, score_links
 from mugdist.links.scorers import cost_of_a_link
 from mugdist.model.model import Model
 from mugdist.model.saved import open_model, save_links
@@ -31,13 +32,15 @@ from mugdist.numerics import hashing
 from mugdist.progress import Progress
 
 _MULTIPLY_ADDS = 2**38  # for all of a graph's relations; a core takes about five seconds
+# Each relation also costs a few passes over the words, so only so many get a curve of their own.
+_WORDS_TIMES_RELATIONS, _FEWEST_RELATIONS, _MOST_RELATIONS = 2**30, 16, 512
 _LINKS_PER_SAMPLE = 4096
 _MOST_TRIPLES = 2**15  # of a relation's validation triples
 # The list is cut at these places, in multiples of the relation's training triples. So a bin means
 # about the same for a large relation as for a small one.
 _CUTS = np.append(0, 2.0 ** np.arange(-12, 36))
 _ENOUGH_TRIPLES = 32
-_PRIOR_TRIPLES = 8  # what a bin is expected to have counts as this many triples
+_PRIOR_TRIPLES = 4  # within a bin, what the bins around it suggest counts as this many triples
 _NEARBY = (0.25, 0.5, 1, 0.5, 0.25)  # how much the bins around a bin count towards it
 _HIGHEST = 0.99
 _SAMPLE_KEY = np.uint64(0x11A5)
@@ -76,11 +79,19 @@ def fit_probabilities(model: Model, links: DatasetLinks) -> NDArray[np.float32] 
                 prior = _mean_curve(_Bins(*np.sum([*bins.values()], axis=0)))
                 for relation, own in bins.items():
                     knots[relation] = own.scores[::-1], _shrunk(own, prior)[::-1]
+                # The smallest relations take the median of the smaller half of those.
+                others = [r for r in relations_of(model, graph) if r not in bins]
+                knots[others] = np.median(knots[[*bins][len(bins) // 2 :]], axis=0)
     return None if np.isnan(knots).all() else knots
 
 
 def _bins_of_graph(model: Model, graph: Graph, links: DatasetLinks) -> dict[int, _Bins]:
-    relations = [at for at, (own, _) in enumerate(model.relation_names) if own == graph]
+    """Return the bins of the graph's largest relations, the largest first."""
+    sides = model.sides
+    assert sides
+    most = _WORDS_TIMES_RELATIONS // (len(model.words) + len(sides.words))
+    relations = sorted(relations_of(model, graph), key=lambda r: -sides.of(2 * r)[1].sum())
+    relations = relations[: max(_FEWEST_RELATIONS, min(most, _MOST_RELATIONS))]
     trained, valid = links.pairs(relations, ["train"]), links.pairs(relations, ["valid"])
     budget = _MULTIPLY_ADDS // cost_of_a_link(model) // len(relations)
     return {r: _bins(model, r, trained.pop(r), valid.pop(r), budget) for r in relations}
@@ -124,16 +135,17 @@ def _estimate_list(
         more = budget // max(1, fewer)
         sizes = (fewer, more) if len(heads) <= len(tails) else (more, fewer)
         (asking, of_heads), (candidates, of_tails) = map(_WordSample.take, both, sizes)
-        scope = Scope(2 * relation, as_phrases(asking), candidates)
+        scope = Scope(2 * relation, asking, candidates, keeps_types=True)
         best = predictor.best_overall([scope], _LINKS_PER_SAMPLE, is_exact=False)
         weights = of_heads[asking.searchsorted(best.triples[:, 0])]
         weights *= of_tails[candidates.searchsorted(best.triples[:, 2])]
         is_deeper = best.scores < scores.min(initial=np.inf)
         scores = np.append(scores, best.scores[is_deeper])
         places = np.append(places, places.max(initial=0) + weights[is_deeper].cumsum())
-        if len(best.scores) < _LINKS_PER_SAMPLE or scope.pairs <= _LINKS_PER_SAMPLE:
+        pairs = len(asking) * len(candidates)
+        if len(best.scores) < _LINKS_PER_SAMPLE or pairs <= _LINKS_PER_SAMPLE:
             return (scores, places) if len(scores) else (np.zeros(1), np.ones(1))
-        budget = max(scope.pairs // 16, _LINKS_PER_SAMPLE)
+        budget = max(pairs // 16, _LINKS_PER_SAMPLE)
 
 
 class _WordSample:
@@ -171,14 +183,16 @@ def _mean_curve(total: _Bins) -> Floats:
 
 
 def _shrunk(own: _Bins, prior: Floats) -> Floats:
-    """Return a relation's curve: the mean one, scaled by how its own triples compare nearby.
+    """Return a relation's curve, which never rises. The empty bins at its end repeat the last.
 
-    It never rises. The empty bins at its end repeat the last.
+    The mean curve is scaled twice, each time by the relation's triples that were found over those
+    that were expected: first around each bin, and then within it.
     """
     from scipy.optimize import isotonic_regression  # it takes half a second to import
 
     found, expected = (np.convolve(n, _NEARBY, "same") for n in (own.true, prior * own.links))
+    smooth = prior * (found + 1) / (expected + 1)
     filled = int(np.count_nonzero(own.links))
-    curve = (prior * (found + _PRIOR_TRIPLES) / (expected + _PRIOR_TRIPLES))[:filled]
+    curve = (smooth * (own.true + _PRIOR_TRIPLES) / (smooth * own.links + _PRIOR_TRIPLES))[:filled]
     falling = isotonic_regression(curve, weights=own.links[:filled], increasing=False).x
     return np.pad(np.minimum(falling, _HIGHEST), (0, len(prior) - filled), mode="edge")

@@ -47,8 +47,9 @@ class DatasetLinks:
     def pairs(self, relations: Collection[int], splits: Collection[Split] = SPLITS) -> Known:
         """Return the links of these relations in these splits."""
         names = [self._model.relation_names[number] for number in relations]
+        present = {*self.dataset.vocabulary.relations_of(self.dataset.manifest.graphs)}
         for graph, name in names:
-            if name not in self.dataset.vocabulary.relations.get(graph, ()):
+            if (graph, name) not in present:
                 raise MugdistError(
                     f"{self.dataset.folder}: has no relation {quoted(name)} in a graph {graph}; "
                     "give the model's own dataset"

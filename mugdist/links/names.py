@@ -1,6 +1,7 @@
 """From the names in a user's tables to a model's ids, and back."""
 
 import functools
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -14,6 +15,7 @@ from mugdist.errors import MugdistError, quoted, suggestion
 from mugdist.files.text import normalise_word
 from mugdist.files.triples import SENSE
 from mugdist.links.candidates import UNTYPED, only_type
+from mugdist.links.search import groups
 from mugdist.model.model import Model
 
 if TYPE_CHECKING:
@@ -23,12 +25,8 @@ RelationName = str | Relation  # "_hypernym", "kg:_hypernym" or ("kg", "_hyperny
 # This takes a type, whether the table states it, and distinct names of it. It returns their ids.
 FindWords = Callable[[int, bool, list[str]], Ids]
 
-_FORMS: tuple[Callable[[str], str], ...] = (
-    lambda name: normalise_word(name, keep_case=True),
-    normalise_word,
-    lambda name: SENSE.sub("", normalise_word(name, keep_case=True)),
-    lambda name: SENSE.sub("", normalise_word(name)),
-)
+# CSV marks a name as text by this, if a spreadsheet would take it for a formula.
+_MARK_OF_TEXT = re.compile(r"^'(?=[=+\-@])")
 
 
 class Edges(NamedTuple):
@@ -64,27 +62,57 @@ def relation_ids(model: Model, names: Sequence[RelationName], reverse: bool) -> 
     return [rows[name] + reverse for name in names]
 
 
+def relations_of(model: Model, graph: Graph) -> list[int]:
+    return [at for at, (own, _) in enumerate(model.relation_names) if own == graph]
+
+
 def shortest_name(model: Model, relation: int) -> str:
     graph, name = model.relation_names[relation]
     is_shared = sum((each, name) in model.relation_ids for each in model.graphs) > 1
     return f"{graph}:{name}" if is_shared else name
 
 
-def find_names(model: Model, names: Sequence[str], kind: int = UNTYPED) -> Ids:
-    """Return the id of each name, or -1. If the names have the type `kind`, "1" finds `cook:1`."""
-    ids = _find(model, names)
+def as_spelt(model: Model, name: str) -> str:
+    """Return the name with its letter case, but without a sense that the model would strip."""
+    name = normalise_word(name, keep_case=True)
+    return name if model.naming.keep_senses else SENSE.sub("", name)
+
+
+def as_word(model: Model, name: str) -> str:
+    """Return the word that `prepare` would have made of the name."""
+    return as_spelt(model, normalise_word(name, model.naming.keep_case))
+
+
+def find_names(model: Model, names: Sequence[str], kind: int = UNTYPED, exact: bool = False) -> Ids:
+    """Return the id of each name, or -1. If the names have the type `kind`, "1" finds `cook:1`.
+
+    Unless it is to be `exact`, a model that keeps letter case is also searched in lower case.
+    """
+    find = functools.partial(_find_exactly if exact else _find, model)
+    ids = find(names)
     if not (types := model.types):
         return ids
     if kind != UNTYPED:
         doubtful = np.flatnonzero((ids < 0) | (types.of_word[ids] != kind))
-        others = (names[at].strip() for at in doubtful.tolist())
-        typed = _find(model, [f"{types.names[kind]}:{name}" for name in others])
+        typed = find([f"{types.names[kind]}:{names[at].strip()}" for at in doubtful.tolist()])
         ids[doubtful[typed >= 0]] = typed[typed >= 0]
-    for at in np.flatnonzero(ids < 0).tolist():
+    for at in np.flatnonzero(ids < 0).tolist():  # any word may be written with its type
         own, name = split_type(model, names[at])
-        if own != UNTYPED and (bare := _find(model, [name])[0]) >= 0 and types.of_word[bare] == own:
+        if own != UNTYPED and (bare := find([name])[0]) >= 0 and types.of_word[bare] == own:
             ids[at] = bare
     return ids
+
+
+def with_types(model: Model, texts: list[str], sides: Ids) -> list[str]:
+    """Spell an id like "1" as `cook:1`, where the side that it stands on has only cooks."""
+    if not model.types:
+        return texts
+    spelt = np.array(texts, object)
+    for side, here in groups(sides):
+        if (kind := only_type(model, side)) != UNTYPED:
+            ids = find_names(model, [*map(str, spelt[here])], kind)
+            spelt[here[ids >= 0]] = list(model.words.take(ids[ids >= 0]))
+    return [*spelt]
 
 
 def split_type(model: Model, name: str) -> tuple[int, str]:
@@ -96,11 +124,22 @@ def split_type(model: Model, name: str) -> tuple[int, str]:
 
 
 def _find(model: Model, names: Sequence[str]) -> Ids:
+    forms: tuple[Callable[[str], str], ...] = (
+        functools.partial(as_word, model),
+        normalise_word,
+        lambda name: as_word(model, _MARK_OF_TEXT.sub("", name)),
+    )
     ids = np.full(len(names), -1)
-    for form in _FORMS:
+    for form in forms:
         if missing := np.flatnonzero(ids < 0).tolist():
             ids[missing] = model.words.find(form(names[at]) for at in missing)
     return ids
+
+
+def _find_exactly(model: Model, names: Sequence[str]) -> Ids:
+    words = [as_word(model, name) for name in names]
+    ids = model.words.find(words)
+    return np.where([*map(str.__eq__, words, model.words.take(ids.clip(min=0)))], ids, -1)
 
 
 def spell_names(model: Model, ids: Ids, kind: int = UNTYPED) -> NDArray[np.object_]:

@@ -14,7 +14,7 @@ from mugdist.data.words import Ids
 from mugdist.links.candidates import by_type, words_for
 from mugdist.links.known import NO_PAIRS, Known
 from mugdist.links.scorers import LinkScorer, device_for
-from mugdist.links.search import LOWEST, NO_ENTRIES, Entries, blocks, search
+from mugdist.links.search import LOWEST, NO_ENTRIES, Entries, blocks, groups, search
 from mugdist.model.arrays import Array
 from mugdist.model.model import DEPENDENT, ROOT, Model
 from mugdist.progress import Progress
@@ -26,26 +26,44 @@ NUMBERS_PER_BLOCK = 2**17  # so that scoring single links stays in the cache
 
 
 class Scope(NamedTuple):
-    """The links to search: from each of the `asking` words to the `candidates` on one side."""
+    """The links to search: from each of the `asking` words to the `candidates` on one side.
+
+    None stands for a side's usual words. They are listed only when their turn comes, since a
+    graph may have thousands of relations.
+    """
 
     side: int  # the row of `Model.relations` that is asked
+    asking: Ids | None = None  # distinct words, [m], or phrases by id, [m, 2]
+    candidates: Ids | None = None  # [n]
+    keeps_types: bool = False  # whether given candidates, too, go only with the types they join
+    stride: int = 1  # only every so many of the asking words are asked
+
+    def listed(self, model: Model) -> "Rectangle":
+        asking = words_for(model, self.side ^ 1) if self.asking is None else self.asking
+        phrases = _as_phrases(asking[self.stride // 2 :: self.stride])
+        if self.candidates is None:
+            return Rectangle(self.side, phrases, words_for(model, self.side), keeps_types=True)
+        return Rectangle(self.side, phrases, np.unique(self.candidates), self.keeps_types)
+
+
+class Rectangle(NamedTuple):
+    """A scope whose words have been listed."""
+
+    side: int
     asking: Ids  # [m, 2]: phrases by id, as `Model` has them
     candidates: Ids  # [n], ascending
-    keeps_types: bool = True  # whether a word gets only the types that its own is joined to
-
-    @classmethod
-    def of(
-        cls, model: Model, side: int, asking: Ids | None = None, candidates: Ids | None = None
-    ) -> "Scope":
-        """Take words, [m], or phrases, [m, 2]. What is None becomes the side's usual words."""
-        asking = words_for(model, side ^ 1) if asking is None else asking
-        if candidates is None:
-            return cls(side, as_phrases(asking), words_for(model, side))
-        return cls(side, as_phrases(asking), np.unique(candidates), keeps_types=False)
+    keeps_types: bool
 
     @property
     def pairs(self) -> int:
         return len(self.asking) * len(self.candidates)
+
+    def upright(self) -> "Rectangle":
+        """Return the same links, asked from the side with fewer words, which are held in memory."""
+        if len(self.asking) <= len(self.candidates):
+            return self
+        words = np.sort(self.asking[:, ROOT])
+        return Rectangle(self.side ^ 1, _as_phrases(self.candidates), words, self.keeps_types)
 
 
 class Links(NamedTuple):
@@ -53,17 +71,17 @@ class Links(NamedTuple):
     scores: Floats  # [n]
 
 
-def as_phrases(words: Ids) -> Ids:
+def _as_phrases(words: Ids) -> Ids:
     return words if words.ndim == 2 else np.stack([np.full(len(words), -1), words], axis=1)
 
 
 def probabilities_of(model: Model, links: Links) -> Floats:
     """Return each link's probability, or NaN if its graph had no validation triples."""
     found = np.full(len(links.scores), np.nan)
-    for relation in np.unique(links.triples[:, 1]) if model.probabilities is not None else ():
-        assert model.probabilities is not None
-        (scores, chances), here = model.probabilities[relation], links.triples[:, 1] == relation
-        found[here] = np.exp(np.interp(links.scores[here], scores, np.log(chances, dtype=float)))
+    if model.probabilities is not None:
+        for relation, here in groups(links.triples[:, 1]):
+            scores, chances = model.probabilities[relation].astype(np.float64)
+            found[here] = np.exp(np.interp(links.scores[here], scores, np.log(chances)))
     return found
 
 
@@ -74,8 +92,8 @@ def has_probabilities(model: Model, relation: int) -> bool:
 def score_links(model: Model, links: Ids) -> Floats:
     """Return `Model.link_scores` for triples by id, [n, 3]."""
     scores = np.empty(len(links))
-    for relation in np.unique(links[:, 1]).tolist():
-        graph, places = model.relation_names[relation][0], np.flatnonzero(links[:, 1] == relation)
+    for relation, places in groups(links[:, 1]):
+        graph = model.relation_names[relation][0]
         for block in blocks(len(places), NUMBERS_PER_BLOCK // model.layout.dim):
             heads, tails = (model.rows_at(links[places[block], end], graph) for end in (0, 2))
             scores[places[block]] = model.link_scores(heads, 2 * relation, tails)
@@ -95,11 +113,13 @@ class Predictor:
     may_use_a_gpu: bool = True
     rows_of: Callable[[Ids, str], Array] | None = None  # composes phrases, with a graph's biases
 
-    def best_of_each(self, scopes: Sequence[Scope], count: int) -> Iterator[tuple[Scope, Entries]]:
+    def best_of_each(
+        self, scopes: Sequence[Scope], count: int
+    ) -> Iterator[tuple[Rectangle, Entries]]:
         """Yield each asking word's `count` best answers, for some words at a time and in order."""
         model = self.model
         with self._progress(scopes) as progress:
-            for scope in scopes:
+            for scope in (each.listed(model) for each in scopes):
                 size = NUMBERS_HELD // max(model.layout.width, min(count, len(scope.candidates)))
                 for block in blocks(len(scope.asking), size):
                     part = scope._replace(asking=scope.asking[block])
@@ -112,49 +132,34 @@ class Predictor:
 
     def best_overall(self, scopes: Sequence[Scope], count: int, is_exact: bool = True) -> Links:
         """Return the `count` likeliest links: by probability, or by score if any lacks one."""
-        model, best = self.model, Links(np.empty((0, 3), np.int64), np.empty(0))
-        relations = {scope.side // 2 for scope in scopes}
+        model, relations = self.model, {scope.side // 2 for scope in scopes}
         by_chance = len(relations) > 1 and all(has_probabilities(model, r) for r in relations)
-
-        def first(links: Links) -> Links:
-            chances = [-probabilities_of(model, links)] if by_chance else []
-            order = np.lexsort((*links.triples.T[::-1], -links.scores, *chances))[:count]
-            return Links(links.triples[order], links.scores[order])
-
-        def floor(relation: int) -> float:
-            """Return a score below which no link of this relation can displace the worst so far."""
-            if len(best.scores) < count:
-                return LOWEST
-            if not by_chance:
-                return float(best.scores[-1])
-            assert model.probabilities is not None
-            scores, chances = model.probabilities[relation]
-            least = probabilities_of(model, Links(best.triples[-1:], best.scores[-1:]))
-            return float(scores[chances < least.astype(np.float32)].max(initial=LOWEST))
-
+        best = _BestLinks(model, count, by_chance)
         with self._progress(scopes) as progress:
-            for scope in map(_asked_from_the_smaller_side, scopes):
-                relation, is_reversed = divmod(scope.side, 2)
-                for block in blocks(len(scope.asking), NUMBERS_HELD // model.layout.width):
-                    part = scope._replace(asking=scope.asking[block])
-                    for found in self._search(part, count, progress, floor(relation)):
+            for whole in (scope.listed(model).upright() for scope in scopes):
+                relation, is_reversed = divmod(whole.side, 2)
+                for block in blocks(len(whole.asking), NUMBERS_HELD // model.layout.width):
+                    part = whole._replace(asking=whole.asking[block])
+                    for found in self._search(part, count, progress, best.floor(relation)):
                         ends = part.asking[found.queries, ROOT], found.words
                         heads, tails = ends[::-1] if is_reversed else ends
                         triples = np.stack([heads, np.full(len(heads), relation), tails], axis=1)
-                        scores = np.append(best.scores, found.scores)
-                        best = first(Links(np.concatenate([best.triples, triples]), scores))
-        return first(best._replace(scores=score_links(model, best.triples))) if is_exact else best
+                        best.offer(Links(triples, found.scores))
+        if is_exact:
+            triples, best = best.links.triples, _BestLinks(model, count, by_chance)
+            best.offer(Links(triples, score_links(model, triples)))
+        return best.links
 
     def _search(
-        self, scope: Scope, count: int, progress: Progress, floor: float | None = None
+        self, scope: Rectangle, count: int, progress: Progress, floor: float | None = None
     ) -> Iterator[Entries]:
         """Search each group of types. With a `floor`, it is for the best entries overall."""
         model, roots = self.model, scope.asking[:, ROOT]
         device = device_for(model, scope.pairs) if self.may_use_a_gpu else None
-        groups = [(np.arange(len(roots)), scope.candidates)]
+        parts = [(np.arange(len(roots)), scope.candidates)]
         if scope.keeps_types:
-            groups = [*by_type(model, scope.side, roots, scope.candidates)]
-        for places, candidates in groups:
+            parts = [*by_type(model, scope.side, roots, scope.candidates)]
+        for places, candidates in parts:
             asking = scope.asking[places]
             found = search(
                 LinkScorer(model, scope.side, self._rows(asking, scope.side), device),
@@ -180,7 +185,7 @@ class Predictor:
         answers = pairs[:, 1 - side % 2][owners >= 0]
         return np.append(places, owners[owners >= 0]), np.append(words, answers)
 
-    def _exact_scores(self, scope: Scope, entries: Entries) -> Floats:
+    def _exact_scores(self, scope: Rectangle, entries: Entries) -> Floats:
         model, scores = self.model, np.empty(len(entries.words))
         for block in blocks(len(scores), NUMBERS_PER_BLOCK // model.layout.dim):
             asking = self._rows(scope.asking[entries.queries[block]], scope.side)
@@ -195,12 +200,33 @@ class Predictor:
         return self.model.rows_at(phrases[:, ROOT], graph)
 
     def _progress(self, scopes: Sequence[Scope]) -> Progress:
-        return Progress("searching", sum(scope.pairs for scope in scopes), "links")
+        return Progress("searching", sum(each.listed(self.model).pairs for each in scopes), "links")
 
 
-def _asked_from_the_smaller_side(scope: Scope) -> Scope:
-    """The candidates pass through the cache once for each block of asking words, so have few."""
-    if len(scope.asking) <= len(scope.candidates):
-        return scope
-    words = np.sort(scope.asking[:, ROOT])
-    return Scope(scope.side ^ 1, as_phrases(scope.candidates), words, scope.keeps_types)
+class _BestLinks:
+    """The likeliest links so far, in order. Of two that tie, the more frequent words come first."""
+
+    def __init__(self, model: Model, count: int, by_chance: bool) -> None:
+        self._model, self._count, self._by_chance = model, count, by_chance
+        self.links, self._chances = Links(np.empty((0, 3), np.int64), np.empty(0)), np.empty(0)
+
+    def offer(self, links: Links) -> None:
+        if not len(links.scores):
+            return
+        triples, scores = (
+            np.vstack([self.links.triples, links.triples]),
+            np.append(self.links.scores, links.scores),
+        )
+        added = probabilities_of(self._model, links) if self._by_chance else 0 * links.scores
+        chances = np.append(self._chances, added)
+        order = np.lexsort((*triples.T[::-1], -scores, -chances))[: self._count]
+        self.links, self._chances = Links(triples[order], scores[order]), chances[order]
+
+    def floor(self, relation: int) -> float:
+        """Return a score below which no link of this relation can displace the worst so far."""
+        if len(self._chances) < self._count:
+            return LOWEST
+        if not self._by_chance or self._model.probabilities is None:
+            return float(self.links.scores[-1])
+        scores, chances = self._model.probabilities[relation]
+        return float(scores[chances < np.float32(self._chances[-1])].max(initial=LOWEST))

@@ -83,6 +83,13 @@ def blocks(total: int, size: int) -> Iterator[slice]:
     return (slice(start, min(start + size, total)) for start in range(0, total, size))
 
 
+def groups(numbers: NDArray[np.integer]) -> Iterator[tuple[int, Ids]]:
+    """Yield each distinct number, in ascending order, with the places where it is."""
+    order = numbers.argsort(kind="stable")
+    distinct, starts = np.unique(numbers[order], return_index=True)
+    return zip(distinct.tolist(), np.split(order, starts[1:]), strict=False)
+
+
 class _Masks:
     """The excluded entries, sorted so that each tile's lie together."""
 

@@ -62,6 +62,13 @@ class Selection(Record):
     rivals: int  # how many trials and compositions it was chosen from
 
 
+class Naming(Record):
+    """How `prepare` made words of a graph's names."""
+
+    keep_case: bool
+    keep_senses: bool
+
+
 class Addition(Record):
     """What one `add` gave a model. Its words follow all earlier ones."""
 
@@ -69,6 +76,7 @@ class Addition(Record):
     triples: int
     sources: list[str]  # the names of the files
     model_digest: str  # of the model that they were added to
+    input_digest: str  # of the new words, their edges and the settings
 
 
 def upgrade_weights(content: Json) -> Json:
@@ -93,6 +101,7 @@ class ModelManifest(Manifest):
     step: int
     relations: list[Relation]
     hypernym: str = WORDNET_HYPERNYM
+    naming: Naming | None = None
     row_files: list[str] = []
     selection: Selection | None = None
     additions: list[Addition] = []

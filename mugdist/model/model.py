@@ -1,5 +1,6 @@
 """A trained model in memory, addressed by word and relation name."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -13,10 +14,12 @@ from mugdist.data.sides import Sides
 from mugdist.data.vocabulary import WORDNET_HYPERNYM, EntityTypes, Relation
 from mugdist.data.words import Ids, Words
 from mugdist.files.text import Phrase
+from mugdist.files.triples import SENSE
 from mugdist.model.arrays import Array, in_float64
 from mugdist.model.composition import compose
 from mugdist.model.geometry import ARCHITECTURES, Architecture
 from mugdist.model.layout import PAIR, RowLayout
+from mugdist.model.manifest import Naming
 
 HYPERNYM: Relation = (KNOWLEDGE, WORDNET_HYPERNYM)
 ADJECTIVE_MODIFIER: Relation = (SYNTAX, "amod")
@@ -48,6 +51,7 @@ class Model:
     members: Mapping[Graph, NDArray[np.bool_]] = field(default_factory=dict)
     types: EntityTypes | None = None
     spellings: Words | None = None  # as `Vocabulary` has them
+    recorded_naming: Naming | None = None
     sides: Sides | None = None
     # float32[n_names, 2, n_knots]: ascending scores, and the probability of a link at each. They
     # are NaN for a graph without validation triples.
@@ -71,6 +75,15 @@ class Model:
     @cached_property
     def graphs(self) -> tuple[Graph, ...]:
         return tuple(dict.fromkeys(graph for graph, _ in self.relation_names))
+
+    @cached_property
+    def naming(self) -> Naming:
+        """An older model does not record it, and then its words have to show it."""
+        if self.recorded_naming:
+            return self.recorded_naming
+        text = self.words.text.tobytes().decode(errors="replace")
+        has_senses = re.search(SENSE.pattern, text, re.MULTILINE)
+        return Naming(keep_case=text != text.lower(), keep_senses=bool(has_senses))
 
     @cached_property
     def layout(self) -> RowLayout:

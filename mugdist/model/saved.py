@@ -195,6 +195,7 @@ def open_model(
         members=_read_members(folder, manifest, len(words)),
         types=EntityTypes.read(folder, manifest, mapped=lazy),
         spellings=read_spellings(folder, manifest, mapped=lazy),
+        recorded_naming=manifest.naming,
         sides=Sides.read(folder, manifest, mapped=lazy),
         probabilities=probabilities,
     )

@@ -20,7 +20,7 @@ from mugdist.disk.tensors import save_tensors
 from mugdist.errors import DamagedError, MugdistError, NewerFormatError, explain_os_error
 from mugdist.links.fitting import fit_links
 from mugdist.model.layout import RowLayout
-from mugdist.model.manifest import ModelManifest, Selection, find_stored
+from mugdist.model.manifest import ModelManifest, Naming, Selection, find_stored
 from mugdist.model.saved import (
     CHECKPOINT_IN_MODEL,
     CHECKPOINTS_IN_RUN,
@@ -118,6 +118,7 @@ class Checkpoint:
             step=self.manifest.step,
             relations=vocabulary.relations_of(graphs),
             hypernym=vocabulary.hypernym,
+            naming=Naming(**dict(dataset.manifest.settings)) if dataset else None,
             selection=selection,
             origin=self.manifest.origin,
             saw_other_data=self.manifest.saw_other_data,

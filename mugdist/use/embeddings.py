@@ -18,10 +18,10 @@ from mugdist.entailment.answers import Answerer, find_calibrated
 from mugdist.entailment.rules import Source
 from mugdist.errors import MugdistError, quoted, suggestion
 from mugdist.files.frames import Frame, Tables, call_from_python
-from mugdist.links.names import RelationName, find_relation, relation_ids
+from mugdist.links.names import RelationName, find_relation, relation_ids, with_types
 from mugdist.links.predictor import NUMBERS_PER_BLOCK
-from mugdist.links.search import blocks
-from mugdist.model.arrays import Array, places_by_id, sigmoid
+from mugdist.links.search import blocks, groups
+from mugdist.model.arrays import Array, sigmoid
 from mugdist.model.layout import VECTOR, cosines
 from mugdist.model.manifest import Addition, ModelManifest
 from mugdist.model.model import ADJECTIVE_MODIFIER, ROOT, Model
@@ -147,9 +147,15 @@ class Embeddings:
         name = self._model.relation_names[joining]
         return Embeddings(self._model, self._manifest, self._calibrated, name, self._folder)
 
-    def knows(self, texts: Iterable[str]) -> list[bool]:
-        """Return `text in model` for each of many texts."""
-        roots = find_phrases(self._model, [texts] if isinstance(texts, str) else [*texts])[:, ROOT]
+    def knows(
+        self, texts: Iterable[str], relation: Relations | None = None, *, reverse: bool = False
+    ) -> list[bool]:
+        """Return `text in model` for each of many texts, or whether `tails` would accept it."""
+        model, texts = self._model, [texts] if isinstance(texts, str) else [*texts]
+        if relation is not None:
+            _, names = _aligned(texts, _one_or_several(model, relation))
+            texts = with_types(model, texts, np.array(relation_ids(model, names, reverse), int) ^ 1)
+        roots = find_phrases(model, texts)[:, ROOT]
         return cast(list[bool], (roots >= 0).tolist())
 
     @overload
@@ -335,7 +341,8 @@ class Embeddings:
         """
         model, relation = self._model, _one_or_several(self._model, relation)
         texts, names = _aligned(text, relation)
-        phrases, sides = self._phrases(texts), relation_ids(model, names, reverse)
+        sides = relation_ids(model, names, reverse)
+        phrases = self._phrases(with_types(model, texts, np.array(sides, int) ^ 1))
         with call_from_python() as tables:
             relations = {side // 2 for side in sides}
             predictor = self._exclusions.predictor(relations, tables.paths("exclude", exclude))
@@ -375,11 +382,17 @@ class Embeddings:
         """
         model, relation = self._model, _one_or_several(self._model, relation)
         heads, names, tails = _aligned(head, relation, tail)
-        sides, scores = self._pairs(heads, tails), np.empty(len(heads))
-        for number, places in places_by_id(relation_ids(model, names, reverse=False)).items():
+        numbers, scores = (
+            np.array(relation_ids(model, names, reverse=False), int),
+            np.empty(len(heads)),
+        )
+        sides = self._pairs(
+            with_types(model, heads, numbers + 1), with_types(model, tails, numbers)
+        )
+        for number, places in groups(numbers):
             graph = model.relation_names[number // 2][0]
             for block in blocks(len(places), NUMBERS_PER_BLOCK // self.dim):
-                here = np.array(places[block])
+                here = places[block]
                 first, second = (self._rows(composition, side[here], graph) for side in sides)
                 scores[here] = model.link_scores(first, number, second)
         return _as_asked(scores.tolist(), head, relation, tail)

@@ -1,17 +1,30 @@
 """The links that a prediction leaves out: those of datasets, and of tables of triples."""
 
+import contextlib
 import logging
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from mugdist.config.dialect import UNSTATED
+from mugdist.config.description import is_description
+from mugdist.config.dialect import UNSTATED, Dialect
+from mugdist.data.words import Ids
 from mugdist.disk.storage import kind_of
 from mugdist.errors import MugdistError
+from mugdist.files.columns import read_rows
+from mugdist.files.schema import Expectation
 from mugdist.links.known import NO_PAIRS, DatasetLinks, Known, by_relation
-from mugdist.links.names import find_names, read_edges, relation_spellings
+from mugdist.links.names import (
+    RelationName,
+    find_names,
+    find_relation,
+    read_edges,
+    relation_spellings,
+    shortest_name,
+)
 from mugdist.links.predictor import Predictor
 from mugdist.model.model import Model
 
@@ -64,18 +77,41 @@ class Exclusions:
 
         if kind := kind_of(path):
             raise MugdistError(f"{path}: is a {kind}; --exclude takes a dataset, or triples")
-        model = self._model
-        numbers = {n: r for r in relations for n in relation_spellings(*model.relation_names[r])}
-        blocks = [
-            edges.triples
-            for source in files_of(path, UNSTATED)
-            for edges in read_edges(
-                model,
-                source,
-                lambda name: numbers.get(name, -1),
-                lambda kind, _, names: find_names(model, names, kind),
-            )
-        ]
+        model, asked = self._model, defaultdict[RelationName, list[int]](list)
+        for relation in relations:
+            for name in relation_spellings(*model.relation_names[relation]):
+                asked[name].append(relation)
+
+        def relation_of(name: str) -> int:
+            if len(asked[name]) > 1:
+                return find_relation(model, name)  # which says that the name is ambiguous
+            return next(iter(asked[name]), -1)
+
+        def find(kind: int, _: bool, names: list[str]) -> Ids:
+            return find_names(model, names, kind)
+
+        dialect = UNSTATED
+        if len(relations) == 1 and _has_two_columns(path):
+            # A header among the rows does no harm, since it matches no link.
+            dialect = Dialect("head,tail", skip_lines=0, relation=shortest_name(model, *relations))
+        try:
+            sources = files_of(path, dialect)
+            blocks = [
+                e.triples for each in sources for e in read_edges(model, each, relation_of, find)
+            ]
+        except MugdistError as error:
+            remedy = "--exclude takes no such options: name the columns head, relation and tail"
+            raise MugdistError(
+                f"{error}. But {remedy}" if " --" in str(error) else str(error)
+            ) from None
         if not any(map(len, blocks)):
             _log.warning("%s: has none of the links that are asked for, so it excludes none", path)
         return by_relation(blocks, relations)
+
+
+def _has_two_columns(path: Path) -> bool:
+    if not path.is_file() or is_description(path):
+        return False
+    with contextlib.suppress(MugdistError):  # the real reading will report it
+        return len(next(read_rows(path, Expectation(2))).fields) == 2
+    return False

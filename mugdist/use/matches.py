@@ -36,7 +36,7 @@ def tails(predictor: Predictor, phrases: Ids, sides: list[int], count: int) -> l
     found: dict[int, list[Match]] = {}
     for side, places in places_by_id(sides).items():
         distinct, inverse = np.unique(phrases[places], axis=0, return_inverse=True)
-        best = predictor.best_of_each([Scope.of(predictor.model, side, distinct)], count)
+        best = predictor.best_of_each([Scope(side, distinct)], count)
         matches = _matches(predictor.model, (entries for _, entries in best), len(distinct))
         found.update(zip(places, (list(matches[at]) for at in inverse), strict=True))
     return [found[at] for at in range(len(sides))]

@@ -2,7 +2,9 @@
 
 import logging
 import operator
-from collections.abc import Iterator, Sequence
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mugdist.data.words import Ids
-from mugdist.errors import MugdistError, counted, first_few, quoted
+from mugdist.errors import MugdistError, first_few, quoted
 from mugdist.links.candidates import UNTYPED, only_type, types_on
 from mugdist.links.names import (
     RelationName,
@@ -21,6 +23,7 @@ from mugdist.links.names import (
     spell_names,
 )
 from mugdist.links.predictor import Links, Predictor, Scope, has_probabilities, probabilities_of
+from mugdist.links.search import groups
 from mugdist.model.model import ROOT, Model
 from mugdist.model.spelling import unknown_words
 from mugdist.use.exclusions import Exclusions
@@ -63,7 +66,8 @@ def predict(
     """Check the request at once, and return its blocks, which are found as they are asked for."""
     if request.heads is not None and request.tails is not None:
         raise MugdistError("give --heads or --tails, and the other side as --candidates")
-    require_count("count", request.count)
+    if require_count("count", request.count) != PredictionRequest.count and request.top:
+        raise MugdistError("give --count for each name or --top for all, not both")
     if request.top is not None and require_count("top", request.top) > MOST_LINKS:
         raise MugdistError(f"--top can be at most {MOST_LINKS:,}; for more links, give --count")
     if not (relations := [*dict.fromkeys(find_relation(model, r) for r in request.relations)]):
@@ -73,15 +77,16 @@ def predict(
     asking = _GivenNames(model, request.tails if is_reversed else request.heads)
     candidates = _GivenNames(model, request.candidates)
     scopes = [
-        Scope.of(model, side, asking.on(side ^ 1, checks_types=True), candidates.on(side))
+        Scope(side, asking.on(side ^ 1, checks_types=True), candidates.on(side))
         for side in (2 * relation + is_reversed for relation in relations)
     ]
     asking.warn("tails" if is_reversed else "heads")
     candidates.warn("candidates")
-    if request.top and not request.exclude:
-        _log.warning(
+    if not request.exclude:
+        _log.log(
+            logging.WARNING if request.top else logging.INFO,
             "the likeliest links are those that the model was trained on; for new ones, give its "
-            "dataset as --exclude"
+            "dataset as --exclude",
         )
     if not all(has_probabilities(model, relation) for relation in relations):
         _log.info("there are no probabilities, since they are fitted on validation triples")
@@ -90,8 +95,7 @@ def predict(
     def rows(links: Links, ranks: Ids) -> Predictions:
         head, name, tail = np.empty((3, len(ranks)), object)
         block = Predictions(head, name, tail, links.scores, probabilities_of(model, links), ranks)
-        for relation in np.unique(links.triples[:, 1]).tolist():
-            here = links.triples[:, 1] == relation
+        for relation, here in groups(links.triples[:, 1]):
             block.head[here] = heads.spell(links.triples[here, 0], 2 * relation + 1)
             block.relation[here] = shortest_name(model, relation)
             block.tail[here] = tails.spell(links.triples[here, 2], 2 * relation)
@@ -132,7 +136,7 @@ class _GivenNames:
         self._model, self._is_given = model, names is not None
         self._names = np.array([*dict.fromkeys(names or ())], object)
         self._ids: dict[int, Ids] = {}  # by type
-        self._is_known, self._is_used = np.zeros((2, len(self._names)), bool)
+        self._is_known, self._fits, self._is_first = np.zeros((3, len(self._names)), bool)
 
     def on(self, side: int, checks_types: bool = False) -> Ids | None:
         """Return the distinct words in the list's order, without any of a type that cannot fit."""
@@ -143,9 +147,11 @@ class _GivenNames:
         self._is_known |= is_used
         if types and checks_types and (fitting := types_on(self._model, side)) - {UNTYPED}:
             is_used &= np.isin(types.of_word[ids], [*fitting, UNTYPED])
-        self._is_used |= is_used
-        ids = ids[is_used]
-        return ids[np.sort(np.unique(ids, return_index=True)[1])]
+        self._fits |= is_used
+        places = np.flatnonzero(is_used)
+        firsts = np.sort(places[np.unique(ids[places], return_index=True)[1]])
+        self._is_first[firsts] = True
+        return ids[firsts]
 
     def spell(self, ids: Ids, side: int) -> NDArray[np.object_]:
         """Return the names as the list has them, or else as the graph's files had them."""
@@ -155,17 +161,32 @@ class _GivenNames:
         return self._names[first[words.searchsorted(ids)]]
 
     def warn(self, title: str) -> None:
-        total = f"{len(self._names):,} {title}"
-        if unknown := self._names[~self._is_known].tolist():
-            error = unknown_words(self._model, unknown)
-            _log.warning("left out %s of the %s: %s", f"{len(unknown):,}", total, error)
-        if misfits := self._names[self._is_known & ~self._is_used].tolist():
-            _log.warning(
-                "left out %s among the %s, for a type that the relation does not have there: %s",
-                counted(len(misfits), "name"),
-                total,
-                first_few([*map(quoted, misfits)], _MOST_NAMES_SHOWN),
-            )
+        def warn(is_left_out: NDArray[np.bool_], cause: Callable[[list[str]], object]) -> None:
+            if names := self._names[is_left_out].tolist():
+                counts = f"{len(names):,} of the {len(self._names):,} {title}"
+                _log.warning("left out %s: %s", counts, cause(names))
+
+        def shown(names: list[str]) -> str:
+            return first_few([*map(quoted, names)], _MOST_NAMES_SHOWN)
+
+        warn(~self._is_known, lambda names: f"{unknown_words(self._model, names)}{self._hint()}")
+        warn(
+            self._is_known & ~self._fits,
+            lambda names: f"{shown(names)}, of a type that the relation does not have there",
+        )
+        warn(
+            self._fits & ~self._is_first,
+            lambda names: f"{shown(names)}, the same words as earlier names",
+        )
+
+    def _hint(self) -> str:
+        """Return the likely cause if the model knows none of the names."""
+        if self._is_known.any():
+            return ""
+        if all(re.search("[,;\t]", name) for name in self._names):
+            return "; if this is a table, choose its column, like --columns text=gene"
+        is_file = len(self._names) == 1 and os.path.isfile(self._names[0])  # noqa: PTH113
+        return "; to read that file, give a pathlib.Path" if is_file else ""
 
     def _found(self, side: int) -> Ids:
         if (kind := only_type(self._model, side)) not in self._ids:

@@ -58,10 +58,15 @@ def names_in(argument: str, given: Any, tables: TableFiles) -> list[str] | None:
     if is_frame(given) and len(given.columns) != 1:
         raise MugdistError(f"{argument}: expected one column of names, found {len(given.columns)}")
     if is_frame(given) or isinstance(given, os.PathLike):
-        return read_names(tables.paths(argument, given)[0])
+        is_empty = is_frame(given) and not len(given)
+        return [] if is_empty else read_names(tables.paths(argument, given)[0])
     names = [given] if isinstance(given, str) or not isinstance(given, Iterable) else given
+    import pandas
+
+    values = (name.as_py() if hasattr(name, "as_py") else name for name in names)
+    present = (value for value in values if pandas.isna(value) is not True)
     # pandas turns ids into floats where one is missing.
-    return [str(int(n) if isinstance(n, float) and n.is_integer() else n) for n in names]
+    return [str(int(n) if isinstance(n, float) and n.is_integer() else n) for n in present]
 
 
 def has_relations(dialect: Dialect) -> bool:
