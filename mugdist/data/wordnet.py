@@ -1,14 +1,25 @@
-"""Turning WordNet's synsets into a graph of words. docs/data.md lists its relations."""
+"""Turning WordNet's synsets into a graph of words, and into the tables that keep senses apart.
+
+docs/data.md lists the graph's relations, and docs/formats.md the tables.
+"""
 
 import functools
+import itertools
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
+from mugdist.config.preparing import PrepareSettings
 from mugdist.data import english as relations
 from mugdist.data.closure import ancestors
+from mugdist.data.english import SENSE_TABLES
+from mugdist.data.holdout import Withheld
+from mugdist.data.words import Words
 from mugdist.files.text import normalise_word
 from mugdist.files.triples import NamedTriple
 from mugdist.files.wordnet import PARTS_OF_SPEECH, WordNet, open_wordnet
@@ -25,6 +36,7 @@ _RARE_SENSE = 0.1
 # A word that is in more than this share of the definitions says nothing about any, like "have".
 _COMMON_IN_GLOSSES, _FEW_GLOSSES = 0.01, 10
 _GLOSS_WORD = re.compile("[a-z]{3,}")
+_HYPONYMS_AS_RELATIVES = 20  # an answer reads the vector of each
 
 # Each relation, with NLTK's methods that give its tails.
 _OF_SYNSETS = {
@@ -66,12 +78,10 @@ class _WordGraph:
         self._wordnet, self._hypernym, self._keep_case = wordnet, hypernym, keep_case
         self._senses: dict[Synset, list[_Sense]] = defaultdict(list)
         for part in PARTS_OF_SPEECH:
-            for name in wordnet.all_lemma_names(part):
-                lemmas = {lemma.synset(): lemma for lemma in wordnet.lemmas(name, part)}
-                for rank, lemma in enumerate([*lemmas.values()][: max(senses, _SENSES_OF_A_TAIL)]):
-                    first = next(iter(lemmas.values()))
-                    # Adding one keeps the senses of words that were tagged too seldom to tell.
-                    is_rare = lemma.count() + 1 < _RARE_SENSE * (first.count() + 1)
+            for lemmas in _senses_by_word(wordnet, part):
+                for rank, lemma in enumerate(lemmas[: max(senses, _SENSES_OF_A_TAIL)]):
+                    # The counts have add-one smoothing, since most senses were never tagged.
+                    is_rare = lemma.count() + 1 < _RARE_SENSE * (lemmas[0].count() + 1)
                     word = self._word(lemma.name())
                     sense = _Sense(
                         word=word,
@@ -83,7 +93,7 @@ class _WordGraph:
                     self._senses[lemma.synset()].append(sense)
 
     def triples(self) -> Iterator[NamedTriple]:
-        glosses = self._glosses()
+        glosses = _telling_words(self._wordnet, self._senses, _definition)
         for synset, senses in self._senses.items():
             tails = {
                 self._hypernym: self._senses_of(ancestors(synset, _parents)),
@@ -93,7 +103,7 @@ class _WordGraph:
                 for name, each in tails.items():
                     kept = (tail for tail in each if self._keeps(head, name, tail))
                     yield from ((head.word, name, tail.word) for tail in kept)
-                others = {"_gloss": glosses[synset]} | {
+                others = {"_gloss": [*map(self._word, glosses[synset])]} | {
                     name: [self._word(lemma.name()) for lemma in getattr(head.lemma, method)()]
                     for name, method in _OF_LEMMAS.items()
                 }
@@ -112,22 +122,6 @@ class _WordGraph:
         is_telling = tail.is_first or head.word.endswith(f" {tail.word}")
         return is_taxonomic and is_telling and not (head.is_name and tail.is_name)
 
-    def _glosses(self) -> dict[Synset, list[str]]:
-        """Return the base forms of the telling words in each synset's definition."""
-        base_of = functools.cache(self._wordnet.morphy)
-        found = {
-            synset: set(
-                filter(None, map(base_of, _GLOSS_WORD.findall(synset.definition().lower())))
-            )
-            for synset in self._senses
-        }
-        uses = Counter(word for words in found.values() for word in words)
-        most = max(_COMMON_IN_GLOSSES * len(found), _FEW_GLOSSES)
-        return {
-            synset: [self._word(word) for word in words if uses[word] <= most]
-            for synset, words in found.items()
-        }
-
     def _inflections(self) -> Iterator[NamedTriple]:
         """Yield the irregular forms of nouns and verbs. A rule finds the regular ones."""
         for part, relation in (("n", relations.PLURAL_OF), ("v", relations.VERB_FORM_OF)):
@@ -141,6 +135,103 @@ class _WordGraph:
 
     def _word(self, name: str) -> str:
         return normalise_word(name.replace("_", " "), self._keep_case)
+
+
+def sense_tables(settings: PrepareSettings, words: Words) -> dict[str, NDArray[np.int64]]:
+    """Return every sense of these words, by their ids, and what tells one sense from another."""
+    assert settings.wordnet
+    withheld = Withheld([*map(Path, settings.withhold)], [*map(Path, settings.withhold_words)])
+    absent = {word for word, other in withheld.pairs if other is None}
+
+    @functools.cache
+    def id_of(name: str) -> int:
+        word = normalise_word(name.replace("_", " "), settings.keep_case)
+        return -1 if normalise_word(word) in absent else words.ids.get(word, -1)
+
+    with open_wordnet(Path(settings.wordnet)) as wordnet:
+        numbers: dict[Synset, int] = {}
+        tables: dict[str, list[tuple[int, ...]]] = defaultdict(list)
+        for part in PARTS_OF_SPEECH:
+            for lemmas in _senses_by_word(wordnet, part):
+                for rank, lemma in enumerate(lemmas):
+                    name, number = lemma.name(), numbers.setdefault(lemma.synset(), len(numbers))
+                    place = lemma.synset().lemma_names().index(name)
+                    row = id_of(name), number, lemma.count(), rank, place, not name.islower()
+                    tables["senses"].append(row)
+        tables["senses"] = [row for row in tables["senses"] if row[0] >= 0]
+        glosses, examples = (_telling_words(wordnet, numbers, f) for f in (_definition, _examples))
+        for synset, number in numbers.items():
+            # An adjective like "huge" has no hypernym, but is a satellite of "big".
+            is_satellite = synset.pos() == "s"
+            parents = synset.similar_tos() if is_satellite else _parents(synset)
+            hyponyms = _other_hyponyms(synset)
+            tag = [*PARTS_OF_SPEECH].index("a" if is_satellite else synset.pos())
+            word = next((n for n in map(id_of, synset.lemma_names()) if n >= 0), -1)
+            tables["synsets"].append((word, tag, len(hyponyms), bool(synset.usage_domains())))
+            tables["hypernyms"] += [(number, numbers[parent]) for parent in sorted(parents)]
+            near = [
+                *sorted(parents),
+                *hyponyms[:_HYPONYMS_AS_RELATIVES],
+                *sorted(synset.topic_domains()),
+            ]
+            relatives = [*synset.lemma_names(), *(each.lemma_names()[0] for each in near)]
+            bags = {
+                "glosses": glosses[synset],
+                "examples": examples[synset],
+                "relatives": relatives,
+            }
+            for table, names in bags.items():
+                tables[table] += [(number, each) for each in sorted({*map(id_of, names)} - {-1})]
+    spelt = functools.cache(lambda form: words.spelt_like([form]).tolist())
+    pairs = ((spelt(word), spelt(other)) for word, other in withheld.pairs if other)
+    tables["withheld"] = [pair for sides in pairs for pair in itertools.product(*sides)]
+    tables["withheld"].sort()  # a set of texts has another order in each process
+    return {
+        name: np.array(tables[name], np.int64).reshape(-1, len(columns))
+        for name, columns in SENSE_TABLES.items()
+    }
+
+
+def _senses_by_word(wordnet: WordNet, part: str) -> Iterator[list[Lemma]]:
+    """Yield each word's senses in one part of speech, the commonest first."""
+    for name in wordnet.all_lemma_names(part):
+        yield [*{lemma.synset(): lemma for lemma in wordnet.lemmas(name, part)}.values()]
+
+
+def _definition(synset: Synset) -> str:
+    return str(synset.definition())
+
+
+def _examples(synset: Synset) -> str:
+    return " ".join(synset.examples())
+
+
+def _telling_words(
+    wordnet: WordNet, synsets: Iterable[Synset], text_of: Callable[[Synset], str]
+) -> dict[Synset, list[str]]:
+    """Return the base forms of the words in each synset's text, without the commonest."""
+    base_of = functools.cache(wordnet.morphy)
+    found = {
+        synset: set(filter(None, map(base_of, _GLOSS_WORD.findall(text_of(synset).lower()))))
+        for synset in synsets
+    }
+    uses = Counter(word for words in found.values() for word in words)
+    most = max(_COMMON_IN_GLOSSES * len(found), _FEW_GLOSSES)
+    return {synset: [w for w in words if uses[w] <= most] for synset, words in found.items()}
+
+
+def _other_hyponyms(synset: Synset) -> list[Synset]:
+    """Return the hyponyms that are no compounds of its own words, the commonest first.
+
+    `calibrate` learns from those compounds which sense is meant, so they must not give it away.
+    """
+    endings = tuple(f"_{name.lower()}" for name in synset.lemma_names())
+    others = (
+        each
+        for each in sorted(synset.hyponyms())
+        if not any(name.lower().endswith(endings) for name in each.lemma_names())
+    )
+    return sorted(others, key=lambda each: -each.lemmas()[0].count())
 
 
 def _related(synset: Synset, relation: str) -> list[Synset]:

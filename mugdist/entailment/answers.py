@@ -2,20 +2,23 @@
 
 import contextlib
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, lru_cache
 from pathlib import Path
 
 from mugdist.config.settings import Composition
 from mugdist.data.vocabulary import Relation
 from mugdist.entailment.calibration import Calibration
 from mugdist.entailment.facts import Facts
-from mugdist.entailment.phrases import PhraseReader, Splitter, Structure, has_an_object
-from mugdist.entailment.rules import KindOf, Rules, Verdict
+from mugdist.entailment.phrases import PhraseReader
+from mugdist.entailment.probability import Question, Verdict, decide
+from mugdist.entailment.rules import Rules
 from mugdist.errors import MugdistError
 from mugdist.model.manifest import ModelManifest
 from mugdist.model.model import ADJECTIVE_MODIFIER, Model
 from mugdist.model.saved import model_folder
 from mugdist.model.spelling import can_resolve, resolve, unknown_words
+
+_CACHED_TEXTS = 2**15
 
 
 class Answerer:
@@ -51,49 +54,38 @@ class CalibratedAnswerer(Answerer):
     facts: Facts
 
     def __init__(self, model: Model, calibration: Calibration, facts: Facts) -> None:
-        self._model, self._calibration, self.facts = model, calibration, facts
-        self._splitter = Splitter(model, facts, calibration.labels)
-        self._reader = PhraseReader(model, facts)
+        self._model, self._weights, self.facts = model, calibration.weights, facts
+        self._reader = PhraseReader(model, facts, calibration.labels)
+        self._read = lru_cache(_CACHED_TEXTS)(self._reader.read)
+        self._rules = cache(lambda use_graph: Rules(model, calibration, facts, use_graph))
         self.is_supervised = calibration.is_supervised
 
     def understands(self, text: str) -> bool:
         with contextlib.suppress(MugdistError):
-            return not self._splitter.unknown_in(self._splitter.with_name(text))
+            return not self._unknown_in(text)
         return False
 
     def judge(
         self, premises: Sequence[str], conclusions: Sequence[str], use_graph: bool = True
     ) -> list[Verdict]:
-        phrases = map(self._splitter.with_name, (*premises, *conclusions))
-        if unknown := [word for each in phrases for word in self._splitter.unknown_in(each)]:
+        if unknown := [word for t in (*premises, *conclusions) for word in self._unknown_in(t)]:
             raise unknown_words(self._model, [*dict.fromkeys(unknown)])
-        rules = Rules(self._model, self._calibration, self.facts, use_graph)
-        questions = zip(premises, conclusions, strict=True)
-        return rules.judge([self._read(rules, *question) for question in questions])
+        questions = (self.question(*p, use_graph) for p in zip(premises, conclusions, strict=True))
+        return [decide(self._model, self._weights, question) for question in questions]
 
-    def _read(self, rules: Rules, *texts: str) -> tuple[Structure, Structure]:
-        """Read a premise and a conclusion, with each name as one word or word by word.
+    def question(self, premise: str, conclusion: str, use_graph: bool = True) -> Question:
+        """Return the ways in which one text that it understands may entail another."""
+        return self._rules(use_graph).question(self._read(premise), self._read(conclusion))
 
-        A name stays one word where the graph then proves the answer. Otherwise only an idiom does,
-        and only if the other side does not repeat one of its words in a phrase.
-        """
-        splitter = self._splitter
-        read = partial(self._reader.read, has_verbs=any(map(has_an_object, texts)))
-        named, literal = ([*map(f, texts)] for f in (splitter.with_name, splitter.word_by_word))
-        if named == literal or any(map(splitter.unknown_in, literal)):
-            return read(*named)
-        # "old man" and "apple juice" are names, but not beside "old person" and "fruit juice".
-        are_parallel = min(map(len, literal)) > 1 and not set(literal[0]).isdisjoint(literal[1])
-        premise, conclusion = (
-            name if splitter.is_idiom(name[-1]) and not are_parallel else words
-            for name, words in zip(named, literal, strict=True)
-        )
-        for first, second in (read(*named), read(premise, named[1])):
-            stated = rules.kinds.known(KindOf(first.head, second.head))
-            covers = {*second.modifiers} <= {*first.modifiers} and first.verb == second.verb
-            if stated and stated.score >= 0 and covers:
-                return first, second
-        return read(premise, conclusion)
+    def heads(self, text: str) -> tuple[str, ...]:
+        """Return the words that the model must know, under the text's plainest reading."""
+        if not isinstance(text, str):
+            raise TypeError(f"expected a word or a phrase as str, found {text!r}")
+        readings = self._read(text)
+        return (readings.as_verb if readings.verb_odds > 0 else readings.as_noun)[-1].heads
+
+    def _unknown_in(self, text: str) -> list[str]:
+        return [word for word in self.heads(text) if not self._reader.knows(word)]
 
 
 def find_calibrated(model: Model, manifest: ModelManifest, path: Path) -> Answerer | None:

@@ -1,36 +1,50 @@
 """`calibrate`: fitting a calibration, and storing it. `evaluate` measures this same fit."""
 
+import functools
 import itertools
 import logging
+import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from mugdist.config.dialect import UNSTATED, Dialect
 from mugdist.config.settings import SYNTAX
 from mugdist.data.dataset import Dataset
+from mugdist.entailment.answers import CalibratedAnswerer
 from mugdist.entailment.calibration import Calibration, Classifier, Usage, adjective_features
+from mugdist.entailment.compounds import fit_compounds
 from mugdist.entailment.facts import Facts
 from mugdist.entailment.hypernyms import fit_hypernyms
 from mugdist.entailment.items import (
     ADJECTIVE_CLASSES,
+    MOST_WORDS,
     Item,
     Labelled,
     as_known,
+    attributes_in,
     labels_in,
     merge_labels,
     read_items,
     read_modifiers,
+    shuffle_key,
     true_pairs,
 )
+from mugdist.entailment.modifiers import OF_MODIFIERS
 from mugdist.entailment.softmax import fit_classifier, unit_variance_scaling
+from mugdist.entailment.weights import fit_weights
 from mugdist.errors import MugdistError
 from mugdist.model.manifest import ModelManifest
 from mugdist.model.model import ADJECTIVE_MODIFIER, Model
-from mugdist.model.saved import load_model, model_folder
+from mugdist.model.saved import model_folder, open_model
+from mugdist.progress import Progress
 
+QUESTIONS = Path(__file__).with_name("questions.tsv")
+_FEWEST_QUESTIONS, _MOST_QUESTIONS = 500, 3000
+_SEED = "questions-1"
 _FEWEST_EXAMPLES = 2  # of each class, so that one can be held out
 _SCALAR_FEATURES = 3  # the last columns of `adjective_features`
 # The standard deviations to try for those features, relative to the unit vector.
@@ -61,7 +75,7 @@ def calibrate(
             "--columns, --separator, --skip-lines and --encoding describe the file of --items or "
             "--modifiers; there is none, so they are ignored"
         )
-    model, manifest = load_model(path)
+    model, manifest = open_model(path)
     if not model.compositions:
         raise MugdistError(f"{path}: has not learnt {model.hypernym[1]}, so it cannot entail")
     facts = read_facts(model, manifest, data := Dataset(dataset))
@@ -108,15 +122,58 @@ def fit_calibration(
         _log.info("%s, so no classifier is fitted for the modifiers without a label", lack)
     pairs = true_pairs([item for each in items.values() for item in each])
     kinds, count = fit_hypernyms(model, dataset, facts, pairs)
-    return Calibration(
+    with Progress("learning from WordNet's compounds"), threadpool_limits(1):
+        compounds = fit_compounds(model, facts)
+    at_face_value = Calibration(
         labels=labels,
+        attributes=attributes_in(lists.values()),
         classes=classes,
         usage=None if classes else fit_usage(model, dataset),
         adjectives=len(labels),
         pairs=count,
         kinds=kinds,
         is_closed=dataset.has_closed_taxonomy,
+        # By Laplace's rule of succession, n examples justify odds of n + 1 to 1.
+        certainty=math.log1p(count + len(labels)),
+        compounds=compounds,
     )
+    with Progress("weighing the evidence"), threadpool_limits(1):
+        fit = _with_weights(model, facts, at_face_value, itertools.chain(*items.values()))
+    # The questions label modifiers too. Without lists those weights are left out, so that such a
+    # fit is free of labels, or can be scored on the adjectives that its items lack.
+    return fit if lists else fit.model_copy(update={"weights": fit.weights.without(OF_MODIFIERS)})
+
+
+def _with_weights(
+    model: Model, facts: Facts, fit: Calibration, items: Iterable[Item]
+) -> Calibration:
+    """Fit the weights to mugdist's own questions and to the items, if enough of ours apply."""
+    answerer = CalibratedAnswerer(model, fit, facts)
+
+    def is_covered(texts: tuple[str, str]) -> bool:
+        if not all(map(answerer.understands, texts)):
+            return False
+        return all(facts.has_kinds(head) for text in texts for head in answerer.heads(text))
+
+    @functools.cache
+    def is_by_senses(word: str, kind: str) -> bool:
+        forms = itertools.product(facts.base_forms(word), facts.base_forms(kind))
+        return word != kind and any(itertools.starmap(facts.is_kind_by_sense, forms))
+
+    def labels_of(each: Iterable[Item]) -> dict[tuple[str, str], bool]:
+        labels = {(" ".join(i.premise), " ".join(i.conclusion)): i.entails for i in each}
+        shuffled = sorted(labels, key=functools.partial(shuffle_key, _SEED))
+        covered = itertools.islice(filter(is_covered, shuffled), _MOST_QUESTIONS)
+        return {texts: labels[texts] for texts in covered}
+
+    if len(labels := labels_of(read_items(QUESTIONS, most_words=MOST_WORDS))) < _FEWEST_QUESTIONS:
+        return fit
+    # PLANE's items have no false pair of nouns. So items only tell how readily a sense is meant.
+    labels |= labels_of(item for item in items if is_by_senses(*item.nouns))
+    weights = fit_weights(
+        model, [answerer.question(*texts) for texts in labels], [*labels.values()]
+    )
+    return fit.model_copy(update={"weights": weights, "questions": len(labels)})
 
 
 def fit_classes(model: Model, labels: Mapping[str, str], uses: Labelled) -> Classifier | None:
@@ -128,7 +185,7 @@ def fit_classes(model: Model, labels: Mapping[str, str], uses: Labelled) -> Clas
     numbers = np.array([ADJECTIVE_CLASSES.index(labels[word]) for word in words], np.int64)
     if np.bincount(numbers, minlength=len(ADJECTIVE_CLASSES)).min() < _FEWEST_EXAMPLES:
         return None
-    counts = Counter(name for _, name in uses)
+    counts = Counter(use.name for use in uses)
     priors = np.array([counts[name] + 1 for name in ADJECTIVE_CLASSES], float)
     features = adjective_features(model, words)
     unit, even = np.ones(features.shape[1] - _SCALAR_FEATURES), unit_variance_scaling(features)

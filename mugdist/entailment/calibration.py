@@ -1,10 +1,11 @@
-"""The calibration format: two small classifiers, the modifiers' labels and the graph's facts."""
+"""The calibration format: classifiers, weights, the modifiers' labels and the graph's facts."""
 
 import hashlib
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import safetensors.numpy
@@ -12,15 +13,16 @@ from numpy.typing import NDArray
 
 from mugdist.config.settings import SYNTAX
 from mugdist.disk.lock import Lock
-from mugdist.disk.storage import Manifest, Record, replace_file
+from mugdist.disk.storage import Json, Manifest, Record, replace_file
 from mugdist.entailment.facts import Facts
+from mugdist.entailment.items import ADJECTIVE_CLASSES, CARRYING_OVER, KEEPING_THE_NOUN
+from mugdist.entailment.senses import Floats, unit_vectors
 from mugdist.errors import LockedError, MugdistError
 from mugdist.model.arrays import Array
 from mugdist.model.layout import BIASES, VECTOR, cosines, lengths
 from mugdist.model.manifest import ModelManifest
 from mugdist.model.model import ADJECTIVE_MODIFIER, Model
 
-Floats = NDArray[np.float64]
 _FACTS_FILE = "calibration-{}.safetensors"
 
 
@@ -82,10 +84,18 @@ class Classifier(Record):
         return odds if self.keeps_priors else odds - prior_odds
 
 
+class ClassOdds(NamedTuple):
+    """The log odds of what a modifier's class allows. They are infinite for a label."""
+
+    dropping: float | None  # that "red car" entails "car"; None if nothing tells
+    carrying: float | None  # that it entails "red vehicle"
+
+
 class ModifierClasses(Record):
     """What tells the class of a modifier: its label, or else one of two fits."""
 
     labels: dict[str, str] = {}
+    attributes: dict[str, list[str]] = {}  # finer classes, like "subsective ordinal"
     classes: Classifier | None = None  # maps `adjective_features` to ADJECTIVE_CLASSES
     usage: Usage | None = None  # stands in for `classes` if there were too few labels
 
@@ -93,12 +103,66 @@ class ModifierClasses(Record):
     def is_supervised(self) -> bool:
         return bool(self.classes or self.labels)
 
+    def odds(self, model: Model, word: str) -> ClassOdds:
+        rules = KEEPING_THE_NOUN, CARRYING_OVER
+        if label := self.labels.get(word):
+            return ClassOdds(*(math.inf if label in rule else -math.inf for rule in rules))
+        if self.classes and word in model.ids:
+            features = adjective_features(model, [word])
+            wanted = ([name in rule for name in ADJECTIVE_CLASSES] for rule in rules)
+            return ClassOdds(*(float(self.classes.odds(features, each)[0]) for each in wanted))
+        if self.usage and word in model.ids:  # it does not tell subsective adjectives from the rest
+            return ClassOdds(float(self.usage.odds(model, [word])[0]), None)
+        return ClassOdds(None, None)
+
+
+class CompoundFit(Record):
+    """What WordNet's compounds have taught, and how well on head nouns that the fit never saw."""
+
+    senses: dict[str, float]  # the weight of each of `senses.FEATURES`
+    is_filed: Classifier  # maps `compound_features` to "is a kind of its head", and to "is not"
+    held_out: int
+    accuracy: float  # how often the likeliest sense is the one that a compound is filed under
+    first_sense: float  # how often the first sense is
+
+
+class Interaction(Record):
+    """A matrix of low rank, which multiplies a word's vector and its noun's."""
+
+    words: list[list[float]]  # [rank, dim]
+    nouns: list[list[float]]  # [rank, 1 + dim]
+
+
+class Weights(Record):
+    """What is added to the face value of each condition. Without any, that value stands."""
+
+    features: dict[str, float] = {}  # by "CONDITION.FEATURE"
+    vectors: dict[str, Interaction] = {}  # by condition
+
+    @cached_property
+    def factors(self) -> dict[str, tuple[Floats, Floats]]:
+        found = self.vectors.items()
+        return {name: (np.array(e.words), np.array(e.nouns)) for name, e in found if e.words}
+
+    def without(self, conditions: Sequence[str]) -> "Weights":
+        features = {k: w for k, w in self.features.items() if k.split(".")[0] not in conditions}
+        vectors = {name: each for name, each in self.vectors.items() if name not in conditions}
+        return Weights(features=features, vectors=vectors)
+
+
+def _from_version_2(content: Json) -> Json:
+    """Version 2 fitted no weights. These give each of its conditions the log odds that it had."""
+    missing = {"odds": -1.0, "vectors": 1.0, "bias": -1.0, "siblings": -2.3}
+    weights = {"features": {f"missing.{name}": weight for name, weight in missing.items()}}
+    return content | {"certainty": 20.0, "weights": weights}
+
 
 class Calibration(Manifest, ModifierClasses):
-    """The fitted classifiers. They are stored in the folder of their model."""
+    """All that was fitted. It is stored in the folder of its model."""
 
     KIND = "calibration"
-    FORMAT_VERSION = 2
+    FORMAT_VERSION = 3
+    UPGRADES = {2: _from_version_2}
     REMEDY = "run `mugdist calibrate` again"
 
     model_digest: str = ""
@@ -108,6 +172,10 @@ class Calibration(Manifest, ModifierClasses):
     # This maps `pair_features` to "is a kind of", and then to each sort of false pair.
     kinds: Classifier
     is_closed: bool = False  # whether the graph has the closure of its hypernyms
+    certainty: float  # the face value of a fact or a label, as log odds
+    compounds: CompoundFit | None = None
+    questions: int = 0  # how many the weights were fitted to
+    weights: Weights = Weights()
 
     @classmethod
     def find(cls, folder: Path, model: ModelManifest) -> "Calibration | None":
@@ -139,10 +207,11 @@ class Calibration(Manifest, ModifierClasses):
         self.model_copy(update={"model_digest": digest}).store(target, facts)
 
     def read_facts(self, folder: Path, model: Model) -> Facts:
-        if not self.files:  # version 1 stored no facts
-            return Facts.none(model)
-        [name] = self.files
-        return Facts(model, safetensors.numpy.load(self.read_bytes(folder, name)))
+        """Version 1 stored no facts, and version 2 no senses and no roles. Those are empty."""
+        arrays = Facts.none(model).arrays
+        for name in self.files:
+            arrays |= safetensors.numpy.load(self.read_bytes(folder, name))
+        return Facts(model, arrays)
 
 
 def adjective_features(model: Model, adjectives: Sequence[str]) -> Floats:
@@ -150,6 +219,12 @@ def adjective_features(model: Model, adjectives: Sequence[str]) -> Floats:
     rows = np.asarray(model.word_rows(adjectives))
     norms = lengths(rows[:, VECTOR])[:, None]
     return np.column_stack([rows[:, VECTOR] / norms, norms, rows[:, BIASES]])
+
+
+def compound_features(model: Model, pairs: Sequence[tuple[str, str]]) -> Floats:
+    """Return features [n, 2 * dim + 1]: both words' unit vectors, and their cosine."""
+    first, second = (unit_vectors(model, [model.ids[p[side]] for p in pairs]) for side in (0, 1))
+    return np.column_stack([first, second, np.vecdot(first, second)])
 
 
 def pair_features(model: Model, pairs: Sequence[tuple[str, str]]) -> Floats:

@@ -4,14 +4,15 @@ import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Literal, Self, get_args
+from typing import TYPE_CHECKING, Literal, NamedTuple, Self, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mugdist.config.settings import SYNTAX
 from mugdist.data import english as relations
-from mugdist.data.english import singulars, stems
+from mugdist.data.english import SENSE_TABLES, singulars, stems
+from mugdist.disk.tensors import view_tensors
 from mugdist.files.conllu import LEMMA
 from mugdist.model.model import Model
 
@@ -30,6 +31,19 @@ LABELS: dict[Use, tuple[str, ...]] = {
     "verb": relations.OBJECT,
 }
 
+# Each column of `uses` and then of `roles`: its relations, and which end of an arc is counted.
+_GOVERNOR, _DEPENDENT = 0, 2
+_COUNTED = (
+    (relations.ADJECTIVE, _DEPENDENT),
+    (relations.COMPOUND, _DEPENDENT),
+    (relations.OBJECT, _GOVERNOR),
+    (relations.BEFORE_A_NOUN, _DEPENDENT),
+    (relations.SUBJECT, _DEPENDENT),
+    (relations.SUBJECT, _GOVERNOR),
+    (relations.SUBJECT + relations.OBJECT + relations.OBJECT_OF_A_PREPOSITION, _DEPENDENT),
+)
+_OF_EACH_WORD = ("in_taxonomy", "uses", "roles")
+
 _LINKS: dict[str, Link] = {
     relations.INSTANCE_OF: "kinds",
     relations.DIRECT_HYPERNYM: "parents",
@@ -47,13 +61,26 @@ _CACHED_WORDS = 2**14
 _TAIL = 2**32 - 1
 
 
+class Roles(NamedTuple):
+    """How often the corpus has a word in each role."""
+
+    modifier: int  # anything before a noun
+    subject: int
+    predicate: int  # a verb with a subject
+    noun: int  # any subject or object
+
+
 class Facts:
-    """Sorted keys for each `Link`, `in_taxonomy` as bool[n_words], `uses` as int64[n_words, 3]."""
+    """Sorted keys for each `Link`, counts for each word, and `SENSE_TABLES`.
+
+    docs/formats.md describes the arrays.
+    """
 
     def __init__(self, model: Model, arrays: Mapping[str, np.ndarray]) -> None:
         self.arrays, self._model = dict(arrays), model
         # A question asks for the forms of each of its words many times.
         self._base_forms = functools.lru_cache(_CACHED_WORDS)(self._find_base_forms)
+        self.above = functools.lru_cache(_CACHED_WORDS)(self._find_above)
 
     @classmethod
     def of(cls, model: Model, dataset: "Dataset") -> Self:
@@ -64,7 +91,7 @@ class Facts:
             shards = [*entry.shards, *(s for k, s in entry.held_out.items() if k != "test")]
             for link, keys in read_links(model, dataset, graph, shards).items():
                 found[link].append(keys)
-        uses, lemmas = _read_corpus(model, dataset)
+        counts, lemmas = _read_corpus(model, dataset)
         found["forms"].append(lemmas)
         # WordNet's graph has a synonym only from a word's common sense: a hot dog is a "dog", but a
         # dog is no hot dog. Other graphs may state just one of the two directions.
@@ -73,23 +100,28 @@ class Facts:
         arrays = {link: _distinct(found[link]) for link in get_args(Link)}
         in_taxonomy = np.zeros(len(model.words), bool)
         in_taxonomy[ends_of(arrays["kinds"])] = True
-        return cls(model, arrays | {"in_taxonomy": in_taxonomy, "uses": uses})
+        uses, roles = (part.copy() for part in np.hsplit(counts, [len(USES)]))
+        of_words = {"in_taxonomy": in_taxonomy, "uses": uses, "roles": roles.astype(np.int32)}
+        return cls(model, arrays | of_words | _read_senses(model, dataset))
 
     @classmethod
     def none(cls, model: Model) -> Self:
         """Return the facts of no graph and no corpus."""
         words = len(model.words)
-        counts = {"in_taxonomy": np.zeros(words, bool), "uses": np.zeros((words, len(USES)), int)}
-        return cls(model, {link: np.empty(0, np.int64) for link in get_args(Link)} | counts)
+        of_words: dict[str, np.ndarray] = {
+            "in_taxonomy": np.zeros(words, bool),
+            "uses": np.zeros((words, len(USES)), np.int64),
+            "roles": np.zeros((words, len(Roles._fields)), np.int32),
+        }
+        links = {link: np.empty(0, np.int64) for link in get_args(Link)}
+        return cls(model, links | of_words | _no_senses())
 
     def for_all_words(self) -> "Facts":
         """Return the same facts for a model that has gained words, of which nothing is known."""
         padded = Facts.none(self._model).arrays
-        for name in ("in_taxonomy", "uses"):
+        for name in _OF_EACH_WORD:
             padded[name][: len(self.arrays[name])] = self.arrays[name]
-        return Facts(
-            self._model, self.arrays | {name: padded[name] for name in ("in_taxonomy", "uses")}
-        )
+        return Facts(self._model, self.arrays | {name: padded[name] for name in _OF_EACH_WORD})
 
     @property
     def has_taxonomy(self) -> bool:
@@ -98,10 +130,28 @@ class Facts:
     def in_taxonomy(self, word: str) -> bool:
         return word in self._model.ids and bool(self.arrays["in_taxonomy"][self._model.ids[word]])
 
+    def has_kinds(self, word: str) -> bool:
+        """Tell whether the taxonomy has the word or its base form."""
+        return self.in_taxonomy(self.base_forms(word)[0])
+
     def uses(self, word: str) -> NDArray[np.int64]:
         """Return how often the corpus has the word in each of `USES`, [3]."""
         counts: NDArray[np.int64] = self.arrays["uses"][self._model.ids[word]]
         return counts
+
+    def roles(self, word: str) -> Roles:
+        return Roles(*self.arrays["roles"][self._model.ids[word]].tolist())
+
+    def rows(self, table: str, first: int) -> NDArray[np.int32]:
+        """Return the rows of one of `SENSE_TABLES` that have `first` in their first column."""
+        rows: NDArray[np.int32] = self.arrays[table]
+        start, stop = rows[:, 0].searchsorted(np.array([first, first + 1], rows.dtype))
+        return rows[start:stop]
+
+    def withholds(self, first: str, second: str) -> bool:
+        """Tell whether the graph was made to say nothing about the two words."""
+        ids = self._model.ids
+        return ids.get(second, -1) in self.rows("withheld", ids.get(first, -1))[:, 1]
 
     def tails(self, link: Link, head: str) -> list[str]:
         if (number := self._model.ids.get(head)) is None:
@@ -117,10 +167,29 @@ class Facts:
     def is_kind_of(self, word: str, kind: str) -> bool:
         return kind in self.tails("kinds", word) or kind in self.tails("synonyms", word)
 
+    def is_kind_by_sense(self, word: str, kind: str) -> bool:
+        """Tell whether any sense of the word is, or is a kind of, any sense of `kind`."""
+        ids = self._model.ids
+        own, kinds = (self.rows("senses", ids.get(w, -1))[:, 1].tolist() for w in (word, kind))
+        is_linked = any(not self.above(synset).isdisjoint(kinds) for synset in own)
+        return is_linked and not self.withholds(word, kind)
+
     def states(self, first: str, second: str) -> bool:
         """Tell whether a fact says if one of the words is a kind of the other."""
-        pairs = itertools.product(self.base_forms(first), self.base_forms(second))
-        return any(self.joins(link, *pair) for pair in pairs for link in _DECISIVE)
+        pairs = [*itertools.product(self.base_forms(first), self.base_forms(second))]
+        has_edge = any(self.joins(link, *pair) for pair in pairs for link in _DECISIVE)
+        return has_edge or any(
+            self.is_kind_by_sense(*p) for each in pairs for p in (each, each[::-1])
+        )
+
+    def _find_above(self, synset: int) -> frozenset[int]:
+        """Return the synset and all that it is a kind of. WordNet 3.0 has a cycle."""
+        found, waiting = set[int](), [synset]
+        while waiting:
+            if (each := waiting.pop()) not in found:
+                found.add(each)
+                waiting += self.rows("hypernyms", each)[:, 1].tolist()
+        return frozenset(found)
 
     def base_forms(self, word: str, is_verb: bool = False) -> list[str]:
         """Return the word's forms that the taxonomy has, the likeliest first, or else the word.
@@ -129,6 +198,10 @@ class Facts:
         if no noun is meant, so that a rose does not rise.
         """
         return self._base_forms(word, is_verb)
+
+    def known_form(self, word: str) -> str | None:
+        """Return the word or its base form, whichever the model has."""
+        return next((w for w in (word, *self.base_forms(word)) if w in self._model.ids), None)
 
     def _find_base_forms(self, word: str, is_verb: bool) -> list[str]:
         nouns = [word, *self.tails("plurals", word), *singulars(word)]
@@ -160,20 +233,45 @@ def ends_of(keys: Keys) -> NDArray[np.int64]:
     return np.column_stack([keys >> 32, keys & _TAIL])
 
 
+def _no_senses() -> dict[str, NDArray[np.int32]]:
+    return {name: np.empty((0, len(columns)), np.int32) for name, columns in SENSE_TABLES.items()}
+
+
+def _read_senses(model: Model, dataset: "Dataset") -> dict[str, NDArray[np.int32]]:
+    """Return the dataset's tables with the model's ids, sorted by their first column."""
+    from mugdist.data.dataset import SENSES_FILE
+
+    if SENSES_FILE not in dataset.manifest.files:
+        return _no_senses()
+    tables = view_tensors(dataset.manifest.read_bytes(dataset.folder, SENSES_FILE))
+    for entry in dataset.manifest.graphs.values():
+        if test := entry.held_out.get("test"):  # or the senses would give these triples away
+            pairs = dataset.read(test)[:, ::2]
+            tables["withheld"] = np.concatenate([tables["withheld"], pairs, pairs[:, ::-1]])
+    ids, found = np.append(_model_ids(model, dataset), -1), {}
+    for name, columns in SENSE_TABLES.items():
+        table, is_word = tables[name].astype(np.int32), np.array(columns) == "word"
+        table[:, is_word] = ids[table[:, is_word]]
+        if name != "synsets":  # a synset's number is its row there
+            table = table[(table >= 0).all(axis=1)]
+            table = table[table[:, 0].argsort(kind="stable")]
+        found[name] = table
+    return found
+
+
 def _read_corpus(model: Model, dataset: "Dataset") -> tuple[NDArray[np.int64], Keys]:
-    """Count each word's uses, and return them with the links to each form's commonest lemma."""
-    uses, lemmas = np.zeros((len(model.words), len(USES)), np.int64), [np.empty(0, np.int64)]
+    """Return the counts of `_COUNTED`, and the links to each form's commonest lemma."""
+    counts, lemmas = np.zeros((len(model.words), len(_COUNTED)), np.int64), [np.empty(0, np.int64)]
     names, ids = np.array(dataset.vocabulary.relations[SYNTAX]), _model_ids(model, dataset)
     corpus = dataset.manifest.graphs.get(SYNTAX)
     for triples in map(dataset.read, corpus.shards if corpus else ()):
-        for column, use in enumerate(USES):
-            arcs = triples[np.isin(names, LABELS[use])[triples[:, 1]]]
-            words = ids[arcs[:, 0 if use == "verb" else 2]]
-            uses[:, column] += np.bincount(words[words >= 0], minlength=len(uses))
+        for column, (labels, end) in enumerate(_COUNTED):
+            words = ids[triples[np.isin(names, labels)[triples[:, 1]], end]]
+            counts[:, column] += np.bincount(words[words >= 0], minlength=len(counts))
         lemmas.append(_keys(ids[triples[(names == LEMMA)[triples[:, 1]], ::2]]))
-    keys, counts = np.unique(np.concatenate(lemmas), return_counts=True)
-    by_count = keys[np.argsort(-counts, kind="stable")]
-    return uses, by_count[np.unique(by_count >> 32, return_index=True)[1]]
+    keys, times = np.unique(np.concatenate(lemmas), return_counts=True)
+    by_count = keys[np.argsort(-times, kind="stable")]
+    return counts, by_count[np.unique(by_count >> 32, return_index=True)[1]]
 
 
 def _model_ids(model: Model, dataset: "Dataset") -> NDArray[np.int64]:

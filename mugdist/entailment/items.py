@@ -28,7 +28,6 @@ CLASSES = {"i": "intersective", "n": "subsective", "s": "subsective", "o": "inte
 CLASSES |= {name: name for name in ADJECTIVE_CLASSES}
 _INFERENCE_TYPES = {"1": 1, "2": 2, "3": 3}
 _Value = TypeVar("_Value")
-Labelled = list[tuple[str, str]]  # (modifier, class), perhaps with repeats
 # The lists of Lyu et al. are called int, sub and pri. Their "privative" is the paper's intensional.
 _NAMES = {"int": "intersective", "sub": "subsective"}
 _NAMES |= dict.fromkeys(("pri", "privative"), "intensional") | {n: n for n in ADJECTIVE_CLASSES}
@@ -37,13 +36,22 @@ _MODIFIERS = Schema(
     (
         Column("modifier", "adjective word"),
         Column("class", "adjectiveclass label", lambda t: t.lower() in CLASSES | _NAMES, True),
-        Column("attribute", is_optional=True),  # only so that the published header is recognised
+        Column("attribute", is_optional=True),
     ),
     orders=("modifier", "modifier,class"),
     names_for_a_header=2,
 )
 _MOST_WORDS_SHOWN = 5
 _log = logging.getLogger(__name__)
+
+
+class Label(NamedTuple):
+    word: str
+    name: str  # one of ADJECTIVE_CLASSES
+    attribute: str = ""  # what the modifier speaks of, like "time" or "making"
+
+
+Labelled = list[Label]  # perhaps with repeats
 
 
 class Item(NamedTuple):
@@ -162,14 +170,15 @@ def read_modifiers(path: Path, dialect: Dialect = UNSTATED) -> Labelled:
     """Read modifiers with a column of classes, or of the class that the file's name says."""
     named = {_NAMES[part] for part in re.findall("[a-z]+", path.name.lower()) if part in _NAMES}
     labelled = []
-    for line, (word, name, _) in read_table(path, _MODIFIERS, dialect):
+    for line, (word, name, attribute) in read_table(path, _MODIFIERS, dialect):
         if not name and len(named) != 1:
             cause = f"{quoted(word)} has no class; add a column `class`, or name the file after one"
             raise bad_line(path, line, f"{cause}, like intensional.txt")
         if name and name.lower() not in CLASSES | _NAMES:
             classes = ", ".join(ADJECTIVE_CLASSES)
             raise bad_line(path, line, f"the class must be one of {classes}, found {quoted(name)}")
-        labelled.append((normalise_word(word), (CLASSES | _NAMES)[name.lower() or min(named)]))
+        name = (CLASSES | _NAMES)[name.lower() or min(named)]
+        labelled.append(Label(normalise_word(word), name, attribute.lower()))
     return labelled
 
 
@@ -177,7 +186,7 @@ def labels_in(items: Iterable[Item]) -> Labelled:
     classified = (
         i for i in items if len(i.premise) == 2 and i.adjective_class in ADJECTIVE_CLASSES
     )
-    return [(item.adjective, item.adjective_class) for item in classified]
+    return [Label(item.adjective, item.adjective_class) for item in classified]
 
 
 def merge_labels(by_file: Mapping[str, Labelled]) -> dict[str, str]:
@@ -187,7 +196,7 @@ def merge_labels(by_file: Mapping[str, Labelled]) -> dict[str, str]:
     for path, labelled in by_file.items():
         if not labelled:
             raise MugdistError(f"{path}: labels no modifier; the items must have a column `class`")
-        for (word, name), _ in Counter(labelled).most_common():
+        for (word, name), _ in Counter(label[:2] for label in labelled).most_common():
             labels.setdefault(word, name)
             given[word].add(name)
     if disputed := [f"{quoted(word)} {labels[word]}" for word in labels if len(given[word]) > 1]:
@@ -197,6 +206,15 @@ def merge_labels(by_file: Mapping[str, Labelled]) -> dict[str, str]:
             first_few(disputed, _MOST_WORDS_SHOWN),
         )
     return dict(sorted(labels.items()))
+
+
+def attributes_in(lists: Iterable[Labelled]) -> dict[str, list[str]]:
+    """Return each modifier's attributes, each after its class. They count from every list."""
+    found = defaultdict(set)
+    for word, name, attribute in (label for labelled in lists for label in labelled):
+        if attribute:
+            found[word].add(f"{name} {attribute}")
+    return {word: sorted(found[word]) for word in sorted(found)}
 
 
 def shuffle_key(seed: int | str, pair: tuple[str, str]) -> bytes:

@@ -9,7 +9,8 @@ from scipy.special import log_softmax
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
-from mugdist.entailment.calibration import Classifier, Floats
+from mugdist.entailment.calibration import Classifier
+from mugdist.entailment.senses import Floats
 
 Labels = NDArray[np.int64]  # [n], from 0
 

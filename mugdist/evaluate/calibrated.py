@@ -21,8 +21,6 @@ from mugdist.entailment.answers import CalibratedAnswerer
 from mugdist.entailment.calibration import Calibration, ModifierClasses
 from mugdist.entailment.facts import Facts
 from mugdist.entailment.items import ADJECTIVE_CLASSES, ITEMS, Item, items_in, labels_in
-from mugdist.entailment.phrases import Modifier
-from mugdist.entailment.rules import judge_modifiers
 from mugdist.errors import MugdistError
 from mugdist.evaluate import measures
 from mugdist.evaluate.benchmark import (
@@ -219,13 +217,13 @@ def _answer(answerer: CalibratedAnswerer, items: Sequence[Item], use_graph: bool
 def _by_adjective(model: "Model", fit: ModifierClasses, items: Sequence[Item]) -> Floats:
     """Judge only the adjective, and take each hypernym to be right."""
     words = {item.adjective for item in items}
-    known = [Modifier(word) for word in words if word in model.ids or word in fit.labels]
-    allowed = {modifier.word: each for modifier, each in judge_modifiers(model, fit, known).items()}
+    allowed = {w: fit.odds(model, w) for w in words if w in model.ids or w in fit.labels}
 
     def score(item: Item) -> float:
         if not (found := allowed.get(item.adjective)):
             return np.nan
-        return (found.carrying if len(item.conclusion) > 1 else found.dropping).score
+        odds = found.carrying if len(item.conclusion) > 1 else found.dropping
+        return np.inf if odds is None else odds  # without evidence, it is taken to be like "red"
 
     return np.array([*map(score, items)])
 
@@ -235,7 +233,7 @@ def _by_classes(model: "Model", training: Sequence[Item], items: Sequence[Item])
     from mugdist.entailment.calibrate import fit_classes  # it imports scikit-learn
 
     uses, entails = labels_in(training), np.array([item.entails for item in items], bool)
-    if not (classes := fit_classes(model, dict(uses), uses)):
+    if not (classes := fit_classes(model, {use.word: use.name for use in uses}, uses)):
         return np.full(len(items), np.nan), entails
     return _by_adjective(model, ModifierClasses(classes=classes), items), entails
 
