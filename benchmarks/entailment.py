@@ -1,4 +1,4 @@
-"""The aims of `preset=entailment`, on three seeds, with the benchmarks' pairs withheld."""
+"""The aims of `preset=entailment`. The field's sets get three seeds, with their pairs withheld."""
 
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -8,6 +8,7 @@ from balanced import MEN, SEEDS, flat, spread
 from measuring import ROOT, measure
 
 from mugdist import api
+from mugdist.entailment.calibration import Calibration
 
 WORDNET = Path("/usr/share/wordnet")
 BLESS = "entailment/hypernymysuite"
@@ -26,19 +27,22 @@ AIMS = {
     "sets.everyday_test.accuracy": 0.9,
 }
 UNSEEN_WORDS_AIM = 0.8
+RNPC_AIM, SURE_ACCURACY_AIM, SURE_SHARE_AIM, SENSES_AIM = 0.83, 0.95, 0.5, 0.65
 
 
-def dataset(places, without_words=False):
-    if not (out := places.kept / f"wordnet{'-without-words' * without_words}").exists():
+def dataset(places, without_words=False, is_whole=False):
+    name = f"wordnet{'-without-words' * without_words}{'-whole' * is_whole}"
+    if not (out := places.kept / name).exists():
         files = [path for pattern in WITHHELD for path in sorted(places.data.glob(pattern))]
-        words = ["--withhold-words", places.data / BLESS / "bless.tsv"] * without_words
+        withheld = ["--withhold", *files] * (not is_whole)
+        withheld += ["--withhold-words", places.data / BLESS / "bless.tsv"] * without_words
         inputs = ["--wordnet", WORDNET, "--corpus", *places.corpus(), "--link-lemmas"]
-        done = measure("prepare", *inputs, "--withhold", *files, *words, "--out", out)
+        done = measure("prepare", *inputs, *withheld, "--out", out)
         print(f"{out.name}: {done.seconds:.0f} s, {done.megabytes:.0f} MB", flush=True)
     return out
 
 
-def trained(places, data, name, *settings):
+def trained(places, data, name, *settings, seeds=SEEDS):
     """Two at a time, on a core each. A run that `places.kept` holds is resumed, or only found."""
 
     def one(seed):
@@ -48,7 +52,7 @@ def trained(places, data, name, *settings):
         return out
 
     with ThreadPoolExecutor(2) as pool:
-        return list(pool.map(one, SEEDS))
+        return list(pool.map(one, seeds))
 
 
 def shown(title, results):
@@ -81,6 +85,27 @@ def entailment(places):
         key for key in syg if key.startswith("phrases_test") and key.endswith("BiD.spearman")
     ]
     yield all(fmean(own[key]) >= fmean(syg[key]) for key in phrases)
+
+
+def sure_answers(places):
+    """The manual's own recipe, with nothing withheld: how often a sure answer is right."""
+    data = dataset(places, is_whole=True)
+    [run] = trained(places, data, "whole", "preset=entailment", seeds=SEEDS[:1])
+    api.calibrate(run, dataset=data, modifiers=sorted(places.data.glob("entailment/modifiers/*")))
+    asked = [
+        places.data / "entailment/rnpc_dev.tsv",
+        *sorted(ROOT.glob("docs/examples/*_test.tsv")),
+    ]
+    sets = api.evaluate(run, benchmarks=asked, answers=True)["sets"]
+    for name, own in sets.items():
+        keys = ("items", "refused", "accuracy", "brier", "sure", "sure_accuracy")
+        print(name, *(f"{key} {own[key]:.4g}" for key in keys), sep=", ")
+        yield own["sure_accuracy"] >= SURE_ACCURACY_AIM
+    yield sets["rnpc_dev"]["accuracy"] * sets["rnpc_dev"]["coverage"] >= RNPC_AIM
+    yield sets["everyday_test"]["sure"] >= SURE_SHARE_AIM * sets["everyday_test"]["items"]
+    fit = Calibration.read(run / "model").compounds
+    print(f"senses of {fit.held_out} compounds: {fit.accuracy:.3f}, first {fit.first_sense:.3f}")
+    yield fit.accuracy >= SENSES_AIM
 
 
 def unseen_words(places):

@@ -3,19 +3,24 @@
 import json
 import re
 import shutil
+from statistics import fmean
 from types import SimpleNamespace
 from unittest import mock
 
 import pytest
 from hypothesis import given, strategies
-from support import flip_a_byte, make_dataset, run, small_settings
+from support import flip_a_byte, make_dataset, named_triples, run, small_settings
 from wordnet import write_corpus, write_wordnet
 
 import mugdist
 from mugdist import MugdistError, UnknownWordError, api
+from mugdist.data.dataset import SENSES_FILE, Dataset
+from mugdist.entailment import calibrate as calibrating
 from mugdist.entailment.calibrate import calibrate
 from mugdist.entailment.calibration import Calibration
+from mugdist.entailment.facts import Facts
 from mugdist.entailment.items import read_modifiers
+from mugdist.model.saved import open_model
 from mugdist.train.run import train
 
 LISTS = {"int.csv": "red blue", "subsective.txt": "big large small", "pri.csv": "fake former"}
@@ -50,13 +55,13 @@ def copy(folder, tmp_path):
 @pytest.mark.parametrize(
     ("premise", "conclusion", "entails", "source", "reason"),
     [
-        ("dog", "animal", True, "graph", "the graph says that dog is a kind of animal"),
-        ("A dog", "an Animal", True, "graph", "dog is a kind of animal"),
+        ("dog", "animal", True, "graph", "the graph says that dog 1 (canine) is a kind of animal"),
+        ("A dog", "an Animal", True, "graph", "dog 1 (canine) is a kind of animal"),
         ("auto", "car", True, "graph", "auto is the same as car"),
         ("animal", "dog", False, "graph", "dog is a kind of animal, not the reverse"),
         ("wheel", "car", False, "graph", "wheel is part of car"),
         ("rise", "fall", False, "graph", "rise is the opposite of fall"),
-        ("dogs", "animals", True, "graph", "dog is a kind of animal"),
+        ("dogs", "animals", True, "graph", "dog 1 (canine) is a kind of animal"),
         ("Mice", "rodents", True, "graph", "mouse is a kind of rodent"),
         ("cars", "car", True, "rule", "they are the same"),
         ("red car", "vehicle", True, "graph", "red is labelled intersective, and the graph"),
@@ -71,19 +76,29 @@ def copy(folder, tmp_path):
         ("big fake gun", "big gun", False, "label", "fake is labelled intensional"),
         ("red car", "big red car", False, "rule", "the premise does not say big"),
         ("dog food", "food", True, "rule", "dog only narrows the noun"),
-        ("dog food", "animal food", True, "graph", "dog is a kind of animal"),
+        ("dog food", "animal food", True, "graph", "dog 1 (canine) is a kind of animal"),
         ("pear juice", "fruit juice", True, "graph", "pear is a kind of fruit"),
         ("guinea pig", "rodent", True, "graph", "guinea pig is a kind of rodent"),
         ("small guinea pigs", "animal", True, "graph", "guinea pig is a kind of animal"),
-        ("eat apple", "eat fruit", True, "graph", "apple is a kind of fruit"),
-        ("ate the apples", "consume food", True, "graph", "eat is a way to consume"),
-        ("devouring red apples", "eat red fruit", True, "graph", "devour is a way to eat"),
+        ("eat apple", "eat fruit", True, "vectors", "fruit, and what follows eat can be widened"),
+        ("ate the apples", "consume food", True, "vectors", "eat is a way to consume"),
+        ("devouring red apples", "eat red fruit", True, "vectors", "devour is a way to eat"),
         ("eat apple", "eat", True, "rule", "apple is only the verb's object"),
-        ("frump", "dog", True, "graph", "frump is the same as dog"),
-        ("dog", "frump", False, "graph", "not the reverse"),  # since that sense of "dog" is rare
+        ("dog", "person", False, "graph", "but dog 1 (canine) is likelier here"),
+        ("dog", "dog food", False, "rule", "the premise has dog, but not as a modifier"),
+        ("big dog", "small dog", False, "graph", "big is the opposite of small"),
+        ("his red car", "his car", True, "label", "red is labelled intersective"),
+        ("the dog's red car", "car", True, "label", "dog's only says whose"),
+        ("car", "his car", False, "rule", "the premise does not say his"),
+        ("two-door car", "vehicle", True, "rule", "two-door is unknown, and assumed not"),
+        ("person with a gun", "person", True, "rule", "with gun only narrows person"),
+        ("person with a gun", "person with a weapon", True, "vectors", "gun is a kind of weapon"),
+        ("person with a fake gun", "person with a gun", False, "label", "fake is labelled"),
+        ("person with a gun", "person of a gun", False, "rule", "not as what follows 'of'"),
+        ("animal of a wolf", "wolf", False, "vectors", "animal does not just measure wolf"),
         ("wheel the car", "wheel", True, "rule", "car is only the verb's object"),
         ("eat", "eat apple", False, "rule", "the premise does not say apple"),
-        ("eat fruit", "eat apple", False, "graph", "not the reverse"),
+        ("eat fruit", "eat apple", False, "vectors", "what follows eat cannot be narrowed"),
         ("eat fake apple", "eat fruit", False, "label", "fake is labelled intensional"),
     ],
 )
@@ -109,6 +124,59 @@ def test_the_vectors_get_the_right_question(model, premise, conclusion, asked):
     answer = model.entails(premise, conclusion)
     assert answer.source == "vectors"
     assert re.search(f"by the vectors, {asked}", answer.reason)
+
+
+def test_senses_count_as_semcor_has_them_and_doubt_lowers_the_probability(model):
+    def chance(*question):
+        return model.entails(*question).probability
+
+    fact = chance("wolf", "animal")
+    assert chance("canine", "tooth") == chance("canine", "animal") == pytest.approx(0.5)
+    assert chance("red wolf", "animal") == pytest.approx(fact**2)
+    assert chance("zebrine wolf", "animal") == pytest.approx(0.9 * fact)
+    assert chance("eat the wolf", "eat the animal") < 0.95
+
+
+def test_the_questions_overrule_a_class_only_if_lists_are_given(
+    folder, copy, tmp_path, monkeypatch
+):
+    """In these questions a fake vehicle is a vehicle, though "fake" is labelled intensional."""
+    nouns = {"car": 1, "boat": 1, "vehicle": 1, "wolf": 0, "pig": 0, "mouse": 0}
+    rows = [f"{a}fake {n}\t{n}\t{y}" for n, y in nouns.items() for a in ("", "a ", "the ", "some ")]
+    (file := tmp_path / "questions.tsv").write_text("\n".join([*rows, "red zebra\tzebra\t1"]))
+    monkeypatch.setattr(calibrating, "QUESTIONS", file)
+    monkeypatch.setattr(calibrating, "_FEWEST_QUESTIONS", 10)
+    lists = [folder / name for name in LISTS]
+    assert calibrate(copy, folder / "dataset", modifiers=lists).questions == len(rows)
+    car, wolf = mugdist.load(copy).entails(["fake car", "fake wolf"], ["car", "wolf"])
+    assert (car.entails, wolf.entails) == (True, False)
+    assert car.reason.startswith("fake is labelled intensional, but fake before car seems to leave")
+    assert "drop" not in calibrate(copy, folder / "dataset").weights.vectors
+
+
+def test_a_dataset_without_senses_answers_from_its_edges(folder, copy, tmp_path):
+    older = Dataset(shutil.copytree(folder / "dataset", tmp_path / "dataset"))
+    files = {name: each for name, each in older.manifest.files.items() if name != SENSES_FILE}
+    older.manifest.model_copy(update={"files": files}).write(older.folder)
+    calibrate(copy, older.folder)
+    answer = mugdist.load(copy).entails("dogs", "animal")
+    assert (answer.entails, answer.reason) == (True, "the graph says that dog is a kind of animal")
+
+
+def test_the_senses_give_away_nothing_that_is_withheld_or_for_testing(folder, tmp_path):
+    (pairs := tmp_path / "pairs.csv").write_text("word1,word2,label\nanimals,dogs,0\n")
+    (words := tmp_path / "words.txt").write_text("wolf\n")
+    options = {"withhold": pairs, "withhold_words": words, "split": "70,10,20"}
+    dataset = make_dataset(tmp_path / "out", wordnet=folder / "wordnet", **options)
+    facts = Facts.of(open_model(folder / "run")[0], dataset)
+    kinds = {
+        split: [t[::2] for t in named_triples(dataset, "kg", *split) if t[1] == "_hypernym"]
+        for split in ((), ("test",))
+    }
+    assert all(facts.is_kind_by_sense(*pair) for pair in kinds[()])
+    hidden = [("dog", "animal"), ("wolf", "canine"), *kinds["test",]]
+    assert len(hidden) > 2
+    assert not any(facts.is_kind_by_sense(*pair) for pair in hidden)
 
 
 def test_the_graph_can_be_left_out(model, folder):
@@ -139,9 +207,21 @@ def test_what_it_cannot_read_is_named(model, folder, tmp_path):
     for text in ("", "red " * 12 + "car"):
         with pytest.raises(MugdistError, match="expected 1 to 12 words"):
             model.entails(text, "car")
-    for text in ("not a dog", "No dogs", "person with a dog"):
+    causes = {
+        "not a dog": "it has 'not'",
+        "No dogs": "it has 'No'",
+        "person on a dog": "it has 'on'",
+        "person with": "nothing follows 'with'",
+        "dog eat food": "a sentence, with the verb 'eat'",
+        "it barks": "a sentence, with 'it'",
+        "the car is red": "a sentence, with the verb 'is'",
+        "red cars chase the dog": "'the' follows 'chase'",
+        "a dog eats": "a sentence, with the verb 'eats'",
+        "dog that barks": "'that' follows 'dog'",
+    }
+    for text, cause in causes.items():
         assert not model.understands(text)
-        with pytest.raises(MugdistError, match=r"cannot read '(not|No|with)'"):
+        with pytest.raises(MugdistError, match=f"cannot read '{text}': .*{cause}"):
             model.entails(text, "dog")
     assert (model.understands("big red dogs"), "big red dogs" in model) == (True, False)
     (file := tmp_path / "pairs.tsv").write_text("big red dogs\tanimal\nzebra\tanimal\n")
@@ -159,7 +239,16 @@ def test_evaluate_scores_exactly_these_answers(model, folder, tmp_path):
     figures = api.evaluate(folder / "run", **data, answers=True)["sets"]["my-questions"]
     for found, use_graph in ((figures, True), (figures["predictors"]["answers_by_vectors"], False)):
         right = [bool(model.entails(p, c, use_graph=use_graph)) == label for p, c, label in rows]
-        assert (found["accuracy"], found["coverage"]) == (sum(right) / 5, 5 / 6)
+        assert (found["accuracy"], found["coverage"], found["refused"]) == (
+            sum(right) / 5,
+            5 / 6,
+            1,
+        )
+        chances = [model.entails(p, c, use_graph=use_graph).probability for p, c, _ in rows]
+        errors = [chance - row[2] for chance, row in zip(chances, rows, strict=True)]
+        assert found["brier"] == pytest.approx(fmean(error**2 for error in errors))
+        sure = [abs(error) < 0.5 for error in errors if abs(abs(error) - 0.5) >= 0.45]
+        assert (found["sure"], found["sure_accuracy"]) == (len(sure), fmean(sure))
     assert sum(part["items"] for part in figures["by_graph"].values()) == 6
     with pytest.raises(MugdistError, match=r"csv:2: .* under `evaluate --answers`"):
         api.evaluate(folder / "run", **data)
@@ -205,7 +294,7 @@ def test_damaged_facts_are_noticed(copy):
 
 def test_lists_of_modifiers(real_data, tmp_path):
     published = read_modifiers(real_data / "entailment/modifiers/pri.csv")
-    assert (len(published), published[0]) == (124, ("former", "intensional"))
+    assert (len(published), published[0]) == (124, ("former", "intensional", "time"))
     for content, message in (("red\n", ":1: 'red' has no class"), ("word,class\nred,X\n", ":2: ")):
         (file := tmp_path / "mine.csv").write_text(content)
         with pytest.raises(MugdistError, match=message):

@@ -64,7 +64,8 @@ def test_entails_gives_its_reason_and_claims_no_labels(trained, items, tmp_path)
     chance = model.architecture.score(model.word_rows(usage.nouns), amod, tail).exp().mean()
     number = 2 * model.relation_names.index(("syntax", usage.relation)) + (usage.relation == "cop")
     against = model.architecture.score(model.word_rows(["is"]), model.relations[number], tail)
-    assert answer.score == pytest.approx(float(torch.log(chance) - against) - usage.threshold)
+    assert odds.min() == pytest.approx(float(torch.log(chance) - against) - usage.threshold)
+    assert 0.1 <= answer.probability < 0.5  # use alone never makes an answer sure
 
 
 def test_what_it_needs_is_named(trained, dataset, language, tmp_path):

@@ -90,7 +90,8 @@ class PhraseReader:
         if not (0 < len(parts) <= MOST_WORDS or spelling_of(self._model, text) in self._model.ids):
             raise MugdistError(f"expected 1 to {MOST_WORDS} words, found {quoted(text)}")
         first, *rest = (part.lower() for part in parts)
-        must_be_verb = len(rest) > 1 and rest[0] in _DETERMINERS and first not in _DETERMINERS
+        has_object = len(rest) > 1 and rest[0] in _DETERMINERS - {"that"}  # "dog that barks"
+        must_be_verb = has_object and first not in _DETERMINERS
         may_be_verb = rest and first not in _DETERMINERS and rest[0] not in english.PREPOSITIONS
         causes: list[str] = []
         nouns = self._known_ones(self._noun_phrases(parts), causes)
@@ -162,7 +163,9 @@ class PhraseReader:
             evidence = self._evidence_of(word, head)
             is_noun = evidence[_NOUN] > evidence[_ADJECTIVE]
             modifiers.append(Modifier(word, "noun" if is_noun else "adjective"))
-        if first in ("a", "an") and words and self._is_plural(head):  # as in "a dog barks"
+        # "A dog barks" cannot be a plural, though "a few dogs" is.
+        follows_a_noun = bool(modifiers) and modifiers[-1].use == "noun"
+        if first in ("a", "an") and follows_a_noun and self._is_verb_with_s(head):
             raise _UnreadableError(f"it seems to be a sentence, with the verb {quoted(head)}")
         is_definite = first in english.DEFINITE or end > start
         return Structure(
@@ -195,9 +198,8 @@ class PhraseReader:
 
     def _odds_of_a_verb(self, structure: Structure) -> float:
         verb = structure.verb or ""
-        uses = self._facts.uses(
-            self._in_corpus([verb, *self._facts.base_forms(verb, True)]) or verb
-        )
+        form = self._in_corpus([verb, *self._facts.base_forms(verb, is_verb=True)])
+        uses = self._facts.uses(form or verb)
         if _VERB not in self._relations or (uses.any() and not uses[_VERB]):
             return -math.inf
         evidence = self._evidence_of(verb, structure.head)
@@ -227,8 +229,9 @@ class PhraseReader:
             (form for form in known if self._facts.uses(form).any()), next(iter(known), None)
         )
 
-    def _is_plural(self, word: str) -> bool:
-        return self._facts.base_forms(word)[0] in english.singulars(word)
+    def _is_verb_with_s(self, word: str) -> bool:
+        base = self._facts.base_forms(word)[0]
+        return base in english.singulars(word) and self._facts.roles(base).predicate > 0
 
     def _without_prefix(self, head: str) -> list[str]:
         """Split an unknown word like "ex-soldier" into a modifier and a known noun."""
