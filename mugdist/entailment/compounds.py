@@ -40,7 +40,7 @@ class Compound(NamedTuple):
     filed_under: list[int]  # positions in `senses`
 
 
-class Choices(NamedTuple):
+class SenseChoices(NamedTuple):
     """The senses of many compounds' heads, one after another."""
 
     features: Floats  # [n_senses, n_features]
@@ -100,14 +100,14 @@ def _is_held_out(compound: Compound) -> bool:
     return shuffle_key(_SEED, (compound.head, ""))[0] < _HELD_OUT_OF_256
 
 
-def _choices(senses: Senses, compounds: list[Compound]) -> Choices:
+def _choices(senses: Senses, compounds: list[Compound]) -> SenseChoices:
     features = [senses.features(each.senses, [each.modifier]) for each in compounds]
     starts = [0, *itertools.accumulate(map(len, features[:-1]))]
     right = [start + each.filed_under[0] for start, each in zip(starts, compounds, strict=True)]
-    return Choices(np.concatenate(features), starts, right)
+    return SenseChoices(np.concatenate(features), starts, right)
 
 
-def _fit_choices(choices: Choices) -> Floats:
+def _fit_choices(choices: SenseChoices) -> Floats:
     """Fit a softmax over each head's senses, and return the weight of each feature."""
     features, starts, right = choices
     sizes = np.diff([*starts, len(features)])

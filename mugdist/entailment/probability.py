@@ -94,7 +94,8 @@ def decide(model: Model, weights: Weights, question: Question) -> Verdict:
 
 def _explain(derivation: Derivation, odds: Mapping[Condition, float], is_yes: bool) -> Reason:
     """Give the reasons of all conditions that agree with the answer, and the weakest's source."""
-    ranked = sorted(derivation[::-1], key=odds.__getitem__)  # among equals, the last comes first
+    # Among equally weak conditions the last comes first, which is that on the nouns.
+    ranked = sorted(derivation, key=odds.__getitem__, reverse=True)[::-1]
     reasons = {c: c.holds if is_yes else c.fails for c in derivation if is_yes or odds[c] < 0}
     if texts := [*dict.fromkeys(reason.text for reason in reasons.values() if reason.text)]:
         weakest = next(reasons[c] for c in ranked if c in reasons and reasons[c].text)
