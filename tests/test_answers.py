@@ -3,10 +3,12 @@
 import json
 import re
 import shutil
+from dataclasses import replace
 from statistics import fmean
 from types import SimpleNamespace
 from unittest import mock
 
+import numpy as np
 import pytest
 from hypothesis import given, strategies
 from support import flip_a_byte, make_dataset, named_triples, run, small_settings
@@ -15,7 +17,9 @@ from wordnet import write_corpus, write_wordnet
 import mugdist
 from mugdist import MugdistError, UnknownWordError, api
 from mugdist.data.dataset import SENSES_FILE, Dataset
+from mugdist.data.words import Words
 from mugdist.entailment import calibrate as calibrating
+from mugdist.entailment.answers import CalibratedAnswerer
 from mugdist.entailment.calibrate import calibrate
 from mugdist.entailment.calibration import Calibration
 from mugdist.entailment.facts import Facts
@@ -268,6 +272,18 @@ def test_it_needs_no_labels_and_a_label_wins_over_the_classifier(folder, copy, t
     unseen = mugdist.load(copy).entails("Bogus car", "vehicle")  # a label needs no vector
     assert unseen.reason == "bogus is labelled intensional"
     assert len(list(copy.glob("calibration-*"))) == 1
+
+
+def test_a_calibration_carries_over_to_a_model_with_further_words(model, copy, tmp_path):
+    old, manifest = open_model(copy)
+    words, rows = Words.of([*old.words, "zebra"]), np.vstack([old.rows, old.rows[:1]])
+    grown = replace(old, words=words, rows=rows)
+    Calibration.find(copy, manifest).carry_over(copy, tmp_path, grown, "grown")
+    carried = Calibration.read(tmp_path)
+    answerer = CalibratedAnswerer(grown, carried, carried.read_facts(tmp_path, grown))
+    known, new = answerer.judge(["red dogs", "dog zebra"], ["animal", "animal"])
+    assert known.score == model.entails("red dogs", "animal").score
+    assert "zebra is" in new.reason
 
 
 def test_two_calibrations_at_once_leave_one_that_works(folder, copy):
