@@ -39,7 +39,7 @@ BENCHMARKS = {
         *(links.predict, links.add),
         *(usage.start, usage.text, usage.warm),
         *(balanced.balanced, balanced.calibrated),
-        *(entailment.entailment, entailment.unseen_words),
+        *(entailment.entailment, entailment.sure_answers, entailment.unseen_words),
     )
 }
 

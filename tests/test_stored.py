@@ -62,12 +62,30 @@ def test_a_stored_sweep_resumes_and_gives_its_model(stored):
 
 
 @pytest.mark.parametrize(("version", "kind"), [(1, "supervised"), (1, "label-free"), (2, "facts")])
-def test_a_stored_calibration_gives_its_stored_answers(version, kind, tmp_path):
+def test_an_older_calibration_judges_each_condition_as_it_did(version, kind, tmp_path):
+    """Its score was the weakest condition's, and now the doubts of several add up."""
     calibrated = copy_of(f"version-{version}-calibrated", tmp_path)
     model = mugdist.load(calibrated / kind)
     for *pair, score, reason in json.loads((calibrated / "answers.json").read_text())[kind]:
         answer = model.entails(*pair)
-        assert (answer.score, answer.reason) == (pytest.approx(score), reason)
+        assert answer.score <= max(score, -15) + 1e-6
+        if answer.entails == (score >= 0):
+            assert reason in answer.reason
+        else:
+            assert (
+                answer.reason.removeprefix("the doubts add up, and the weakest step is that ")
+                in reason
+            )
+        if " " not in pair[0] and abs(score) < 15:  # it has one condition
+            assert answer.score == pytest.approx(score)
+
+
+def test_a_stored_calibration_gives_its_stored_answers(tmp_path):
+    calibrated = copy_of("version-3-calibrated", tmp_path)
+    model = mugdist.load(calibrated / "weights")
+    for *pair, score, reason in json.loads((calibrated / "answers.json").read_text())["weights"]:
+        answer = model.entails(*pair)
+        assert (answer.score, answer.reason) == (pytest.approx(score, abs=1e-4), reason)
 
 
 @pytest.mark.slow

@@ -26,6 +26,7 @@ from mugdist.disk.storage import Manifest, Record
 from mugdist.errors import DamagedError, DatasetReplacedError, MugdistError, suggestion
 from mugdist.files.triples import NamedTriple, Split
 
+SENSES_FILE = "senses.safetensors"  # only with WordNet
 FIRST_TRIPLES = 2
 _EXAMPLES = 3
 _LONGEST_NAME = 60

@@ -78,6 +78,11 @@ class Withheld:
         """Return the words, in lower case, without senses, and with spaces for underscores."""
         return sorted({word for _, word, _ in self._rows})
 
+    @property
+    def pairs(self) -> set[tuple[str, str | None]]:
+        """Return the pairs of `forms`, both ways round. A word withheld altogether has None."""
+        return {(word, other) for _, word, other in self._rows}
+
     def bind(self, database: Database, entities: NDArray[np.int64], forms: list[str]) -> None:
         """Make the table `withheld`, given the entities that have one of the `forms`, and which."""
         database.execute("""create table forms (entity integer, form text);

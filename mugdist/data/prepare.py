@@ -21,6 +21,7 @@ from mugdist.config.preparing import PrepareSettings
 from mugdist.config.settings import KNOWLEDGE, SYNTAX, Graph, title_of
 from mugdist.data import advice
 from mugdist.data.dataset import (
+    SENSES_FILE,
     Dataset,
     DatasetManifest,
     GraphEntry,
@@ -47,6 +48,7 @@ from mugdist.data.shuffle import Shuffle
 from mugdist.data.vocabulary import WORDNET_HYPERNYM, Vocabulary, graph_number
 from mugdist.disk.lock import sole_folder
 from mugdist.disk.storage import refresh, sync_and_checksum
+from mugdist.disk.tensors import save_tensors
 from mugdist.errors import MugdistError
 from mugdist.files.corpus import Source
 from mugdist.files.text import normalise_word
@@ -240,6 +242,13 @@ class _Preparation:
         shutil.rmtree(self._scratch)
         with Progress("writing the vocabulary"):
             files |= vocabulary.write(self._folder)
+        if self._settings.wordnet:
+            from mugdist.data.wordnet import sense_tables  # NLTK takes a second to import
+
+            with Progress("listing WordNet's senses"):
+                tables = sense_tables(self._settings, vocabulary.words)
+            save_tensors(self._folder / SENSES_FILE, tables)
+            files |= sync_and_checksum(self._folder / SENSES_FILE)
         manifest = DatasetManifest(
             files=dict(sorted(files.items())),
             fingerprint=dataset_fingerprint(files, entries.values()),

@@ -47,6 +47,7 @@ from mugdist.files.schema import Column, Row, Schema, as_number, is_number
 from mugdist.files.text import normalise_word
 
 _REVERSED = -1.0
+_SURE = 0.95  # an answer with at least this probability counts as sure
 _LABELS = {text: float(value) for text, value in LABELS.items()} | {"-1": _REVERSED}
 _FOLDS = dict.fromkeys(("val", "valid", "validation", "dev", "train"), True) | {"test": False}
 _FEWEST_PAIRS_OF_MEN = 9  # a third of them are for validation
@@ -151,6 +152,9 @@ class PairBenchmark(Benchmark):
         """Return the scores of `pairs`, with any threshold that `validation` gives."""
         return predict(pairs)
 
+    def count(self, members: Flags, known: Flags) -> Json:
+        return {"items": members.sum(), "coverage": known.sum() / members.sum()}
+
     def measure(self, ratings: Floats, scores: PairScores, is_fresh: Flags) -> Json:
         """Measure these known pairs. Only the fresh ones had no say in a threshold."""
         return {
@@ -164,8 +168,7 @@ class PairBenchmark(Benchmark):
 
         def figures(of: PairScores, members: Flags = everything, fresh: Flags = is_fresh) -> Json:
             rows = members & ~np.isnan(of.forward)
-            counts = {"items": members.sum(), "coverage": rows.sum() / members.sum()}
-            return counts | self.measure(ratings[rows], of.of(rows), fresh[rows])
+            return self.count(members, rows) | self.measure(ratings[rows], of.of(rows), fresh[rows])
 
         def of_each(predictors: Predictors) -> Json:
             return {k: figures(self.fitted(f, items, validation)) for k, f in predictors.items()}
@@ -293,7 +296,7 @@ class Questions(PairBenchmark):
     files = ""
     schema = ITEMS
     objective = "accuracy"
-    shown = ("items", "coverage", "accuracy", "majority")
+    shown = ("items", "refused", "accuracy", "majority", "brier", "sure", "sure_accuracy")
 
     def read(self, path: Path, rows: Iterator[Row]) -> PairSet:
         items = items_in(path, rows, MOST_WORDS)
@@ -305,7 +308,18 @@ class Questions(PairBenchmark):
 
     def measure(self, ratings: Floats, scores: PairScores, is_fresh: Flags) -> Json:
         is_right = (scores.forward >= 0) == ratings
-        return {"accuracy": measures.share(is_right), "majority": measures.majority(ratings)}
+        chances = np.exp(-np.logaddexp(0, -scores.forward))
+        is_sure = np.maximum(chances, 1 - chances) >= _SURE
+        return {
+            "accuracy": measures.share(is_right),
+            "majority": measures.majority(ratings),
+            "brier": float(np.mean((chances - ratings) ** 2)) if len(ratings) else None,
+            "sure": int(is_sure.sum()),
+            "sure_accuracy": measures.share(is_right[is_sure]),
+        }
+
+    def count(self, members: Flags, known: Flags) -> Json:
+        return super().count(members, known) | {"refused": int((members & ~known).sum())}
 
     def claims(self, path: Path) -> bool:
         return False

@@ -25,6 +25,7 @@ _TITLES = {
     "coverage": "coverage %",
     "interval": "95% interval",
     "auc": "ROC AUC",
+    "brier": "Brier",
     "f1": "F1",
     "mrr": "MRR",
     "popularity_mrr": "popularity's MRR",

@@ -15,7 +15,7 @@ from mugdist.data.vocabulary import Relation
 from mugdist.data.words import Ids
 from mugdist.disk import PathLike
 from mugdist.entailment.answers import Answerer, find_calibrated
-from mugdist.entailment.rules import Source
+from mugdist.entailment.probability import Source
 from mugdist.errors import MugdistError, quoted, suggestion
 from mugdist.files.frames import Frame, Tables, call_from_python
 from mugdist.links.names import RelationName, find_relation, relation_ids, with_types
