@@ -17,7 +17,6 @@ from mugdist import MugdistError, api
 from mugdist.data.dataset import Dataset
 from mugdist.data.sides import Sides
 from mugdist.links import fitting, predictor
-from mugdist.links.candidates import words_for
 from mugdist.links.known import DatasetLinks
 from mugdist.model.saved import open_model
 from mugdist.train.run import train
@@ -174,8 +173,7 @@ def test_samples_of_words_estimate_a_links_place_in_the_whole_list(genes, monkey
     )
     whole = searching.best_overall([predictor.Scope(2 * relation)], 10**6).scores
     monkeypatch.setattr(fitting, "_LINKS_PER_SAMPLE", 600)
-    ends = words_for(model, 2 * relation + 1), words_for(model, 2 * relation)
-    scores, places = fitting._estimate_list(searching, relation, *ends, len(whole) // 2)
+    scores, places = fitting._estimate_list(searching, relation, len(whole) // 2)
     assert len(scores) <= 3 * 600
     assert places[100:] == pytest.approx((-whole).searchsorted(-scores[100:]), rel=0.35)
 

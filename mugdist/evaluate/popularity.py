@@ -7,8 +7,10 @@ from mugdist.data.dataset import Dataset
 from mugdist.evaluate.held_out import Task
 from mugdist.evaluate.measures import Floats
 from mugdist.links.known import DatasetLinks
-from mugdist.links.search import groups
+from mugdist.links.search import blocks, groups
 from mugdist.model.model import Model
+
+_ANSWERS_PER_BLOCK = 2**18
 
 
 def popularity_ranks(model: Model, dataset: Dataset, task: Task) -> Floats:
@@ -27,7 +29,9 @@ def popularity_ranks(model: Model, dataset: Dataset, task: Task) -> Floats:
         starts, first, query = np.unique(known.starts[here], return_index=True, return_inverse=True)
         sizes = known.stops[here][first] - starts
         answers = np.concatenate([known.tails_of(at) for at in here[first]])
-        keys = np.arange(len(starts)).repeat(sizes) << 32 | sides.counts_of(side, ids[answers])
+        keys = (np.arange(len(starts)) << 32).repeat(sizes)
+        for block in blocks(len(keys), _ANSWERS_PER_BLOCK):
+            keys[block] |= sides.counts_of(side, ids[answers[block]])
         keys.sort()
         ranks[here] = 1 + ahead - _ahead(keys, query << 32 | own, sizes.cumsum()[query])
     return ranks

@@ -54,7 +54,7 @@ class Reliability(Derived):
         ranked = min(triples, items.sample or triples) * len(saved.words)
         cost = cost_of_a_link(saved)
         budget = min(max(ranked, _LEAST_WORK // cost), _MOST_WORK // cost)
-        stride = math.ceil(sum(scope.listed(saved).pairs for scope in scopes) / budget) or 1
+        stride = math.ceil(sum(scope.pairs(saved) for scope in scopes) / budget) or 1
         scopes = [scope._replace(stride=stride) for scope in scopes]
         predictor = Predictor(saved, links.pairs(relations, ["train", "valid"]))
         best = predictor.best_overall(scopes, math.ceil(triples / stride))

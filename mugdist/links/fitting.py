@@ -18,14 +18,14 @@ from threadpoolctl import threadpool_limits
 
 from mugdist.config.settings import Graph
 from mugdist.data.dataset import Dataset
-from mugdist.data.sides import Sides
 from mugdist.data.words import Ids
 from mugdist.errors import DatasetReplacedError
 from mugdist.links.candidates import words_for
-from mugdist.links.known import DatasetLinks, Pairs, keys_of
+from mugdist.links.known import DatasetLinks, Pairs, is_among, keys_of
 from mugdist.links.names import relations_of
 from mugdist.links.predictor import Floats, Predictor, Scope, score_links
 from mugdist.links.scorers import cost_of_a_link
+from mugdist.links.search import blocks
 from mugdist.model.model import Model
 from mugdist.model.saved import open_model, save_links
 from mugdist.numerics import hashing
@@ -35,6 +35,7 @@ _MULTIPLY_ADDS = 2**38  # for all of a graph's relations; a core takes about fiv
 # Each relation also costs a few passes over the words, so only so many get a curve of their own.
 _WORDS_TIMES_RELATIONS, _FEWEST_RELATIONS, _MOST_RELATIONS = 2**30, 16, 512
 _LINKS_PER_SAMPLE = 4096
+_MOST_WORDS = 2**16  # of a side, in a sample
 _MOST_TRIPLES = 2**15  # of a relation's validation triples
 # The list is cut at these places, in multiples of the relation's training triples. So a bin means
 # about the same for a large relation as for a small one.
@@ -98,16 +99,16 @@ def _bins_of_graph(model: Model, graph: Graph, links: DatasetLinks) -> dict[int,
 
 
 def _bins(model: Model, relation: int, trained: Pairs, valid: Pairs, budget: int) -> _Bins:
-    heads, tails = words_for(model, 2 * relation + 1), words_for(model, 2 * relation)
     predictor = Predictor(model, {relation: np.concatenate([trained, valid])}, may_use_a_gpu=False)
-    scores, places = _estimate_list(predictor, relation, heads, tails, budget)
+    scores, places = _estimate_list(predictor, relation, budget)
     cuts = np.minimum(_CUTS * max(1, len(trained)), places[-1])
 
-    valid = np.unique(valid, axis=0)
-    is_new = (valid[:, 0] != valid[:, 1]) & ~np.isin(keys_of(valid), keys_of(trained))
-    valid = valid[is_new & np.isin(valid[:, 0], heads) & np.isin(valid[:, 1], tails)]
     stride = 1 + len(valid) // _MOST_TRIPLES
-    own = score_links(model, np.insert(valid[::stride], 1, relation, axis=1))
+    valid = np.unique(valid[::stride], axis=0)
+    is_listed = (valid[:, 0] != valid[:, 1]) & ~is_among(keys_of(valid), np.sort(keys_of(trained)))
+    for end, side in enumerate((2 * relation + 1, 2 * relation)):
+        is_listed &= is_among(valid[:, end], words_for(model, side))
+    own = score_links(model, np.insert(valid[is_listed], 1, relation, axis=1))
     # A triple that outscores the first link of a sample lies anywhere before that link.
     found = np.exp(np.interp(-own, -scores, np.log(places)))
     first = np.sum(own > scores[0])
@@ -118,23 +119,19 @@ def _bins(model: Model, relation: int, trained: Pairs, valid: Pairs, budget: int
     return _Bins(np.interp(middles, np.log(places), scores), np.diff(cuts), true)
 
 
-def _estimate_list(
-    predictor: Predictor, relation: int, heads: Ids, tails: Ids, budget: int
-) -> tuple[Floats, Floats]:
+def _estimate_list(predictor: Predictor, relation: int, budget: int) -> tuple[Floats, Floats]:
     """Return some descending scores, and how many of the relation's links score at least so high.
 
     The best links of a large sample show the top of the list. Each further sample has a sixteenth
     of the links, so that its best ones reach that much deeper.
     """
-    sides = predictor.model.sides
-    assert sides
-    both = _WordSample(sides, 2 * relation + 1, heads), _WordSample(sides, 2 * relation, tails)
+    heads, tails = (_WordSample(predictor.model, side) for side in (2 * relation + 1, 2 * relation))
     scores, places = np.empty(0), np.empty(0)
     while True:
-        fewer = min(len(heads), len(tails), math.isqrt(budget))
+        fewer = min(heads.size, tails.size, math.isqrt(budget))
         more = budget // max(1, fewer)
-        sizes = (fewer, more) if len(heads) <= len(tails) else (more, fewer)
-        (asking, of_heads), (candidates, of_tails) = map(_WordSample.take, both, sizes)
+        sizes = (fewer, more) if heads.size <= tails.size else (more, fewer)
+        (asking, of_heads), (candidates, of_tails) = heads.take(sizes[0]), tails.take(sizes[1])
         scope = Scope(2 * relation, asking, candidates, keeps_types=True)
         best = predictor.best_overall([scope], _LINKS_PER_SAMPLE, is_exact=False)
         weights = of_heads[asking.searchsorted(best.triples[:, 0])]
@@ -154,19 +151,29 @@ class _WordSample:
     Frequent words have most of the best links, so they are preferred, and then weigh less.
     """
 
-    def __init__(self, sides: Sides, side: int, words: Ids) -> None:
-        counts = sides.counts_of(side, words)
-        self._words, self._weights = words, counts + (1 + counts.sum()) / max(1, len(words))
-        uniform = (hashing.draws(_SAMPLE_KEY + np.uint64(side), words) + 1.0) / 2**64
-        self._priorities = self._weights / uniform
+    def __init__(self, model: Model, side: int) -> None:
+        assert model.sides
+        words = words_for(model, side)
+        self.size = min(len(words), _MOST_WORDS)
+        # Half of the weight is spread evenly, for the words that are new to the side.
+        even = (1 + model.sides.of(side)[1].sum()) / max(1, len(words))
+        self._words, self._weights, self._priorities = words[:0], np.empty(0), np.empty(0)
+        for block in blocks(len(words), 4 * _MOST_WORDS):
+            weights = model.sides.counts_of(side, words[block]) + even
+            uniform = (hashing.draws(_SAMPLE_KEY + np.uint64(side), words[block]) + 1.0) / 2**64
+            priorities = np.append(self._priorities, weights / uniform)
+            first = np.argsort(-priorities)[: _MOST_WORDS + 1]
+            self._words = np.append(self._words, words[block])[first]
+            self._weights, self._priorities = (
+                np.append(self._weights, weights)[first],
+                priorities[first],
+            )
 
     def take(self, size: int) -> tuple[Ids, Floats]:
-        """Return so many of the words, ascending, and how many words each stands for."""
-        if size >= len(self._words):
-            return self._words, np.ones(len(self._words))
-        threshold = np.partition(self._priorities, -size - 1)[-size - 1]
-        taken = self._priorities > threshold
-        return self._words[taken], np.maximum(1, threshold / self._weights[taken])
+        """Return up to so many of the words, ascending, and how many words each stands for."""
+        size = min(size, self.size)
+        threshold, order = self._priorities[size:].max(initial=0), self._words[:size].argsort()
+        return self._words[order], np.maximum(1, threshold / self._weights[order])
 
 
 def _mean_curve(total: _Bins) -> Floats:

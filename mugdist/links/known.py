@@ -86,5 +86,12 @@ def by_relation(blocks: Iterable[NDArray[np.integer]], relations: Iterable[int])
 
 
 def keys_of(pairs: NDArray[np.integer]) -> Ids:
-    keys: Ids = pairs[:, 0].astype(np.int64) << 32 | pairs[:, 1]
+    keys = pairs[:, 0].astype(np.int64)
+    keys <<= 32
+    keys |= pairs[:, 1]
     return keys
+
+
+def is_among(values: NDArray[np.integer], ascending: Ids) -> NDArray[np.bool_]:
+    """Do what `np.isin` does, without its copies of the larger array."""
+    return ascending.searchsorted(values, "right") > ascending.searchsorted(values)

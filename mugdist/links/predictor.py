@@ -3,6 +3,7 @@
 `predict`, `tails`, the fit of the probabilities and `evaluate` all search through this.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -39,11 +40,18 @@ class Scope(NamedTuple):
     stride: int = 1  # only every so many of the asking words are asked
 
     def listed(self, model: Model) -> "Rectangle":
+        asking, candidates = self._words(model)
+        keeps_types = self.keeps_types or self.candidates is None
+        return Rectangle(self.side, _as_phrases(asking), candidates, keeps_types)
+
+    def pairs(self, model: Model) -> int:
+        return math.prod(map(len, self._words(model)))
+
+    def _words(self, model: Model) -> tuple[Ids, Ids]:
         asking = words_for(model, self.side ^ 1) if self.asking is None else self.asking
-        phrases = _as_phrases(asking[self.stride // 2 :: self.stride])
-        if self.candidates is None:
-            return Rectangle(self.side, phrases, words_for(model, self.side), keeps_types=True)
-        return Rectangle(self.side, phrases, np.unique(self.candidates), self.keeps_types)
+        given = self.candidates
+        candidates = words_for(model, self.side) if given is None else np.unique(given)
+        return asking[self.stride // 2 :: self.stride].copy(), candidates
 
 
 class Rectangle(NamedTuple):
@@ -165,7 +173,7 @@ class Predictor:
                 LinkScorer(model, scope.side, self._rows(asking, scope.side), device),
                 candidates,
                 count,
-                self._excluded(asking, scope.side),
+                self._excluded(asking, scope.side, candidates),
                 overall=floor is not None,
                 floor=LOWEST if floor is None else floor,
                 advance=progress.advance,
@@ -173,17 +181,21 @@ class Predictor:
             progress.advance(len(places) * (len(scope.candidates) - len(candidates)))
             yield found._replace(queries=places[found.queries])
 
-    def _excluded(self, asking: Ids, side: int) -> tuple[Ids, Ids]:
+    def _excluded(self, asking: Ids, side: int, candidates: Ids) -> tuple[Ids, Ids]:
         """Pair the places of distinct phrases with their own words and their known answers."""
-        places, words = np.arange(len(asking)).repeat(2), asking.ravel()
-        if not len(pairs := self.known.get(side // 2, NO_PAIRS)):
-            return places, words
-        place_of = np.full(len(self.model.words), -1, np.int32)
-        single = np.flatnonzero(asking[:, DEPENDENT] < 0)
-        place_of[asking[single, ROOT]] = single
-        owners = place_of.take(pairs[:, side % 2])
-        answers = pairs[:, 1 - side % 2][owners >= 0]
-        return np.append(places, owners[owners >= 0]), np.append(words, answers)
+        places, words = [np.arange(len(asking)).repeat(2)], [asking.ravel()]
+        if len(pairs := self.known.get(side // 2, NO_PAIRS)):
+            place_of = np.full(len(self.model.words), -1, np.int32)
+            single = np.flatnonzero(asking[:, DEPENDENT] < 0)
+            place_of[asking[single, ROOT]] = single
+            is_candidate = np.zeros(len(self.model.words), bool)
+            is_candidate[candidates] = True
+            for block in blocks(len(pairs), NUMBERS_PER_BLOCK):
+                owners, answers = place_of[pairs[block, side % 2]], pairs[block, 1 - side % 2]
+                is_in = (owners >= 0) & is_candidate[answers]
+                places.append(owners[is_in])
+                words.append(answers[is_in])
+        return np.concatenate(places), np.concatenate(words)
 
     def _exact_scores(self, scope: Rectangle, entries: Entries) -> Floats:
         model, scores = self.model, np.empty(len(entries.words))
@@ -200,7 +212,7 @@ class Predictor:
         return self.model.rows_at(phrases[:, ROOT], graph)
 
     def _progress(self, scopes: Sequence[Scope]) -> Progress:
-        return Progress("searching", sum(each.listed(self.model).pairs for each in scopes), "links")
+        return Progress("searching", sum(each.pairs(self.model) for each in scopes), "links")
 
 
 class _BestLinks:
