@@ -81,8 +81,8 @@ class CalibratedAnswerer(Answerer):
         """Return the words that the model must know, under the text's plainest reading."""
         if not isinstance(text, str):
             raise TypeError(f"expected a word or a phrase as str, found {text!r}")
-        readings = self._read(text)
-        return (readings.as_verb if readings.verb_odds > 0 else readings.as_noun)[-1].heads
+        parses = self._read(text)
+        return (parses.as_verb if parses.verb_odds > 0 else parses.as_noun)[-1].heads
 
     def _unknown_in(self, text: str) -> list[str]:
         return [word for word in self.heads(text) if not self._reader.knows(word)]

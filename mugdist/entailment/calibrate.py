@@ -139,8 +139,8 @@ def fit_calibration(
     )
     with Progress("weighing the evidence"), threadpool_limits(1):
         fit = _with_weights(model, facts, at_face_value, itertools.chain(*items.values()))
-    # The questions label modifiers too. Without lists those weights are left out, so that such a
-    # fit is free of labels, or can be scored on the adjectives that its items lack.
+    # The questions label modifiers too. Without lists those weights are left out, so that the fit
+    # uses no labels of modifiers but its items'. The weights for nouns and verbs are always kept.
     return fit if lists else fit.model_copy(update={"weights": fit.weights.without(OF_MODIFIERS)})
 
 
@@ -168,7 +168,8 @@ def _with_weights(
 
     if len(labels := labels_of(read_items(QUESTIONS, most_words=MOST_WORDS))) < _FEWEST_QUESTIONS:
         return fit
-    # PLANE's items have no false pair of nouns. So items only tell how readily a sense is meant.
+    # Use only the items whose nouns WordNet links. PLANE has no false pair of nouns, so its other
+    # items would teach that a pair without an edge holds too.
     labels |= labels_of(item for item in items if is_by_senses(*item.nouns))
     weights = fit_weights(
         model, [answerer.question(*texts) for texts in labels], [*labels.values()]

@@ -101,6 +101,7 @@ class ModifierClasses(Record):
 
     @property
     def is_supervised(self) -> bool:
+        """Tell whether labels of modifiers were used. The labelled questions do not count."""
         return bool(self.classes or self.labels)
 
     def odds(self, model: Model, word: str) -> ClassOdds:

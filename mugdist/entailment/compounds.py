@@ -1,4 +1,4 @@
-"""Learning from WordNet's names of two words: which sense a modifier chooses, and if any.
+"""Two fits to WordNet's compounds: which sense of Y an "X Y" has, and whether it is a Y at all.
 
 "Fruit bat" is filed under one sense of "bat", and "sea lion" under no sense of "lion".
 """

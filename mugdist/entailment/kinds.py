@@ -72,7 +72,7 @@ class KindEvidence:
         if self._senses.links(senses, kinds).any():
             return self._by_senses(senses, kinds, beside_word, beside_kind, odds)
         link = "a way to" if parts == (VERB,) else "a kind of"
-        by = "by the vectors, " * self._facts.has_taxonomy
+        by = "by the vectors, " if self._facts.has_taxonomy else ""
         yes, no = (Reason(f"{by}{word} {is_} {link} {kind}", "vectors") for is_ in ("is", "is not"))
         features = {"vectors": odds}
         if edge := next(filter(None, (_edge(graph, *pair, link) for pair in forms)), None):

@@ -94,7 +94,11 @@ class ModifierEvidence:
         return Condition("measures", -USUAL, yes, no, word=base)
 
     def begins_with_verb(self, odds: float, heads: Sequence[str]) -> Condition:
-        """The phrases begin with a verb. A lone word beside one tends to be a verb if it does."""
+        """The phrases begin with a verb.
+
+        `heads` are the question's lone words. If the corpus has them mostly as verbs, that is
+        evidence that the other phrase begins with a verb too.
+        """
         counts = [self._facts.roles(word) for word in heads if word in self._model.ids]
         lone = sum(math.log((each.predicate + 1) / (each.noun + 1)) for each in counts)
         doubt = Reason("it is unclear whether a phrase begins with a verb", "vectors")
@@ -115,15 +119,17 @@ class ModifierEvidence:
             odds, said = USUAL, f"{word} only narrows the noun after it"
         elif odds is None:
             features["unknown"] = not known
-            odds, said = USUAL, f"{word} is {'unknown, and ' * (not known)}assumed not {against}"
+            assumed = "assumed" if known else "unknown, and assumed"
+            odds, said = USUAL, f"{word} is {assumed} not {against}"
         else:
             features["classifier"], source = odds, "vectors"
             if fitted.usage:  # it misses every adjective that is never a predicate
                 odds, against = short_of_sure(odds), "used like an intensional word"
-            said = f"{word} is {'not ' * (odds >= 0)}{against}"
+            said = f"{word} is not {against}" if odds >= 0 else f"{word} is {against}"
         # The fit may overrule the class, and then the reason must say so.
         effect = "leave the noun true" if is_dropped else "hold of a wider noun"
-        overruled = f"{word} before {noun} seems {'not ' * (odds >= 0)}to {effect}"
+        seems = "seems not" if odds >= 0 else "seems"
+        overruled = f"{word} before {noun} {seems} to {effect}"
         other = Reason(f"{said}, but {overruled}" if label else overruled, "vectors")
         own = Reason(said, source)
         yes, no = (own, other) if odds >= 0 else (other, own)

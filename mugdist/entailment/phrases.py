@@ -60,7 +60,7 @@ class Structure(NamedTuple):
         return *filter(None, [self.verb]), self.head, *below
 
 
-class Readings(NamedTuple):
+class Parses(NamedTuple):
     """A text's structures, with each name as one word or word by word. A lone word is in both."""
 
     as_noun: list[Structure]
@@ -84,7 +84,7 @@ class PhraseReader:
             if name and facts.arrays["uses"][:, column].any():
                 self._relations[column] = model.relation(name, reverse=use != "verb")
 
-    def read(self, text: str) -> Readings:
+    def read(self, text: str) -> Parses:
         """Raise if the text is no phrase. Its words may be unknown."""
         parts = text.split()
         if not (0 < len(parts) <= MOST_WORDS or spelling_of(self._model, text) in self._model.ids):
@@ -98,14 +98,15 @@ class PhraseReader:
         verbs = self._known_ones(self._verb_phrases(parts), causes) if may_be_verb else []
         lone = [each for each in nouns if each.is_lone_word]
         if must_be_verb or not nouns:
-            # Without an article to show it, a verb must not rescue "dogs chase cats".
+            # If the text is no noun phrase, its first word counts as a verb only before an article.
+            # Otherwise "dogs chase cats" would be read as the verb "dog" and its object.
             if lone or (must_be_verb and verbs):
-                return Readings(lone, lone + verbs, math.inf if verbs else 0.0)
+                return Parses(lone, lone + verbs, math.inf if verbs else 0.0)
             cause = causes[-1 if must_be_verb else 0]
             raise MugdistError(f"cannot read {quoted(text)}: {cause}; {_WHAT_A_PHRASE_IS}")
         if not verbs or not self._knows_heads(verbs[-1]):
-            return Readings(nouns, lone, 0.0 if nouns == lone else -math.inf)
-        return Readings(nouns, lone + verbs, self._odds_of_a_verb(verbs[-1]))
+            return Parses(nouns, lone, 0.0 if nouns == lone else -math.inf)
+        return Parses(nouns, lone + verbs, self._odds_of_a_verb(verbs[-1]))
 
     def knows(self, word: str) -> bool:
         return self._facts.base_forms(word)[0] in self._model.ids
@@ -158,12 +159,13 @@ class PhraseReader:
         owners = [at + 1 for at, word in enumerate(lower) if _POSSESSOR.fullmatch(word)]
         end = max([start, first in english.POSSESSIVES, *owners])
         words = [self._spelling(part.removesuffix(",")) for part in before[end:]]
-        modifiers = [Modifier(" ".join(lower[start:end]), "possessor")] * (end > start)
+        modifiers = [Modifier(" ".join(lower[start:end]), "possessor")] if end > start else []
         for word in words:
             evidence = self._evidence_of(word, head)
             is_noun = evidence[_NOUN] > evidence[_ADJECTIVE]
             modifiers.append(Modifier(word, "noun" if is_noun else "adjective"))
-        # "A dog barks" cannot be a plural, though "a few dogs" is.
+        # After "a" and a noun, a word in -s is a verb: "a dog barks". After an adjective it may be
+        # a plural: "a few dogs".
         follows_a_noun = bool(modifiers) and modifiers[-1].use == "noun"
         if first in ("a", "an") and follows_a_noun and self._is_verb_with_s(head):
             raise _UnreadableError(f"it seems to be a sentence, with the verb {quoted(head)}")

@@ -9,7 +9,7 @@ from mugdist.entailment.calibration import Calibration
 from mugdist.entailment.facts import Facts
 from mugdist.entailment.kinds import Context, KindEvidence
 from mugdist.entailment.modifiers import ModifierEvidence
-from mugdist.entailment.phrases import Modifier, Readings, Structure
+from mugdist.entailment.phrases import Modifier, Parses, Structure
 from mugdist.entailment.probability import Condition, Question, Reason
 from mugdist.entailment.senses import NOUN, PARTS_OF_SPEECH, VERB
 from mugdist.model.model import Model
@@ -25,7 +25,7 @@ class Rules:
         self._kinds = KindEvidence(model, calibration, facts, use_graph)
         self._modifiers = ModifierEvidence(model, calibration, facts)
 
-    def question(self, premise: Readings, conclusion: Readings) -> Question:
+    def question(self, premise: Parses, conclusion: Parses) -> Question:
         """Read both together: two phrases in one question both have a verb, or neither has."""
         nouns, verbs = (premise.as_noun, conclusion.as_noun), (premise.as_verb, conclusion.as_verb)
         odds = premise.verb_odds + conclusion.verb_odds
@@ -44,7 +44,7 @@ class Rules:
         for premise, conclusion in itertools.product(premises, conclusions):
             odds = max(premise.sentence_odds, conclusion.sentence_odds)
             doubt = Reason("a text may be a sentence", "vectors")
-            is_phrase = [Condition("phrase", -odds, Reason(), doubt)] * math.isfinite(odds)
+            is_phrase = [Condition("phrase", -odds, Reason(), doubt)] if math.isfinite(odds) else []
             for derivation in self._of_verbs(premise, conclusion):
                 found.append(derivation and [*is_phrase, *derivation])
         return found
@@ -117,7 +117,8 @@ class Rules:
             if not kinds.are_linked(premise.name, head):
                 conditions.append(kinds.literally(premise, premise.modifiers[-1] in kept))
             elif not is_same:
-                head = premise.name  # it has only the right sense: a baseball bat is no mammal
+                # Judge "baseball bat" instead of "bat", since the name lacks the sense "mammal".
+                head = premise.name
         if " " in head and not is_same:
             conditions.append(self._modifiers.as_name(head))
         are_words = not beside and premise.is_lone_word and conclusion.is_lone_word
@@ -167,4 +168,4 @@ class Rules:
         linked += [own for own in free if self._kinds.are_opposed(own.word, wanted.word)]
         nouns = [own for own in free if own.use == "noun" and self._facts.has_kinds(own.word)]
         is_judged = wanted.use == "noun" and self._facts.has_kinds(wanted.word)
-        return next(iter(linked or nouns[-1:] * is_judged), None)
+        return next(iter(linked), nouns[-1] if nouns and is_judged else None)

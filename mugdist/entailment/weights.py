@@ -73,7 +73,7 @@ def fit_weights(model: Model, questions: Sequence[Question], labels: Sequence[bo
 def _start(keys: list[str], size: int) -> Floats:
     """Begin at half of each face value, since a sure condition would pass on no gradient."""
     start = np.zeros(size)
-    start[: len(keys)] = [-0.5 / _SPREAD_OF_FEATURES * key.endswith(".odds") for key in keys]
+    start[: len(keys)] = [-0.5 / _SPREAD_OF_FEATURES if k.endswith(".odds") else 0 for k in keys]
     return start
 
 
