@@ -12,19 +12,9 @@ from scipy.optimize import minimize
 from sklearn.linear_model import LogisticRegression
 
 from mugdist.entailment.calibration import Classifier, CompoundFit, compound_features
-from mugdist.entailment.facts import Facts
+from mugdist.entailment.facts import IS_NAME, NOUN, RANK, SYNSET, WORD, Facts
 from mugdist.entailment.items import shuffle_key
-from mugdist.entailment.senses import (
-    FEATURES,
-    IS_NAME,
-    NOUN,
-    RANK,
-    SYNSET,
-    WORD,
-    Floats,
-    Rows,
-    Senses,
-)
+from mugdist.entailment.senses import FEATURES, Floats, Rows, Senses
 from mugdist.model.model import Model
 
 _SEED = "compounds-1"  # changing this changes which head nouns are held out

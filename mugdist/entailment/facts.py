@@ -57,6 +57,9 @@ _LINKS: dict[str, Link] = {
 }
 _DECISIVE: tuple[Link, ...] = ("kinds", "synonyms", "antonyms", "parts")
 _VERB_FORMS = (("ied", "y"), ("ed", "e"), ("ed", ""), ("ing", "e"), ("ing", ""))
+NOUN, VERB, ADJECTIVE, ADVERB = PARTS_OF_SPEECH = (0, 1, 2, 3)
+WORD, SYNSET, COUNT, RANK, PLACE, IS_NAME = range(6)  # the columns of `senses`
+NAME, PART, HYPONYMS, HAS_USAGE = range(4)  # those of `synsets`
 _CACHED_WORDS = 2**14
 _TAIL = 2**32 - 1
 
@@ -148,6 +151,18 @@ class Facts:
         start, stop = rows[:, 0].searchsorted(np.array([first, first + 1], rows.dtype))
         return rows[start:stop]
 
+    def frequency(self, word: str, part: int) -> int:
+        """Return SemCor's count of the word in a part of speech, plus one for each such sense."""
+        senses = self.rows("senses", self._model.ids.get(word, -1))
+        is_wanted = self.arrays["synsets"][senses[:, SYNSET], PART] == part
+        return int((senses[is_wanted, COUNT] + 1).sum())
+
+    def is_verb(self, word: str) -> bool:
+        """Tell whether the word is a verb's base. Without senses, any in the taxonomy may be."""
+        if len(self.arrays["senses"]):
+            return self.frequency(word, VERB) > 0
+        return self.in_taxonomy(word)
+
     def withholds(self, first: str, second: str) -> bool:
         """Tell whether the graph was made to say nothing about the two words."""
         ids = self._model.ids
@@ -205,10 +220,16 @@ class Facts:
 
     def _find_base_forms(self, word: str, is_verb: bool) -> list[str]:
         nouns = [word, *self.tails("plurals", word), *singulars(word)]
-        verbs = [*self.tails("forms", word), *stems(word, _VERB_FORMS)]
-        nouns, verbs = (list(filter(self.in_taxonomy, forms)) for forms in (nouns, verbs))
-        found = [*verbs[:1], *nouns] if is_verb else nouns or verbs[:1]
-        return list(dict.fromkeys(found)) or [word]
+        nouns = list(filter(self.in_taxonomy, nouns))
+        bases = list(
+            filter(self.is_verb if is_verb else self.in_taxonomy, self.tails("forms", word))
+        )
+        if not self.is_verb(word):  # "seed" is no form of "see"
+            bases += filter(self.is_verb, stems(word, _VERB_FORMS))
+        if not is_verb:
+            return list(dict.fromkeys(nouns or bases[:1])) or [word]
+        found = dict.fromkeys([*bases[:1], *nouns])
+        return sorted(found, key=lambda form: -self.frequency(form, VERB)) or [word]
 
 
 def read_links(

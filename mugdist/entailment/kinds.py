@@ -8,10 +8,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from mugdist.entailment.calibration import Calibration, pair_features
-from mugdist.entailment.facts import Facts
-from mugdist.entailment.phrases import Structure
-from mugdist.entailment.probability import USUAL, Condition, Reason, short_of_sure
-from mugdist.entailment.senses import (
+from mugdist.entailment.facts import (
     COUNT,
     IS_NAME,
     NOUN,
@@ -19,16 +16,22 @@ from mugdist.entailment.senses import (
     SYNSET,
     VERB,
     WORD,
-    Rows,
-    Senses,
-    unit_vectors,
+    Facts,
 )
+from mugdist.entailment.phrases import Structure
+from mugdist.entailment.probability import (
+    BY_COUNTS,
+    BY_VECTORS,
+    USUAL,
+    Condition,
+    Reason,
+    short_of_sure,
+)
+from mugdist.entailment.senses import Rows, Senses, unit_vectors
 from mugdist.model.model import Model
 
 Context = tuple[str, ...]  # the other words of a phrase
 Forms = Sequence[tuple[str, str]]  # every pair of two words' base forms, the likeliest first
-# This condition gets no weights. Its classifier has a fit of its own, and judges withheld pairs.
-BY_VECTORS = "vectors"
 _PER_COSINE = 4.0  # gives a similarity the spread of the other features, which share its prior
 _CACHED_PAIRS = 2**14
 
@@ -47,6 +50,23 @@ class KindEvidence:
 
     def are_same(self, word: str, other: str, is_verb: bool = False) -> bool:
         return any(first == second for first, second in self._forms(word, other, is_verb))
+
+    def as_forms(self, word: str, other: str, is_verb: bool) -> list[Condition]:
+        """Two words with one base are meant as its forms, which "glasses" or "found" may not be."""
+        facts, part = self._facts, VERB if is_verb else NOUN
+        if word == other:
+            return []
+        base = next(one for one, two in self._forms(word, other, is_verb) if one == two)
+        conditions = []
+        for form in (word, other):
+            if form != base and (own := facts.frequency(form, part)):
+                odds = short_of_sure(math.log((facts.frequency(base, part) + 1) / (own + 1)))
+                yes = Reason(
+                    f"{form} is probably a form of {base}, though also a word of its own", "graph"
+                )
+                no = Reason(f"{form} is probably a word of its own, and no form of {base}", "graph")
+                conditions.append(Condition(BY_COUNTS, odds, yes, no))
+        return conditions
 
     def are_linked(self, word: str, kind: str) -> bool:
         """Tell whether the graph has the word as that kind, or as its synonym, in any sense."""

@@ -18,6 +18,9 @@ from mugdist.model.model import Model
 Source = Literal["graph", "label", "rule", "vectors"]
 # The face value of what is usual but has no evidence. It is short of sure, which is 19 to 1.
 USUAL = math.log(9)
+# The conditions that get no weights, so that their face values stand. The classifier of kinds has a
+# fit of its own, and judges withheld pairs. The other two have no evidence but their face value.
+BY_VECTORS, BY_COUNTS, BY_LABEL = UNWEIGHTED = ("vectors", "counts", "label")
 _LEAST_CHANCE = float(np.finfo(np.float32).eps)  # of a "no", so that every score is finite
 
 

@@ -6,12 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from mugdist.entailment.calibration import Calibration
-from mugdist.entailment.facts import Facts
+from mugdist.entailment.facts import NOUN, PARTS_OF_SPEECH, VERB, Facts
 from mugdist.entailment.kinds import Context, KindEvidence
 from mugdist.entailment.modifiers import ModifierEvidence
 from mugdist.entailment.phrases import Modifier, Parses, Structure
 from mugdist.entailment.probability import Condition, Question, Reason
-from mugdist.entailment.senses import NOUN, PARTS_OF_SPEECH, VERB
 from mugdist.model.model import Model
 
 Conditions = list[Condition]
@@ -149,8 +148,8 @@ class Rules:
                     yield evidence.narrow(modifier, premise, changed)
 
     def _kind(self, word: str, kind: str, parts: tuple[int, ...], *beside: Context) -> Conditions:
-        if self._kinds.are_same(word, kind, is_verb=parts == (VERB,)):
-            return []
+        if self._kinds.are_same(word, kind, is_verb := parts == (VERB,)):
+            return self._kinds.as_forms(word, kind, is_verb)
         return [self._kinds.kind_of(word, kind, parts, *beside)]
 
     def _match(

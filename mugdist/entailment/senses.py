@@ -8,16 +8,26 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mugdist.entailment.facts import Facts
+from mugdist.entailment.facts import (
+    COUNT,
+    HAS_USAGE,
+    HYPONYMS,
+    IS_NAME,
+    NAME,
+    PART,
+    PARTS_OF_SPEECH,
+    PLACE,
+    RANK,
+    SYNSET,
+    WORD,
+    Facts,
+)
 from mugdist.model.layout import VECTOR, lengths
 from mugdist.model.model import Model
 
 Floats = NDArray[np.float64]
 Rows = NDArray[np.int32]  # [n, 6]: rows of the table `senses`
 
-NOUN, VERB, ADJECTIVE, ADVERB = PARTS_OF_SPEECH = (0, 1, 2, 3)
-WORD, SYNSET, COUNT, RANK, PLACE, IS_NAME = range(6)  # the columns of `senses`
-_NAME, _PART, _HYPONYMS, _HAS_USAGE = range(4)  # those of `synsets`
 _BAGS = ("glosses", "examples", "relatives", "ancestors")  # the words that describe a sense
 _OF_A_SENSE = ("count", "rank", "is_first", "place", "is_name", "hyponyms", "is_leaf", "has_usage")
 FEATURES = (
@@ -53,7 +63,7 @@ class Senses:
         return rows[[part in parts for part in self.parts(rows)]]
 
     def parts(self, senses: Rows) -> list[int]:
-        parts: list[int] = self._synsets[senses[:, SYNSET], _PART].tolist()
+        parts: list[int] = self._synsets[senses[:, SYNSET], PART].tolist()
         return parts
 
     def links(self, senses: Rows, kinds: Rows) -> NDArray[np.bool_]:
@@ -90,7 +100,7 @@ class Senses:
         """Tell whether each sense has an ancestor like "fruit juice" for "juice", [n]."""
 
         def has_one(synset: int) -> bool:
-            names = self._synsets[[*self._facts.above(synset) - {synset}], _NAME].tolist()
+            names = self._synsets[[*self._facts.above(synset) - {synset}], NAME].tolist()
             return any(self._model.words[name].endswith(f" {word}") for name in names if name >= 0)
 
         return np.array([*map(has_one, senses[:, SYNSET].tolist())], bool)
@@ -105,7 +115,7 @@ class Senses:
     def title(self, sense: Rows) -> str:
         """Name one sense by its number and by what it is a kind of: "crane 5 (wading bird)"."""
         word, synset = int(sense[WORD]), int(sense[SYNSET])
-        near = self._synsets[[*self._tails("hypernyms", synset), synset], _NAME].tolist()
+        near = self._synsets[[*self._tails("hypernyms", synset), synset], NAME].tolist()
         hints = [f" ({self._model.words[each]})" for each in near if each not in (-1, word)]
         return f"{self._model.words[word]} {sense[RANK] + 1}{''.join(hints[:1])}"
 
@@ -123,9 +133,9 @@ class Senses:
             senses[:, RANK] == 0,
             np.log1p(senses[:, PLACE]),
             senses[:, IS_NAME],
-            np.log1p(synsets[:, _HYPONYMS]),
-            synsets[:, _HYPONYMS] == 0,
-            synsets[:, _HAS_USAGE],
+            np.log1p(synsets[:, HYPONYMS]),
+            synsets[:, HYPONYMS] == 0,
+            synsets[:, HAS_USAGE],
             np.vecdot(means, self._unit(senses[:, WORD].tolist())[:, None]),
         ]
         return Description(np.column_stack(fixed), means, words, starts)
@@ -134,7 +144,7 @@ class Senses:
         relatives = self._tails("relatives", synset)
         # Every example has the word itself, which tells nothing.
         examples = [word for word in self._tails("examples", synset) if word not in relatives]
-        ancestors = self._synsets[sorted(self._facts.above(synset) - {synset}), _NAME].tolist()
+        ancestors = self._synsets[sorted(self._facts.above(synset) - {synset}), NAME].tolist()
         return [
             self._tails("glosses", synset),
             examples,

@@ -8,8 +8,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_expit
 
 from mugdist.entailment.calibration import Interaction, Weights
-from mugdist.entailment.kinds import BY_VECTORS
-from mugdist.entailment.probability import Condition, Question
+from mugdist.entailment.probability import UNWEIGHTED, Condition, Question
 from mugdist.entailment.senses import Floats
 from mugdist.model.model import Model
 
@@ -26,7 +25,9 @@ def fit_weights(model: Model, questions: Sequence[Question], labels: Sequence[bo
     readings = [reading for question in questions for reading in question]
     derivations = [derivation for reading in readings for derivation in reading]
     conditions = [*dict.fromkeys(each for derivation in derivations for each in derivation)]
-    keys = sorted({key for each in conditions if each.name != BY_VECTORS for key in each.inputs})
+    keys = sorted(
+        {key for each in conditions if each.name not in UNWEIGHTED for key in each.inputs}
+    )
     names = sorted({each.name for each in conditions if each.word})
     bases = {name: _Basis(model, conditions, name) for name in names}
     blocks = [_table(conditions, keys) * _SPREAD_OF_FEATURES]
