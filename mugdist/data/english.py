@@ -42,7 +42,13 @@ UNREADABLE = _words(
     "no not never neither nor none all any each every either both and or but if unless because "
     "than as about above across against along among around at before behind below beneath beside "
     "between beyond by during except for from in into on onto through to toward towards under "
-    "until upon versus via within without"
+    "until upon versus via within without after alongside amid amidst amongst atop besides "
+    "despite per since throughout unlike"
+)
+# Prepositions that are also modifiers, as in "outside wall". After a noun they are prepositions.
+AMBIGUOUS_PREPOSITIONS = _words(
+    "aboard down inside like minus near off opposite out outside over past plus round till "
+    "underneath up"
 )
 PRONOUNS = _words("i you he she it we they there who whom whose which what when where why how")
 # These may begin a phrase, as in "can opener" and "have a dog". Later, they show a sentence.

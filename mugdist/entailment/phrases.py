@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from mugdist.config.settings import SYNTAX
 from mugdist.data import english
-from mugdist.entailment.facts import LABELS, USES, Facts
+from mugdist.entailment.facts import ADJECTIVE, LABELS, NOUN, USES, Facts
 from mugdist.entailment.items import MOST_WORDS
 from mugdist.errors import MugdistError, quoted
 from mugdist.model.model import Model
@@ -22,6 +22,7 @@ _DETERMINERS = english.ARTICLES | english.POSSESSIVES
 _APOSTROPHE = "['\N{RIGHT SINGLE QUOTATION MARK}]"
 _POSSESSOR = re.compile(f".+({_APOSTROPHE}s|s{_APOSTROPHE})")
 _NEGATED = re.compile(f".+n{_APOSTROPHE}t|cannot")
+_SEPARATOR = re.compile(r";|,(?!\d)")  # "1,000" has none
 _WHAT_A_PHRASE_IS = (
     "a phrase is a noun with its modifiers and any 'of' or 'with', perhaps after a verb"
 )
@@ -61,7 +62,10 @@ class Structure(NamedTuple):
 
 
 class Parses(NamedTuple):
-    """A text's structures, with each name as one word or word by word. A lone word is in both."""
+    """A text's structures, with each name as one word or word by word.
+
+    A lone word is in both lists, and so is a phrase like "cut with a knife".
+    """
 
     as_noun: list[Structure]
     as_verb: list[Structure]
@@ -86,7 +90,7 @@ class PhraseReader:
 
     def read(self, text: str) -> Parses:
         """Raise if the text is no phrase. Its words may be unknown."""
-        parts = text.split()
+        parts = self._without_full_stop(text).split()
         if not (0 < len(parts) <= MOST_WORDS or spelling_of(self._model, text) in self._model.ids):
             raise MugdistError(f"expected 1 to {MOST_WORDS} words, found {quoted(text)}")
         first, *rest = (part.lower() for part in parts)
@@ -97,6 +101,9 @@ class PhraseReader:
         nouns = self._known_ones(self._noun_phrases(parts), causes)
         verbs = self._known_ones(self._verb_phrases(parts), causes) if may_be_verb else []
         lone = [each for each in nouns if each.is_lone_word]
+        if must_be_verb and verbs and not self._can_be_verb(verbs[0].verb or ""):
+            causes.append(f"{quoted(parts[1])} follows {quoted(parts[0])}, which is no known verb")
+            verbs = []
         if must_be_verb or not nouns:
             # If the text is no noun phrase, its first word counts as a verb only before an article.
             # Otherwise "dogs chase cats" would be read as the verb "dog" and its object.
@@ -105,11 +112,55 @@ class PhraseReader:
             cause = causes[-1 if must_be_verb else 0]
             raise MugdistError(f"cannot read {quoted(text)}: {cause}; {_WHAT_A_PHRASE_IS}")
         if not verbs or not self._knows_heads(verbs[-1]):
-            return Parses(nouns, lone, 0.0 if nouns == lone else -math.inf)
+            either = [each for each in nouns if each.is_lone_word or self._may_lack_object(each)]
+            return Parses(nouns, either, 0.0 if nouns == either else -math.inf)
         return Parses(nouns, lone + verbs, self._odds_of_a_verb(verbs[-1]))
 
     def knows(self, word: str) -> bool:
         return self._facts.base_forms(word)[0] in self._model.ids
+
+    def _without_full_stop(self, text: str) -> str:
+        """Remove a final full stop, unless it belongs to a known word like "Jr."."""
+        if not text.rstrip().endswith("."):
+            return text
+        last = text.split()[-1]
+        is_known = self.knows(self._spelling(text)) or (
+            last != "." and self.knows(self._spelling(last))
+        )
+        return text if is_known else text.rstrip().removesuffix(".")
+
+    def _can_be_verb(self, word: str) -> bool:
+        """Tell by the graph, or by the word's commonest use. An unknown word has its own error."""
+        facts = self._facts
+        if not (facts.has_taxonomy and self.knows(word)):
+            return True
+        is_used_so = word in self._model.ids and facts.uses(word).argmax() == _VERB
+        return is_used_so or any(map(facts.is_verb, facts.base_forms(word, is_verb=True)))
+
+    def _may_lack_object(self, phrase: Structure) -> bool:
+        """Tell whether the head may be a verb without an object, as in "cut with a knife"."""
+        is_bare = phrase._replace(complement=None).is_lone_word
+        return is_bare and phrase.preposition == "with" and self._can_be_verb(phrase.head)
+
+    def _is_adjective(self, word: str) -> bool:
+        """Tell by the word alone: by SemCor's counts, or else by a label or the corpus."""
+        facts = self._facts
+        as_noun = facts.frequency(facts.base_forms(word)[0], NOUN)
+        if (as_adjective := facts.frequency(word, ADJECTIVE)) or as_noun:
+            return as_adjective >= as_noun
+        uses = facts.uses(word) if word in self._model.ids else np.zeros(len(USES))
+        return word in self._labelled or bool(uses.any() and uses.argmax() == _ADJECTIVE)
+
+    def _refuse_second_phrase(self, before: Sequence[str]) -> None:
+        """Refuse a comma or a preposition among the modifiers, unless it follows an adjective."""
+        for part, following in itertools.pairwise([*before, ""]):
+            if _SEPARATOR.search(bare := part.removesuffix(",")) or not any(map(str.isalnum, bare)):
+                raise _UnreadableError(f"{quoted(part)} is no word")
+            if bare != part and not self._is_adjective(self._spelling(bare)):
+                raise _UnreadableError(f"it seems to be a list, with a comma after {quoted(bare)}")
+            is_preposition = following.lower() in english.AMBIGUOUS_PREPOSITIONS
+            if is_preposition and not self._is_adjective(self._spelling(bare)):
+                raise _UnreadableError(f"it has {quoted(following)} after {quoted(part)}")
 
     def _knows_heads(self, structure: Structure) -> bool:
         return all(map(self.knows, structure.heads))
@@ -158,6 +209,7 @@ class PhraseReader:
             _refuse_later_words([*before[start + 1 :], head], before[start:])
         owners = [at + 1 for at, word in enumerate(lower) if _POSSESSOR.fullmatch(word)]
         end = max([start, first in english.POSSESSIVES, *owners])
+        self._refuse_second_phrase(before[end:])
         words = [self._spelling(part.removesuffix(",")) for part in before[end:]]
         modifiers = [Modifier(" ".join(lower[start:end]), "possessor")] if end > start else []
         for word in words:
