@@ -136,8 +136,14 @@ class KindEvidence:
 
     def implied(self, wanted: str, premise: Structure, role: str) -> Condition:
         """The premise implies a word that it lacks in this role: a puppy is young."""
-        is_elsewhere = any(self.are_same(word, wanted) for word in premise.words)
-        no = f"has {wanted}, but not as {role}" if is_elsewhere else f"does not say {wanted}"
+        names = [w for w in premise.words if any(self.are_same(p, wanted) for p in w.split())]
+        is_elsewhere = True
+        if any(self.are_same(word, wanted) for word in premise.words):
+            no = f"has {wanted}, but not as {role}"
+        elif names:
+            no = f"has {wanted} only as part of {names[0]!r}"
+        else:
+            no, is_elsewhere = f"does not say {wanted}", False
         head = self._facts.base_forms(premise.head)
         senses, features = self._senses.of(head, (NOUN,)), {}
         if not is_elsewhere and (known := self._facts.known_form(wanted)):

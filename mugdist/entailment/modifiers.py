@@ -8,7 +8,7 @@ from dataclasses import replace
 from mugdist.entailment.calibration import Calibration, compound_features
 from mugdist.entailment.facts import Facts
 from mugdist.entailment.phrases import Modifier, Structure
-from mugdist.entailment.probability import USUAL, Condition, Reason, Source, short_of_sure
+from mugdist.entailment.probability import BY_LABEL, USUAL, Condition, Reason, Source, short_of_sure
 from mugdist.model.model import Model
 
 # The conditions whose weights come from labelled modifiers, like the classes themselves.
@@ -78,9 +78,17 @@ class ModifierEvidence:
         )
         return Condition(name, USUAL, yes, no, word=base)
 
-    def reverses(self, verb: str) -> Condition:
-        """The verb's object may be narrowed: to avoid animals is to avoid dogs."""
-        base = self._facts.base_forms(verb, is_verb=True)[0]
+    def goes_with_verb(self, complement: str, verb: str) -> Condition:
+        """What follows "with" belongs to the verb: "cut bread with a knife", not "with seeds"."""
+        yes, no = (
+            Reason(f"with {complement} {does} with {verb}")
+            for does in ("probably goes", "may not go")
+        )
+        return Condition("attached", USUAL, yes, no)
+
+    def reverses(self, word: str, is_verb: bool = False) -> Condition:
+        """What follows a verb or "of" may be narrowed: to avoid animals is to avoid dogs."""
+        base = self._facts.base_forms(word, is_verb)[0]
         yes, no = (
             Reason(f"what follows {base} {can} be narrowed", "vectors") for can in ("can", "cannot")
         )
@@ -115,6 +123,8 @@ class ModifierEvidence:
             features |= dict.fromkeys([label, *fitted.attributes.get(word, ())], 1.0)
             odds, source = math.copysign(self._certain, odds or 0), "label"
             said = f"{word} is labelled {label}"
+            if not known:  # without a vector, nothing can speak against the label
+                name = BY_LABEL
         elif modifier.use == "noun":
             odds, said = USUAL, f"{word} only narrows the noun after it"
         elif odds is None:
@@ -130,7 +140,9 @@ class ModifierEvidence:
         effect = "leave the noun true" if is_dropped else "hold of a wider noun"
         seems = "seems not" if odds >= 0 else "seems"
         overruled = f"{word} before {noun} {seems} to {effect}"
-        other = Reason(f"{said}, but {overruled}" if label else overruled, "vectors")
+        other = Reason(
+            f"{said}, but {overruled}" if label else overruled, "vectors" if known else "rule"
+        )
         own = Reason(said, source)
         yes, no = (own, other) if odds >= 0 else (other, own)
         return Condition(name, odds, yes, no, features, known)

@@ -58,38 +58,67 @@ class Rules:
         elif not verb:
             yield [kinds.implied(conclusion.head, premise, "an object")]
         elif not conclusion.verb:  # "eat apple" entails "eat", and not "fruit"
-            yield [
+            verbs = [
                 modifiers.only_narrows(f"{premise.head} is only the verb's object"),
                 *(kinds.implied(each.word, premise, "a modifier") for each in conclusion.modifiers),
                 *self._kind(verb, conclusion.head, (VERB,), own.words),
             ]
+            yield from ([*verbs, *each] for each in self._after_a_verb(premise, conclusion))
         else:
             verbs = self._kind(verb, conclusion.verb, (VERB,), own.words, wanted.words)
             passes = modifiers.passes("object", verb, is_verb=True)
             for nouns in self._of_nouns(own, wanted, (verb,)):
                 yield [*verbs, *nouns, passes] if nouns else verbs
-            for nouns in self._of_nouns(wanted, own, (verb,)):
-                # The reason of an implied word would call the conclusion the premise.
-                if nouns and all(each.name != "implied" for each in nouns):
-                    yield [*verbs, *nouns, modifiers.reverses(verb)]
+            for nouns in self._narrowings(own, wanted, verb):
+                yield [*verbs, *nouns, modifiers.reverses(verb, is_verb=True)]
+
+    def _after_a_verb(self, premise: Structure, conclusion: Structure) -> list[Conditions]:
+        """Return the derivations of any "with" or "of" after a conclusion's bare verb."""
+        if not conclusion.complement:
+            return [[]]
+        if premise.complement and premise.preposition == conclusion.preposition == "with":
+            belongs = self._modifiers.goes_with_verb(premise.complement.head, conclusion.head)
+            on_verb = premise._replace(head=premise.verb or "")
+            return [[belongs, *each] for each in self._of_complements(on_verb, conclusion)]
+        role = f"what follows '{conclusion.head} {conclusion.preposition}'"
+        return [[self._kinds.implied(conclusion.complement.head, premise, role)]]
+
+    def _narrowings(self, own: Structure, wanted: Structure, after: str) -> Iterator[Conditions]:
+        """Yield the derivations by which the conclusion's noun phrase entails the premise's."""
+        for nouns in self._of_nouns(wanted, own, (after,)):
+            # The two are swapped here, so "the premise does not say ..." would be a false reason.
+            if nouns and all(each.name != "implied" for each in nouns):
+                yield nouns
+
+    def _of_complements(self, premise: Structure, conclusion: Structure) -> list[Conditions]:
+        """Return the derivations of what follows "of" or "with"."""
+        own, wanted, head = premise.complement, conclusion.complement, premise.head
+        if not wanted:
+            if not own:
+                return [[]]
+            return [
+                [
+                    self._modifiers.only_narrows(
+                        f"{premise.preposition} {own.head} only narrows {head}"
+                    )
+                ]
+            ]
+        if not own or premise.preposition != conclusion.preposition:
+            role = f"what follows {conclusion.preposition!r}"
+            return [[self._kinds.implied(wanted.head, premise, role)]]
+        passes = self._modifiers.passes(premise.preposition or "", head)
+        found = [each and [*each, passes] for each in self._of_nouns(own, wanted, (head,))]
+        if premise.preposition == "of":  # "lack of fruit" entails "lack of apples"
+            reverses = self._modifiers.reverses(head)
+            found += [[*each, reverses] for each in self._narrowings(own, wanted, head)]
+        return found
 
     def _of_nouns(
         self, premise: Structure, conclusion: Structure, beside: Context = ()
     ) -> Iterator[Conditions]:
         """Yield the derivations of a noun phrase. `beside` are the words that it follows."""
-        own, wanted = premise.complement, conclusion.complement
-        complements: list[Conditions] = [[]]
-        if wanted and not (own and premise.preposition == conclusion.preposition):
-            role = f"what follows {conclusion.preposition!r}"
-            complements = [[self._kinds.implied(wanted.head, premise, role)]]
-        elif own and wanted:
-            passes = self._modifiers.passes(premise.preposition or "", premise.head)
-            each = self._of_nouns(own, wanted, (premise.head,))
-            complements = [derivation and [*derivation, passes] for derivation in each]
-        elif own:
-            reason = f"{premise.preposition} {own.head} only narrows {premise.head}"
-            complements = [[self._modifiers.only_narrows(reason)]]
-        for complement in complements:
+        own = premise.complement
+        for complement in self._of_complements(premise, conclusion):
             lost = own.words if own and complement else ()
             yield [*self._of_heads(premise, conclusion, beside, lost), *complement]
         if own and premise.preposition == "of":  # "cup of tea" entails "drink"
@@ -123,7 +152,14 @@ class Rules:
         are_words = not beside and premise.is_lone_word and conclusion.is_lone_word
         parts = PARTS_OF_SPEECH if are_words else (NOUN,)
         first, second = (tuple(w for w in s.words if w != s.head) for s in (premise, conclusion))
-        return [*conditions, *self._kind(head, conclusion.head, parts, (*beside, *first), second)]
+        kind = self._kind(head, conclusion.head, parts, (*beside, *first), second)
+        if premise.complement and not conclusion.complement:
+            # A dropped complement may rule a sense out, as in "bank of a river". It must not make a
+            # rare one likely: "rice" would choose the sense of "cup" that is a drink.
+            before = (*beside, *(each.word for each in premise.modifiers))
+            without = self._kind(head, conclusion.head, parts, before, second)
+            kind = [min(pair, key=lambda c: c.odds) for pair in zip(kind, without, strict=True)]
+        return [*conditions, *kind]
 
     def _of_modifiers(
         self, premise: Structure, kept: Mapping[Modifier, Conditions], is_same: bool, lost: Context
