@@ -107,3 +107,12 @@ def test_no_question_that_is_fitted_is_in_a_set_that_measures():
     measuring = [pairs(path) for path in ROOT.glob("docs/examples/*.tsv")]
     assert len(measuring) == 3
     assert not pairs(QUESTIONS) & set().union(*measuring)
+
+
+def test_no_question_that_is_fitted_is_a_pair_of_a_benchmark(real_data):
+    folder = real_data / "entailment"
+    files = [*folder.glob("hypernymysuite/*bless.tsv"), folder / "hyperlex/hyperlex-all.txt"]
+    pairs = {tuple(line.split()[:2]) for file in files for line in file.read_text().splitlines()}
+    assert len(files) == 4
+    assert ("cat", "animal") in pairs
+    assert not pairs & {tuple(line.split("\t")[:2]) for line in QUESTIONS.read_text().splitlines()}
