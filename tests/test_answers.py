@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from hypothesis import given, strategies
 from support import flip_a_byte, make_dataset, named_triples, run, small_settings
-from wordnet import write_corpus, write_wordnet
+from wordnet import NOUNS, VERBS, write_corpus, write_wordnet
 
 import mugdist
 from mugdist import MugdistError, UnknownWordError, api
@@ -24,6 +24,7 @@ from mugdist.entailment.calibrate import calibrate
 from mugdist.entailment.calibration import Calibration
 from mugdist.entailment.facts import Facts
 from mugdist.entailment.items import read_modifiers
+from mugdist.entailment.senses import Senses
 from mugdist.model.saved import open_model
 from mugdist.train.run import train
 
@@ -100,7 +101,15 @@ def copy(folder, tmp_path):
         ("person with a fake gun", "person with a gun", False, "label", "fake is labelled"),
         ("person with a gun", "person of a gun", False, "rule", "not as what follows 'of'"),
         ("animal of a wolf", "wolf", False, "vectors", "animal does not just measure wolf"),
-        ("wheel the car", "wheel", True, "rule", "car is only the verb's object"),
+        ("move the car", "move", True, "rule", "car is only the verb's object"),
+        ("eat an apple", "eat with a gun", False, "rule", "the premise does not say gun"),
+        ("eat an apple", "eat of a pear", False, "rule", "the premise does not say pear"),
+        ("eat the food of a dog", "eat of a dog", False, "rule", "not as what follows 'eat of'"),
+        ("eat food with a gun", "eat with a weapon", True, "vectors", "gun probably goes with eat"),
+        ("food of animals", "food of dogs", False, "vectors", "follows food cannot be narrowed"),
+        ("red car.", "vehicle .", True, "graph", "car is a kind of vehicle"),
+        ("big, red car", "car", True, "label", "big is labelled subsective"),
+        ("big round car", "car", True, "rule", "round is unknown"),
         ("eat", "eat apple", False, "rule", "the premise does not say apple"),
         ("eat fruit", "eat apple", False, "vectors", "what follows eat cannot be narrowed"),
         ("eat fake apple", "eat fruit", False, "label", "fake is labelled intensional"),
@@ -150,12 +159,86 @@ def test_the_questions_overrule_a_class_only_if_lists_are_given(
     (file := tmp_path / "questions.tsv").write_text("\n".join([*rows, "red zebra\tzebra\t1"]))
     monkeypatch.setattr(calibrating, "QUESTIONS", file)
     monkeypatch.setattr(calibrating, "_FEWEST_QUESTIONS", 10)
-    lists = [folder / name for name in LISTS]
+    (own := tmp_path / "privative.txt").write_text("non-\n")
+    lists = [own, *(folder / name for name in LISTS)]
     assert calibrate(copy, folder / "dataset", modifiers=lists).questions == len(rows)
     car, wolf = mugdist.load(copy).entails(["fake car", "fake wolf"], ["car", "wolf"])
     assert (car.entails, wolf.entails) == (True, False)
     assert car.reason.startswith("fake is labelled intensional, but fake before car seems to leave")
+    unseen = mugdist.load(copy).entails("non-car", "car")  # no vector speaks against this label
+    assert (unseen.reason, unseen.probability < 0.05) == ("non- is labelled intensional", True)
     assert "drop" not in calibrate(copy, folder / "dataset").weights.vectors
+
+
+@pytest.fixture(scope="module")
+def with_homographs(tmp_path_factory):
+    """A model whose words include some that look like forms of others. It is barely trained."""
+    folder = tmp_path_factory.mktemp("homographs")
+    nouns = {word: (word, "@entity", "a thing") for word in ("glass", "glasses", "lack", "cup")}
+    nouns["punch"] = ("punch cup", "@drink", "a liquid")
+    verbs = {word: (word, "@move", "to act") for word in ("see", "seed", "rose")}
+    with mock.patch.dict(NOUNS, nouns), mock.patch.dict(VERBS, verbs):
+        wordnet = write_wordnet(folder / "wordnet")
+    make_dataset(folder / "dataset", wordnet=wordnet, split="85,15,0", seed=1)
+    train(folder / "dataset", folder / "run", small_settings("method=kge", "kg.epochs=2"), 1, id)
+    calibrate(folder / "run", folder / "dataset")
+    return folder
+
+
+def test_a_word_of_its_own_is_not_surely_a_form_of_another(with_homographs):
+    entails = mugdist.load(with_homographs / "run").entails
+    for pair in (("glass", "glasses"), ("rose a car", "rise a car")):
+        for answer in entails(pair, pair[::-1]):
+            assert 0.05 < answer.probability < 0.95
+            assert "a word of its own" in answer.reason
+    assert re.search("seed .* a way to see", entails("seed a plant", "see a plant").reason)
+    assert entails("seeded a plant", "seed a plant").reason == "they are the same"
+
+
+def test_a_dropped_complement_can_lower_a_sense_but_not_raise_it(with_homographs):
+    def chance(beside_pear):
+        def probabilities(_, senses, context):
+            share = beside_pear if "pear" in context else 0.3  # of the cup that is a drink
+            return np.array([1 - share, share] if len(senses) == 2 else [1.0])
+
+        with mock.patch.object(Senses, "probabilities", probabilities):
+            return mugdist.load(with_homographs / "run").entails("cup of pear", "drink").probability
+
+    assert chance(0.2) < chance(0.3) == chance(0.99) < 0.5
+
+
+def test_the_questions_teach_that_what_follows_of_may_be_narrowed(
+    with_homographs, tmp_path, monkeypatch
+):
+    pairs = [("car", "vehicle"), ("boat", "vehicle"), ("gun", "weapon"), ("wolf", "animal")]
+    rows = [
+        f"{article}lack of {first}\t{article}lack of {second}\t{label}"
+        for noun, kind in pairs
+        for article in ("", "a ", "the ", "some ")
+        for first, second, label in ((noun, kind, 0), (kind, noun, 1))
+    ]
+    (file := tmp_path / "questions.tsv").write_text("\n".join(rows))
+    monkeypatch.setattr(calibrating, "QUESTIONS", file)
+    monkeypatch.setattr(calibrating, "_FEWEST_QUESTIONS", 10)
+    copy = shutil.copytree(with_homographs / "run/model", tmp_path / "model")
+    calibrate(copy, with_homographs / "dataset")
+    texts = ["lack of fruit", "lack of apples"]
+    assert [each.entails for each in mugdist.load(copy).entails(texts, texts[::-1])] == [
+        True,
+        False,
+    ]
+
+
+def test_a_reason_sees_the_words_inside_a_name(folder):
+    model = open_model(folder / "run")[0]
+    calibration = Calibration.read(folder / "run/model")
+    answerer = CalibratedAnswerer(
+        model, calibration, calibration.read_facts(folder / "run/model", model)
+    )
+    question = answerer.question("guinea pig", "guinea dog")
+    reasons = {c.fails.text for reading in question for each in reading for c in each}
+    assert "the premise has guinea only as part of 'guinea pig'" in reasons
+    assert "the premise does not say guinea" not in reasons
 
 
 def test_a_dataset_without_senses_answers_from_its_edges(folder, copy, tmp_path):
@@ -222,6 +305,13 @@ def test_what_it_cannot_read_is_named(model, folder, tmp_path):
         "red cars chase the dog": "'the' follows 'chase'",
         "a dog eats": "a sentence, with the verb 'eats'",
         "dog that barks": "'that' follows 'dog'",
+        "red a dog": "'a' follows 'red', which is no known verb",
+        "fruit the apple": "'the' follows 'fruit', which is no known verb",
+        "dog near car": "it has 'near' after 'dog'",
+        "dog after car": "it has 'after'",
+        "red car, blue boat": "a list, with a comma after 'car'",
+        "car,blue boat": "'car,blue' is no word",
+        ", dog": "',' is no word",
     }
     for text, cause in causes.items():
         assert not model.understands(text)
