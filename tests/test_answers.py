@@ -174,7 +174,9 @@ def test_the_questions_overrule_a_class_only_if_lists_are_given(
 def with_homographs(tmp_path_factory):
     """A model whose words include some that look like forms of others. It is barely trained."""
     folder = tmp_path_factory.mktemp("homographs")
-    nouns = {word: (word, "@entity", "a thing") for word in ("glass", "glasses", "lack", "cup")}
+    nouns = {
+        word: (word, "@entity", "a thing") for word in ("glass", "glasses", "lack", "cup", "care")
+    }
     nouns["punch"] = ("punch cup", "@drink", "a liquid")
     verbs = {word: (word, "@move", "to act") for word in ("see", "seed", "rose")}
     with mock.patch.dict(NOUNS, nouns), mock.patch.dict(VERBS, verbs):
@@ -192,6 +194,7 @@ def test_a_word_of_its_own_is_not_surely_a_form_of_another(with_homographs):
             assert 0.05 < answer.probability < 0.95
             assert "a word of its own" in answer.reason
     assert re.search("seed .* a way to see", entails("seed a plant", "see a plant").reason)
+    assert entails("cares", "care").reason == "they are the same" != entails("cares", "car").reason
     assert entails("seeded a plant", "seed a plant").reason == "they are the same"
 
 

@@ -60,12 +60,18 @@ AUXILIARIES = _words(
 Endings = tuple[tuple[str, str], ...]  # each is an ending and what the base form has in its place
 _PLURALS = (("ies", "y"), ("s", ""), ("es", ""), ("ves", "f"), ("ves", "fe"), ("men", "man"))
 _NOT_PLURAL = ("ss", "us", "is")
+_TAKING_ES = ("s", "x", "z", "ch", "sh", "o")
 _SHORTEST_BASE = 2
 
 
 def singulars(word: str) -> list[str]:
     """Return what the word could be a regular plural of. Most of these are no real words."""
     return [] if word.endswith(_NOT_PLURAL) else stems(word, _PLURALS)
+
+
+def strict_singulars(word: str) -> list[str]:
+    """Return the `singulars` whose plural is spelt so: "planes" is no plural of "plan"."""
+    return [base for base in singulars(word) if word != f"{base}es" or base.endswith(_TAKING_ES)]
 
 
 def stems(word: str, endings: Endings) -> list[str]:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from mugdist.config.settings import SYNTAX
 from mugdist.data import english as relations
-from mugdist.data.english import SENSE_TABLES, singulars, stems
+from mugdist.data.english import SENSE_TABLES, stems, strict_singulars
 from mugdist.disk.tensors import view_tensors
 from mugdist.files.conllu import LEMMA
 from mugdist.model.model import Model
@@ -219,7 +219,7 @@ class Facts:
         return next((w for w in (word, *self.base_forms(word)) if w in self._model.ids), None)
 
     def _find_base_forms(self, word: str, is_verb: bool) -> list[str]:
-        nouns = [word, *self.tails("plurals", word), *singulars(word)]
+        nouns = [word, *self.tails("plurals", word), *strict_singulars(word)]
         nouns = list(filter(self.in_taxonomy, nouns))
         bases = list(
             filter(self.is_verb if is_verb else self.in_taxonomy, self.tails("forms", word))
