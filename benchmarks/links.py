@@ -56,8 +56,9 @@ def best_seconds(function, times=7):
 
 
 def calibration_error(run, dataset):
+    """As `evaluate --sample 10000` gives it, without the ranking."""
     model, manifest = load_model(run)
-    test = HeldOutSet(Dataset(dataset), "kg", "test", 0)
+    test = HeldOutSet(Dataset(dataset), "kg", "test", 10_000)
     figures = Reliability().score(ModelView(model, manifest=manifest), test, ())
     print(run.name, figures.values, flush=True)
     return figures.values["reliability"]["test"]["calibration_error"]
