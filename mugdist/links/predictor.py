@@ -183,7 +183,8 @@ class Predictor:
 
     def _excluded(self, asking: Ids, side: int, candidates: Ids) -> tuple[Ids, Ids]:
         """Pair the places of distinct phrases with their own words and their known answers."""
-        places, words = [np.arange(len(asking)).repeat(2)], [asking.ravel()]
+        places: list[NDArray[np.integer]] = [np.arange(len(asking)).repeat(2)]
+        words: list[NDArray[np.integer]] = [asking.ravel()]
         if len(pairs := self.known.get(side // 2, NO_PAIRS)):
             place_of = np.full(len(self.model.words), -1, np.int32)
             single = np.flatnonzero(asking[:, DEPENDENT] < 0)
