@@ -6,10 +6,10 @@ import json
 import logging
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -40,10 +40,15 @@ from mugdist.parallel.stopping import stopping_gently
 from mugdist.parallel.world import RankPlacement, World
 from mugdist.train.trainer import Trainer
 
-# Against rows that no longer move, a few passes and a small pool are enough. A penalty would leave
-# new vectors too short, since their neighbours cannot move towards them.
-_OF_EACH_GRAPH = {"epochs": 10, "lr_schedule": "linear", "n3": 0, "l2": 0}
-_LARGEST_POOL = 256
+# Against rows that no longer move, a small pool is enough. A penalty would leave new vectors too
+# short, since their neighbours cannot move towards them.
+_OF_EACH_GRAPH: dict[str, Callable[[Any], object]] = {
+    "epochs": lambda own: max(own, 10),
+    "pool": lambda own: min(own, 256),
+    "lr_schedule": lambda _: "linear",
+    "n3": lambda _: 0,
+    "l2": lambda _: 0,
+}
 _FIXED = ("architecture", "dim", "biases", "table", "relation_lr")
 _log = logging.getLogger(__name__)
 
@@ -108,10 +113,8 @@ def _settings(manifest: ModelManifest, overrides: Overrides) -> Settings:
         unfit = ("table", "lr", *SHARDED_KEYS)
         stored = {key: value for key, value in stored.items() if key.split(".")[-1] not in unfit}
     for key, value in stored.items():
-        name = key.split(".")[-1]
-        stored[key] = (
-            min(value, _LARGEST_POOL) if name == "pool" else _OF_EACH_GRAPH.get(name, value)
-        )
+        if adapt := _OF_EACH_GRAPH.get(key.split(".")[-1]):
+            stored[key] = adapt(value)
     own = Settings().replace(stored | {"relation_lr": 0, "validate_every": 0, "patience": 0})
     asked = load_settings(None, overrides, PARTS, own)
     if changes := describe_changes(
