@@ -77,9 +77,10 @@ class Sides:
             return np.ones(words, bool)
         is_own, is_akin = np.zeros(words, bool), np.zeros(words, bool)
         is_own[own] = True
-        sharing = np.flatnonzero(is_own.take(self.words))
-        is_akin_side = np.diff(sharing.searchsorted(self.starts)) > 0
-        is_akin[self.words[is_akin_side.repeat(np.diff(self.starts))]] = True
+        shares_a_word = np.logical_or.reduceat(
+            np.append(is_own[self.words], False), self.starts[:-1]
+        )
+        is_akin[self.words[shares_a_word.repeat(np.diff(self.starts))]] = True
         return is_akin
 
     def write(self, folder: Path) -> dict[str, str]:

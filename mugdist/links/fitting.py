@@ -59,7 +59,9 @@ class _Bins(NamedTuple):
 def fit_links(folder: Path, dataset: Dataset) -> None:
     """Give a model that is still staged the sides of its relations, and its probabilities."""
     model, manifest = open_model(folder, lazy=True, never_whole=True)
-    links = DatasetLinks(dataset, model)
+    links, is_trained = DatasetLinks(dataset, model), dataset.vocabulary.words_of(model.graphs)
+    # The model has those words in order, which spares reading both lists to match them by name.
+    links.model_ids = np.where(is_trained, is_trained.cumsum(dtype=np.int32) - 1, np.int32(-1))
     try:
         with Progress("preparing the model for predictions"):
             sides = links.sides()
