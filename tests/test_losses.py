@@ -145,8 +145,10 @@ def test_each_architecture_learns_the_graph_and_composes(language, dataset, tmp_
     head, module = loaded.words[0], loaded.to_torch()
     [best] = loaded.tails(head, "_hypernym", 1)
     assert loaded.score(head, "_hypernym", best.word) == pytest.approx(best.score, abs=1e-3)
-    scores = module.score_tails(module.word_ids([head]), module.relation_ids(["_hypernym"]))
-    assert scores[0, module.word_ids([best.word])].item() == pytest.approx(best.score, abs=1e-3)
+    ends = module.word_ids([head, best.word])
+    there = module.relation_ids(["_hypernym"])
+    scores = module.score_tails(ends, there + torch.arange(2))  # the reciprocal's is the next id
+    assert scores[[0, 1], ends.flip(0)].mean().item() == pytest.approx(best.score, abs=1e-3)
 
 
 WEIGHTED = "head\trelation\ttail\tweight\na\tr\tb\t0.5\nA\tr\tb\t8\na\tr\tc\t1e-1\nb\ts\tc\t2\n"

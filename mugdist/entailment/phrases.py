@@ -61,7 +61,7 @@ class Structure(NamedTuple):
         return *filter(None, [self.verb]), self.head, *below
 
 
-class Parses(NamedTuple):
+class Analyses(NamedTuple):
     """A text's structures, with each name as one word or word by word.
 
     A lone word is in both lists, and so is a phrase like "cut with a knife".
@@ -88,7 +88,7 @@ class PhraseReader:
             if name and facts.arrays["uses"][:, column].any():
                 self._relations[column] = model.relation(name, reverse=use != "verb")
 
-    def read(self, text: str) -> Parses:
+    def read(self, text: str) -> Analyses:
         """Raise if the text is no phrase. Its words may be unknown."""
         parts = self._without_full_stop(text).split()
         if not (0 < len(parts) <= MOST_WORDS or spelling_of(self._model, text) in self._model.ids):
@@ -108,13 +108,13 @@ class PhraseReader:
             # If the text is no noun phrase, its first word counts as a verb only before an article.
             # Otherwise "dogs chase cats" would be read as the verb "dog" and its object.
             if lone or (must_be_verb and verbs):
-                return Parses(lone, lone + verbs, math.inf if verbs else 0.0)
+                return Analyses(lone, lone + verbs, math.inf if verbs else 0.0)
             cause = causes[-1 if must_be_verb else 0]
             raise MugdistError(f"cannot read {quoted(text)}: {cause}; {_WHAT_A_PHRASE_IS}")
         if not verbs or not self._knows_heads(verbs[-1]):
             either = [each for each in nouns if each.is_lone_word or self._may_lack_object(each)]
-            return Parses(nouns, either, 0.0 if nouns == either else -math.inf)
-        return Parses(nouns, lone + verbs, self._odds_of_a_verb(verbs[-1]))
+            return Analyses(nouns, either, 0.0 if nouns == either else -math.inf)
+        return Analyses(nouns, lone + verbs, self._odds_of_a_verb(verbs[-1]))
 
     def knows(self, word: str) -> bool:
         return self._facts.base_forms(word)[0] in self._model.ids

@@ -9,7 +9,7 @@ from mugdist.entailment.calibration import Calibration
 from mugdist.entailment.facts import NOUN, PARTS_OF_SPEECH, VERB, Facts
 from mugdist.entailment.kinds import Context, KindEvidence
 from mugdist.entailment.modifiers import ModifierEvidence
-from mugdist.entailment.phrases import Modifier, Parses, Structure
+from mugdist.entailment.phrases import Analyses, Modifier, Structure
 from mugdist.entailment.probability import Condition, Question, Reason
 from mugdist.model.model import Model
 
@@ -24,7 +24,7 @@ class Rules:
         self._kinds = KindEvidence(model, calibration, facts, use_graph)
         self._modifiers = ModifierEvidence(model, calibration, facts)
 
-    def question(self, premise: Parses, conclusion: Parses) -> Question:
+    def question(self, premise: Analyses, conclusion: Analyses) -> Question:
         """Read both together: two phrases in one question both have a verb, or neither has."""
         nouns, verbs = (premise.as_noun, conclusion.as_noun), (premise.as_verb, conclusion.as_verb)
         odds = premise.verb_odds + conclusion.verb_odds
