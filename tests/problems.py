@@ -114,9 +114,10 @@ def assert_matches_autograd(backend, inputs):
     exact = inputs._replace(table=inputs.table.double(), relations=inputs.relations.double())
     expected = gradients(inputs.backend(), exact)
     loss, *found = gradients(backend, inputs)
-    assert loss == pytest.approx(expected[0], rel=1e-5)
+    rounding = 2**-8 if backend.bfloat16 else 1e-5
+    assert loss == pytest.approx(expected[0], rel=rounding)
     # A float32 sum gathers rounding with each term, and here one row may have thousands of uses.
     most_uses = int(torch.bincount(inputs.batch.slots, minlength=1).max())
-    tolerance = 1e-5 + most_uses * torch.finfo(torch.float32).eps / 2
+    tolerance = rounding + most_uses * torch.finfo(torch.float32).eps / 2
     for ours, exact in zip(found, expected[1:], strict=True):
         assert (ours - exact).norm() <= tolerance * (exact.norm() + 1)

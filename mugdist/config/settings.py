@@ -39,7 +39,9 @@ METHOD_ROLES: dict[Method, tuple[Role, ...]] = {
 }
 
 # These settings change a training's result only by rounding, so they may change when it resumes.
-EXECUTION_KEYS = frozenset({"backend", "device", "threads", "checkpoint_seconds", "zero_stage"})
+EXECUTION_KEYS = frozenset(
+    {"backend", "device", "precision", "threads", "checkpoint_seconds", "zero_stage"}
+)
 
 # These apply to `table=sharded` only. Under `table=zero`, one Adam optimiser updates everything at
 # the rate `lr` in every step.
@@ -184,6 +186,7 @@ class Settings(Section):
 
     backend: Literal["auto", "torch", "numba", "triton"] = "auto"
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    precision: Literal["auto", "float32"] = "auto"
     threads: int | None = Field(default=None, ge=1, le=1024)
     checkpoint_seconds: float = Field(default=600.0, ge=0)
     zero_stage: int = Field(default=2, ge=1, le=3)

@@ -27,7 +27,7 @@ from mugdist.kernels.fused.packets import (
     store,
     total,
 )
-from mugdist.kernels.fused.products import add_product
+from mugdist.kernels.fused.products import BLOCK_DEPTH, add_product
 from mugdist.kernels.known import FusedMetric
 from mugdist.model.hyperbolic import TINY
 from mugdist.numerics.jit import Floats, Index, Ints, compiled, inlined
@@ -60,6 +60,7 @@ class WordRows(NamedTuple):
 
 class _Panel(NamedTuple):
     vectors: Floats  # [dim, _PANEL]
+    packed: Floats  # [BLOCK_DEPTH, _PANEL]: room for `add_product`
     terms: Floats  # [6, _PANEL], in the order of `_NORM` and the rest
     curvature: Floats  # [1]: that of the stretches and rises
     scores: Floats  # [band, _PANEL]; in hyperbolic space they hold x
@@ -136,7 +137,8 @@ def _new_panel(queries: QueryBlock) -> _Panel:
     vectors = np.zeros((queries.vectors.shape[1], _PANEL), np.float32)
     band = _SHORT_BAND if len(vectors) <= _SHORT_DIM else _BAND
     terms, scores = np.zeros((6, _PANEL), np.float32), np.zeros((band, _PANEL), np.float32)
-    return _Panel(vectors, terms, np.zeros(1, np.float32), scores)
+    packed = np.empty((BLOCK_DEPTH, _PANEL), np.float32)
+    return _Panel(vectors, packed, terms, np.zeros(1, np.float32), scores)
 
 
 @compiled
@@ -169,7 +171,16 @@ def _score_band(panel: _Panel, queries: QueryBlock, first: Index, size: Index) -
             store(row(scores, i), j, load(row(terms, _OFFSET), j))
     scale = _F(2 if queries.metric == _SQUARED_DISTANCE else 1)
     band, words = row(queries.vectors, first), row(panel.vectors, 0)
-    add_product(row(scores, 0), scale, band, (dim, 1), words, (size, dim, _PANEL))
+    add_product(
+        row(scores, 0),
+        scale,
+        band,
+        (dim, 1),
+        words,
+        (size, dim, _PANEL),
+        row(panel.packed, 0),
+        False,
+    )
     if queries.metric != _POINCARE:
         return
     norms, stretches, rises = row(terms, _NORM), row(terms, _STRETCH), row(terms, _RISE)

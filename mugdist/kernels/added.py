@@ -1,7 +1,8 @@
 """The losses that are added to a graph's own: the N3 and L2 penalties, and relation prediction.
 
-They need only the true triples, so every back end runs this one PyTorch form of them, and adds its
-gradient to that of the heads and tails.
+They need only the true triples, so any back end can run this PyTorch form of them, and add its
+gradient to that of the heads and tails. The CPU's fuses them for the built-in architectures, except
+for relation prediction under one that is not bilinear.
 """
 
 from typing import NamedTuple
@@ -19,6 +20,24 @@ from mugdist.model.geometry import Architecture
 _UNPENALISED_PARTS = {"rotation", "reflection", "curvature"}
 _PARTS_IN_PAIRS = {"rotation", "reflection", "factor"}
 _NUMBERS_PER_BLOCK = 2**22
+
+
+def penalised_parts(architecture: Architecture) -> list[int]:
+    return [part for part, name in enumerate(architecture.parts) if name not in _UNPENALISED_PARTS]
+
+
+def is_in_pairs(architecture: Architecture) -> bool:
+    """Tell whether two coordinates make one complex number."""
+    return not _PARTS_IN_PAIRS.isdisjoint(architecture.parts)
+
+
+def is_bilinear(architecture: Architecture) -> bool:
+    """Tell whether the score is (conjugate(head) tail) . relation, as in DistMult and ComplEx."""
+    return (
+        architecture.transform in (geometry.multiply, geometry.multiply_complex)
+        and architecture.metric.name == "dot"
+        and len(architecture.parts) == 1
+    )
 
 
 def added_losses(
@@ -43,14 +62,13 @@ def _of_true_triples(
     own, n = batch.settings, len(batch.relations)
     weights = ends.new_ones(n) if batch.weights is None else batch.weights[0].to(ends.dtype)
     if own.n3 or own.l2:
-        in_pairs = not _PARTS_IN_PAIRS.isdisjoint(architecture.parts)
+        in_pairs = is_in_pairs(architecture)
         loss, d_ends = _penalty(ends, weights.repeat(2), own, in_pairs)
         uses = weights.new_zeros(len(relations.values)).index_add_(0, batch.relations, weights)
-        for part, name in enumerate(architecture.parts):
-            if name not in _UNPENALISED_PARTS:
-                of_part, d_part = _penalty(relations.values[:, part], uses, own, in_pairs)
-                relations.gradient[:, part] += d_part
-                loss += of_part
+        for part in penalised_parts(architecture):
+            of_part, d_part = _penalty(relations.values[:, part], uses, own, in_pairs)
+            relations.gradient[:, part] += d_part
+            loss += of_part
     else:
         loss, d_ends = ends.new_zeros(()), torch.zeros_like(ends)
     if own.relation_prediction:
@@ -91,13 +109,10 @@ def _predict_relations(
     """
     choices = relations.values[batch.own_relations].detach()  # [m, n_parts, dim]
     labels, loss = batch.relations - batch.own_relations.start, ends.new_zeros(())
-    is_bilinear = (
-        architecture.transform in (geometry.multiply, geometry.multiply_complex)
-        and architecture.metric.name == "dot"
-        and len(architecture.parts) == 1
+    predict, each = (
+        (_by_one_product, 1) if is_bilinear(architecture) else (_by_queries, ends.shape[1])
     )
-    predict = _by_one_product if is_bilinear else _by_queries
-    size = max(1, _NUMBERS_PER_BLOCK // (len(choices) * (1 if is_bilinear else ends.shape[1])))
+    size = max(1, _NUMBERS_PER_BLOCK // (len(choices) * each))
     (heads, tails), (d_heads, d_tails) = ends.chunk(2), d_ends.chunk(2)
     d_choices = relations.gradient[batch.own_relations]
     for block in (slice(start, start + size) for start in range(0, len(labels), size)):
@@ -137,7 +152,7 @@ def _by_one_product(
     labels: Tensor,
     weights: Tensor,
 ) -> Tensor:
-    """Do the same for DistMult and ComplEx, whose score is (conjugate(head) tail) . relation.
+    """Do the same for a bilinear architecture.
 
     The gradient is written out, since autograd would take longer than the rest of the step.
     """

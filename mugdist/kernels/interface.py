@@ -75,6 +75,7 @@ class Backend(Protocol):
     name: str
     # This is true if a step only launches kernels, so a CUDA graph can replay it.
     can_replay: bool = False
+    bfloat16: bool = False  # whether it rounds the factors of its matrix products to that
     row_alignment: int = 1  # in floats; it is fastest if each row starts at a multiple of this
 
     def step(

@@ -8,9 +8,12 @@ import torch
 
 from mugdist.config.settings import GraphSettings, Settings
 from mugdist.kernels.fused.backend import FusedBackend
+from mugdist.kernels.fused.tiles import BFLOAT16_IS_FASTER
 from mugdist.kernels.interface import Backend
 from mugdist.kernels.known import FusedLoss, fused_loss, fused_query, has_fused_metric
-from mugdist.model.geometry import ARCHITECTURES
+from mugdist.model.geometry import ARCHITECTURES, Architecture
+
+_LEAST_DIM_FOR_BFLOAT16 = 256  # below it, the products are a small part of a step
 
 
 class Choices(NamedTuple):
@@ -36,12 +39,19 @@ def fused_backends(
         return Choices([], f"the metric {architecture.metric.name} has no fused form")
     queries = dict.fromkeys([fused_query(architecture), None])
     if name == "numba":
-        return Choices([FusedBackend(architecture, query, threads) for query in queries])
+        rounds = _takes_bfloat16(settings, architecture)
+        return Choices([FusedBackend(architecture, query, threads, rounds) for query in queries])
     try:
         from mugdist.kernels.gpu.backend import TritonBackend  # CPU builds of torch lack Triton
     except ImportError as error:
         return Choices([], f"Triton cannot be imported ({error}); install the one torch requires")
     return Choices([TritonBackend(architecture, query) for query in queries])
+
+
+def _takes_bfloat16(settings: Settings, architecture: Architecture) -> bool:
+    """A hyperbolic distance magnifies the rounding of its product, so it keeps float32."""
+    pays = BFLOAT16_IS_FASTER and settings.dim >= _LEAST_DIM_FOR_BFLOAT16
+    return settings.precision == "auto" and pays and not architecture.metric.is_curved
 
 
 def _obstacle(

@@ -14,8 +14,8 @@ from typing import Any, TypeVar, cast
 import llvmlite
 import numba
 import numpy as np
-from numba.core import caching, compiler, serialize
-from numba.extending import register_jitable
+from numba.core import caching, cgutils, compiler, serialize
+from numba.extending import intrinsic, register_jitable
 from numpy.typing import NDArray
 
 from mugdist.disk.scratch import temporary_caches, user_cache
@@ -45,6 +45,44 @@ def compiled(function: _Function) -> _Function:
 def threaded(function: _Function) -> _Function:
     """Compile a function whose `numba.prange` loop runs on several threads."""
     return _cached(function, parallel=True)
+
+
+class ByAddress:
+    """A `threaded` function that is given the address of its `compiled` callee, for `call_at`.
+
+    Numba would otherwise compile a large callee four more times. Both take the same arguments after
+    their first, which is the address for one and an integer for the other.
+    """
+
+    def __init__(self, caller: Any, callee: Any) -> None:
+        self._caller, self._callee, self._address = caller, callee, 0
+
+    def __call__(self, *arguments: object) -> None:
+        if not self._address:
+            signature = tuple(map(numba.typeof, (0, *arguments)))
+            self._callee.compile(signature)
+            self._caller.compile(signature)
+            self._caller.disable_compile()  # so it refuses arguments that the callee cannot take
+            code = self._callee.overloads[signature]
+            self._address = code.library.get_pointer_to_function(code.fndesc.llvm_func_name)
+        self._caller(self._address, *arguments)
+
+
+def _define_call_at(_typing: Any, address: Any, arguments: Any) -> tuple[Any, Any]:
+    def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        convention, kinds = context.call_conv, (numba.none, tuple(arguments))
+        function = builder.inttoptr(values[0], convention.get_function_type(*kinds).as_pointer())
+        given = cgutils.unpack_tuple(builder, values[1])
+        status, _ = convention.call_function(builder, function, *kinds, given)
+        with builder.if_then(status.is_error):
+            convention.return_status_propagate(builder, status)
+        return context.get_dummy_value()
+
+    return numba.none(address, arguments), emit
+
+
+# `call_at(address, arguments)` calls the code at an address from `ByAddress`.
+call_at: Callable[[int, tuple[object, ...]], None] = intrinsic(_define_call_at)
 
 
 def set_threads(threads: int) -> None:

@@ -37,6 +37,7 @@ _RELATIONS = 5
 _RATES = 0.01, 0.02
 _SPREAD_OF_BIASES = 4  # so that scores lie on both sides of zero, and far out
 _TOLERANCE = 1e-3  # rounding errors reach 1e-5
+_TOLERANCE_FOR_BFLOAT16 = 2e-2  # they reach 4e-3
 # On a GPU, the batch must be large enough for many programs to add to the same rows at once.
 _MOST_EXAMPLES = {"cpu": 16, "cuda": 4096}
 _MOST_FLOATS = 2**24  # in the negatives' rows
@@ -148,10 +149,12 @@ class Probe(NamedTuple):
         return Replay(step) if backend.can_replay else step, results
 
 
-def difference(found: Outcome, expected: Outcome) -> tuple[str, float] | None:
+def difference(
+    found: Outcome, expected: Outcome, tolerance: float = _TOLERANCE
+) -> tuple[str, float] | None:
     """Return the first result that differs by more than rounding, with its relative error."""
     for name, exact in expected.items():
-        if not (error := (found[name] - exact).norm()) <= _TOLERANCE * exact.norm():
+        if not (error := (found[name] - exact).norm()) <= tolerance * exact.norm():
             return name, float(error / exact.norm())
     return None
 
@@ -251,9 +254,10 @@ def _compare(
     # In float32, a site's settings may let PyTorch's products on a GPU round to 10 bits. A plug-in
     # need not accept other types.
     exact = probe if architecture.plugin else probe.as_type(torch.float64)
+    tolerance = _TOLERANCE_FOR_BFLOAT16 if backend.bfloat16 else _TOLERANCE
     for is_sharded in [False] if own.sampler == "all" else [False, True]:
         expected = exact.outcome(TorchBackend(architecture), is_sharded)
-        if found := difference(probe.outcome(backend, is_sharded), expected):
+        if found := difference(probe.outcome(backend, is_sharded), expected, tolerance):
             return "its {} differs from PyTorch's by {:.2%}".format(*found)
     return None
 

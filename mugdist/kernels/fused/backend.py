@@ -7,12 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mugdist.kernels.added import added_losses
+from mugdist.kernels.added import added_losses, is_bilinear, is_in_pairs, penalised_parts
 from mugdist.kernels.autograd import AutogradQueries
 from mugdist.kernels.distinct import rows_in_use
 from mugdist.kernels.fused import vectors
+from mugdist.kernels.fused.added import penalise_relations
 from mugdist.kernels.fused.gradients import block_bounds, compute_gradients, scratch_size
 from mugdist.kernels.fused.merge import merge
+from mugdist.kernels.fused.products import whole_tiles, workspace_size
 from mugdist.kernels.fused.state import BY_AUTOGRAD, Buffers, StepData, chain_uses, gather_vectors
 from mugdist.kernels.fused.update import GradientTarget, update_rows
 from mugdist.kernels.interface import Adagrad, Backend, Batch, Loans, Relations
@@ -27,13 +29,21 @@ _NO_ROWS, _NO_NUMBERS = np.empty((0, 0), np.float32), np.empty(0, np.float32)
 class FusedBackend(Backend):
     name = "numba"
 
-    def __init__(self, architecture: Architecture, query: FusedQuery | None, threads: int) -> None:
+    def __init__(
+        self,
+        architecture: Architecture,
+        query: FusedQuery | None,
+        threads: int,
+        bfloat16: bool = False,
+    ) -> None:
         """Set up the back end. If `query` is None, autograd computes the architecture's query."""
         self._architecture, self._autograd = architecture, AutogradQueries(architecture)
         self._ones = _NO_ROWS
         self._query = BY_AUTOGRAD if query is None else int(query)
         self._metric = int(fused_metric(architecture))
-        self._lanes = threads
+        self._lanes, self.bfloat16 = threads, bfloat16
+        self._in_pairs, self._is_bilinear = is_in_pairs(architecture), is_bilinear(architecture)
+        self._penalised = np.array(penalised_parts(architecture), np.int64)
         self._arrays: dict[str, np.ndarray] = {}
         self._buffers: dict[tuple[object, ...], Buffers] = {}  # views of `_arrays`, by shape
         self._loss_of = functools.cache(fused_loss)  # looking for plug-ins would slow each step
@@ -56,20 +66,22 @@ class FusedBackend(Backend):
         end_phase("sample")
 
         n, added = len(step.relation_ids), 0.0
-        if batch.settings.has_added_losses:
+        if step.n3 or step.l2:
+            added = penalise_relations(step, self._penalised, _flat(relations.gradient))
+        elif batch.settings.has_added_losses and not step.relation_prediction:
             ends = self._vectors(step, 2 * n)
             loss, d_ends = added_losses(self._architecture, batch, ends, relations)
             step, added = step._replace(added=_array(d_ends)), float(loss)
         if self._query == BY_AUTOGRAD:
             queries, backward = self._autograd(self._vectors(step, n), relations, batch)
-            losses = compute_gradients(step._replace(given=_array(queries)), work, target)
+            own_loss = compute_gradients(step._replace(given=_array(queries)), work, target)
             # The kernel has stored the queries' gradient in the place of the heads' gradient.
             halves = _halves(work.d_uses[:n], step.dim)
             halves.copy_(backward(halves.flatten(1)).reshape(halves.shape))
             if len(step.added):
                 halves += torch.from_numpy(step.added[:n]).view(halves.shape)
         else:
-            losses = compute_gradients(step, work, target)
+            own_loss = compute_gradients(step, work, target)
         end_phase("kernel")
         returned, d_relations = _NO_ROWS, _flat(relations.gradient)
         if loans:
@@ -79,7 +91,7 @@ class FusedBackend(Backend):
             end_phase("exchange")
         merge(step, work, target, d_relations, returned, (n_borrowed, n_rows))
         end_phase("update")
-        return float(sum(losses.tolist())) + added
+        return own_loss + added
 
     def update(self, table: Tensor, positions: Tensor, gradient: Tensor, adagrad: Adagrad) -> None:
         update_rows(_target(table, positions, None, adagrad), gradient.numpy(), self._lanes)
@@ -92,6 +104,8 @@ class FusedBackend(Backend):
         assert loss is not None
         if self._ones.shape[1] < len(batch.relations):
             self._ones = np.ones((2, len(batch.relations)), np.float32)
+        fuses = self._query != BY_AUTOGRAD and (self._is_bilinear or not own.relation_prediction)
+        choices = range(len(relations))[batch.own_relations]
         return StepData(
             query=self._query,
             metric=self._metric,
@@ -115,6 +129,13 @@ class FusedBackend(Backend):
             width=batch.width,
             negative_weight=own.negative_weight,
             temperature=own.temperature,
+            bfloat16=self.bfloat16,
+            n3=own.n3 * fuses,
+            l2=own.l2 * fuses,
+            relation_prediction=own.relation_prediction * fuses,
+            first_choice=choices.start,
+            choices=len(choices) if own.relation_prediction and fuses else 0,
+            in_pairs=self._in_pairs,
         )
 
     def _vectors(self, step: StepData, uses: int) -> Tensor:
@@ -125,13 +146,15 @@ class FusedBackend(Backend):
     def _buffers_for(self, step: StepData, room: int, relations: torch.Size) -> Buffers:
         n, uses, (count, parts, dim) = len(step.relation_ids), len(step.slots), relations
         room += -room % 1024  # the lent rows vary, and few sizes mean few sets of views
-        shape = n, room, step.shared, step.chunk, step.width, relations
+        shape = n, room, step.shared, step.chunk, step.width, step.choices, relations
         if shape not in self._buffers:
             lanes, size = self._lanes, 2 * vectors.padded(dim // 2)
             scratch = scratch_size(min(step.chunk, n), step.width, size)
+            columns, pool = whole_tiles(min(step.chunk, n)), step.width * step.shared
+            workspace = workspace_size(columns, max(pool, step.choices), size)
             stores_negatives = not step.shared and self._architecture.metric.is_curved
             bounds = block_bounds(chunks := math.ceil(n / step.chunk), lanes)
-            blocks, summed = len(bounds) - 1, 2 * min(step.chunk, n) + step.width * step.shared
+            blocks, summed = len(bounds) - 1, 2 * min(step.chunk, n) + pool
             self._buffers[shape] = Buffers(
                 bounds=bounds,
                 normalised=self._buffer("normalised", lanes * count, parts * size),
@@ -146,6 +169,9 @@ class FusedBackend(Backend):
                 d_relations=self._buffer("d_relations", blocks * count, parts * size),
                 touched=self._buffer("touched", blocks, count, dtype=np.bool_),
                 scratch=self._buffer("scratch", lanes, scratch),
+                workspaces=self._buffer("workspaces", 3 * lanes, workspace),
+                scores=self._buffer("scores", lanes, pool, columns),
+                relation_scores=self._buffer("relation_scores", lanes, step.choices, columns),
                 first_use=self._buffer("first_use", room, dtype=np.int64),
                 next_use=self._buffer("next_use", room, dtype=np.int64),
             )

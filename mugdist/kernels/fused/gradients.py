@@ -10,12 +10,12 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from mugdist.kernels.fused import hyperbolic, metrics, queries, vectors
+from mugdist.kernels.fused import added, hyperbolic, metrics, queries, vectors
 from mugdist.kernels.fused.curved_pool import make_partials
 from mugdist.kernels.fused.losses import SOFTMAX, true_to_slopes
 from mugdist.kernels.fused.negatives import Chunk, PoolScratch, score_independent, score_pool
 from mugdist.kernels.fused.packets import Address, row, shift, take_next
-from mugdist.kernels.fused.products import COLUMNS
+from mugdist.kernels.fused.products import Workspace, whole_tiles
 from mugdist.kernels.fused.state import (
     BY_AUTOGRAD,
     NO_USE,
@@ -32,14 +32,24 @@ from mugdist.kernels.fused.update import (
     apply_gradient,
     prefetch_state,
 )
-from mugdist.numerics.jit import Floats, Index, Ints, Real, compiled, inlined, threaded
+from mugdist.numerics.jit import (
+    ByAddress,
+    Floats,
+    Index,
+    Ints,
+    Real,
+    call_at,
+    compiled,
+    inlined,
+    threaded,
+)
 
 _SHARES_OF_A_LANE = [5, 2, 1]  # each further block costs sums of its own
 
 
 def scratch_size(chunk: int, width: int, size: int) -> int:
     """Return how many floats one lane needs for the buffers of a `Chunk`."""
-    return (6 * _whole_tiles(chunk) + width) * size
+    return (6 * whole_tiles(chunk) + width) * size
 
 
 def block_bounds(chunks: int, lanes: int) -> Ints:
@@ -48,31 +58,43 @@ def block_bounds(chunks: int, lanes: int) -> Ints:
     return np.unique(np.cumsum([0, *shares]) * chunks // shares.sum())
 
 
+def compute_gradients(step: StepData, work: Buffers, target: GradientTarget) -> float:
+    """Compute the gradient of every use in the batch, and return the loss."""
+    taken, losses = np.zeros(1, np.int64), np.empty(len(work.touched))
+    _run_lanes(step, work, target, taken, losses)
+    return float(sum(losses.tolist()))
+
+
 @threaded
-def compute_gradients(step: StepData, work: Buffers, target: GradientTarget) -> NDArray[np.float64]:
-    """Compute the gradient of every use in the batch, and return each block's loss."""
-    losses, taken = np.empty(len(work.touched)), np.zeros(1, np.int64)
+def _on_threads(
+    address: int,
+    step: StepData,
+    work: Buffers,
+    target: GradientTarget,
+    taken: Ints,
+    losses: NDArray[np.float64],
+) -> None:
     for lane in numba.prange(len(work.scratch)):
-        _lane(step, work, target, np.int64(lane), taken, losses)
-    return losses
+        call_at(address, (np.int64(lane), step, work, target, taken, losses))
 
 
 @compiled
 def _lane(
+    lane: Index,
     step: StepData,
     work: Buffers,
     target: GradientTarget,
-    lane: Index,
     taken: Ints,
     losses: NDArray[np.float64],
 ) -> None:
     n, size = len(step.relation_ids), work.queries.shape[1]
-    columns = _whole_tiles(min(step.chunk, n))
+    columns, spaces = work.scores.shape[2], work.workspaces[3 * lane :]
+    room = Workspace(row(spaces, 0), row(spaces, 1), row(spaces, 2), step.bfloat16)
     scratch, part = row(work.scratch, lane), columns * size
     weights, is_curved = np.empty(columns, np.float32), step.metric == metrics.POINCARE
     of_pool = PoolScratch(
         terms=np.empty(columns, np.float32),
-        scores=np.empty((step.width, columns if step.shared else 0), np.float32),
+        scores=work.scores[lane],
         word_terms=np.empty(step.width, np.float32),
         partials=make_partials(step.width, columns if step.shared and is_curved else 0),
     )
@@ -93,7 +115,7 @@ def _lane(
                 length=min(step.chunk, n - start),
                 queries=shift(scratch, 5 * part) if step.shared else row(work.queries, start),
                 d_queries=scratch,
-                transposed=shift(scratch, part),
+                spare=shift(scratch, part),
                 heads=shift(scratch, 2 * part),
                 tails=shift(scratch, 3 * part),
                 negatives=shift(scratch, 6 * part),
@@ -101,12 +123,19 @@ def _lane(
             )
             loss += _positives(step, work, lane, chunk, weights, of_pool.terms)
             if step.shared:
-                loss += score_pool(step, work, chunk, of_pool)
+                loss += score_pool(step, work, chunk, of_pool, room)
             else:
                 loss += score_independent(step, work, target, chunk)
             _backward_to_heads(step, work, lane, block, chunk, weights)
+            if step.n3 or step.l2:
+                loss += added.penalise_words(step, chunk, size)
+            if step.relation_prediction:
+                loss += added.predict_relations(step, work, lane, block, chunk, room)
             free = _apply_or_store(step, work, target, chunk, block, free)
         losses[block] = loss
+
+
+_run_lanes = ByAddress(_on_threads, _lane)
 
 
 @inlined
@@ -116,11 +145,11 @@ def _take_relations(
     """Normalise the relations of these examples for this lane, and clear the block's gradients.
 
     Each lane makes its own copy, since that costs less than reading what another core has just
-    written.
+    written. Relation prediction needs all of the graph's relations.
     """
     dim = step.dim
-    for example in range(start, stop):
-        relation = step.relation_ids[example]
+    for i in range(step.choices or stop - start):
+        relation = step.first_choice + i if step.choices else step.relation_ids[start + i]
         if not work.touched[block, relation]:
             work.touched[block, relation] = True
             sums = own_relation(step, work.d_relations, block, relation)
@@ -191,10 +220,10 @@ def _backward_to_heads(
         # The head bias cancels in a softmax.
         work.slopes[example] = 0 if step.loss == SOFTMAX else work.slopes[example] + slope
         if step.query == BY_AUTOGRAD:  # the back end turns this into the head's gradient
-            vectors.scale(x, 1, d_query, size)
+            vectors.copy(x, d_query, size)
         else:
             if is_curved:
-                moved, spare = shift(chunk.moved, i * size), chunk.transposed
+                moved, spare = shift(chunk.moved, i * size), chunk.spare
                 d_log_k2 += hyperbolic.translate_backward(
                     d_query, moved, relation, d_relation, spare, k2, size
                 )
@@ -250,17 +279,12 @@ def _apply_or_store(
                     row_of_use(step, ahead),
                 )
             elif is_kept_apart(step, use):
-                vectors.scale(row(work.d_uses, use), 1, d_vector, size)
+                vectors.copy(row(work.d_uses, use), d_vector, size)
             elif work.sum_places[block, step.slots[use]] == NO_USE:
-                vectors.scale(row(work.sums, free), 1, d_vector, size)
+                vectors.copy(row(work.sums, free), d_vector, size)
                 work.sum_places[block, step.slots[use]] = free
                 free += 1
             else:
                 total = row(work.sums, work.sum_places[block, step.slots[use]])
                 vectors.add(total, 1, d_vector, size)
     return free
-
-
-@inlined
-def _whole_tiles(count: int) -> int:
-    return (count + COLUMNS - 1) // COLUMNS * COLUMNS

@@ -51,7 +51,8 @@ def negatives_to_slopes(
     if step.loss == SOFTMAX:
         tails, negatives = step.slots[n + start : n + start + length], step.slots[first_use:]
         _correct(scores, tails, negatives, step.log_counts[first_use - 2 * n :])
-        return _softmax(scores, work.slopes[n + start : n + start + length], weights, spare)
+        true = shift(row(work.slopes.reshape(1, -1), 0), n + start)
+        return softmax_to_slopes(scores, true, length, weights, spare)
     if step.loss == _ADVERSARIAL:
         weight = _F(step.negative_weight * step.width)
         return _adversarial(scores, length, weights, spare, weight, _F(step.temperature))
@@ -126,10 +127,11 @@ def _correct(scores: Floats, tails: np.ndarray, negatives: np.ndarray, log_count
 
 
 @compiled
-def _softmax(scores: Floats, true: Floats, weights: Address, spare: Address) -> Real:
+def softmax_to_slopes(
+    scores: Floats, true: Address, n: Index, weights: Address, spare: Address
+) -> Real:
     """Return the whole softmax loss, and replace the scores, also the `true` ones, by slopes."""
-    n, loss = len(true), _F(0)
-    highest, totals = spare, shift(spare, n)
+    highest, totals, loss = spare, shift(spare, n), _F(0)
     for i in range(n):
         highest[i], totals[i] = true[i], 0
     _raise_to_highest(highest, scores, n)

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mugdist.kernels.fused import curved_pool, metrics, vectors
+from mugdist.kernels.fused import curved_pool, metrics, products, vectors
 from mugdist.kernels.fused.curved_pool import Partials
 from mugdist.kernels.fused.losses import NO_SCORE, negatives_to_slopes
 from mugdist.kernels.fused.packets import Address, row, shift
-from mugdist.kernels.fused.products import add_product, transpose
+from mugdist.kernels.fused.products import Operands, Workspace
 from mugdist.kernels.fused.state import Buffers, StepData, is_final, row_of_use
 from mugdist.kernels.fused.update import (
     PREFETCH_DISTANCE,
@@ -30,9 +30,9 @@ class Chunk(NamedTuple):
 
     start: int
     length: int
-    queries: Address  # [length, size]
-    d_queries: Address  # [columns, size]; columns is the length rounded up to whole tiles
-    transposed: Address  # [size, columns]: the queries, and afterwards scratch space for the loss
+    queries: Address  # [columns, size]; columns is the length rounded up to whole tiles
+    d_queries: Address  # [length, size]
+    spare: Address  # [columns, size]
     heads: Address  # [length, size]
     tails: Address  # [length, size]: at first, what `negated_metric` keeps
     # [width, size]: the pool, or what `negated_metric` keeps of one example's negatives.
@@ -48,18 +48,27 @@ class PoolScratch(NamedTuple):
 
 
 @inlined
-def score_pool(step: StepData, work: Buffers, chunk: Chunk, scratch: PoolScratch) -> Real:
+def score_pool(
+    step: StepData, work: Buffers, chunk: Chunk, scratch: PoolScratch, room: Workspace
+) -> Real:
     """Score the chunk against its shared pool, compute the gradients, and return the loss.
 
     This takes three matrix products.
     """
     n, size, scores = len(step.relation_ids), work.queries.shape[1], scratch.scores
-    (width, columns), start, length = scores.shape, chunk.start, chunk.length
+    width, start, length = len(scores), chunk.start, chunk.length
     first_use, (a, b) = 2 * n + start // step.chunk * width, metrics.factors(step.metric)
-    pool, d_queries, slopes = chunk.negatives, chunk.d_queries, row(scores, 0)
+    operands = Operands(chunk.queries, chunk.negatives, scores, length, size)
 
-    _pool_scores(step, work, chunk, scratch, first_use)
-    loss = negatives_to_slopes(step, work, scores, (start, length), first_use, chunk.transposed)
+    _take_pool(step, chunk, scratch, first_use, size)
+    products.add_scores(operands, a, room)
+    if step.metric == metrics.POINCARE:
+        k2 = work.k2[start : start + length]
+        curved_pool.to_metrics(scores, scratch.partials, chunk.queries, chunk.negatives, k2, size)
+        for j in range(width):
+            for i in range(length):
+                scores[j, i] += scratch.terms[i] + scratch.word_terms[j]
+    loss = negatives_to_slopes(step, work, scores, (start, length), first_use, chunk.spare)
     head_slopes = work.slopes[start : start + length]
     for i in range(length):
         head_slopes[i] = 0
@@ -81,40 +90,29 @@ def score_pool(step: StepData, work: Buffers, chunk: Chunk, scratch: PoolScratch
         for j in range(width):
             of_words[j] = -(b + b) * work.slopes[first_use + j]
     for i in range(length):
-        vectors.scale(shift(d_queries, i * size), of_queries[i], shift(d_queries, i * size), size)
-    add_product(d_queries, a, slopes, (1, columns), pool, (length, width, size))
+        d_query, query = shift(chunk.d_queries, i * size), shift(chunk.queries, i * size)
+        vectors.scale(d_query, of_queries[i], query, size)
+    products.add_to_queries(chunk.d_queries, operands, a, room)
     for j in range(width):
-        vectors.scale(shift(pool, j * size), of_words[j], shift(pool, j * size), size)
-    add_product(pool, a, slopes, (columns, 1), chunk.queries, (width, length, size))
+        word = shift(chunk.negatives, j * size)
+        vectors.scale(word, of_words[j], word, size)
+    products.add_to_words(chunk.negatives, operands, a, room)
     return loss
 
 
 @inlined
-def _pool_scores(
-    step: StepData, work: Buffers, chunk: Chunk, scratch: PoolScratch, first_use: Index
+def _take_pool(
+    step: StepData, chunk: Chunk, scratch: PoolScratch, first_use: Index, size: Index
 ) -> None:
-    """Fill `scratch.scores`, and copy the pool into the chunk and the queries to `d_queries`."""
-    size, scores, word_terms = work.queries.shape[1], scratch.scores, scratch.word_terms
-    (width, columns), length, pool = scores.shape, chunk.length, chunk.negatives
-    (a, b), is_curved = metrics.factors(step.metric), step.metric == metrics.POINCARE
-
+    """Copy the pool into the chunk, and start its scores with all but the products."""
+    (_, b), is_curved = metrics.factors(step.metric), step.metric == metrics.POINCARE
     # In flat space, score = head_bias - b |q|^2 + a q.e + tail_bias - b |e|^2.
-    for j in range(width):
+    for j in range(len(scratch.scores)):
         word = row_of_use(step, first_use + j)
         ahead = row_of_use(step, first_use + j + PREFETCH_DISTANCE)
-        norm = vectors.pad(shift(pool, j * size), word, step.dim // 2, ahead)
-        word_terms[j] = word[step.head_bias + 1] - b * norm
-        _start_scores(row(scores, j), scratch.terms, word_terms[j], length, is_curved)
-    vectors.scale(chunk.d_queries, 1, chunk.queries, length * size)
-    vectors.clear(shift(chunk.d_queries, length * size), (columns - length) * size)
-    transpose(chunk.transposed, chunk.d_queries, columns, size)
-    add_product(row(scores, 0), a, pool, (size, 1), chunk.transposed, (width, size, columns))
-    if is_curved:
-        k2 = work.k2[chunk.start : chunk.start + length]
-        curved_pool.to_metrics(scores, scratch.partials, chunk.queries, pool, k2, size)
-        for j in range(width):
-            for i in range(length):
-                scores[j, i] += scratch.terms[i] + word_terms[j]
+        norm = vectors.pad(shift(chunk.negatives, j * size), word, step.dim // 2, ahead)
+        scratch.word_terms[j] = term = word[step.head_bias + 1] - b * norm
+        _start_scores(row(scratch.scores, j), scratch.terms, term, chunk.length, is_curved)
 
 
 @inlined
@@ -151,7 +149,7 @@ def score_independent(step: StepData, work: Buffers, target: GradientTarget, chu
             negated = metrics.negated_metric(step.metric, kept, query, word, k2, dim // 2, ahead)
             slopes[j] = head_bias + word[step.head_bias + 1] - negated
         scores = slopes.reshape(-1, 1)
-        loss += negatives_to_slopes(step, work, scores, (example, 1), first_use, chunk.transposed)
+        loss += negatives_to_slopes(step, work, scores, (example, 1), first_use, chunk.spare)
         vectors.clear(d_query, size)
         total, work.d_log_k2[example] = np.float32(0), 0
         for j in range(step.width):
@@ -165,6 +163,6 @@ def score_independent(step: StepData, work: Buffers, target: GradientTarget, chu
                 d_biases = np.float32(0), slopes[j]
                 apply_gradient(target, step.slots[use], d_word, step.head_bias, d_biases, ahead)
             elif use < len(work.d_uses):
-                vectors.scale(row(work.d_uses, use), 1, d_word, size)
+                vectors.copy(row(work.d_uses, use), d_word, size)
         work.slopes[example] = total
     return loss

@@ -18,15 +18,16 @@ from numba.extending import intrinsic, lower_builtin, models, register_model
 from mugdist.numerics.jit import Index, Real
 
 
-def _register_width() -> int:
+def _cpu_features() -> list[str]:
     features = config.CPU_FEATURES
     if features is None:
         features = binding.get_host_cpu_features().flatten()
-    # LLVM splits a vector that is too wide for the CPU's registers.
-    return 16 if "+avx512f" in features.split(",") else 8
+    return str(features).split(",")
 
 
-PACKET = _register_width()  # floats per packet
+CPU_FEATURES = _cpu_features()
+# LLVM splits a vector that is too wide for the CPU's registers.
+PACKET = 16 if "+avx512f" in CPU_FEATURES else 8  # floats per packet
 FLOATS_PER_CACHE_LINE = 16
 PACKET_IR = ir.VectorType(ir.FloatType(), PACKET)
 FUSING = ("contract", "nsz")  # lets a product and a sum become one instruction
@@ -62,6 +63,7 @@ register_model(_PacketType)(lambda manager, kind: models.PrimitiveModel(manager,
 _NUMBA_TYPES = {
     Packet: _PacketType("Packet"),
     Address: types.CPointer(types.float32),
+    bool: types.boolean,
     int: types.intp,
     np.float32: types.float32,
     object: types.none,
@@ -114,7 +116,7 @@ def splat(builder: Any, value: Any) -> Any:
 @instruction(Packet, Packet)
 def root(builder: Any, packet: Any) -> Any:
     """Return the square root of each element."""
-    return _call(builder, f"llvm.sqrt.v{PACKET}f32", PACKET_IR, packet)
+    return call(builder, f"llvm.sqrt.v{PACKET}f32", PACKET_IR, packet)
 
 
 @instruction(np.float32, Packet)
@@ -146,14 +148,14 @@ def load_first(builder: Any, address: Any, index: Any, count: Any) -> Any:
     """Load only the first `count` floats of a packet, and set the rest to zero."""
     place, mask = _packet_at(builder, address, index), _first_elements(builder, count)
     name = f"llvm.masked.load.v{PACKET}f32.p0"
-    return _call(builder, name, PACKET_IR, place, cgutils.int32_t(4), mask, PACKET_IR(None))
+    return call(builder, name, PACKET_IR, place, cgutils.int32_t(4), mask, PACKET_IR(None))
 
 
 @instruction(object, Address, int, int, Packet)
 def store_first(builder: Any, address: Any, index: Any, count: Any, packet: Any) -> None:
     place, mask = _packet_at(builder, address, index), _first_elements(builder, count)
     name = f"llvm.masked.store.v{PACKET}f32.p0"
-    _call(builder, name, ir.VoidType(), packet, place, cgutils.int32_t(4), mask)
+    call(builder, name, ir.VoidType(), packet, place, cgutils.int32_t(4), mask)
 
 
 @instruction(object, Address, int)
@@ -207,7 +209,7 @@ def _prefetch(builder: Any, address: Any, index: Any, for_writing: bool) -> None
     line = builder.bitcast(builder.gep(address, [index]), cgutils.voidptr_t)
     keep_cached, is_data = 3, 1
     hints = map(cgutils.int32_t, (int(for_writing), keep_cached, is_data))
-    _call(builder, "llvm.prefetch.p0", ir.VoidType(), line, *hints)
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), line, *hints)
 
 
 def _broadcast(builder: Any, value: Any) -> Any:
@@ -225,6 +227,6 @@ def _packet_at(builder: Any, address: Any, index: Any) -> Any:
     return builder.bitcast(builder.gep(address, [index]), PACKET_IR.as_pointer())
 
 
-def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     signature = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)

@@ -96,7 +96,7 @@ def backward(
     if translates and kind != _PRODUCT:
         vectors.add(d_relation, 1, d_query, 2 * half)
     if kind == _TRANSE:
-        vectors.scale(x, 1, d_query, 2 * half)
+        vectors.copy(x, d_query, 2 * half)
         return
     if kind in (_PRODUCT, _AFFINE):
         scale = 0 if kind == _PRODUCT else 2 * half * _SCALE

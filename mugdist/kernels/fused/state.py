@@ -32,12 +32,20 @@ class StepData(NamedTuple):
     weights: Floats  # [2, n or more]: as in `Batch`, or ones
     log_counts: Floats  # as in `Batch`, or empty
     mask: Floats  # as in `Batch`, or empty
-    added: Floats  # [2n, dim], or empty: the gradient that added losses give the heads and tails
+    added: Floats  # [2n, dim], or empty: the heads' and tails' gradient from unfused added losses
     shared: bool
     chunk: int
     width: int
     negative_weight: float
     temperature: float
+    bfloat16: bool  # whether the factors of matrix products are rounded to it
+    # The added losses are 0 here unless the kernel computes them.
+    n3: float
+    l2: float
+    relation_prediction: float
+    first_choice: int  # the relations that may be predicted start here
+    choices: int
+    in_pairs: bool  # whether added losses take two coordinates as one complex number
 
 
 class Buffers(NamedTuple):
@@ -57,6 +65,9 @@ class Buffers(NamedTuple):
     d_relations: Floats  # [n_blocks * n_relations, n_parts * size]; valid where touched
     touched: NDArray[np.bool_]  # [n_blocks, n_relations]; false between steps
     scratch: Floats  # [n_lanes, any]
+    workspaces: Floats  # [3 * n_lanes, any]
+    scores: Floats  # [n_lanes, width or 0, columns]: of a chunk and its pool
+    relation_scores: Floats  # [n_lanes, n_own_relations or 0, columns]
     first_use: Ints  # [n_slots or more]
     # [n_uses or more]: the next higher use of the same slot, or NO_USE. Each lent row counts as a
     # further use, after the batch's.

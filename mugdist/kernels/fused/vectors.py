@@ -23,6 +23,12 @@ def clear(out: Address, size: Index) -> None:
 
 
 @inlined
+def copy(out: Address, x: Address, size: Index) -> None:
+    for i in range(0, size, PACKET):
+        store(out, i, load(x, i))
+
+
+@inlined
 def scale(out: Address, factor: Real, x: Address, size: Index) -> None:
     """Compute out = factor * x."""
     for i in range(0, size, PACKET):
