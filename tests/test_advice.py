@@ -57,11 +57,11 @@ def days(file, out, concurrency=1):
 
 
 def test_the_papers_sweep_takes_days_on_one_core(tmp_path):
-    alone, with_252, with_1000 = (
-        days(ROOT / "tune/paper.yaml", tmp_path, n) for n in (1, 252, 1000)
+    alone, with_504, with_1000 = (
+        days(ROOT / "tune/paper.yaml", tmp_path, n) for n in (1, 504, 1000)
     )
-    assert 1.5 < alone < 2.5
-    assert alone / 252 < with_252 == with_1000 < alone / 50  # the longest trial
+    assert 9 < alone < 11  # as docs/cluster.md says
+    assert alone / 504 < with_504 == with_1000 < alone / 50  # the longest trial
 
 
 @pytest.mark.parametrize("file", sorted(ROOT.glob("tune/*.yaml")), ids=lambda file: file.name)

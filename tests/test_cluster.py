@@ -134,7 +134,7 @@ def test_two_jobs_share_a_node_and_a_new_dataset_and_scancel_saves(bare, languag
     other_folder = ["--out", "runs/other one", "--dashboard=internal", *ENDLESS[:1]]
     other = bare.submit("--nodes=2", *SWEEP, "trials=2", *other_folder)
     out = bare.checkout / "runs/other one"
-    plain.wait_for("[1/252] RotE-kge-000")
+    plain.wait_for("[1/504] RotE-kge-000")
     other.wait_for(
         lambda: out.exists() and sum(t["step"] > 0 for t in status_of(out)["trials"].values()) == 2
     )

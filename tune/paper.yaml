@@ -1,5 +1,6 @@
-# The paper's 27 configurations and its syg baselines at full size, for GPUs: 12 searches of 21
-# trials. It trains with row-wise Adagrad; table3.yaml has the paper's own optimiser.
+# The paper's 27 configurations and its syg baselines at full size, for GPUs: 12 searches of 42
+# trials. It trains with row-wise Adagrad; table3.yaml has the paper's own optimiser. Random heads
+# come nearest to the paper's figures, so it also searches `corrupt`.
 architecture: [RotE, RefE, AttE]
 method: [kge, syg, static, altern]
 composition: [add, Rh, Rt, BiD]
@@ -8,6 +9,7 @@ strategy: grid
 space:
   negatives: [10, 15, 20, 25, 30, 35, 40]
   lr: [0.05, 0.1, 0.2]
+  corrupt: [tail, both]
 
 dim: 300
 sampler: independent
