@@ -29,8 +29,8 @@ from support import (
 from mugdist.disk.tensors import save_tensors
 from mugdist.errors import MugdistError, StoppedError
 from mugdist.model.saved import load_model
+from mugdist.parallel.launch import run_ranks
 from mugdist.parallel.relations import VALUES, ReplicatedRelations
-from mugdist.parallel.world import RankPlacement, join_world
 from mugdist.train import checkpoint
 from mugdist.train.origin import Origin
 from mugdist.train.run import train
@@ -197,43 +197,56 @@ def test_refusals_write_nothing(dataset, language, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
-@pytest.mark.parametrize(("clip", "schedule"), [(0, "constant"), (2, "linear")])
-def test_the_engine_does_what_plain_adam_would(clip, schedule):
+def update_like_plain_adam(world, report, _wants_stop):
     """With clip=0 this fails if DeepSpeed's default clipping creeps back in."""
-    torch.manual_seed(0)
-    values = torch.randn(5, 2, 6)
-    rows = {"kg": slice(0, 2), "syntax": slice(2, 5)}
-    plain = {graph: torch.nn.Parameter(values[own].clone()) for graph, own in rows.items()}
-    settings = small_settings(f"relation_clip={clip}", f"relation_schedule={schedule}")
-    adam = torch.optim.Adam(plain.values())
-    counts, world = {"kg": 2, "syntax": 3}, join_world(RankPlacement())
-    turns = [(100, ["syntax"]), (0.1, ["syntax"]), (10, ["kg", "syntax"]), (1, ["kg"])]
-    with closing(ReplicatedRelations(world, settings, counts, {VALUES: values}, 0, 32)) as ours:
-        for update, (scale, graphs) in enumerate(turns):
+    for clip, schedule in ((0, "constant"), (2, "linear")):
+        torch.manual_seed(0)
+        state, rows = {VALUES: torch.randn(5, 2, 6)}, {"kg": slice(0, 2), "syntax": slice(2, 5)}
+        plain = {g: torch.nn.Parameter(state[VALUES][own].clone()) for g, own in rows.items()}
+        settings = small_settings(f"relation_clip={clip}", f"relation_schedule={schedule}")
+        adam, counts = torch.optim.Adam(plain.values()), {"kg": 2, "syntax": 3}
+        turns = [(100, ["syntax"]), (0.1, ["syntax"]), (10, ["kg", "syntax"]), (1, ["kg"])]
+        for update, (scale, graphs) in enumerate(turns):  # each resumes from the one before
             adam.zero_grad()
-            for graph in graphs:
-                plain[graph].grad = scale * torch.randn_like(plain[graph])
-                ours.gradient[rows[graph]] += plain[graph].grad
-                ours.trained.add(graph)
-            ours.update()
+            with closing(
+                ReplicatedRelations(world, settings, counts, state, 8 * update, 32)
+            ) as ours:
+                for graph in graphs:
+                    plain[graph].grad = scale * torch.randn_like(plain[graph])
+                    ours.gradient[rows[graph]] += plain[graph].grad / world.size
+                    ours.trained.add(graph)
+                ours.update()
+                state = ours.state()
             torch.nn.utils.clip_grad_norm_(plain.values(), clip or float("inf"))
             share = 1 - update / 4 if schedule == "linear" else 1
             adam.param_groups[0]["lr"] = settings.relation_lr * share
             adam.step()
-    torch.testing.assert_close(ours.values, torch.cat([*plain.values()]).detach())
+        report(relative_error(state[VALUES], torch.cat([*plain.values()]).detach()))
 
 
-def test_deepspeed_compiles_nothing_and_prints_nothing(dataset, tmp_path):
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_the_relations_get_what_plain_adam_would_give(ranks):
+    run_ranks(update_like_plain_adam, ranks, "cpu", (errors := []).append)
+    assert len(errors) == 2
+    assert max(errors) < 1e-6
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_only_several_ranks_start_deepspeed_which_compiles_and_prints_nothing(
+    dataset, tmp_path, ranks
+):
     environment = os.environ | {"TORCH_EXTENSIONS_DIR": str(tmp_path / "built"), "PATH": ""}
     environment["PYTHONPROFILEIMPORTTIME"] = "1"
-    done = run("train", dataset.folder, "--out", tmp_path / "run", *SMALL, env=environment)
+    out = "--out", tmp_path / "run", "--ranks", ranks
+    done = run("train", dataset.folder, *out, *SMALL, env=environment)
     assert done.stdout == f"The model is in {tmp_path}/run/model\n"
     assert "examples/s" in done.stderr
-    own = "for the settings that are not given", "training", "step", "import time"
+    own = "for the settings that are not given", "training", "rows travel", "step", "import time"
     assert all(line.startswith(own) for line in done.stderr.splitlines())
     assert not (tmp_path / "built").exists()
     imported = {line.split()[-1] for line in done.stderr.splitlines()}
-    assert "deepspeed.runtime.engine" in imported
+    slow = {"deepspeed.runtime.engine", "torch._dynamo.config"}
+    assert imported & slow == (slow if ranks > 1 else set())
     assert not imported & {"mlflow.entities", "triton.language", "pyarrow", "duckdb"}
 
 

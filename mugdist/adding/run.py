@@ -37,7 +37,7 @@ from mugdist.model.saved import StoredRows, model_folder, open_model, save_links
 from mugdist.parallel.devices import choose_device, choose_threads, usable_cores
 from mugdist.parallel.launch import Report, explaining_lack_of_memory
 from mugdist.parallel.stopping import stopping_gently
-from mugdist.parallel.world import RankPlacement, World
+from mugdist.parallel.world import RankPlacement, join_world
 from mugdist.train.trainer import Trainer
 
 # Against rows that no longer move, a small pool is enough. A penalty would leave new vectors too
@@ -135,8 +135,7 @@ def _train(rehearsal: Rehearsal, report: Report) -> Array:
     """Return the new words' rows."""
     settings, stop = rehearsal.settings, threading.Event()
     device = "cuda:0" if choose_device(settings, 1) == "cuda" else "cpu"
-    # One rank with frozen relations has no use for DeepSpeed, which takes seconds to start.
-    world = World(RankPlacement(device=device), None)
+    world = join_world(RankPlacement(device=device))
     threads = choose_threads(settings, usable_cores())
     with stopping_gently(stop.set), explaining_lack_of_memory(world):
         trainer = Trainer(world, rehearsal, settings, threads, None, origin=rehearsal.start)

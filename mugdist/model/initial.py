@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 import torch
-from scipy.special import ndtri
 from torch import Tensor
 
 from mugdist.config.settings import Settings
@@ -61,8 +60,9 @@ def _sample(initial: Initial, key: np.uint64, ids: Ints, dim: int) -> Tensor:
         # Adagrad's first step makes a vector lr * sqrt(dim) long. Under a curvature near 1, that is
         # already at the largest radius, from which no gradient leads back.
         return torch.full((len(ids), dim), -math.log(dim))
-    uniform = hashing.uniform(key, ids, dim)
+    uniform = torch.from_numpy(hashing.uniform(key, ids, dim))
     if initial is Initial.UNIFORM:
-        return torch.from_numpy(2 * uniform - 1).float()
+        return (2 * uniform - 1).float()
     deviation = _SMALL_DEVIATION if initial is Initial.SMALL else 1.0
-    return torch.from_numpy(deviation * ndtri(uniform)).float()
+    normal: Tensor = torch.special.ndtri(uniform)
+    return (deviation * normal).float()

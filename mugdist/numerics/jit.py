@@ -15,6 +15,7 @@ import llvmlite
 import numba
 import numpy as np
 from numba.core import caching, cgutils, compiler, serialize
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic, register_jitable
 from numpy.typing import NDArray
 
@@ -117,7 +118,7 @@ class _Cache(caching.NullCache):  # type: ignore[misc]
         self._folder = _PACKAGE / function.__module__.split(".")[1]
 
     def load_overload(self, signature: object, context: Any) -> Any:
-        context.refresh()
+        rtsys.initialize(context)  # Numba's own cache also loads its compiler, in half a second
         for path in self._paths(signature, context.codegen()):
             with contextlib.suppress(Exception):  # gzip's checksum reveals any damage
                 parts = pickle.loads(gzip.decompress(path.read_bytes()))

@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
-from torch.optim.lr_scheduler import LRScheduler
 
 _LARGEST_BUCKET = 2**24  # in tensor elements
 
@@ -40,18 +39,14 @@ def start_communication(rank: int, size: int, device: torch.device) -> Any:
 
 
 def build_engine(
-    module: torch.nn.Module,
-    optimiser: torch.optim.Optimizer,
-    schedule: LRScheduler,
-    clip: float,
-    reduces: bool,
+    module: torch.nn.Module, optimiser: torch.optim.Optimizer, clip: float, reduces: bool
 ) -> Any:
     """Return an engine whose `step` clips and applies gradients that the caller has set.
 
     If it `reduces`, it first sums them over the ranks.
     """
     own = {"gradient_allreduce_op": "sum", "managed_gradient_accumulation": False}
-    engine = _initialise(module, optimiser, schedule, own | {"gradient_clipping": clip})
+    engine = _initialise(module, optimiser, own | {"gradient_clipping": clip})
     engine.enable_backward_allreduce = reduces
     return engine
 
@@ -64,7 +59,7 @@ def build_zero_engine(module: torch.nn.Module, optimiser: torch.optim.Optimizer,
         # Stage 3 would reduce on a second stream, and a step has nothing left to overlap with.
         "overlap_comm": False,
     }
-    return _initialise(module, optimiser, None, {"zero_optimization": zero})
+    return _initialise(module, optimiser, {"zero_optimization": zero})
 
 
 def assemble(parameter: torch.nn.Parameter, moment: str | None) -> torch.Tensor:
@@ -107,10 +102,7 @@ def _without_unused_libraries() -> Iterator[None]:
 
 
 def _initialise(
-    module: torch.nn.Module,
-    optimiser: torch.optim.Optimizer,
-    schedule: LRScheduler | None,
-    options: dict[str, Any],
+    module: torch.nn.Module, optimiser: torch.optim.Optimizer, options: dict[str, Any]
 ) -> Any:
     """Return a DeepSpeed engine around a torch optimiser.
 
@@ -128,7 +120,6 @@ def _initialise(
         engine, *_ = deepspeed.initialize(
             model=module,
             optimizer=optimiser,
-            lr_scheduler=schedule,
             config=config | options,
             dist_init_required=False,
         )

@@ -1,25 +1,30 @@
-"""The relation parameters, replicated on every rank and trained by DeepSpeed's engine."""
+"""The relation parameters, replicated on every rank and trained by Adam."""
 
 import math
 from collections.abc import Mapping
 
 import torch
 from torch import Tensor
+from torch.optim.adam import adam
 
 from mugdist.config.settings import Graph, Settings
 from mugdist.parallel.deepspeed_setup import build_engine
-from mugdist.parallel.dense import flushing_denormals
+from mugdist.parallel.dense import MOMENTS, flushing_denormals
 from mugdist.parallel.world import World
 
 # This is the key of the parameters in a state. The other keys are Adam's, as GRAPH.NAME.
 VALUES = "values"
 
+_STEPS = "step"
+_BETAS, _EPSILON = (0.9, 0.999), 1e-8
+
 
 class ReplicatedRelations:
     """The relations, with the gradient that has accumulated since their last update.
 
-    Gradients add up in `gradient` over several steps, because a step of the engine costs about as
-    much as a training step.
+    Gradients add up in `gradient` over several steps, because on several ranks an update costs
+    about as much as a training step. DeepSpeed's engine then sums, clips and applies them. One rank
+    calls Adam's kernel itself, since DeepSpeed and torch's optimisers take seconds to import.
 
     Each graph's relations are a separate parameter, which Adam skips while that graph is not being
     trained. Otherwise the second phase of `static` would start with its bias correction used up,
@@ -39,32 +44,28 @@ class ReplicatedRelations:
 
         `counts` gives the number of relation rows of each graph.
         """
-        self._world = world
-        self._counts = counts
+        self._world, self._settings, self._counts = world, settings, counts
         self.values = state[VALUES].to(world.device, copy=True)  # [n_relations, n_parts, dim]
         self.gradient = torch.zeros_like(self.values)
         self._gradients = self._split(self.gradient)
         self.trained: set[Graph] = set()  # the graphs that have had a step since the last update
         self._parameters = {g: torch.nn.Parameter(v) for g, v in self._split(self.values).items()}
-        self._is_frozen = not settings.relation_lr
-        if self._is_frozen:  # Adam and DeepSpeed take seconds to import
-            return
-        self._adam = torch.optim.Adam(self._parameters.values(), settings.relation_lr, fused=True)
-        self._restore_adam(state)
-        done, total = (math.ceil(n / settings.relation_every) for n in (step, total_steps))
-        is_linear = settings.relation_schedule == "linear"
-        schedule = torch.optim.lr_scheduler.LambdaLR(
-            self._adam, lambda update: 1 - (done + update) / total if is_linear else 1
+        self._adam_states = {graph: self._restored(graph, state) for graph in counts}
+        self._updates, self._total_updates = (
+            math.ceil(steps / settings.relation_every) for steps in (step, total_steps)
         )
-        module = torch.nn.ParameterList(self._parameters.values())
-        reduces = world.size > 1 and not world.shares_memory
-        self._engine = build_engine(module, self._adam, schedule, settings.relation_clip, reduces)
+        self._engine = None
+        if world.size > 1:
+            parameters = torch.nn.ParameterList(self._parameters.values())
+            optimiser = torch.optim.Adam(parameters, betas=_BETAS, eps=_EPSILON, fused=True)
+            optimiser.state.update(zip(parameters, self._adam_states.values(), strict=True))
+            reduces = not world.shares_memory
+            self._engine = build_engine(parameters, optimiser, settings.relation_clip, reduces)
 
     def update(self) -> None:
         """Reduce, clip, apply and clear the gradient. Every rank must call this together."""
-        if self._is_frozen:
-            self.gradient.zero_()
-            return
+        is_linear = self._settings.relation_schedule == "linear"
+        lr = self._settings.relation_lr * (1 - is_linear * self._updates / self._total_updates)
         if self._world.shares_memory:
             self._world.sum(self.gradient)
         for graph, parameter in self._parameters.items():
@@ -72,35 +73,60 @@ class ReplicatedRelations:
             parameter.requires_grad_(is_trained := graph in self.trained)
             parameter.grad = self._gradients[graph] if is_trained else None
         with flushing_denormals():
-            self._engine.step()
+            if self._engine:
+                self._engine.optimizer.param_groups[0]["lr"] = lr
+                self._engine.step()
+            elif lr:
+                self._step_alone(lr)
         self.gradient.zero_()
         self.trained.clear()
+        self._updates += 1
 
     def state(self) -> dict[str, Tensor]:
         """Return the values and Adam's state.
 
         This leaves out `gradient`, so it is complete only just after an update.
         """
-        if self._is_frozen:
-            return {VALUES: self.values}
         return {VALUES: self.values} | {
-            f"{graph}.{name}": moment
-            for graph, parameter in self._parameters.items()
-            for name, moment in self._adam.state.get(parameter, {}).items()
+            f"{graph}.{name}": tensor
+            for graph, state in self._adam_states.items()
+            for name, tensor in state.items()
         }
 
     def close(self) -> None:
-        if not self._is_frozen:
+        if self._engine:
             self._engine.destroy()
+
+    def _step_alone(self, lr: float) -> None:
+        if self._settings.relation_clip:
+            torch.nn.utils.clip_grad_norm_(self._parameters.values(), self._settings.relation_clip)
+        for graph in self.trained:
+            state = self._adam_states[graph]
+            adam(
+                params=[self._parameters[graph].detach()],
+                grads=[self._gradients[graph]],
+                exp_avgs=[state[MOMENTS[0]]],
+                exp_avg_sqs=[state[MOMENTS[1]]],
+                max_exp_avg_sqs=[],
+                state_steps=[state[_STEPS]],
+                fused=True,
+                amsgrad=False,
+                beta1=_BETAS[0],
+                beta2=_BETAS[1],
+                lr=lr,
+                weight_decay=0,
+                eps=_EPSILON,
+                maximize=False,
+            )
 
     def _split(self, tensor: Tensor) -> dict[Graph, Tensor]:
         """Return each graph's part of `tensor` as a view, so that the kernels see one tensor."""
         return dict(zip(self._counts, tensor.split(list(self._counts.values())), strict=True))
 
-    def _restore_adam(self, state: Mapping[str, Tensor]) -> None:
-        numbers: dict[str, int] = {graph: number for number, graph in enumerate(self._counts)}
-        moments: dict[int, dict[str, Tensor]] = {}
-        for key in state.keys() - {VALUES}:
-            graph, name = key.split(".")
-            moments.setdefault(numbers[graph], {})[name] = state[key]
-        self._adam.load_state_dict(self._adam.state_dict() | {"state": moments})
+    def _restored(self, graph: Graph, stored: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """Return Adam's state for a graph: the stored one, or else that before its first step."""
+        zeros = {_STEPS: torch.zeros(())} | dict.fromkeys(MOMENTS, self._gradients[graph])
+        return {
+            name: stored.get(f"{graph}.{name}", zero).to(self._world.device, copy=True)
+            for name, zero in zeros.items()
+        }

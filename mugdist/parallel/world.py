@@ -155,11 +155,13 @@ class World(Team):
 def join_world(placement: RankPlacement) -> World:
     """Start the process group, and return this rank's world.
 
-    A process can join only one world in its life, because DeepSpeed caches its process group.
+    A process can join only one world of several ranks, because DeepSpeed caches its process group.
     """
     device = torch.device(placement.device)
     if device.type == "cuda":
         torch.cuda.set_device(device)
+    if placement.size == 1:  # it has nobody to talk to, and DeepSpeed takes seconds to import
+        return World(placement, None)
     # Keep the interface that the site has set, if any.
     os.environ.setdefault(
         GLOO_INTERFACE, interface_of(placement.address) if placement.address else "lo"
@@ -168,7 +170,7 @@ def join_world(placement: RankPlacement) -> World:
     distributed, store = torch.distributed, placement.rendezvous
     if isinstance(store, Path):
         store = distributed.FileStore(str(store), placement.size)
-    store = store or distributed.HashStore()
+    assert store is not None
     # The store keeps its own timeout, and each of NCCL's groups connects through it at first use.
     store.set_timeout(_COLLECTIVE_TIMEOUT)
     distributed.init_process_group(

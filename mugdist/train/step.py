@@ -130,7 +130,7 @@ class RowLearner:
 
         loss = self._loader.run(train_rows, span, end_phase)  # a GPU replays it as one CUDA graph
 
-        # The relations: DeepSpeed sums their gradient over the ranks, and applies Adam.
+        # The relations: DeepSpeed sums their gradient over any other ranks, and Adam applies it.
         relations.trained.add(span.graph)
         if (number + 1) % self.period == 0 or number + 1 == self._total_steps:
             relations.update()

@@ -139,7 +139,7 @@ def add_product(
                 panel = shift(panels, j * steps) if is_packed else shift(b_k, j)
                 b_row, i = COLUMNS if is_packed else columns, first_row
                 for tile in range(tiles):
-                    corner, height = shift(out, i * columns + j), least + (tile < taller)
+                    corner, height = shift(out, i * columns + j), int(least + (tile < taller))
                     factors = shift(a, i * a_row + first_k * a_column), a_row, a_column, panel
                     add_tile(corner, scale, *factors, b_row, columns, steps, height, has_pairs)
                     i += height
