@@ -3,7 +3,8 @@
     python time_biggraph.py TRIPLES.npy WORDS DIM NEGATIVES BATCH_SIZE uniform|batch
 
 An edge is scored on both sides, so it counts as two examples, in the batch size too. The time is
-that of its workers alone, without loading, shuffling or saving.
+that of its workers alone, without loading, shuffling or saving. The first epoch is not timed,
+since it imports modules and allocates.
 """
 
 import sys
@@ -11,7 +12,7 @@ import tempfile
 
 import numpy as np
 from biggraph_setup import WorkerClock, configuration
-from torchbiggraph.train import train
+from torchbiggraph.train import train_and_report_stats
 
 
 def main():
@@ -29,11 +30,14 @@ def main():
             dimension=dim,
             loss_fn="ranking",  # its default, and its fastest
             lr=0.1,
+            num_epochs=2,
             batch_size=edges,
             num_batch_negs=0 if is_uniform else negatives,
             num_uniform_negs=negatives if is_uniform else 0,
         )
-        train(config)
+        for epoch, *_ in train_and_report_stats(config):
+            if epoch == 0:
+                clock.edges = clock.seconds = 0
     print(2 * clock.edges / clock.seconds)
 
 
