@@ -30,6 +30,7 @@ from mugdist.data.dataset import Dataset, PrepareSettings
 from mugdist.data.parses import PARSE_FILES
 from mugdist.files import passages, text
 from mugdist.files.corpus import identify
+from mugdist.files.unparsed import link_neighbours
 
 STORY = "The brown dog chased a red car. A small cat watched the brown dog.\n"
 
@@ -99,6 +100,44 @@ def test_a_corpus_is_known_by_its_content(tmp_path, content, expected):
     else:
         with pytest.raises(MugdistError, match="--corpus-format text"):
             identify(tmp_path / "corpus", PrepareSettings())
+
+
+def test_text_without_a_parser_needs_no_spacy_and_links_neighbours(tmp_path, monkeypatch):
+    hindi = "\u0939\u093f\u0902\u0926\u0940"  # it ends in a mark
+    lines = "\u201cDon't,\u201d said New_York\u2014well-known (3.14).", f"* Caf\u00e9 ... {hindi}!"
+    (corpus := tmp_path / "text.txt").write_text("\n".join(lines))
+    monkeypatch.setattr(parses, "is_installed", lambda _: False)
+    api.prepare(tmp_path / "set", corpus=[corpus], parser="none", window=2, min_count=1)
+    words = ["don't", "said", "new_york", "well-known", "3.14"]
+    pairs = [pair for gap in (1, 2) for pair in zip(words, words[gap:], strict=False)]
+    expected = [(first, "near", second) for first, second in [*pairs, ("caf\u00e9", hindi)]]
+    assert sorted(named_triples(Dataset(tmp_path / "set"), "syntax")) == sorted(expected)
+    assert not (tmp_path / "parses").exists()
+    with pytest.raises(MugdistError, match="--parser none finds no arcs, so it needs a --window"):
+        api.prepare(tmp_path / "other", corpus=[corpus], parser="none")
+    corpus.write_text("... --- !\n")
+    with pytest.raises(MugdistError, match=r"text\.txt: "):
+        api.prepare(tmp_path / "other", corpus=[corpus], parser="none", window=2)
+
+
+@given(st.lists(st.lists(st.sampled_from(["a", "b,", "(c)", "?"]))), st.integers(1, 6))
+def test_each_word_is_linked_to_the_next_ones_of_its_paragraph(paragraphs, window):
+    parsed = link_neighbours("\n".join(map(" ".join, paragraphs)), window)
+    words = [[token.strip(",()") for token in each if token != "?"] for each in paragraphs]
+    expected = [(w, "near", x) for p in words for i, w in enumerate(p) for x in p[i + 1 :][:window]]
+    assert sorted(parsed.named()) == sorted(expected)
+    assert [parsed.words[form] for form in parsed.forms] == [w for each in words for w in each]
+
+
+def test_text_without_a_parser_gives_one_dataset_on_any_processes(tmp_path):
+    (corpus := tmp_path / "text.txt").write_text(
+        " ".join(f"w{n * n % 997}" for n in range(500_000))
+    )
+    arguments = "prepare", "--corpus", corpus, "--parser", "none", "--window", 1, "--out"
+    assert "'w0' 'near' 'w1'" in run(*arguments, tmp_path / "unused", "--dry-run").stdout
+    assert "Read 500,000 tokens" in run(*arguments, tmp_path / "one").stdout
+    run(*arguments, tmp_path / "two", launcher=[MPIEXEC, "-n", "2"])
+    assert folder_bytes(tmp_path / "two") == folder_bytes(tmp_path / "one")
 
 
 def test_parses_are_kept_and_mended(pipeline, tmp_path, caplog):

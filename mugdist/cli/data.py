@@ -136,8 +136,9 @@ def _show_dataset(folder: Path, manifest: "DatasetManifest") -> None:
         read, dropped = syntax.read, syntax.dropped
         rare = f"{dropped['rare_words']:,} words seen under {manifest.settings.min_count} times"
         lost = "triples" if manifest.settings.window or manifest.settings.link_lemmas else "arcs"
+        sentences = f" in {read['sentences']:,} sentences" * bool(read["sentences"])
         amounts = {
-            f"{read['tokens']:,} tokens in {read['sentences']:,} sentences": read["tokens"],
+            f"{read['tokens']:,} tokens{sentences}": read["tokens"],
             f"{read.get('triples', 0):,} dependency triples": read.get("triples"),
         }
         _show_losses(

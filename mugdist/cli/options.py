@@ -138,7 +138,7 @@ def _prepare_options(
     ] = 0,
     parser: Annotated[
         str | None,
-        Option(metavar="NAME_OR_DIR", help="spaCy's pipeline; by default en_core_web_sm."),
+        Option(metavar="NAME_OR_DIR", help="spaCy's pipeline; by default en_core_web_sm. Or none."),
     ] = None,
     corpus_format: Annotated[
         Literal["conllu", "text", "triples", "contexts"] | None,

@@ -14,7 +14,7 @@ from mugdist.errors import MugdistError, quoted, suggestion
 
 CorpusFormat = Literal["conllu", "text", "triples", "contexts"]
 
-DEFAULT_PARSER = "en_core_web_sm"
+DEFAULT_PARSER, NO_PARSER = "en_core_web_sm", "none"
 # The options that may be given several times.
 REPEATED = ("valid", "test", "closure", "withhold", "withhold_words")
 
@@ -82,6 +82,8 @@ class PrepareSettings(Record):
         _ = self.kg_dialect, self.corpus_dialect, self.held_out_shares
         if self.corpus_field is not None and self.corpus_format not in (None, "text"):
             raise MugdistError(f"--corpus-field names raw text, and not {self.corpus_format}")
+        if self.parser == NO_PARSER and not self.window:
+            raise MugdistError("--parser none finds no arcs, so it needs a --window, like 5")
         return self
 
     @classmethod

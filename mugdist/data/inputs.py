@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from mugdist.config import description
 from mugdist.config.dialect import UNSTATED, Dialect
-from mugdist.config.preparing import PrepareSettings
+from mugdist.config.preparing import NO_PARSER, PrepareSettings
 from mugdist.config.settings import GRAPH_NAME, KNOWLEDGE, SYNTAX, Graph
 from mugdist.data.parses import find_parser
 from mugdist.disk import PathLike
@@ -128,7 +128,8 @@ def examine_inputs(
             _log.warning("%s: left out; if it is the %s set, give it as --%s", file, split, split)
     sources = [identify(path, settings) for path in corpus]
     texts = [source.path for source in sources if source.format == "text"]
-    return graphs, sources, find_parser(settings.parser, texts) if texts else None
+    needs_parser = texts and settings.parser != NO_PARSER
+    return graphs, sources, find_parser(settings.parser, texts) if needs_parser else None
 
 
 def input_digest(

@@ -75,7 +75,7 @@ def prepare(
     files, sources, pipeline = team.leader(lambda: examine_inputs(kg, corpus, settings))
     texts = [source.path for source in sources if source.format == "text"]
     parses = parses or default_parses(out)
-    if texts and parses.resolve().is_relative_to(out.resolve()):
+    if pipeline and parses.resolve().is_relative_to(out.resolve()):
         raise MugdistError(f"{parses}: the parses cannot be kept inside --out; give --parses")
     digest = team.leader(lambda: input_digest(files, corpus, settings))
     if finished := team.leader(lambda: _finished(out, digest)):
@@ -310,7 +310,7 @@ class _Preparation:
         total, degree, least = self._total, vocabulary.degree[SYNTAX], self._settings.min_count
         if not (shards := sorted((s for part in parts for s in part.shards), key=lambda s: s.file)):
             raise MugdistError(
-                f"{self._corpus[0]}: no dependency joins two words that each occur {least} times "
+                f"{self._corpus[0]}: no triple joins two words that each occur {least} times "
                 "or more; give more text, or lower --min-count"
             )
         for part in parts:

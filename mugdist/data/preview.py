@@ -13,9 +13,9 @@ from mugdist.data.dataset import Account, Input, corpus_account
 from mugdist.data.inputs import GraphSources, examine_inputs
 from mugdist.data.knowledge import read_knowledge
 from mugdist.data.parses import Parser
-from mugdist.data.scan import first_arcs
+from mugdist.data.scan import blocks_of, first_arcs, triples_of
 from mugdist.disk.scratch import temporary_folder
-from mugdist.files.conllu import Parsed, Sentences, parse_block, sentence_blocks
+from mugdist.files.conllu import Parsed, Sentences
 from mugdist.files.corpus import Source, read_extracted
 from mugdist.files.passages import read_passages
 from mugdist.files.text import normalise_word
@@ -82,7 +82,5 @@ def _start_of(source: Source, settings: PrepareSettings, parser: Parser | None) 
         return next(read_extracted(source, dialect), Parsed([], [], np.empty((0, 3), int), 0))
     if parser and source.format == "text":
         start = next(read_passages(path, dialect))[:_MOST_CHARACTERS]
-        block = Sentences(1, parser.parse(start))
-    else:
-        block = next(sentence_blocks(path, dialect))
-    return parse_block(path, block, settings.link_lemmas, settings.window)
+        return triples_of(path, Sentences(1, parser.parse(start)), settings)
+    return triples_of(path, next(blocks_of(source, settings)), settings)

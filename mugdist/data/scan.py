@@ -8,7 +8,7 @@ import itertools
 import logging
 import shutil
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,6 +23,7 @@ from mugdist.files.conllu import Parsed, Sentences, parse_block, sentence_blocks
 from mugdist.files.corpus import Source, read_extracted
 from mugdist.files.text import normalise_word
 from mugdist.files.triples import NamedTriple
+from mugdist.files.unparsed import link_neighbours, text_blocks
 from mugdist.progress import Progress
 
 _TRIPLES_PER_PIECE = 2**16
@@ -85,7 +86,7 @@ class Scanner:
             for file in range(rank % groups, len(sources), groups):
                 source = sources[file]
                 if not source.is_extracted:
-                    pieces = self._of_sentences(file, source.path, parses, turn, sharers)
+                    pieces = self._of_sentences(file, source, parses, turn, sharers)
                 else:
                     pieces = enumerate(() if turn else self._of_arcs(file, source))
                 for block, triples in pieces:
@@ -109,15 +110,19 @@ class Scanner:
             yield piece, triples.reshape(-1, 3)
 
     def _of_sentences(
-        self, file: int, path: Path, parses: Mapping[Path, Sequence[Path]], turn: int, sharers: int
+        self,
+        file: int,
+        source: Source,
+        parses: Mapping[Path, Sequence[Path]],
+        turn: int,
+        sharers: int,
     ) -> Iterator[tuple[int, Triples]]:
-        settings = self._settings
-        blocks: Iterator[tuple[int, Path | Sentences]]
-        blocks = enumerate(parses.get(path) or sentence_blocks(path, settings.corpus_dialect))
-        for number, block in itertools.islice(blocks, turn, None, sharers):
+        settings, path = self._settings, source.path
+        blocks: Iterable[Path | Sentences | str] = parses.get(path) or blocks_of(source, settings)
+        for number, block in itertools.islice(enumerate(blocks), turn, None, sharers):
             if isinstance(block, Path):  # a passage's parse
                 path, block = block, Sentences(1, "".join(s.text for s in sentence_blocks(block)))
-            parsed = parse_block(path, block, settings.link_lemmas, settings.window)
+            parsed = triples_of(path, block, settings)
             self.tally.corpus.update(
                 sentences=parsed.sentences, tokens=parsed.tokens, masked=parsed.masked_sentences
             )
@@ -162,6 +167,18 @@ class Scanner:
                 f"{needed / 1e9:,.1f} GB while they are prepared, but the disk of --out has "
                 f"{free / 1e9:,.1f} GB free; scale the counts down, or choose another disk"
             )
+
+
+def blocks_of(source: Source, settings: PrepareSettings) -> Iterator[Sentences | str]:
+    """Return the blocks of a file of parsed sentences, or of raw text that is not to be parsed."""
+    read = text_blocks if source.format == "text" else sentence_blocks
+    return read(source.path, settings.corpus_dialect)
+
+
+def triples_of(path: Path, block: Sentences | str, settings: PrepareSettings) -> Parsed:
+    if isinstance(block, str):
+        return link_neighbours(block, settings.window)
+    return parse_block(path, block, settings.link_lemmas, settings.window)
 
 
 def first_arcs(parsed: Parsed, settings: PrepareSettings) -> list[NamedTriple]:

@@ -147,10 +147,9 @@ def parse_block(path: Path, block: Sentences, link_lemmas: bool = False, window:
         label, targets = np.full_like(linked, lemma_label), len(spellings) + lemmas.codes[linked]
         parts.insert(0, (linked, forms.codes[linked], label, targets))
         spellings = spellings + lemmas.values
-    for distance in range(1, min(window + 1, sizes.max(initial=0))):
-        near = np.flatnonzero(sentence[kept[:-distance]] == sentence[kept[distance:]])
-        first, second = kept[near], kept[near + distance]
-        last, label = sizes.cumsum()[sentence[first]] - 1, np.full_like(near, near_label)
+    if window:
+        first, second = (kept[each] for each in near_pairs(sentence[kept], window))
+        last, label = sizes.cumsum()[sentence[first]] - 1, np.full_like(first, near_label)
         parts.append((last, forms.codes[first], label, forms.codes[second]))
     order, *columns = map(np.concatenate, zip(*parts, strict=True))
     triples = np.stack(columns, axis=1)
@@ -164,6 +163,16 @@ def parse_block(path: Path, block: Sentences, link_lemmas: bool = False, window:
         tokens=int(is_read.sum()),
         masked_sentences=int(is_masked.sum()),
     )
+
+
+def near_pairs(sentences: Ints, window: int) -> tuple[Ints, Ints]:
+    """Return the places of each two words of one sentence that are at most `window` apart.
+
+    `sentences` is the number of each word's sentence, [n_words].
+    """
+    distances = range(1, window + 1)
+    firsts = [np.flatnonzero(sentences[:-each] == sentences[each:]) for each in distances]
+    return np.concatenate(firsts), np.concatenate([*map(np.add, firsts, distances)])
 
 
 def _is_inflected(forms: Coded, lemmas: Coded) -> Flags:

@@ -18,7 +18,8 @@ PASSAGE_CHARACTERS = 50_000  # about a second of parsing; also the limit on a wo
 SPAN_CHARACTERS = 5000  # the most text that the parser sees at once
 
 _SENTENCE_END = r"""[.!?]["'”’)]?"""  # noqa: RUF001
-_CUTS = [re.compile(cut) for cut in (r"\n\s*\n", r"\n", rf"{_SENTENCE_END}\s|。", r"\s")]
+_BREAKS = r"\n\s*\n", r"\n", rf"{_SENTENCE_END}\s|。", r"\s"
+_CUTS = [re.compile(rf"(?s:.*)(?:{each})") for each in _BREAKS]  # each matches up to the last one
 _WRAPPED_WIDTHS = range(50, 101)
 _WIKI_KEYS = {"id", "url", "title", "text"}
 _TAG = re.compile(r"</?[a-z][a-z0-9]*(\s[^<>\n]*)?/?>")
@@ -68,13 +69,13 @@ def _spans(paragraph: str) -> Iterator[str]:
 def _best_cut(text: str, start: int, limit: int) -> int:
     """Return the best position at which to cut `text[start:limit]`, or 0 if there is none.
 
-    That is after the last break of the strongest kind in `_CUTS` that the second half has. If it
+    That is after the last break of the strongest kind in `_BREAKS` that the second half has. If it
     has none, it is after the last white space.
     """
     searches = [(cut, (start + limit) // 2) for cut in _CUTS] + [(_CUTS[-1], start)]
     for cut, earliest in searches:
-        if ends := [match.end() for match in cut.finditer(text, earliest, limit)]:
-            return ends[-1]
+        if match := cut.match(text, earliest, limit):
+            return match.end()
     return 0
 
 
