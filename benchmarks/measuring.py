@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 MUGDIST = [sys.executable, "-m", "mugdist"]
 ROOT = Path(__file__).parent.parent
+PEERS = ROOT / "benchmarks/peers"
 
 
 class Measured(NamedTuple):
@@ -29,13 +30,13 @@ class Places(NamedTuple):
     def corpus(self, parts=16):
         return sorted((self.data / "wikipedia/parsed").iterdir())[:parts]
 
-    def dataset(self, parts=16, link_lemmas=False, window=0):
+    def dataset(self, parts=16, link_lemmas=False):
         """WN18RR and this many parts of the corpus. Without lemmas, it is as the paper has it."""
-        name = f"parts-{parts}{'-linked' * link_lemmas}{f'-window-{window}' * bool(window)}"
+        name = f"parts-{parts}{'-linked' * link_lemmas}"
         if not (out := self.kept / name).exists():
             inputs = ["--kg", self.data / "wn18rr", "--corpus", *self.corpus(parts)]
-            added = "--window", window, "--link-lemmas" if link_lemmas else "--keep-held-out"
-            measure("prepare", *inputs, *added, "--out", out)
+            added = "--link-lemmas" if link_lemmas else "--keep-held-out"
+            measure("prepare", *inputs, added, "--out", out)
         return out
 
     def graph(self, source):
@@ -73,6 +74,18 @@ def measure(*arguments, launcher=()):
         raise SystemExit(f"failed: {' '.join(command)}")
     seconds, cpu_seconds = time.monotonic() - began, usage.ru_utime + usage.ru_stime
     return Measured(seconds, usage.ru_maxrss * 1024 / 1e6, output, cpu_seconds)
+
+
+def run_peer(places, script, *arguments):
+    """Run a script of `peers/` on one core in the peers' environment, and return its output."""
+    if not places.peers:
+        raise SystemExit("the peers need --peers PYTHON; see docs/architecture.md")
+    environment = os.environ | {"OMP_NUM_THREADS": "1", "PYSTOW_HOME": str(places.scratch)}
+    command = map(str, [*on_cores(1), places.peers, PEERS / script, *arguments])
+    done = subprocess.run(list(command), env=environment, capture_output=True, text=True)
+    if done.returncode:
+        raise SystemExit(done.stderr)
+    return done.stdout
 
 
 def bench(*arguments, launcher=()):

@@ -22,17 +22,18 @@ import usage
 from measuring import Places
 from negatives import negatives
 from quality import pools, quality
-from races import races
+from races import peer_trials, races
 from ranking import ranking
 from scaling import scaling
 from schedulers import asha
+from word_vectors import word_vectors
 
 BENCHMARKS = {
     benchmark.__name__: benchmark
     for benchmark in (
         *(speed.peers, plugin_speed.plugins, scaling, speed.sweep),
         *(completion.completion, completion.parts),
-        *(quality, pools, races, negatives, asha),
+        *(quality, pools, peer_trials, races, word_vectors, negatives, asha),
         *(scale.prepare, scale.memory, scale.table),
         *(scale.traffic, scale.large_graph, scale.prediction),
         *(large.ncbi, large.ten_copies, ranking),

@@ -1,18 +1,14 @@
 """The targets for speed on CPU. Each benchmark yields whether each of its targets is met."""
 
 import json
-import os
 import statistics
-import subprocess
 from collections import defaultdict
-from pathlib import Path
 
 import numpy as np
-from measuring import ROOT, bench, measure, on_cores
+from measuring import ROOT, bench, measure, on_cores, run_peer
 
 from mugdist.data.dataset import Dataset
 
-PEERS = Path(__file__).with_name("peers")
 TURNS = 3
 
 
@@ -30,16 +26,12 @@ def ratio(rates, ours, theirs, target):
 
 def peers(places):
     """One core, against PyTorch-BigGraph, PyKEEN and our own PyTorch back end."""
-    if not places.peers:
-        raise SystemExit("the peers need --peers PYTHON; see docs/architecture.md")
     dataset, triples = Dataset(places.dataset()), places.scratch / "triples.npy"
     np.save(triples, dataset.read(dataset.manifest.graphs["syntax"].shards[0])[:300_000])
-    environment = os.environ | {"OMP_NUM_THREADS": "1", "PYSTOW_HOME": str(places.scratch)}
     ours = {
         "defaults": "backend=numba sampler=shared",
         "small data": "backend=numba sampler=shared batch_size=1024 pool=64 order=shuffled",
-        # This is BigGraph's own shape.
-        "pool 35": "backend=numba sampler=shared pool=35 chunk=35 batch_size=1024 order=shuffled",
+        "float32": "backend=numba sampler=shared precision=float32",
         "independent": "backend=numba sampler=independent batch_size=1024 order=shuffled",
         "torch": "backend=torch sampler=shared",
     }
@@ -56,17 +48,10 @@ def peers(places):
             rates[name].append(result["examples_per_second"])
         for name, (script, *options) in theirs.items():
             sizes = dataset.manifest.words, 300, 35, 1024
-            command = [*on_cores(1), places.peers, PEERS / script, triples, *sizes, *options]
-            done = subprocess.run(
-                list(map(str, command)), env=environment, capture_output=True, text=True
-            )
-            if done.returncode:
-                raise SystemExit(done.stderr)
-            rates[name].append(float(done.stdout))
+            rates[name].append(float(run_peer(places, script, triples, *sizes, *options)))
     rates = medians(rates)
-    for peer in ("BigGraph", "BigGraph, in-batch"):
-        yield ratio(rates, "pool 35", peer, 3)
-        yield ratio(rates, "defaults", peer, 3.5)
+    yield ratio(rates, "defaults", "BigGraph, in-batch", 5)
+    yield ratio(rates, "small data", "BigGraph, in-batch", 3.5)
     yield ratio(rates, "independent", "PyKEEN", 50)
     yield ratio(rates, "defaults", "torch", 3)
 

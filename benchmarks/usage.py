@@ -20,7 +20,7 @@ from mugdist.train.run import train
 
 
 def start(places):
-    """`--help` answers in half a second, and `entails` in 0.7 on a model of 100,000 words."""
+    """A tiny `train` takes 3 seconds, `--help` 0.5, and `entails` 0.7 on 100,000 words."""
     for name, words in (("large", 100_000), ("tiny", 100)):
         rows = (f"w{n}\t_hypernym\tw{n // 2}\n" for n in range(1, words))
         (graph := places.scratch / f"{name}.tsv").write_text("".join(rows))
@@ -33,7 +33,9 @@ def start(places):
         )
 
     train_on("large")
-    print(f"a tiny training: {median(train_on('tiny', n).seconds for n in range(3)):.1f} s")
+    seconds = median(train_on("tiny", n).seconds for n in range(9))
+    print(f"a tiny training: {seconds:.1f} s")
+    yield seconds <= 3
     for command, target in (
         (["--help"], 0.5),
         (["entails", places.scratch / "large-0", "w70000", "w35000"], 0.7),

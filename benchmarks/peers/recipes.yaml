@@ -1,5 +1,5 @@
 # Each trainer's recipe in `races`. docs/results.md says how they were chosen.
-# The rates of mugdist and gensim fall, so they have several `runs`: whole trainings of rising
+# The rates of mugdist fall, so it has several `runs`: whole trainings of rising
 # length, with the settings of `common`.
 WN18RR:
   source: wn18rr-offsets
@@ -47,12 +47,3 @@ CoDEx-S:
       - dim=256 lr=0.3 relation_lr=0.05 epochs=12
       - dim=512 lr=0.3 relation_lr=0.05 epochs=16
       - ""
-
-Wikipedia:
-  gensim:
-    common: {sg: 1, vector_size: 100, sample: 0.00001, window: 10, alpha: 0.05}
-    runs: [{epochs: 1}, {epochs: 2}, {}]
-  mugdist:
-    window: 5
-    common: preset=similarity
-    runs: [epochs=1, epochs=2, ""]

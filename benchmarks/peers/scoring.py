@@ -6,6 +6,7 @@ prints a line of [seconds, MRR] whenever it looks at the validation triples. Loo
 
 import json
 import sys
+import time
 from collections import defaultdict
 
 import numpy as np
@@ -15,14 +16,27 @@ BLOCK = 128  # queries
 GROWTH = 1.2  # of the training time between two looks
 
 
+class Stopwatch:
+    seconds = 0
+
+    def start(self):
+        self.began = time.perf_counter()
+
+    def stop(self):
+        """Return the seconds of all laps so far."""
+        self.seconds += time.perf_counter() - self.began
+        return self.seconds
+
+
 class Race:
     def __init__(self):
         graph = np.load(sys.argv[1])
         self.recipe, self.seconds = json.loads(sys.argv[2]), float(sys.argv[3])
         self.words, self.relations = int(graph["words"]), int(graph["relations"])
         self.train, self.valid = graph["train"].astype(np.int64), graph["valid"].astype(np.int64)
+        self.known = graph["known"]
         self.true_tails, self.true_heads = defaultdict(list), defaultdict(list)
-        for head, relation, tail in graph["known"].tolist():
+        for head, relation, tail in self.known.tolist():
             self.true_tails[head, relation].append(tail)
             self.true_heads[tail, relation].append(head)
         self.last_look = self.last_epoch = 0
