@@ -59,9 +59,7 @@ class _Bins(NamedTuple):
 def fit_links(folder: Path, dataset: Dataset) -> None:
     """Give a model that is still staged the sides of its relations, and its probabilities."""
     model, manifest = open_model(folder, lazy=True, never_whole=True)
-    links, is_trained = DatasetLinks(dataset, model), dataset.vocabulary.words_of(model.graphs)
-    # The model has those words in order, which spares reading both lists to match them by name.
-    links.model_ids = np.where(is_trained, is_trained.cumsum(dtype=np.int32) - 1, np.int32(-1))
+    links = DatasetLinks(dataset, model, is_own=True)
     try:
         with Progress("preparing the model for predictions"):
             sides = links.sides()

@@ -12,6 +12,7 @@ from mugdist.data.sides import Sides
 from mugdist.data.words import Ids
 from mugdist.errors import MugdistError, quoted
 from mugdist.files.triples import SPLITS, Split
+from mugdist.links.search import groups
 from mugdist.model.model import Model
 
 if TYPE_CHECKING:  # only a dataset needs HDF5
@@ -24,13 +25,18 @@ NO_PAIRS: Pairs = np.empty((0, 2), np.int32)
 
 
 class DatasetLinks:
-    def __init__(self, dataset: "Dataset", model: Model) -> None:
-        self.dataset, self._model = dataset, model
+    def __init__(self, dataset: "Dataset", model: Model, is_own: bool = False) -> None:
+        """A dataset `is_own` if the model has just been trained on it."""
+        self.dataset, self._model, self._is_own = dataset, model, is_own
 
     @cached_property
     def model_ids(self) -> NDArray[np.int32]:
         """Return the model's id of each of the dataset's words, or -1."""
-        return self._model.words.find(self.dataset.vocabulary.words).astype(np.int32)
+        if not self._is_own:
+            return self._model.words.find(self.dataset.vocabulary.words).astype(np.int32)
+        # The model has these words in order, which spares reading both lists to match their names.
+        is_trained = self.dataset.vocabulary.words_of(self._model.graphs)
+        return np.where(is_trained, is_trained.cumsum(dtype=np.int32) - 1, np.int32(-1))
 
     def members(self) -> dict[Graph, NDArray[np.bool_]]:
         """Return which of the model's words each of the dataset's graphs has."""
@@ -78,10 +84,9 @@ def by_relation(blocks: Iterable[NDArray[np.integer]], relations: Iterable[int])
     """Sort blocks of triples, [n, 3], into the pairs of each of these relations."""
     parts = {number: [NO_PAIRS] for number in relations}
     for triples in blocks:
-        triples = triples[triples[:, 1].argsort(kind="stable")]
-        for number, own in parts.items():
-            start, stop = triples[:, 1].searchsorted([number, number + 1])
-            own.append(triples[start:stop, ::2].astype(np.int32))
+        for number, here in groups(triples[:, 1]):
+            if number in parts:
+                parts[number].append(triples[here, ::2].astype(np.int32))
     return {number: np.concatenate(parts.pop(number)) for number in [*parts]}
 
 

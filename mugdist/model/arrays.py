@@ -5,7 +5,6 @@ NumPy, because importing torch takes several times as long as everything else th
 """
 
 import sys
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, cast
 
@@ -65,11 +64,3 @@ def sigmoid(x: Array) -> Array:
 
 def in_float64(x: Array) -> Array:
     return cast(Array, np.asarray(x, np.float64)) if is_numpy(x) else x.double()
-
-
-def places_by_id(ids: Sequence[int]) -> dict[int, list[int]]:
-    """Return where each id occurs, so that the queries of one relation are answered together."""
-    places = defaultdict(list)
-    for place, number in enumerate(ids):
-        places[number].append(place)
-    return places

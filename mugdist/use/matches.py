@@ -8,8 +8,8 @@ import numpy as np
 from mugdist.data.words import Ids
 from mugdist.links.predictor import NUMBERS_HELD, Predictor, Scope
 from mugdist.links.scorers import CosineScorer
-from mugdist.links.search import Entries, blocks, search
-from mugdist.model.arrays import Array, places_by_id
+from mugdist.links.search import Entries, blocks, groups, search
+from mugdist.model.arrays import Array
 from mugdist.model.model import Model
 
 
@@ -34,11 +34,11 @@ def neighbours(
 def tails(predictor: Predictor, phrases: Ids, sides: list[int], count: int) -> list[list[Match]]:
     """Return the best answers to each phrase, under its row of the model's relations."""
     found: dict[int, list[Match]] = {}
-    for side, places in places_by_id(sides).items():
+    for side, places in groups(np.array(sides)):
         distinct, inverse = np.unique(phrases[places], axis=0, return_inverse=True)
         best = predictor.best_of_each([Scope(side, distinct)], count)
         matches = _matches(predictor.model, (entries for _, entries in best), len(distinct))
-        found.update(zip(places, (list(matches[at]) for at in inverse), strict=True))
+        found.update(zip(places.tolist(), (list(matches[at]) for at in inverse), strict=True))
     return [found[at] for at in range(len(sides))]
 
 
