@@ -104,8 +104,8 @@ def test_a_corpus_is_known_by_its_content(tmp_path, content, expected):
 
 def test_text_without_a_parser_needs_no_spacy_and_links_neighbours(tmp_path, monkeypatch):
     hindi = "\u0939\u093f\u0902\u0926\u0940"  # it ends in a mark
-    lines = "\u201cDon't,\u201d said New_York\u2014well-known (3.14).", f"* Caf\u00e9 ... {hindi}!"
-    (corpus := tmp_path / "text.txt").write_text("\n".join(lines))
+    first = "\u201cDon\u2019t,\u201d sa\u00adid...New_York\u2014well-known,(3.14)."
+    (corpus := tmp_path / "text.txt").write_text(f"{first}\n* Caf\u00e9 ... {hindi}!")
     monkeypatch.setattr(parses, "is_installed", lambda _: False)
     api.prepare(tmp_path / "set", corpus=[corpus], parser="none", window=2, min_count=1)
     words = ["don't", "said", "new_york", "well-known", "3.14"]
@@ -113,8 +113,8 @@ def test_text_without_a_parser_needs_no_spacy_and_links_neighbours(tmp_path, mon
     expected = [(first, "near", second) for first, second in [*pairs, ("caf\u00e9", hindi)]]
     assert sorted(named_triples(Dataset(tmp_path / "set"), "syntax")) == sorted(expected)
     assert not (tmp_path / "parses").exists()
-    with pytest.raises(MugdistError, match="--parser none finds no arcs, so it needs a --window"):
-        api.prepare(tmp_path / "other", corpus=[corpus], parser="none")
+    with pytest.raises(MugdistError, match="text without a parser has no arcs, so give a `window`"):
+        api.prepare(tmp_path / "other", corpus=[corpus], parser="None")
     corpus.write_text("... --- !\n")
     with pytest.raises(MugdistError, match=r"text\.txt: "):
         api.prepare(tmp_path / "other", corpus=[corpus], parser="none", window=2)

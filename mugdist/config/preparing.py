@@ -65,6 +65,11 @@ class PrepareSettings(Record):
     def _spelt_as_relations_are(cls, name: str | None) -> str | None:
         return name and unicodedata.normalize("NFC", name.strip())
 
+    @field_validator("parser")
+    @classmethod
+    def _none_in_any_case(cls, name: str | None) -> str | None:
+        return NO_PARSER if name and name.lower() == NO_PARSER else name
+
     @field_validator("wordnet", mode="before")
     @classmethod
     def _as_text(cls, value: Any) -> Any:
@@ -83,7 +88,7 @@ class PrepareSettings(Record):
         if self.corpus_field is not None and self.corpus_format not in (None, "text"):
             raise MugdistError(f"--corpus-field names raw text, and not {self.corpus_format}")
         if self.parser == NO_PARSER and not self.window:
-            raise MugdistError("--parser none finds no arcs, so it needs a --window, like 5")
+            raise MugdistError("text without a parser has no arcs, so give a --window, like 5")
         return self
 
     @classmethod

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mugdist.config.preparing import PrepareSettings
+from mugdist.config.preparing import NO_PARSER, PrepareSettings
 from mugdist.config.settings import ROLES, SYNTAX, Graph, Settings, title_of
 from mugdist.data.clean import is_clean
 from mugdist.data.dataset import Dataset
@@ -110,7 +110,7 @@ def check_dataset(dataset: Dataset, corpus: Sequence[Path]) -> None:
     """Give the advice that needs the finished dataset."""
     vocabulary, settings = dataset.vocabulary, dataset.manifest.settings
     relations = vocabulary.relations[SYNTAX]
-    if corpus and "amod" not in relations:
+    if corpus and "amod" not in relations and settings.parser != NO_PARSER:
         message = "%s has no relation amod, so phrases can be composed by add alone. It has %s"
         _log.info(message, corpus[0], _some(relations))
     if corpus:

@@ -311,7 +311,7 @@ class _Preparation:
         if not (shards := sorted((s for part in parts for s in part.shards), key=lambda s: s.file)):
             raise MugdistError(
                 f"{self._corpus[0]}: no triple joins two words that each occur {least} times "
-                "or more; give more text, or lower --min-count"
+                "or more; give more text, with spaces between its words, or lower --min-count"
             )
         for part in parts:
             degree[: len(part.degree)] += part.degree

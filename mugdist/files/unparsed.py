@@ -1,6 +1,7 @@
 """Reading raw text without a parser, for `--parser none`. Its only triples are those of `--window`.
 
-A word is what stands between spaces or dashes, without the punctuation and symbols at its ends.
+A word is a run of letters and digits, which single apostrophes, hyphens, full stops and underscores
+may join.
 """
 
 import itertools
@@ -16,8 +17,10 @@ from mugdist.files.conllu import NEAR, Coded, Parsed, near_pairs
 from mugdist.files.passages import read_passages
 
 _PASSAGES_PER_BLOCK = 20
-_DASHES = "\N{EM DASH}", "\N{EN DASH}", "--"
-_ENDS_OF_A_WORD = r"^[^\pL\pN]+|[^\pL\pN\pM]+$"  # a mark belongs to the letter before it
+_RESPELT = {"\N{RIGHT SINGLE QUOTATION MARK}": "'", "\N{HYPHEN}": "-", "\N{SOFT HYPHEN}": ""}
+# Marks, and the joiners of Persian and Indic scripts, belong to the letter before them.
+_BETWEEN_WORDS = r"[^\pL\pN\pM\x{200C}\x{200D}'._-]+|['.-]{2,}"
+_ENDS_OF_A_WORD = r"^[^\pL\pN]+|[^\pL\pN\pM]+$"
 
 
 def text_blocks(path: Path, dialect: Dialect) -> Iterator[str]:
@@ -29,14 +32,21 @@ def text_blocks(path: Path, dialect: Dialect) -> Iterator[str]:
 
 def link_neighbours(block: str, window: int) -> Parsed:
     """Link each word to the next `window` words of its paragraph."""
-    for dash in _DASHES:
-        block = block.replace(dash, " ")
+    for written, meant in _RESPELT.items():
+        block = block.replace(written, meant)
+    # Patterns are slow, so they see only the distinct tokens between spaces.
     paragraphs = pc.ascii_split_whitespace(pa.array(block.split("\n")))
     tokens = paragraphs.flatten().dictionary_encode()
-    words = Coded.of(pc.replace_substring_regex(tokens.dictionary, _ENDS_OF_A_WORD, ""))
-    kept = np.flatnonzero(words.map(bool)[tokens.indices])
-    forms = words.codes[tokens.indices][kept]
-    firsts, seconds = near_pairs(np.asarray(pc.list_parent_indices(paragraphs))[kept], window)
+    pieces = pc.split_pattern_regex(tokens.dictionary, _BETWEEN_WORDS)
+    words = Coded.of(pc.replace_substring_regex(pieces.flatten(), _ENDS_OF_A_WORD, ""))
+    by_token = pa.ListArray.from_arrays(pieces.offsets, words.codes).take(tokens.indices)
+    text = words._replace(codes=np.asarray(by_token.flatten()))
+    paragraph = np.asarray(
+        pc.list_parent_indices(paragraphs).take(pc.list_parent_indices(by_token))
+    )
+
+    is_word = text.map(bool)
+    forms, (firsts, seconds) = text.codes[is_word], near_pairs(paragraph[is_word], window)
     triples = np.zeros((len(firsts), 3), forms.dtype)
     triples[:, 0], triples[:, 2] = forms[firsts], forms[seconds]
     return Parsed(words.values, [NEAR], triples, 0, forms, tokens=len(forms))

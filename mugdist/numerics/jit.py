@@ -118,7 +118,8 @@ class _Cache(caching.NullCache):  # type: ignore[misc]
         self._folder = _PACKAGE / function.__module__.split(".")[1]
 
     def load_overload(self, signature: object, context: Any) -> Any:
-        rtsys.initialize(context)  # Numba's own cache also loads its compiler, in half a second
+        # Cached code needs only Numba's allocator. `context.refresh()` would load its compiler too.
+        rtsys.initialize(context)
         for path in self._paths(signature, context.codegen()):
             with contextlib.suppress(Exception):  # gzip's checksum reveals any damage
                 parts = pickle.loads(gzip.decompress(path.read_bytes()))

@@ -55,7 +55,7 @@ class ReplicatedRelations:
             math.ceil(steps / settings.relation_every) for steps in (step, total_steps)
         )
         self._engine = None
-        if world.size > 1:
+        if world.size > 1 and settings.relation_lr:
             parameters = torch.nn.ParameterList(self._parameters.values())
             optimiser = torch.optim.Adam(parameters, betas=_BETAS, eps=_EPSILON, fused=True)
             optimiser.state.update(zip(parameters, self._adam_states.values(), strict=True))

@@ -40,6 +40,8 @@ class RankPlacement(NamedTuple):
 
 
 class World(Team):
+    """The ranks of a training. One rank alone has no `communication`, and so no exchanges."""
+
     def __init__(self, placement: RankPlacement, communication: Any) -> None:
         super().__init__(placement.rank, placement.size, self._gather_objects)
         self.device = torch.device(placement.device)
@@ -133,13 +135,13 @@ class World(Team):
         return torch.from_numpy(self._mailboxes.return_rows(tensor.numpy(), send, receive))
 
     def describe_placement(self) -> str:
-        """Describe this rank's node, device and network interface."""
+        """Describe the node, device and network interface of one of several ranks."""
         if self.device.type == "cuda":
             link = f"NCCL over {nccl.describe_interface()}"
         else:
             link = f"gloo over {os.environ[GLOO_INTERFACE]}"
             link += " and shared memory" if self._mailboxes else ""
-        return f"{socket.gethostname()} ({self.device_name}{f', {link}' if self.size > 1 else ''})"
+        return f"{socket.gethostname()} ({self.device_name}, {link})"
 
     def _count(self, tensor: Tensor, send: list[int]) -> None:
         row_bytes = math.prod(tensor.shape[1:]) * tensor.element_size()

@@ -1,5 +1,5 @@
 # Not in the paper: word vectors for similarity and relatedness, from a corpus alone and quickly.
-# Prepare its dataset with --window 5. docs/recipes.md has the reasons.
+# Prepare its dataset with --window 5 --parser none. docs/recipes.md has the reasons.
 architecture: TransE
 method: syg
 order: permuted

@@ -1,7 +1,7 @@
 """The penalties and relation prediction, fused. `kernels/added.py` is the definition.
 
-They read the heads and tails from the table, and so without dropout. No row of a chunk has been
-updated yet when they do.
+They read the heads and tails from the table, and so without dropout. No head or tail of the
+chunk has been updated yet when they do.
 """
 
 import numpy as np

@@ -37,7 +37,9 @@ class Chunk(NamedTuple):
     tails: Address  # [length, size]: at first, what `negated_metric` keeps
     # [width, size]: the pool, or what `negated_metric` keeps of one example's negatives.
     negatives: Address
-    moved: Address  # [length, size]: in hyperbolic space, G(x, r) before its translation
+    # [columns, size]: in hyperbolic space, G(x, r) before its translation. Relation prediction
+    # reuses this and `d_queries`.
+    moved: Address
 
 
 class PoolScratch(NamedTuple):

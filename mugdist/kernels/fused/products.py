@@ -35,6 +35,7 @@ class Operands(NamedTuple):
 
 
 def workspace_size(columns: int, width: int, size: int) -> int:
+    """Return a bound on the floats of any factor, and of any packed block, of these `Operands`."""
     return max(columns, width, BLOCK_DEPTH) * max(columns, size)
 
 
