@@ -14,10 +14,11 @@ from mugdist.parallel.world import RankPlacement, join_world
 from mugdist.train.trainer import timing_trainer
 
 RECORDS = {  # the data, the settings, the test MRR to reach, and the minutes allowed
-    "wn18rr": ("wn18rr-offsets", "preset=wn18rr", 0.50, 15),
+    "wn18rr": ("wn18rr-offsets", "preset=wn18rr", 0.505, 60),
     "wn18rr-small": ("wn18rr-offsets", "preset=wn18rr-small", 0.473, 5),
-    "codex": ("graphs/codex-s", "preset=codex", 0.47, 15),
-    "fb15k237": ("graphs/FB15k-237.tar.gz", "preset=fb15k237", 0.36, 60),
+    "codex": ("graphs/codex-s", "preset=codex", 0.473, 60),
+    "fb15k237": ("graphs/FB15k-237.tar.gz", "preset=fb15k237", 0.35, 15),
+    "fb15k237-long": ("graphs/FB15k-237.tar.gz", "preset=fb15k237-long", 0.37, 60),
 }
 PARTS_TO_TIME = [
     *(f"architecture={name}" for name in ("TransE", "MuRE", "ComplEx", "RotH", "RefH", "AttH")),

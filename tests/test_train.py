@@ -224,6 +224,17 @@ def update_like_plain_adam(world, report, _wants_stop):
         report(relative_error(state[VALUES], torch.cat([*plain.values()]).detach()))
 
 
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-4), ("auto", 1e-2)])
+def test_long_vectors_depend_on_the_ranks_only_by_rounding(dataset, tmp_path, precision, tolerance):
+    settings, found = small_settings("dim=256", f"precision={precision}"), []
+    for number, ranks in enumerate((1, 1, 2)):
+        train(dataset.folder, tmp_path / str(number), settings, ranks, lambda _: None)
+        found.append(weights(tmp_path / str(number)))
+    assert all(map(torch.equal, found[0], found[1]))
+    print(precision, *map(relative_error, found[0], found[2]))
+    assert max(map(relative_error, found[0], found[2])) < tolerance
+
+
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_the_relations_get_what_plain_adam_would_give(ranks):
     run_ranks(update_like_plain_adam, ranks, "cpu", (errors := []).append)

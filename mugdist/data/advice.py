@@ -28,7 +28,7 @@ CELL_ERRORS = [
 ]
 
 _FEW_SHARED_WORDS = 0.01  # as a fraction of the smaller graph's words
-_FEW_PASSES = 0.5  # passes over a subsampled graph, summed over all its epochs
+_FEW_PASSES = 0.1  # passes over a subsampled graph, summed over all its epochs
 _MANY_RELATIONS = 50
 _MOST_NAMES = 12
 _log = logging.getLogger(__name__)
