@@ -111,4 +111,4 @@ def test_the_engine_sums_the_relations_and_lets_an_untrained_graph_rest():
     run_ranks(reduce_relations, 2, "cpu", (reports := []).append)
     [state] = reports
     assert state["kg.exp_avg"] == [[pytest.approx([0.3, 0.3])]] * 2  # a tenth of 1 + 2
-    assert "syntax.step" not in state
+    assert (state["kg.step"], state["syntax.step"]) == (1, 0)

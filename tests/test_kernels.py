@@ -133,7 +133,7 @@ def test_bfloat16_products_round_each_factor_to_the_nearest_and_nothing_else(see
     for each in (queries, words):  # torch would round a tie to even
         each.view(torch.int32).bitwise_or_(1)
     scores = np.zeros((width, 32), np.float32)
-    room = np.zeros((3, products.workspace_size(32, width, 64)), np.float32)
+    room = np.zeros((3, products.factor_buffer_size(32, width, 64)), np.float32)
     add_rounded_scores(queries.numpy(), words.numpy(), scores, room)
     expected = words.bfloat16().double() @ queries.bfloat16().double().T
     assert relative_error(torch.from_numpy(scores).double(), expected) < 1e-6
@@ -142,7 +142,7 @@ def test_bfloat16_products_round_each_factor_to_the_nearest_and_nothing_else(see
 @numba.njit
 def add_rounded_scores(queries, words, scores, room):
     operands = products.Operands(row(queries, 0), row(words, 0), scores, 32, 64)
-    workspace = products.Workspace(row(room, 0), row(room, 1), row(room, 2), True)
+    workspace = products.FactorBuffers(row(room, 0), row(room, 1), row(room, 2), True)
     products.add_scores(operands, np.float32(1), workspace)
 
 

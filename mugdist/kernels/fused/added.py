@@ -10,7 +10,7 @@ from mugdist.kernels.fused import packets, products, vectors
 from mugdist.kernels.fused.losses import NO_SCORE, softmax_to_slopes
 from mugdist.kernels.fused.negatives import Chunk
 from mugdist.kernels.fused.packets import PACKET, Address, Packet, load, row, shift, splat, store
-from mugdist.kernels.fused.products import Operands, Workspace
+from mugdist.kernels.fused.products import FactorBuffers, Operands
 from mugdist.kernels.fused.state import Buffers, StepData, own_relation, row_of_use
 from mugdist.numerics.jit import Floats, Index, Ints, Real, compiled, inlined
 
@@ -53,7 +53,7 @@ def penalise_words(step: StepData, chunk: Chunk, size: Index) -> Real:
 
 @inlined
 def predict_relations(
-    step: StepData, work: Buffers, lane: Index, block: Index, chunk: Chunk, room: Workspace
+    step: StepData, work: Buffers, lane: Index, block: Index, chunk: Chunk, room: FactorBuffers
 ) -> Real:
     """Return the loss of the softmax over the relations, and add to all its gradients.
 

@@ -14,7 +14,7 @@ from mugdist.kernels.fused import vectors
 from mugdist.kernels.fused.added import penalise_relations
 from mugdist.kernels.fused.gradients import block_bounds, compute_gradients, scratch_size
 from mugdist.kernels.fused.merge import merge
-from mugdist.kernels.fused.products import whole_tiles, workspace_size
+from mugdist.kernels.fused.products import factor_buffer_size, whole_tiles
 from mugdist.kernels.fused.state import BY_AUTOGRAD, Buffers, StepData, chain_uses, gather_vectors
 from mugdist.kernels.fused.update import GradientTarget, update_rows
 from mugdist.kernels.interface import Adagrad, Backend, Batch, Loans, Relations
@@ -151,7 +151,7 @@ class FusedBackend(Backend):
             lanes, size = self._lanes, 2 * vectors.padded(dim // 2)
             scratch = scratch_size(min(step.chunk, n), step.width, size)
             columns, pool = whole_tiles(min(step.chunk, n)), step.width * step.shared
-            workspace = workspace_size(columns, max(pool, step.choices), size)
+            factor = factor_buffer_size(columns, max(pool, step.choices), size)
             stores_negatives = not step.shared and self._architecture.metric.is_curved
             bounds = block_bounds(chunks := math.ceil(n / step.chunk), lanes)
             blocks, summed = len(bounds) - 1, 2 * min(step.chunk, n) + pool
@@ -169,7 +169,7 @@ class FusedBackend(Backend):
                 d_relations=self._buffer("d_relations", blocks * count, parts * size),
                 touched=self._buffer("touched", blocks, count, dtype=np.bool_),
                 scratch=self._buffer("scratch", lanes, scratch),
-                workspaces=self._buffer("workspaces", 3 * lanes, workspace),
+                factors=self._buffer("factors", 3 * lanes, factor),
                 scores=self._buffer("scores", lanes, pool, columns),
                 relation_scores=self._buffer("relation_scores", lanes, step.choices, columns),
                 first_use=self._buffer("first_use", room, dtype=np.int64),

@@ -15,7 +15,7 @@ from mugdist.kernels.fused.curved_pool import make_partials
 from mugdist.kernels.fused.losses import SOFTMAX, true_to_slopes
 from mugdist.kernels.fused.negatives import Chunk, PoolScratch, score_independent, score_pool
 from mugdist.kernels.fused.packets import Address, row, shift, take_next
-from mugdist.kernels.fused.products import Workspace, whole_tiles
+from mugdist.kernels.fused.products import FactorBuffers, whole_tiles
 from mugdist.kernels.fused.state import (
     BY_AUTOGRAD,
     NO_USE,
@@ -88,8 +88,8 @@ def _lane(
     losses: NDArray[np.float64],
 ) -> None:
     n, size = len(step.relation_ids), work.queries.shape[1]
-    columns, spaces = work.scores.shape[2], work.workspaces[3 * lane :]
-    room = Workspace(row(spaces, 0), row(spaces, 1), row(spaces, 2), step.bfloat16)
+    columns, own = work.scores.shape[2], work.factors[3 * lane :]
+    room = FactorBuffers(row(own, 0), row(own, 1), row(own, 2), step.bfloat16)
     scratch, part = row(work.scratch, lane), columns * size
     weights, is_curved = np.empty(columns, np.float32), step.metric == metrics.POINCARE
     of_pool = PoolScratch(

@@ -11,7 +11,7 @@ from mugdist.kernels.fused import curved_pool, metrics, products, vectors
 from mugdist.kernels.fused.curved_pool import Partials
 from mugdist.kernels.fused.losses import NO_SCORE, negatives_to_slopes
 from mugdist.kernels.fused.packets import Address, row, shift
-from mugdist.kernels.fused.products import Operands, Workspace
+from mugdist.kernels.fused.products import FactorBuffers, Operands
 from mugdist.kernels.fused.state import Buffers, StepData, is_final, row_of_use
 from mugdist.kernels.fused.update import (
     PREFETCH_DISTANCE,
@@ -51,7 +51,7 @@ class PoolScratch(NamedTuple):
 
 @inlined
 def score_pool(
-    step: StepData, work: Buffers, chunk: Chunk, scratch: PoolScratch, room: Workspace
+    step: StepData, work: Buffers, chunk: Chunk, scratch: PoolScratch, room: FactorBuffers
 ) -> Real:
     """Score the chunk against its shared pool, compute the gradients, and return the loss.
 

@@ -17,8 +17,8 @@ _MOST_UNPACKED = 2**16  # floats in either factor
 _BLOCK_ROWS, BLOCK_DEPTH = 96, 256
 
 
-class Workspace(NamedTuple):
-    """A lane's room for the factors of a product. Each holds `workspace_size` floats."""
+class FactorBuffers(NamedTuple):
+    """A lane's room for the factors of a product. Each holds `factor_buffer_size` floats."""
 
     left: Address
     right: Address
@@ -34,7 +34,7 @@ class Operands(NamedTuple):
     size: int
 
 
-def workspace_size(columns: int, width: int, size: int) -> int:
+def factor_buffer_size(columns: int, width: int, size: int) -> int:
     """Return a bound on the floats of any factor, and of any packed block, of these `Operands`."""
     return max(columns, width, BLOCK_DEPTH) * max(columns, size)
 
@@ -45,7 +45,7 @@ def whole_tiles(count: int) -> int:
 
 
 @compiled
-def add_scores(of: Operands, scale: np.float32, room: Workspace) -> None:
+def add_scores(of: Operands, scale: np.float32, room: FactorBuffers) -> None:
     """Compute scores += scale * words @ queries.T, and clear the queries that only pad a tile."""
     (width, columns), depth, words = of.scores.shape, of.size, of.words
     vectors.clear(shift(of.queries, of.length * depth), (columns - of.length) * depth)
@@ -69,7 +69,7 @@ def add_scores(of: Operands, scale: np.float32, room: Workspace) -> None:
 
 
 @compiled
-def add_to_queries(out: Address, of: Operands, scale: np.float32, room: Workspace) -> None:
+def add_to_queries(out: Address, of: Operands, scale: np.float32, room: FactorBuffers) -> None:
     """Compute out[length, size] += scale * slopes.T @ words."""
     (depth, columns), slopes, words = of.scores.shape, row(of.scores, 0), of.words
     if room.bfloat16:
@@ -89,7 +89,7 @@ def add_to_queries(out: Address, of: Operands, scale: np.float32, room: Workspac
 
 
 @compiled
-def add_to_words(out: Address, of: Operands, scale: np.float32, room: Workspace) -> None:
+def add_to_words(out: Address, of: Operands, scale: np.float32, room: FactorBuffers) -> None:
     """Compute out[width, size] += scale * slopes @ queries."""
     (width, columns), depth = of.scores.shape, of.length
     slopes, queries = row(of.scores, 0), of.queries

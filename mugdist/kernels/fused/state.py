@@ -65,7 +65,7 @@ class Buffers(NamedTuple):
     d_relations: Floats  # [n_blocks * n_relations, n_parts * size]; valid where touched
     touched: NDArray[np.bool_]  # [n_blocks, n_relations]; false between steps
     scratch: Floats  # [n_lanes, any]
-    workspaces: Floats  # [3 * n_lanes, any]
+    factors: Floats  # [3 * n_lanes, any]: the `FactorBuffers` of each lane
     scores: Floats  # [n_lanes, width or 0, columns]: of a chunk and its pool
     relation_scores: Floats  # [n_lanes, n_own_relations or 0, columns]
     first_use: Ints  # [n_slots or more]
