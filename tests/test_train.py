@@ -231,7 +231,6 @@ def test_long_vectors_depend_on_the_ranks_only_by_rounding(dataset, tmp_path, pr
         train(dataset.folder, tmp_path / str(number), settings, ranks, lambda _: None)
         found.append(weights(tmp_path / str(number)))
     assert all(map(torch.equal, found[0], found[1]))
-    print(precision, *map(relative_error, found[0], found[2]))
     assert max(map(relative_error, found[0], found[2])) < tolerance
 
 
