@@ -111,9 +111,16 @@ def has_joined_a_world(process):
 
 
 def is_rank(process):
-    """Of a sweep."""
+    """Of a sweep's trial that has several."""
     with contextlib.suppress(psutil.Error):
         return "".join(process.cmdline()).startswith("ray::") and has_joined_a_world(process)
+
+
+def is_lone_rank(process):
+    """Of a sweep's trial. It joins no process group, but loads Numba just before it trains."""
+    with contextlib.suppress(psutil.Error, OSError):
+        is_worker = "".join(process.cmdline()).startswith("ray::")
+        return is_worker and "libllvmlite" in Path(f"/proc/{process.pid}/maps").read_text()
 
 
 def import_tune():

@@ -28,6 +28,7 @@ from support import (
     assert_same_bits,
     folder_bytes,
     has_joined_a_world,
+    is_lone_rank,
     is_rank,
     make_dataset,
     newest_step,
@@ -138,7 +139,9 @@ def test_two_jobs_share_a_node_and_a_new_dataset_and_scancel_saves(bare, languag
     other.wait_for(
         lambda: out.exists() and sum(t["step"] > 0 for t in status_of(out)["trials"].values()) == 2
     )
-    assert (plain.log + other.log).count("Prepared runs/dataset") == 1
+    # A step that starts just after the other has ended finds the dataset, and shows it too.
+    both = plain.log + other.log
+    assert both.count("Prepared runs/dataset") - both.count("has already been prepared") == 1
     alone = make_dataset(tmp_path / "alone", language.kg, [language.corpus])
     assert (
         Dataset(bare.checkout / "runs/dataset").manifest.fingerprint == alone.manifest.fingerprint
@@ -174,7 +177,7 @@ def test_a_lost_node_and_then_a_killed_driver_lose_no_finished_work(cluster, dat
 
     def hold_new_ranks():  # before they train
         for node in set(NODES) - ranks.keys():
-            for rank in filter(is_rank, cluster.processes(node)):
+            for rank in filter(is_lone_rank, cluster.processes(node)):
                 ranks[node] = rank
                 rank.suspend()
         return len(ranks) == 2
@@ -189,7 +192,7 @@ def test_a_lost_node_and_then_a_killed_driver_lose_no_finished_work(cluster, dat
         cluster.reboot("node2")
     ranks["node1"].resume()
     wait_until(lambda: "resuming from step" in job.log)
-    next(filter(is_rank, cluster.processes("node1"))).suspend()
+    next(filter(is_lone_rank, cluster.processes("node1"))).suspend()
     assert status_of(out)["counts"]["finished"] == 1
     [finished] = (name for name, t in status_of(out)["trials"].items() if t["state"] == "finished")
     before = folder_bytes(out / "trials" / finished / "checkpoints")

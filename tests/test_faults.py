@@ -25,6 +25,7 @@ from support import (
     flip_a_byte,
     folder_bytes,
     is_alive,
+    is_lone_rank,
     is_rank,
     newest_step,
     run,
@@ -195,7 +196,7 @@ def test_a_frozen_trial_is_named_and_one_sigterm_ends_the_sweep(command, tmp_pat
     driver = start_impatiently(command(out, *ONE_SEARCH, *endless), log := tmp_path / "log")
     try:
         wait_until(lambda: newest_step(out) or not driver.is_alive())
-        [rank] = filter(is_rank, psutil.Process(driver.pid).children(recursive=True))
+        [rank] = filter(is_lone_rank, psutil.Process(driver.pid).children(recursive=True))
         rank.suspend()
         wait_until(lambda: "RotE-altern-000: rank 0 has stalled" in log.read_text())
         with impatient():
