@@ -82,7 +82,7 @@ def test_a_bad_argument_is_named(argument, message):
 
 
 @pytest.mark.parametrize(
-    ("name", "sampler", "trials"), [("paper", "independent", 21), ("workstation", "shared", 12)]
+    ("name", "sampler", "trials"), [("paper", "independent", 42), ("workstation", "shared", 12)]
 )
 def test_shipped_sweeps_hold_the_27_configurations(name, sampler, trials):
     definition = load_sweep(ROOT / f"tune/{name}.yaml", [], PARTS)
