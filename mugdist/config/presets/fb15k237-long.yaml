@@ -1,5 +1,5 @@
 # Not in the paper: graph completion on FB15k-237, for up to an hour of one core. Predicting the
-# relation pays only with this many dimensions and epochs.
+# relation costs MRR in a small, short training.
 architecture: ComplEx
 method: kge
 dim: 2048
