@@ -11,7 +11,7 @@ from mugdist.parallel import deepspeed_setup
 from mugdist.parallel.world import World
 
 Part = Literal["rows", "relations"]
-MOMENTS = ("exp_avg", "exp_avg_sq")  # Adam's own names
+MOMENTS, STEPS = ("exp_avg", "exp_avg_sq"), "step"  # Adam's own names for its state
 
 
 class Gradient(NamedTuple):
@@ -55,7 +55,7 @@ class WholeModel(torch.nn.Module):
     @property
     def steps(self) -> Tensor:
         """Return Adam's step count, which its bias correction depends on."""
-        count: Tensor = next(iter(self.adam.state.values()))["step"]
+        count: Tensor = next(iter(self.adam.state.values()))[STEPS]
         return count
 
     def restore_adam(self, steps: Tensor, moments: Callable[[Part, str], Tensor]) -> None:
@@ -66,7 +66,7 @@ class WholeModel(torch.nn.Module):
         """
         self.descend(_no_gradient, lr=0.0)
         for state in self.adam.state.values():
-            state["step"].copy_(steps)
+            state[STEPS].copy_(steps)
         for part in ("rows", "relations"):
             for moment in MOMENTS:
                 self._write(part, moment, moments(part, moment))

@@ -9,13 +9,12 @@ from torch.optim.adam import adam
 
 from mugdist.config.settings import Graph, Settings
 from mugdist.parallel.deepspeed_setup import build_engine
-from mugdist.parallel.dense import MOMENTS, flushing_denormals
+from mugdist.parallel.dense import MOMENTS, STEPS, flushing_denormals
 from mugdist.parallel.world import World
 
 # This is the key of the parameters in a state. The other keys are Adam's, as GRAPH.NAME.
 VALUES = "values"
 
-_STEPS = "step"
 _BETAS, _EPSILON = (0.9, 0.999), 1e-8
 
 
@@ -108,7 +107,7 @@ class ReplicatedRelations:
                 exp_avgs=[state[MOMENTS[0]]],
                 exp_avg_sqs=[state[MOMENTS[1]]],
                 max_exp_avg_sqs=[],
-                state_steps=[state[_STEPS]],
+                state_steps=[state[STEPS]],
                 fused=True,
                 amsgrad=False,
                 beta1=_BETAS[0],
@@ -125,7 +124,7 @@ class ReplicatedRelations:
 
     def _restored(self, graph: Graph, stored: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """Return Adam's state for a graph: the stored one, or else that before its first step."""
-        zeros = {_STEPS: torch.zeros(())} | dict.fromkeys(MOMENTS, self._gradients[graph])
+        zeros = {STEPS: torch.zeros(())} | dict.fromkeys(MOMENTS, self._gradients[graph])
         return {
             name: stored.get(f"{graph}.{name}", zero).to(self._world.device, copy=True)
             for name, zero in zeros.items()

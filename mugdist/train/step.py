@@ -18,7 +18,7 @@ from mugdist.kernels.stopwatch import PhaseTimer
 from mugdist.model.geometry import ARCHITECTURES, is_softmax
 from mugdist.model.initial import initial_rows, starting_relations
 from mugdist.model.layout import RowLayout
-from mugdist.parallel.dense import MOMENTS, Gradient, Part, WholeModel, ZeroModel
+from mugdist.parallel.dense import MOMENTS, STEPS, Gradient, Part, WholeModel, ZeroModel
 from mugdist.parallel.relations import VALUES, ReplicatedRelations
 from mugdist.parallel.sizes import spare_rows
 from mugdist.parallel.table import ROWS, ShardedTable, blocks
@@ -28,8 +28,6 @@ from mugdist.train.feed import Feed
 from mugdist.train.loaders import DeviceLoader, HostLoader, Loss
 from mugdist.train.origin import Start
 from mugdist.train.schedule import Span, Work
-
-_STEPS = "step"  # the key of dense Adam's step count in a state
 
 
 class TrainingContext(NamedTuple):
@@ -176,8 +174,8 @@ class DenseLearner:
         def stored(part: Part, moment: str) -> Tensor:
             return self._whole(moment) if part == "rows" else state[moment]
 
-        if _STEPS in state:
-            self._model.restore_adam(state[_STEPS], stored)
+        if STEPS in state:
+            self._model.restore_adam(state[STEPS], stored)
 
     def train(self, work: Work, end_phase: PhaseTimer) -> Loss:
         """Take a round of steps, and return the sum of this rank's losses."""
@@ -221,7 +219,7 @@ class DenseLearner:
         tensors = {ROWS: share(None)} | {moment: share(moment) for moment in moments}
         table = ShardedTable(world, len(self._context.vocabulary), self._context.layout, tensors)
         state = {moment: model.read("relations", moment) for moment in moments}
-        state |= {_STEPS: model.steps} if with_optimiser else {}
+        state |= {STEPS: model.steps} if with_optimiser else {}
         return Snapshot(table, {VALUES: model.read("relations")} | state)
 
     def close(self) -> None:
