@@ -43,7 +43,7 @@ def weights(architecture, layout, scale=1.0):
     return rows, torch.randn(shape, generator=generator) / layout.dim**0.5
 
 
-def ranked(task, architecture, layout, rows, relations, ranks=1):
+def ranked(task, architecture, layout, rows, relations, ranks=1, offsets=None):
     """Play the ranks in turn. Each adds its counts to those of the ones before."""
     earlier = []
     for rank in range(ranks):
@@ -54,7 +54,8 @@ def ranked(task, architecture, layout, rows, relations, ranks=1):
             return sums[-1]
 
         held = ranking.CandidateTails(ids, rows[rank::ranks], ids // ranks, add)
-        found = ranking.rank_tails(task, architecture, layout, relations, rows.__getitem__, held)
+        model = architecture, layout, relations, rows.__getitem__
+        found = ranking.rank_tails(task, *model, held, offsets=offsets)
     return found
 
 
@@ -107,6 +108,20 @@ def test_equal_rows_tie_and_a_nan_counts_against_the_model(graph, path, name):
     figures = completion.summarise(task, found)
     assert figures.mrr == pytest.approx(np.mean([1 / rank for rank in expected]))
     assert figures.hits_at_10 == pytest.approx(np.mean([rank <= 10 for rank in expected]))
+
+
+@pytest.mark.parametrize("name", ["RotE", "ComplEx", "AttH"])
+def test_offsets_count_like_each_relations_own_tail_biases(graph, path, name):
+    task, architecture = load_task(graph[0], "kg", "valid"), ARCHITECTURES[name]
+    rows, relations = weights(architecture, layout := RowLayout(8, ("other", "kg")))
+    table = np.random.default_rng(0).normal(size=(2 * RELATIONS, WORDS)).astype(np.float32)
+    before = rows.clone()
+    found = ranked(task, architecture, layout, rows, relations, 2, lambda s, ids: table[s, ids])
+    assert rows.equal(before)
+    for side, offsets in enumerate(torch.from_numpy(table)):
+        rows[:, -1], is_here = before[:, -1] + offsets, task.examples[:, 1] == side
+        expected = ranked(task, architecture, layout, rows, relations)
+        assert found[is_here].tolist() == expected[is_here].tolist()
 
 
 def test_threads_change_no_rank(graph, monkeypatch):

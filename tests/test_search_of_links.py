@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings, strategies
 from support import ON_GPU
 
+from mugdist.data.sides import Sides
 from mugdist.data.vocabulary import EntityTypes
 from mugdist.data.words import Words
 from mugdist.links import predictor, search
@@ -45,6 +46,10 @@ def random_model(random, architecture, words=40):
 def test_the_search_equals_brute_force(seed, architecture, count, device):
     random = np.random.default_rng(seed)
     model = random_model(random, architecture)
+    if seed % 2:
+        sides = Sides.count([random.integers((40, 2, 40), size=(60, 3))], (4, 40))
+        members = {"kg": np.ones(40, bool)}
+        model = dataclasses.replace(model, sides=sides, members=members, good_turing_weight=1)
     known = {r: random.integers(40, size=(300, 2)).astype(np.int32) for r in (0, 1)}
     kinds, stated = np.array([*model.types.names, ""])[model.types.of_word], set()
     for relation, pairs in known.items():

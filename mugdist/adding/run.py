@@ -49,7 +49,7 @@ _OF_EACH_GRAPH: dict[str, Callable[[Any], object]] = {
     "n3": lambda _: 0,
     "l2": lambda _: 0,
 }
-_FIXED = ("architecture", "dim", "biases", "table", "relation_lr")
+_FIXED = ("architecture", "dim", "biases", "table", "relation_lr", "good_turing")
 _log = logging.getLogger(__name__)
 
 

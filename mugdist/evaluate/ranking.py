@@ -33,6 +33,8 @@ _CANDIDATES_PER_PRODUCT = 4096
 _CANDIDATES_PER_THREAD = 1024  # the fewest that are worth one
 _GOLDEN_RATIO = 1.618033988749895
 
+Offsets = Callable[[int, Ints], NDArray[np.float32]]  # of some words, on the side of one relation
+
 
 class CandidateTails(NamedTuple):
     """The knowledge graph's words that this rank holds."""
@@ -45,6 +47,12 @@ class CandidateTails(NamedTuple):
     def split(self, parts: int) -> list["CandidateTails"]:
         pieces = zip(*(np.array_split(x, parts) for x in (self.ids, self.positions)), strict=True)
         return [self._replace(ids=ids, positions=positions) for ids, positions in pieces]
+
+    def shifted(self, column: int, amounts: NDArray[np.float32]) -> "CandidateTails":
+        """Return a copy of the words, with these amounts, [n], added to one column."""
+        rows = self.rows[self.positions]
+        rows[:, column] += rows.new_tensor(amounts)
+        return self._replace(rows=rows, positions=np.arange(len(rows)))
 
 
 class _Examples(NamedTuple):
@@ -67,25 +75,33 @@ def rank_tails(
     lookup: Callable[[Ints], Tensor],
     candidates: CandidateTails,
     between_spans: Callable[[], None] = lambda: None,
+    offsets: Offsets | None = None,
 ) -> NDArray[np.float64]:
     """Return each true tail's rank. Ties get their mean rank, and a NaN counts against the model.
 
     `relations` are those of the task's graph, and `lookup` gives the rows of word ids. All ranks
     call `between_spans` together, about once a second. It may raise, to end a long ranking.
+    `offsets` are added to the tails' scores. Each block then has just one relation.
     """
     rows = candidates.rows
     is_fused = rows.is_cpu and rows.dtype == torch.float32 and _has_kernel(architecture)
     count = _count_fused if is_fused else _count_with_torch
     spans = candidates.split(-(-task.n_candidates * layout.width // _NUMBERS_PER_SPAN))
     ranks = 1.0 + task.n_candidates - (task.known.stops - task.known.starts)
+    tail_bias = layout.head_bias(task.graph) + 1
     with Progress(f"ranking {task.title}", len(ranks), "queries") as progress:
-        for block in _blocks(task):
+        for block in _blocks(task, by_relation=bool(offsets)):
             examples = _examples_of(task, block, architecture, layout, relations, lookup)
+            side = int(task.examples[block[0], 1])
+            if offsets:
+                own = offsets(side, task.examples[block, 2])
+                examples.tails[:, tail_bias] += rows.new_tensor(own)
             beaten = rows.new_zeros(len(block), dtype=torch.float64)
             for span, share in zip(spans, np.array_split(block, len(spans)), strict=True):
                 between_spans()
                 if len(span.ids):
-                    beaten += count(examples, span)
+                    rivals = span.shifted(tail_bias, offsets(side, span.ids)) if offsets else span
+                    beaten += count(examples, rivals)
                 progress.advance(len(share))
             tails = layout.seen_by(task.graph, examples.tails)
             beaten *= architecture.metric.score_each(_of_each(examples), tails).isfinite()
@@ -99,13 +115,19 @@ def rank_in_model(model: Model, vocabulary: Vocabulary, task: Task) -> NDArray[n
     ids = np.flatnonzero(is_member := vocabulary.member[task.graph])
     positions = model.words.find(vocabulary.words.where(is_member))
     numbers = [model.relation_ids[name] for name in vocabulary.relations_of([task.graph])]
+    sides = [number + reverse for number in numbers for reverse in (0, 1)]
+
+    def offsets(side: int, wanted: Ints) -> NDArray[np.float32]:
+        return model.offsets(sides[side], positions[np.searchsorted(ids, wanted)])
+
     return rank_tails(
         task,
         model.architecture,
         model.layout,
-        relations=model.relations[[n + reverse for n in numbers for reverse in (0, 1)]],
+        relations=model.relations[sides],
         lookup=lambda wanted: model.rows[positions[np.searchsorted(ids, wanted)]],
         candidates=CandidateTails(ids, model.rows, positions),
+        offsets=offsets if task.graph in model.good_turing else None,
     )
 
 
@@ -123,10 +145,15 @@ def _has_kernel(architecture: Architecture) -> bool:
     return _count_fused(probe, span).equal(_count_with_torch(probe, span))
 
 
-def _blocks(task: Task) -> list[Ints]:
+def _blocks(task: Task, by_relation: bool) -> list[Ints]:
     """Return the places of each block's examples, sorted by relation and head."""
     order = np.lexsort((task.examples[:, 0], task.examples[:, 1]))
-    blocks = np.split(order, range(_EXAMPLES_PER_BLOCK, len(order), _EXAMPLES_PER_BLOCK))
+    changes = np.flatnonzero(np.diff(task.examples[order, 1])) + 1
+    blocks = [
+        block
+        for part in (np.split(order, changes) if by_relation else [order])
+        for block in np.split(part, range(_EXAMPLES_PER_BLOCK, len(part), _EXAMPLES_PER_BLOCK))
+    ]
     # A block of repeated queries is quick. Mixing the blocks makes the time left a fair estimate.
     return [blocks[at] for at in np.argsort(np.arange(len(blocks)) * _GOLDEN_RATIO % 1)]
 

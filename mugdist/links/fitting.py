@@ -65,6 +65,8 @@ def fit_links(folder: Path, dataset: Dataset) -> None:
             sides = links.sides()
             probabilities = fit_probabilities(replace(model, sides=sides), links)
     except DatasetReplacedError:
+        if model.good_turing_weight:  # without the sides it would rank otherwise than it validated
+            raise
         _log.warning("%s is gone, so the model's links will have no probabilities", dataset.folder)
         return
     save_links(folder, manifest, sides, probabilities)

@@ -17,7 +17,7 @@ from mugdist.links.known import NO_PAIRS, Known
 from mugdist.links.scorers import LinkScorer, device_for
 from mugdist.links.search import LOWEST, NO_ENTRIES, Entries, blocks, groups, search
 from mugdist.model.arrays import Array
-from mugdist.model.model import DEPENDENT, ROOT, Model
+from mugdist.model.model import DEPENDENT, ROOT, LinkEnds, Model
 from mugdist.progress import Progress
 
 Floats = NDArray[np.float64]
@@ -101,10 +101,10 @@ def score_links(model: Model, links: Ids) -> Floats:
     """Return `Model.link_scores` for triples by id, [n, 3]."""
     scores = np.empty(len(links))
     for relation, places in groups(links[:, 1]):
-        graph = model.relation_names[relation][0]
+        side = 2 * relation
         for block in blocks(len(places), NUMBERS_PER_BLOCK // model.layout.dim):
-            heads, tails = (model.rows_at(links[places[block], end], graph) for end in (0, 2))
-            scores[places[block]] = model.link_scores(heads, 2 * relation, tails)
+            heads, tails = (model.link_ends(links[places[block], end], side) for end in (0, 2))
+            scores[places[block]] = model.link_scores(heads, side, tails)
     return scores
 
 
@@ -170,7 +170,7 @@ class Predictor:
         for places, candidates in parts:
             asking = scope.asking[places]
             found = search(
-                LinkScorer(model, scope.side, self._rows(asking, scope.side), device),
+                LinkScorer(model, scope.side, self._ends(asking, scope.side), device),
                 candidates,
                 count,
                 self._excluded(asking, scope.side, candidates),
@@ -201,16 +201,16 @@ class Predictor:
     def _exact_scores(self, scope: Rectangle, entries: Entries) -> Floats:
         model, scores = self.model, np.empty(len(entries.words))
         for block in blocks(len(scores), NUMBERS_PER_BLOCK // model.layout.dim):
-            asking = self._rows(scope.asking[entries.queries[block]], scope.side)
-            answers = model.rows_at(entries.words[block], model.relation_names[scope.side // 2][0])
+            asking = self._ends(scope.asking[entries.queries[block]], scope.side)
+            answers = model.link_ends(entries.words[block], scope.side)
             scores[block] = model.link_scores(asking, scope.side, answers)
         return scores
 
-    def _rows(self, phrases: Ids, side: int) -> Array:
+    def _ends(self, phrases: Ids, side: int) -> LinkEnds:
+        if not self.rows_of:
+            return self.model.link_ends(phrases[:, ROOT], side)
         graph = self.model.relation_names[side // 2][0]
-        if self.rows_of:
-            return self.rows_of(phrases, graph)
-        return self.model.rows_at(phrases[:, ROOT], graph)
+        return LinkEnds(phrases[:, ROOT], self.rows_of(phrases, graph))
 
     def _progress(self, scopes: Sequence[Scope]) -> Progress:
         return Progress("searching", sum(each.pairs(self.model) for each in scopes), "links")

@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mugdist.data.words import Ids
+from mugdist.links.search import blocks
 from mugdist.model.arrays import Array, join, library_of
 from mugdist.model.layout import HEAD_BIAS, TAIL_BIAS, VECTOR, lengths
-from mugdist.model.model import Model
+from mugdist.model.model import LinkEnds, Model
 from mugdist.model.parts import Queries
 
 # Importing torch takes about as long as a core needs for this many multiply-adds.
@@ -37,18 +38,20 @@ class LinkScorer:
     then one product: [q(h), e[h]] . [e[t], q'(t)], where q' is the reciprocal's query.
     """
 
-    def __init__(self, model: Model, number: int, rows: Array, device: str | None = None) -> None:
-        """Score the `rows`, [m, dim + 2], under the row `number` of the model's relations."""
-        self._model, self._device = model, device
-        self._graph, self._metric = model.relation_names[number // 2][0], model.architecture.metric
-        self._there, self._back = (self._placed(model.relations[at]) for at in (number, number ^ 1))
-        starts = range(0, max(1, len(rows)), _ROWS_PER_BLOCK)
-        parts = [self._as_queries(self._placed(rows[at : at + _ROWS_PER_BLOCK])) for at in starts]
+    def __init__(self, model: Model, side: int, heads: LinkEnds, device: str | None = None) -> None:
+        """Score m heads under the row `side` of the model's relations."""
+        self._model, self._side, self._device = model, side, device
+        self._graph, self._metric = model.relation_names[side // 2][0], model.architecture.metric
+        self._there, self._back = (self._placed(model.relations[at]) for at in (side, side ^ 1))
+        parts = [
+            self._as_queries(heads.ids[block], self._placed(heads.rows[block]))
+            for block in blocks(max(1, len(heads.ids)), _ROWS_PER_BLOCK)
+        ]
         self.queries: Array = library_of(parts[0]).concatenate(parts)
 
     def candidates(self, ids: Ids) -> Array:
         rows = self._placed(self._model.layout.seen_by(self._graph, self._model.rows[ids]))
-        moved, own = self._ends(rows, self._back)
+        moved, own = self._ends(rows, self._back, self._model.offsets(self._side, ids))
         return join([rows[:, VECTOR], moved, library_of(own).ones_like(own), own])
 
     def scores(self, queries: Array, candidates: Array) -> Array:
@@ -63,13 +66,15 @@ class LinkScorer:
             total += self._metric.score_all(left, right) / 2
         return total
 
-    def _as_queries(self, rows: Array) -> Array:
-        moved, own = self._ends(rows, self._there)
+    def _as_queries(self, ids: Ids, rows: Array) -> Array:
+        moved, own = self._ends(rows, self._there, self._model.offsets(self._side ^ 1, ids))
         weight = self._metric.product_weight
         vectors = join([moved, rows[:, VECTOR]]) * (weight / 2 if weight else 1)
         return join([vectors, own, library_of(own).ones_like(own)])
 
-    def _ends(self, rows: Array, relation: Array) -> tuple[Array, Array]:
+    def _ends(
+        self, rows: Array, relation: Array, offsets: NDArray[np.float32]
+    ) -> tuple[Array, Array]:
         """Return the words' queries, [n, dim], and what each adds to all its links, [n, 1]."""
         vectors = rows[:, VECTOR]
         moved = self._model.architecture.query(vectors, relation)
@@ -77,7 +82,7 @@ class LinkScorer:
         if self._metric.product_weight:
             own += self._metric.terms(moved, moved[:0], None)[1]
             own += self._metric.terms(vectors[:0], vectors, None)[2]
-        return moved, own[:, None] / 2
+        return moved, (own / 2 + self._placed(offsets))[:, None]
 
     def _placed(self, array: Any) -> Array:
         numbers = np.asarray(array, np.float32)

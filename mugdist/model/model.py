@@ -4,12 +4,13 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self, cast
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mugdist.config.settings import COMPOSITIONS, KNOWLEDGE, SYNTAX, Composition, Graph
+from mugdist.data.good_turing import GoodTuring
 from mugdist.data.sides import Sides
 from mugdist.data.vocabulary import WORDNET_HYPERNYM, EntityTypes, Relation
 from mugdist.data.words import Ids, Words
@@ -25,6 +26,13 @@ HYPERNYM: Relation = (KNOWLEDGE, WORDNET_HYPERNYM)
 ADJECTIVE_MODIFIER: Relation = (SYNTAX, "amod")
 # Phrases by id are int64[n, 2], with these columns. A single word has -1 for its dependent.
 DEPENDENT, ROOT = 0, 1
+
+
+class LinkEnds(NamedTuple):
+    """The words or phrases at one end of n links."""
+
+    ids: Ids  # [n]; a phrase has its root's
+    rows: Array  # [n, dim + 2]
 
 
 def usable_compositions(
@@ -53,6 +61,7 @@ class Model:
     spellings: Words | None = None  # as `Vocabulary` has them
     recorded_naming: Naming | None = None
     sides: Sides | None = None
+    good_turing_weight: float = 0
     # float32[n_names, 2, n_knots]: ascending scores, and the probability of a link at each. They
     # are NaN for a graph without validation triples.
     probabilities: NDArray[np.float32] | None = None
@@ -89,6 +98,18 @@ class Model:
     def layout(self) -> RowLayout:
         shared = RowLayout(dim=self.relations.shape[-1])
         return shared if self.rows.shape[1] == shared.width else shared._replace(graphs=self.graphs)
+
+    @cached_property
+    def good_turing(self) -> dict[Graph, GoodTuring]:
+        """Return the offsets of the graphs that have them."""
+        if not (self.sides and self.good_turing_weight):
+            return {}
+        sizes = {graph: int(np.count_nonzero(each)) for graph, each in self.members.items()}
+        return {
+            graph: GoodTuring(self.sides, size, self.good_turing_weight)
+            for graph, size in sizes.items()
+            if graph != SYNTAX
+        }
 
     @property
     def vectors(self) -> Array:
@@ -138,15 +159,24 @@ class Model:
         """Return the parameters of this relation or of its reciprocal, float64[n_parts, dim]."""
         return in_float64(self.relations[self.relation_ids[name] + reverse])
 
-    def link_scores(self, heads: Array, number: int, tails: Array) -> Array:
+    def offsets(self, side: int, ids: Ids) -> NDArray[np.float32]:
+        """Return what each of these words adds to the score of a link on this side, [n]."""
+        own = self.good_turing.get(self.relation_names[side // 2][0])
+        return own.offsets(side, ids) if own else np.zeros(len(ids), np.float32)
+
+    def link_scores(self, heads: LinkEnds, number: int, tails: LinkEnds) -> Array:
         """Return the score of each link, float64[n], under the row `number` of `relations`.
 
-        It is the mean of the triple's score and its reciprocal's, so it is the same from either
-        end. `heads` and `tails` are [n, dim + 2].
+        It is the mean of the triple's score and its reciprocal's, with the offsets of both ends, so
+        it is the same from either end.
         """
         there, back = (in_float64(self.relations[at]) for at in (number, number ^ 1))
         score = self.architecture.score
-        return (score(heads, there, tails) + score(tails, back, heads)) / 2
+        both = score(heads.rows, there, tails.rows) + score(tails.rows, back, heads.rows)
+        return both / 2 + (self.offsets(number ^ 1, heads.ids) + self.offsets(number, tails.ids))
+
+    def link_ends(self, ids: Ids, side: int) -> LinkEnds:
+        return LinkEnds(ids, self.rows_at(ids, self.relation_names[side // 2][0]))
 
     def phrase_rows(
         self,

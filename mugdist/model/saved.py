@@ -197,6 +197,7 @@ def open_model(
         spellings=read_spellings(folder, manifest, mapped=lazy),
         recorded_naming=manifest.naming,
         sides=Sides.read(folder, manifest, mapped=lazy),
+        good_turing_weight=manifest.settings.good_turing,
         probabilities=probabilities,
     )
     return model, manifest

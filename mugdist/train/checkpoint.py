@@ -109,6 +109,11 @@ class Checkpoint:
         """
         settings = self.manifest.settings
         find_stored(settings.architecture, self.manifest.plugins, self.folder)
+        if settings.good_turing and not dataset:
+            raise MugdistError(
+                f"{self.folder}: good_turing needs the counts of the training triples; give their "
+                "dataset as --dataset"
+            )
         graphs = vocabulary.graphs_of(settings.method)
         trained = vocabulary.words_of(graphs)
         manifest = ModelManifest(

@@ -19,6 +19,8 @@ from numpy.typing import NDArray
 
 from mugdist.config.settings import Composition, Graph, Settings
 from mugdist.data.dataset import Dataset
+from mugdist.data.good_turing import GoodTuring
+from mugdist.data.sides import Sides
 from mugdist.disk.storage import Json, remove_folder, remove_leftovers, staged_folder
 from mugdist.errors import MugdistError, StoppedError
 from mugdist.evaluate.benchmark import Benchmarks
@@ -26,7 +28,7 @@ from mugdist.evaluate.completion import summarise
 from mugdist.evaluate.held_out import Task, load_task
 from mugdist.evaluate.model_view import ModelView
 from mugdist.evaluate.objectives import Objectives
-from mugdist.evaluate.ranking import CandidateTails, rank_tails
+from mugdist.evaluate.ranking import CandidateTails, Offsets, rank_tails
 from mugdist.evaluate.splits import Scores
 from mugdist.evaluate.suite import Suite
 from mugdist.model.model import Model
@@ -97,7 +99,18 @@ def _rank_in_training(
             positions=positions,
         ),
         between_spans=obey_a_stop,
+        offsets=_offsets_of(trainer.dataset, task.graph, trainer.settings.good_turing),
     )
+
+
+def _offsets_of(dataset: Dataset, graph: Graph, weight: float) -> Offsets | None:
+    """Return the offsets that the saved model will have, in the dataset's ids."""
+    if not weight:
+        return None
+    entry = dataset.manifest.graphs[graph]
+    shape = 2 * len(dataset.vocabulary.relations[graph]), dataset.manifest.words
+    sides = Sides.count(map(dataset.read, entry.shards), shape)
+    return GoodTuring(sides, entry.words, weight).offsets
 
 
 def validated_graphs(dataset: Dataset, settings: Settings) -> list[Graph]:

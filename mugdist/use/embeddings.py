@@ -24,7 +24,7 @@ from mugdist.links.search import blocks, groups
 from mugdist.model.arrays import Array, sigmoid
 from mugdist.model.layout import VECTOR, cosines
 from mugdist.model.manifest import Addition, ModelManifest
-from mugdist.model.model import ADJECTIVE_MODIFIER, ROOT, Model
+from mugdist.model.model import ADJECTIVE_MODIFIER, ROOT, LinkEnds, Model
 from mugdist.model.saved import model_folder, open_model
 from mugdist.model.spelling import can_resolve, find_phrases, resolve
 from mugdist.use import matches, predictions
@@ -393,7 +393,10 @@ class Embeddings:
             graph = model.relation_names[number // 2][0]
             for block in blocks(len(places), NUMBERS_PER_BLOCK // self.dim):
                 here = places[block]
-                first, second = (self._rows(composition, side[here], graph) for side in sides)
+                first, second = (
+                    LinkEnds(side[here, ROOT], self._rows(composition, side[here], graph))
+                    for side in sides
+                )
                 scores[here] = model.link_scores(first, number, second)
         return _as_asked(scores.tolist(), head, relation, tail)
 
