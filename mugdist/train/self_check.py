@@ -254,7 +254,8 @@ def _compare(
     # In float32, a site's settings may let PyTorch's products on a GPU round to 10 bits. A plug-in
     # need not accept other types.
     exact = probe if architecture.plugin else probe.as_type(torch.float64)
-    tolerance = _TOLERANCE_FOR_BFLOAT16 if backend.bfloat16 else _TOLERANCE
+    has_products = own.sampler == "shared" or own.relation_prediction
+    tolerance = _TOLERANCE_FOR_BFLOAT16 if backend.bfloat16 and has_products else _TOLERANCE
     for is_sharded in [False] if own.sampler == "all" else [False, True]:
         expected = exact.outcome(TorchBackend(architecture), is_sharded)
         if found := difference(probe.outcome(backend, is_sharded), expected, tolerance):
