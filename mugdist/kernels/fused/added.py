@@ -11,6 +11,7 @@ from mugdist.kernels.fused.losses import NO_SCORE, softmax_to_slopes
 from mugdist.kernels.fused.negatives import Chunk
 from mugdist.kernels.fused.packets import PACKET, Address, Packet, load, row, shift, splat, store
 from mugdist.kernels.fused.products import FactorBuffers, Operands
+from mugdist.kernels.fused.queries import rotate, rotate_back
 from mugdist.kernels.fused.state import Buffers, StepData, own_relation, row_of_use
 from mugdist.numerics.jit import Floats, Index, Ints, Real, compiled, inlined
 
@@ -120,9 +121,7 @@ def _multiply(
     (x0, x1), (y0, y1) = x, y
     if not step.in_pairs:
         return x0 * y0, x1 * y1
-    if conjugates:
-        return x0 * y0 + x1 * y1, x0 * y1 - x1 * y0
-    return x0 * y0 - x1 * y1, x0 * y1 + x1 * y0
+    return rotate_back(y0, y1, x0, x1) if conjugates else rotate(y0, y1, x0, x1)
 
 
 @inlined

@@ -57,7 +57,7 @@ def forward(
         return np.float32(0)
     if kind == _COMPLEX:
         for i in range(0, half, PACKET):
-            y0, y1 = _rotate(load(x, i), load(x, half + i), *_pair(relation, 0, half, i))
+            y0, y1 = rotate(load(x, i), load(x, half + i), *_pair(relation, 0, half, i))
             store(query, i, y0)
             store(query, half + i, y1)
         return np.float32(0)
@@ -66,11 +66,11 @@ def forward(
         x0, x1 = _pair(x, 0, half, i)
         c, s = _pair(relation, _PAIRS, half, i)
         if kind == _ATTE:
-            a0, a1 = _rotate(x0, x1, c, s)
+            a0, a1 = rotate(x0, x1, c, s)
             b0, b1 = _reflect(x0, x1, *_pair(relation, _REFLECTION, half, i))
             y0, y1 = b0 + splat(weight) * (a0 - b0), b1 + splat(weight) * (a1 - b1)
         else:
-            y0, y1 = _rotate(x0, x1, c, s) if kind == _ROTE else _reflect(x0, x1, c, s)
+            y0, y1 = rotate(x0, x1, c, s) if kind == _ROTE else _reflect(x0, x1, c, s)
         t0, t1 = _pair(relation, _TRANSLATION, half, i) if translates else (splat(0), splat(0))
         store(query, i, y0 + t0)
         store(query, half + i, y1 + t1)
@@ -111,7 +111,7 @@ def backward(
         (x0, x1), (g0, g1) = _pair(x, 0, half, i), _pair(d_query, 0, half, i)
         c, s = _pair(relation, _PAIRS, half, i)
         if kind == _ROTE:
-            d0, d1 = _rotate_back(g0, g1, c, s)
+            d0, d1 = rotate_back(g0, g1, c, s)
             _add(d_relation, 2 * half * _PAIRS + i, x0 * d1 - x1 * d0)
         else:
             d0, d1 = _reflect(g0, g1, c, s)  # a reflection is its own inverse
@@ -165,8 +165,8 @@ def _complex_backward(
 ) -> None:
     for i in range(0, half, PACKET):
         g0, g1 = _pair(d_query, 0, half, i)
-        f0, f1 = _rotate_back(g0, g1, *_pair(x, 0, half, i))
-        d0, d1 = _rotate_back(g0, g1, *_pair(factor, 0, half, i))
+        f0, f1 = rotate_back(g0, g1, *_pair(x, 0, half, i))
+        d0, d1 = rotate_back(g0, g1, *_pair(factor, 0, half, i))
         _add(d_factor, i, f0)
         _add(d_factor, half + i, f1)
         store(x, i, d0)
@@ -194,7 +194,7 @@ def _attention_backward(
         _add(out, 2 * half * _ATTENTION + half + i, d_logit * e1)
         (g0, g1), (a0, a1) = _pair(d_query, 0, half, i), _pair(relation, _ATTENTION, half, i)
         r0, r1 = splat(weight) * g0 + d_logit * a0, splat(weight) * g1 + d_logit * a1
-        u0, u1 = _rotate_back(r0, r1, *_pair(relation, _PAIRS, half, i))
+        u0, u1 = rotate_back(r0, r1, *_pair(relation, _PAIRS, half, i))
         v0, v1 = _reflect(g0 - r0, g1 - r1, *_pair(relation, _REFLECTION, half, i))
         _add(out, 2 * half * _PAIRS + i, x0 * u1 - x1 * u0)
         _add(out, 2 * half * _REFLECTION + i, x1 * v0 - x0 * v1)
@@ -217,18 +217,18 @@ def _dot_difference(y: Address, x: Address, relation: Address, half: Index) -> n
 def _difference(
     x0: Packet, x1: Packet, relation: Address, half: Index, i: Index
 ) -> tuple[Packet, Packet]:
-    a0, a1 = _rotate(x0, x1, *_pair(relation, _PAIRS, half, i))
+    a0, a1 = rotate(x0, x1, *_pair(relation, _PAIRS, half, i))
     b0, b1 = _reflect(x0, x1, *_pair(relation, _REFLECTION, half, i))
     return a0 - b0, a1 - b1
 
 
 @inlined
-def _rotate(x0: Packet, x1: Packet, c: Packet, s: Packet) -> tuple[Packet, Packet]:
+def rotate(x0: Packet, x1: Packet, c: Packet, s: Packet) -> tuple[Packet, Packet]:
     return c * x0 - s * x1, s * x0 + c * x1
 
 
 @inlined
-def _rotate_back(x0: Packet, x1: Packet, c: Packet, s: Packet) -> tuple[Packet, Packet]:
+def rotate_back(x0: Packet, x1: Packet, c: Packet, s: Packet) -> tuple[Packet, Packet]:
     return c * x0 + s * x1, c * x1 - s * x0
 
 
