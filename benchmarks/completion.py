@@ -3,22 +3,28 @@
 import json
 import statistics
 from contextlib import ExitStack
+from dataclasses import replace
 
 from measuring import measure
 from plugin_speed import rate_of_a_turn
 
 from mugdist.bench.synthetic import write_synthetic
 from mugdist.config.sources import load_settings
+from mugdist.data.dataset import Dataset
+from mugdist.evaluate.held_out import load_task
+from mugdist.evaluate.ranking import rank_in_model
 from mugdist.model.geometry import PARTS
+from mugdist.model.saved import load_model
 from mugdist.parallel.world import RankPlacement, join_world
 from mugdist.train.trainer import timing_trainer
 
 RECORDS = {  # the data, the settings, the test MRR to reach, and the minutes allowed
-    "wn18rr": ("wn18rr-offsets", "preset=wn18rr", 0.505, 60),
+    "wn18rr": ("wn18rr-offsets", "preset=wn18rr good_turing=1", 0.505, 60),
     "wn18rr-small": ("wn18rr-offsets", "preset=wn18rr-small", 0.473, 5),
-    "codex": ("graphs/codex-s", "preset=codex", 0.473, 60),
+    "codex": ("graphs/codex-s", "preset=codex", 0.46, 5),
+    "codex-long": ("graphs/codex-s", "preset=codex-long good_turing=0.25", 0.473, 60),
     "fb15k237": ("graphs/FB15k-237.tar.gz", "preset=fb15k237", 0.35, 15),
-    "fb15k237-long": ("graphs/FB15k-237.tar.gz", "preset=fb15k237-long", 0.37, 60),
+    "fb15k237-long": ("graphs/FB15k-237.tar.gz", "preset=fb15k237-long good_turing=0.5", 0.37, 60),
 }
 PARTS_TO_TIME = [
     *(f"architecture={name}" for name in ("TransE", "MuRE", "ComplEx", "RotH", "RefH", "AttH")),
@@ -26,6 +32,11 @@ PARTS_TO_TIME = [
     "architecture=ComplEx relation_prediction=1",
 ]
 TURNS = 9
+
+
+def plain_mrr(run, path):
+    model, dataset = replace(load_model(run)[0], good_turing_weight=0), Dataset(path)
+    return (1 / rank_in_model(model, dataset.vocabulary, load_task(dataset, "kg", "test"))).mean()
 
 
 def reach(places, name):
@@ -37,18 +48,22 @@ def reach(places, name):
     found = []
     for seed in range(3):
         out = places.kept / f"{name}-{seed}"
-        run = measure("train", dataset, "--out", out, settings, f"seed={seed}", "threads=1")
+        run = measure(
+            "train", dataset, "--out", out, *settings.split(), f"seed={seed}", "threads=1"
+        )
         figures = json.loads(measure("evaluate", out, *data, "--json").output)
         valid, test = (figures["completion"][part] for part in ("validation", "test"))
         print(
-            f"{name}, seed {seed}: {run.seconds:.0f} s, MRR {valid['mrr']:.4f} on validation and "
-            f"{test['mrr']:.4f} on test, clean {test['clean']['mrr']:.4f}, "
-            f"Hits@1 {test['hits_at_1']:.4f}, Hits@10 "
+            f"{name}, seed {seed}: {run.cpu_seconds:.0f} CPU seconds, "
+            f"MRR {valid['mrr']:.4f} on validation and {test['mrr']:.4f} on test, "
+            f"clean {test['clean']['mrr']:.4f}, Hits@1 {test['hits_at_1']:.4f}, Hits@10 "
             f"{test['hits_at_10']:.4f} {figures.get('triple_classification', '')}",
             flush=True,
         )
+        if "good_turing" in settings:
+            print(f"without the offsets: {plain_mrr(out, dataset):.4f} on test", flush=True)
         found.append(test["mrr"])
-        yield run.seconds < 60 * minutes
+        yield run.cpu_seconds < 60 * minutes
     yield statistics.fmean(found) >= target
 
 

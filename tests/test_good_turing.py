@@ -84,6 +84,8 @@ def test_added_words_have_offsets_too(families, tmp_path):
     model = mugdist.load(api.add(families / "offset", tmp_path / "model", kg=edges))
     top = model.predict("school", heads=["placed", "new"], top=2, exclude=edges)
     assert top["head"].tolist() == ["new", "new"]
+    old = [f"c{child}" for child in range(300)], "parent", "p1"
+    assert model.score(*old) == mugdist.load(families / "offset").score(*old)
     with pytest.raises(MugdistError, match="cannot change good_turing"):
         api.add(families / "offset", tmp_path / "other", kg=edges, good_turing=0)
 
@@ -96,6 +98,7 @@ def test_a_validation_ranks_as_evaluate_does(dataset, tmp_path, method, ranks):
     run("train", dataset.folder, "--out", tmp_path, "--ranks", ranks, *settings)
     figures = api.evaluate(tmp_path, dataset=dataset.folder)["completion"]["validation"]
     assert History.of(tmp_path).validations[-1].mrr == pytest.approx(figures["mrr"])
+    assert figures["note"] == "with the offsets of good_turing=1"
 
 
 def test_no_model_is_written_without_its_counts(families, tmp_path):

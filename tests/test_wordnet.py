@@ -216,6 +216,13 @@ def test_a_file_that_withholds_nothing_is_reported(wordnet, tmp_path, caplog):
     assert "words.txt: withholds nothing" in caplog.text
 
 
+def test_relation_scale_leaves_translations_and_attention_alone(dataset):
+    settings = Settings(architecture="AttE", dim=8)
+    usual = starting_relations(settings, dataset.vocabulary)
+    small = starting_relations(settings.replace({"relation_scale": 0.25}), dataset.vocabulary)
+    assert torch.equal(small, usual * torch.tensor([1, 0.25, 0.25, 1])[:, None])
+
+
 @pytest.mark.parametrize("architecture", ["RotE", "AttE"])
 def test_rotations_can_start_at_the_identity(architecture, tmp_path):
     wordnet = write_wordnet(tmp_path / "wordnet")

@@ -173,6 +173,7 @@ class Settings(Section):
     graphs: dict[Graph, GraphSettings] = {}
     biases: Literal["shared", "per_graph"] = "shared"
     rotations: Literal["random", "identity"] = "random"  # how they start
+    relation_scale: float = Field(default=1.0, gt=0, le=1000)  # of their random start
     good_turing: float = Field(default=0.0, ge=0, le=10)  # the weight of the offsets
     validate_every: int = Field(default=0, ge=0, le=10**6)  # in epochs of the knowledge graph
     patience: int = Field(default=0, ge=0, le=10**6)  # in validations

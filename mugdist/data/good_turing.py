@@ -22,7 +22,7 @@ class GoodTuring:
     """The offsets that are added to the scores of one graph's links."""
 
     sides: Sides
-    words: int  # of the graph
+    words: int  # of the graph, without those from `add`
     weight: float
     _tables: dict[int, NDArray[np.float32]] = field(default_factory=dict)
 
@@ -33,8 +33,12 @@ class GoodTuring:
         return self._tables[side][self.sides.counts_of(side, ids).clip(max=_COUNTS)]
 
     def _by_count(self, side: int) -> NDArray[np.float32]:
-        """Return the offset of each count from 0 to `_COUNTS`."""
-        counts, k = self.sides.of(side)[1], np.arange(_COUNTS)
+        """Return the offset of each count from 0 to `_COUNTS`.
+
+        A word from `add` came with only some of its edges, so it says nothing about the others.
+        """
+        (words, counts), k = self.sides.of(side), np.arange(_COUNTS)
+        counts = counts[: words.searchsorted(self.sides.judged[0])]
         words_with = np.bincount(counts[counts <= _COUNTS], minlength=_COUNTS + 1)
         words_with[0] = self.words - len(counts)
         expected = (k + 1) * words_with[1:] / (k + _SMOOTHING)

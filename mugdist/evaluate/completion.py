@@ -128,8 +128,13 @@ class Completion(Derived):
             figures = summarise(task, model.rank_tails(task)).model_dump()
         else:
             figures = _score_saved(model, task)
-        if task.sampled_from:
-            figures["note"] = f"a fixed sample of its {task.sampled_from:,} triples"
+        notes = (
+            [f"a fixed sample of its {task.sampled_from:,} triples"] if task.sampled_from else []
+        )
+        if model.manifest and (weight := model.manifest.settings.good_turing):
+            notes.append(f"with the offsets of good_turing={weight:g}")
+        if notes:
+            figures["note"] = ", ".join(notes)
         part = {PARTS[items.split]: figures}
         return Figures(
             {self.name: {"graphs": {items.graph: part}} if len(_graphs_of(model)) > 1 else part}

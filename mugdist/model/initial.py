@@ -47,6 +47,8 @@ def starting_relations(settings: Settings, vocabulary: Vocabulary) -> Tensor:
     names = vocabulary.relations_of(vocabulary.graphs_of(settings.method))
     architecture = ARCHITECTURES.find(settings.architecture)
     values = initial_relations(settings.seed, architecture, 2 * len(names), settings.dim)
+    is_uniform = [initial is Initial.UNIFORM for initial in architecture.parts.values()]
+    values[:, is_uniform] *= settings.relation_scale
     if settings.rotations == "identity" and _ROTATION in architecture.parts:
         turned = ANTONYM, vocabulary.hypernym
         is_unturned = torch.tensor([name not in turned for _, name in names]).repeat_interleave(2)

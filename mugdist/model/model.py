@@ -104,10 +104,10 @@ class Model:
         """Return the offsets of the graphs that have them."""
         if not (self.sides and self.good_turing_weight):
             return {}
-        sizes = {graph: int(np.count_nonzero(each)) for graph, each in self.members.items()}
+        [trained] = self.sides.judged
         return {
-            graph: GoodTuring(self.sides, size, self.good_turing_weight)
-            for graph, size in sizes.items()
+            graph: GoodTuring(self.sides, int(is_member[:trained].sum()), self.good_turing_weight)
+            for graph, is_member in self.members.items()
             if graph != SYNTAX
         }
 

@@ -146,6 +146,12 @@ def _export(
         model.rmdir()
         if not with_checkpoint:
             shutil.rmtree(copy)
+    if not data and any(KNOWLEDGE in METHOD_ROLES[method] for method in folder.definition.method):
+        _log.warning(
+            "%s: its dataset was not found, so the model's predictions will have no probabilities, "
+            "and only types will narrow their candidates; give it as --dataset",
+            folder.path,
+        )
     return best
 
 
@@ -158,12 +164,6 @@ def _dataset_of(folder: SweepFolder, given: Path | None) -> Dataset | None:
             return found
         if given:
             raise MugdistError(f"{given}: is not the dataset of {folder.path}")
-    if any(KNOWLEDGE in METHOD_ROLES[method] for method in folder.definition.method):
-        _log.warning(
-            "%s: its dataset was not found, so the model's predictions will have no probabilities, "
-            "and only types will narrow their candidates; give it as --dataset",
-            folder.path,
-        )
     return None
 
 

@@ -1,0 +1,19 @@
+# Not in the paper: graph completion on CoDEx-S, for a few minutes of one core.
+architecture: ComplEx
+method: kge
+dim: 4096
+order: shuffled
+loss: softmax
+distribution: degree
+pool: 256
+chunk: 128
+batch_size: 512
+epochs: 30
+n3: 0.008
+lr: 0.15
+lr_schedule: linear
+bias_lr: 0.015
+relation_scale: 0.001
+relation_lr: 0.01
+relation_every: 2
+relation_schedule: linear
