@@ -28,7 +28,7 @@ SCRIPTS = {
     "dicee": "race_dicee.py",
     "PyTorch Geometric": "race_geometric.py",
 }
-SECONDS, SECONDS_OF_A_TRIAL = 20 * 60, 2 * 60
+SECONDS = 10 * 60
 SEEDS = range(3)
 NEARLY = 0.005  # a curve is flat at its top, so the time of its very best is partly chance
 COLOURS = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00"
@@ -115,36 +115,42 @@ def one_core():
 
 
 def peer_trials(places):
-    """The search behind the peers' recipes: twelve short trials of each on each graph."""
-    spaces = yaml.safe_load((PEERS / "trials.yaml").read_text())
-    for task, (peer, space) in itertools.product(RECIPES, spaces.items()):
-        for parts in itertools.product(*space):
-            recipe = {key: value for part in parts for key, value in part.items()}
-            points = peers_curve(places, task, peer, recipe, SECONDS_OF_A_TRIAL)
-            best = max(mrr for _, mrr in points)
-            print(f"{task}, {peer}: {best:.3f} with {json.dumps(recipe)}", flush=True)
+    """The search behind the peers' recipes."""
+    for task, search in yaml.safe_load((PEERS / "trials.yaml").read_text()).items():
+        for peer in SCRIPTS:
+            combinations = itertools.product(*search[peer])
+            grid = [{k: v for part in parts for k, v in part.items()} for parts in combinations]
+            for recipe in grid + search.get("further", {}).get(peer, []):
+                points = peers_curve(places, task, peer, recipe, search["seconds"])
+                seconds, best = max(points, key=lambda point: point[1])
+                shown = f"{best:.3f} after {seconds:.0f} s with {json.dumps(recipe)}"
+                print(f"{task}, {peer}: {shown}", flush=True)
     return []
 
 
+def judge(task, peer, theirs, ours):
+    """Yield whether the peer's best MRR, and nearly that, come 10 times sooner."""
+    best = max(quality for _, quality in theirs)
+    for goal in (best, best - NEARLY):
+        slow, fast = seconds_to(theirs, goal), seconds_to(ours, goal)
+        print(
+            f"{task}: {peer} has {goal:.3f} after {slow:.0f} s, and mugdist after {fast:.1f} s, "
+            f"{slow / fast:.1f} times sooner",
+            flush=True,
+        )
+        yield slow / fast >= 10
+
+
 def races(places):
-    """A peer's best MRR within 20 minutes comes 10 times sooner."""
+    """A peer's best MRR within 10 minutes comes 10 times sooner."""
     curves = {}
     for task, recipes in RECIPES.items():
-        peers = [name for name in recipes if name not in ("source", "mugdist")]
         with one_core():
             own = own_curve(places, task)
-            curves[task] = {"mugdist": own} | {
-                p: peers_curve(places, task, p, recipes[p], SECONDS) for p in peers
-            }
         print(task, *(f"{quality:.3f} in {seconds:.1f} s" for seconds, quality in own), sep=", ")
-        for peer in peers:
-            best = max(quality for _, quality in curves[task][peer])
-            for goal in (best, best - NEARLY):
-                theirs, ours = seconds_to(curves[task][peer], goal), seconds_to(own, goal)
-                print(
-                    f"{task}: {peer} has {goal:.3f} after {theirs:.0f} s, and mugdist after "
-                    f"{ours:.1f} s, {theirs / ours:.1f} times sooner",
-                    flush=True,
-                )
-                yield theirs / ours >= 10
+        curves[task] = {"mugdist": own}
+        for peer in SCRIPTS:
+            finals = [peers_curve(places, task, peer, each, SECONDS) for each in recipes[peer]]
+            curves[task][peer] = max(finals, key=lambda points: max(mrr for _, mrr in points))
+            yield from judge(task, peer, sorted(itertools.chain(*finals)), own)
     draw(curves, places.kept / "time-to-quality.png")

@@ -19,6 +19,7 @@ import plugin_speed
 import scale
 import speed
 import usage
+from gene_race import gene_race
 from measuring import Places
 from negatives import negatives
 from quality import pools, quality
@@ -33,7 +34,7 @@ BENCHMARKS = {
     for benchmark in (
         *(speed.peers, plugin_speed.plugins, scaling, speed.sweep),
         *(completion.completion, completion.parts),
-        *(quality, pools, peer_trials, races, word_vectors, negatives, asha),
+        *(quality, pools, peer_trials, races, gene_race, word_vectors, negatives, asha),
         *(scale.prepare, scale.memory, scale.table),
         *(scale.traffic, scale.large_graph, scale.prediction),
         *(large.ncbi, large.ten_copies, ranking),

@@ -8,6 +8,14 @@ import h5py
 import numpy as np
 from torchbiggraph.config import parse_config
 
+ONE_WORKER = {
+    "global_emb": False,
+    "comparator": "dot",
+    "workers": 1,
+    "hogwild_delay": 0.0,
+    "eval_fraction": 0.0,
+}
+
 
 class WorkerClock(logging.Handler):
     """Adds up the edges and seconds of training, which BigGraph reports only in its log."""
@@ -38,10 +46,5 @@ def configuration(folder, triples, words, operator="complex_diagonal", **setting
         "entity_path": folder,
         "edge_paths": [folder],
         "checkpoint_path": f"{folder}/model",
-        "global_emb": False,
-        "comparator": "dot",
-        "workers": 1,
-        "hogwild_delay": 0.0,
-        "eval_fraction": 0.0,
     }
-    return parse_config(common | settings)
+    return parse_config(ONE_WORKER | common | settings)

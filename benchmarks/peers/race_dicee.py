@@ -1,7 +1,7 @@
 """Prints dicee's validation MRR as it trains on one thread; see scoring.py.
 
-The recipe has the keys of dicee's own `Namespace`, with a `scoring_technique` that adds inverse
-triples. The time is that of its epochs alone.
+The recipe has the keys of dicee's own `Namespace`. `NegSample` adds no inverse triples, so here it
+goes only with ComplEx. The time is that of its epochs alone.
 """
 
 import contextlib
@@ -34,9 +34,17 @@ class Looking(AbstractCallback):
             relations = ids_of(graph.relation_to_idx, form, self.race.relations)
             return lambda x, r: model(torch.stack([words[x], relations[r]], 1))[:, words]
 
+        def by_conjugates(tails, r):
+            relations = ids_of(graph.relation_to_idx, "r{}", self.race.relations)
+            real, imaginary = model.relation_embeddings(relations[r]).chunk(2, dim=1)
+            rows = model.entity_embeddings(words)
+            return model.k_vs_all_score(rows[tails], torch.cat([real, -imaginary], 1), rows)
+
+        has_inverses = self.race.recipe["scoring_technique"] != "NegSample"
+        score_heads = scorer("r{}_inverse") if has_inverses else by_conjugates
         model.eval()
         with contextlib.redirect_stdout(sys.__stdout__):
-            if not self.race.goes_on(seconds, scorer("r{}"), scorer("r{}_inverse")):
+            if not self.race.goes_on(seconds, scorer("r{}"), score_heads):
                 raise SystemExit
         model.train()
 

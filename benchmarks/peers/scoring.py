@@ -1,7 +1,8 @@
 """What the peers' races share: their arguments, and the filtered MRR of a scoring function.
 
-Each race takes GRAPH.npz RECIPE SECONDS, where the recipe is JSON. It trains for that long, and
-prints a line of [seconds, MRR] whenever it looks at the validation triples. Looking is not timed.
+Each race takes GRAPH.npz RECIPE SECONDS, where the recipe is JSON. It prints a line of
+[seconds, MRR] whenever it looks at the validation triples. Looking is not timed. It trains for that
+long, unless it overfits: it ends a fifth of that time after twice the time of its best look.
 """
 
 import json
@@ -39,20 +40,25 @@ class Race:
         for head, relation, tail in self.known.tolist():
             self.true_tails[head, relation].append(tail)
             self.true_heads[tail, relation].append(head)
-        self.last_look = self.last_epoch = 0
+        self.next_look = self.last_epoch = self.best = self.best_at = 0
 
     def goes_on(self, seconds, score_tails, score_heads):
-        """Call this after each epoch. It returns whether another epoch fits into the time."""
+        """Call this after each epoch. It returns whether to train for another."""
         has_time = seconds + (seconds - self.last_epoch) <= self.seconds
         self.last_epoch = seconds
-        if seconds >= GROWTH * self.last_look or not has_time:
-            self.last_look = seconds
-            ranks = [
-                *ranks_of(self.valid, score_tails, self.true_tails),
-                *ranks_of(self.valid[:, ::-1].copy(), score_heads, self.true_heads),
-            ]
-            print(json.dumps([seconds, float((1 / torch.cat(ranks)).mean())]), flush=True)
-        return has_time
+        if seconds < self.next_look and has_time:
+            return True
+        began = time.perf_counter()
+        ranks = [
+            *ranks_of(self.valid, score_tails, self.true_tails),
+            *ranks_of(self.valid[:, ::-1].copy(), score_heads, self.true_heads),
+        ]
+        print(json.dumps([seconds, mrr := float((1 / torch.cat(ranks)).mean())]), flush=True)
+        # On a large graph, looking must not take most of the benchmark's time.
+        self.next_look = max(GROWTH * seconds, seconds + 5 * (time.perf_counter() - began))
+        if mrr > self.best:
+            self.best, self.best_at = mrr, seconds
+        return has_time and seconds < 2 * self.best_at + self.seconds / 5
 
 
 @torch.no_grad()

@@ -1,0 +1,20 @@
+# Every training of `gene_race`. Each trainer's time to an MRR is the least among its own.
+mugdist:
+  - dim=64 distribution=degree lr_schedule=linear lr=0.4 epochs=2
+  - dim=64 distribution=degree lr_schedule=linear lr=0.4 epochs=2 architecture=ComplEx loss=softmax
+  - dim=64 distribution=degree lr_schedule=linear lr=0.4 epochs=2 architecture=RotE degree_power=1
+  - dim=64 distribution=degree lr_schedule=linear lr=0.4 epochs=3
+  - dim=64 distribution=degree lr_schedule=linear lr=0.4 epochs=6
+
+PyTorch-BigGraph:
+  - &first
+    operator: complex_diagonal
+    dimension: 64
+    loss_fn: softmax
+    num_uniform_negs: 50
+    num_batch_negs: 50
+    lr: 0.3
+    num_epochs: 2
+  - &uniform {<<: *first, num_uniform_negs: 100, num_batch_negs: 0}
+  - {<<: *uniform, operator: translation, lr: 0.1}
+  - {<<: *uniform, num_epochs: 10}
