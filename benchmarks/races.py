@@ -28,7 +28,7 @@ SCRIPTS = {
     "dicee": "race_dicee.py",
     "PyTorch Geometric": "race_geometric.py",
 }
-SECONDS = 10 * 60
+SECONDS = 5 * 60
 SEEDS = range(3)
 NEARLY = 0.005  # a curve is flat at its top, so the time of its very best is partly chance
 COLOURS = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00"
@@ -142,7 +142,7 @@ def judge(task, peer, theirs, ours):
 
 
 def races(places):
-    """A peer's best MRR within 10 minutes comes 10 times sooner."""
+    """A peer's best MRR within 5 minutes comes 10 times sooner."""
     curves = {}
     for task, recipes in RECIPES.items():
         with one_core():

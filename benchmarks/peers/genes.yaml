@@ -15,6 +15,5 @@ PyTorch-BigGraph:
     num_batch_negs: 50
     lr: 0.3
     num_epochs: 2
-  - &uniform {<<: *first, num_uniform_negs: 100, num_batch_negs: 0}
-  - {<<: *uniform, operator: translation, lr: 0.1}
-  - {<<: *uniform, num_epochs: 10}
+  - &uniform {<<: *first, num_uniform_negs: 100, num_batch_negs: 0, num_epochs: 6}
+  - {<<: *uniform, operator: translation, lr: 0.1, num_epochs: 2}

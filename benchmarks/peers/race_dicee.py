@@ -63,7 +63,8 @@ def main():
         for name, triples in (("train", race.train), ("valid", race.valid), ("test", race.known)):
             np.savetxt(Path(folder, f"{name}.txt"), triples, "w%d\tr%d\tw%d")
         places = {"dataset_dir": folder, "path_to_store_single_run": f"{folder}/run"}
-        vars(settings).update(race.recipe | places, num_epochs=100_000)
+        # Its own evaluation would build filters in the background, during the first epoch.
+        vars(settings).update(race.recipe | places, num_epochs=100_000, eval_model=None)
         execution = Execute(settings)
         callbacks = [Looking(race, execution)]
         with (
