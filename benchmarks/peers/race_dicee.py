@@ -4,6 +4,7 @@ The recipe has the keys of dicee's own `Namespace`. `NegSample` adds no inverse 
 goes only with ComplEx. The time is that of its epochs alone.
 """
 
+import concurrent.futures
 import contextlib
 import sys
 import tempfile
@@ -24,6 +25,9 @@ class Looking(AbstractCallback):
         self.race, self.execution, self.watch = race, execution, Stopwatch()
 
     def on_train_epoch_start(self, *_):
+        # It builds its evaluation's filters in the background, which would slow the first epoch.
+        graph = self.execution.knowledge_graph
+        concurrent.futures.wait([graph.er_vocab, graph.re_vocab, graph.ee_vocab])
         self.watch.start()
 
     def on_train_epoch_end(self, _trainer, model):
@@ -63,8 +67,7 @@ def main():
         for name, triples in (("train", race.train), ("valid", race.valid), ("test", race.known)):
             np.savetxt(Path(folder, f"{name}.txt"), triples, "w%d\tr%d\tw%d")
         places = {"dataset_dir": folder, "path_to_store_single_run": f"{folder}/run"}
-        # Its own evaluation would build filters in the background, during the first epoch.
-        vars(settings).update(race.recipe | places, num_epochs=100_000, eval_model=None)
+        vars(settings).update(race.recipe | places, num_epochs=100_000)
         execution = Execute(settings)
         callbacks = [Looking(race, execution)]
         with (
