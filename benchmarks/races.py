@@ -79,7 +79,7 @@ def own_curve(places, task):
 
 
 def draw(curves, path):
-    figure = Figure(figsize=(7, 3.2), layout="constrained")
+    figure = Figure(figsize=(7.5, 3.5), layout="constrained")
     for axes, (task, by_trainer) in zip(figure.subplots(1, 2), curves.items(), strict=True):
         for colour, (trainer, points) in zip(COLOURS, by_trainer.items(), strict=False):
             style = "o-" if trainer == "mugdist" else "-"
@@ -95,7 +95,7 @@ def draw(curves, path):
         axes.xaxis.set_major_formatter("{x:g}")
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.25)
-        axes.legend(loc="lower right", frameon=False, fontsize="small")
+    figure.legend(handles=axes.lines, loc="outside lower center", ncols=len(COLOURS), frameon=False)
     figure.savefig(path, dpi=130)
 
 

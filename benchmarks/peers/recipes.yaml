@@ -67,11 +67,13 @@ CoDEx-S:
       lr: 0.3
       batch_size: 1024
   mugdist:
-    common: preset=codex
+    common: preset=codex lr=0.3 bias_lr=0.05 relation_scale=0.1 n3=0.006
     runs:
-      - dim=256 lr=0.3 relation_lr=0.05 epochs=2
-      - dim=256 lr=0.3 relation_lr=0.05 epochs=4
-      - dim=256 lr=0.3 relation_lr=0.05 epochs=8
-      - dim=256 lr=0.3 relation_lr=0.05 epochs=12
-      - dim=512 lr=0.3 relation_lr=0.05 epochs=16
-      - ""
+      - dim=256 epochs=2
+      - dim=256 epochs=3
+      - dim=256 epochs=4
+      - dim=256 epochs=5
+      - dim=256 epochs=6
+      - dim=256 epochs=8
+      - dim=512 epochs=8
+      - dim=1024 epochs=10
