@@ -30,7 +30,7 @@ class GoodTuring:
         """Return what each of these words gains as an answer on this side, [n]."""
         if side not in self._tables:
             self._tables[side] = self._by_count(side)
-        return self._tables[side][self.sides.counts_of(side, ids).clip(max=_COUNTS)]
+        return self._tables[side].take(self.sides.counts_of(side, ids), mode="clip")
 
     def _by_count(self, side: int) -> NDArray[np.float32]:
         """Return the offset of each count from 0 to `_COUNTS`.

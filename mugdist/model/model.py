@@ -173,7 +173,9 @@ class Model:
         there, back = (in_float64(self.relations[at]) for at in (number, number ^ 1))
         score = self.architecture.score
         both = score(heads.rows, there, tails.rows) + score(tails.rows, back, heads.rows)
-        return both / 2 + (self.offsets(number ^ 1, heads.ids) + self.offsets(number, tails.ids))
+        offsets = self.offsets(number ^ 1, heads.ids) + self.offsets(number, tails.ids)
+        scores: Array = both / 2 + offsets
+        return scores
 
     def link_ends(self, ids: Ids, side: int) -> LinkEnds:
         return LinkEnds(ids, self.rows_at(ids, self.relation_names[side // 2][0]))
