@@ -25,6 +25,12 @@ RECORDS = {  # the data, the settings, the test MRR to reach, and the minutes al
     "codex-long": ("graphs/codex-s", "preset=codex-long good_turing=0.25", 0.473, 60),
     "fb15k237": ("graphs/FB15k-237.tar.gz", "preset=fb15k237", 0.35, 15),
     "fb15k237-long": ("graphs/FB15k-237.tar.gz", "preset=fb15k237-long good_turing=0.5", 0.37, 60),
+    "fb15k237-wide": (
+        "graphs/FB15k-237.tar.gz",
+        "preset=fb15k237-long dim=2048 good_turing=0.5",
+        0.37,
+        60,
+    ),
 }
 PARTS_TO_TIME = [
     *(f"architecture={name}" for name in ("TransE", "MuRE", "ComplEx", "RotH", "RefH", "AttH")),

@@ -68,9 +68,7 @@ def similarity_of(trainer, men):
 
 def logged_curve(log, dataset, men, settings):
     """A training that `log` holds is not repeated."""
-    return remembered(
-        log, settings.affecting_results(), lambda: list(curve(dataset, men, settings))
-    )
+    return remembered(log, settings.flat(), lambda: list(curve(dataset, men, settings)))
 
 
 def seconds_to_goal(found):
@@ -119,3 +117,15 @@ def pools(places):
     independent = means.pop("independent")
     for longer, *better in (each - independent for each in means.values()):
         yield longer < 0 and min(np.add(better, MARGINS)) >= 0
+
+
+def bfloat16(places):
+    """At dimension 300, the defaults come within 0.002 of float32's MRR and MEN."""
+    means, _ = compare(
+        {
+            "auto": lambda seed: own_curve(places, seed, "dim=300"),
+            "float32": lambda seed: own_curve(places, seed, "dim=300", "precision=float32"),
+        }
+    )
+    _, *better = means["auto"] - means["float32"]
+    yield min(better) >= -0.002

@@ -22,7 +22,7 @@ import usage
 from gene_race import gene_race
 from measuring import Places
 from negatives import negatives
-from quality import pools, quality
+from quality import bfloat16, pools, quality
 from races import peer_trials, races
 from ranking import ranking
 from scaling import scaling
@@ -34,7 +34,8 @@ BENCHMARKS = {
     for benchmark in (
         *(speed.peers, plugin_speed.plugins, scaling, speed.sweep),
         *(completion.completion, completion.parts),
-        *(quality, pools, peer_trials, races, gene_race, word_vectors, negatives, asha),
+        *(quality, pools, bfloat16),
+        *(peer_trials, races, gene_race, word_vectors, negatives, asha),
         *(scale.prepare, scale.memory, scale.table),
         *(scale.traffic, scale.large_graph, scale.prediction),
         *(large.ncbi, large.ten_copies, ranking),
