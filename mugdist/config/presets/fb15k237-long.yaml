@@ -1,4 +1,4 @@
-# Not in the paper: graph completion on FB15k-237, for under an hour of one core. Predicting the
+# Not in the paper: graph completion on FB15k-237, for up to an hour of one core. Predicting the
 # relation costs MRR in a small, short training.
 architecture: ComplEx
 method: kge
