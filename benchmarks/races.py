@@ -68,7 +68,7 @@ def own_curve(places, task):
         settings = load_settings(None, [*arguments.split(), f"seed={seed}"], PARTS)
         [(seconds, mrr, _)] = remembered(
             places.kept / "races.jsonl",
-            [task, "mugdist", settings.affecting_results()],
+            [task, "mugdist", settings.flat()],
             lambda: list(curve(dataset, None, settings, points=1, clock=time.perf_counter)),
         )
         return seconds, mrr
